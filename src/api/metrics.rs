@@ -1,0 +1,58 @@
+//! Prometheus metrics and the health check. No label names a resource, so all are bounded.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::IntoResponse;
+use clap::ValueEnum;
+use http::header::CONTENT_TYPE;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
+use prometheus_client::registry::Registry;
+use serde::Serialize;
+
+use super::State;
+use super::problem::{Problem, blocking};
+use crate::analysis::{Rule, Severity};
+
+/// Metrics, in OpenMetrics text. Counters start at zero with the process.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
+pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
+    let (report, inherited, requests) = service.analyse(|live| (live.report(), live.inherited.clone(), live.requests.clone())).await?;
+    let store = Arc::clone(&service.store);
+    let store_bytes = blocking(move || Ok(store.size_on_disk())).await?;
+
+    let active = Family::<[(&str, String); 2], Gauge>::default();
+    for rule in Rule::value_variants() {
+        for severity in [Severity::Note, Severity::Warning, Severity::Error] {
+            let found = report.findings.iter().filter(|finding| finding.active && (finding.rule, finding.severity) == (*rule, severity));
+            active.get_or_create(&[("rule", rule.to_string()), ("severity", severity.to_string())]).set(found.count() as i64);
+        }
+    }
+    let (mut registry, totals) = (Registry::with_prefix("armtap"), &report.totals);
+    registry.register("requests", "ARM requests, by method and class of status", requests);
+    registry.register("writes", "PUTs, PATCHes and DELETEs", ConstCounter::new(totals.writes - inherited.writes));
+    registry.register("no_effect_writes", "Accepted writes that changed nothing", ConstCounter::new(totals.no_effect_writes - inherited.no_effect_writes));
+    registry.register("gaps", "Gaps in the log", ConstCounter::new(totals.gaps - inherited.gaps));
+    registry.register("active_findings", "Active findings that are not ignored", active);
+    registry.register("recording", "1 while the store can be written to", ConstGauge::new(i64::from(service.store.is_open())));
+    registry.register("store_size_bytes", "The store's size on disk", ConstGauge::new(store_bytes as i64));
+    registry.register("ca_expiry_timestamp_seconds", "When the CA expires", ConstGauge::new(service.proxy.authority().expires.as_second()));
+
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
+    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Health {
+    /// False while the disk is failing. Traffic flows all the same, so that is no reason to restart.
+    recording: bool,
+}
+
+/// Answers any caller, for as long as the proxy is up.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "The proxy is up", body = Health)))]
+pub async fn health(service: State) -> Json<Health> {
+    Json(Health { recording: service.store.is_open() })
+}

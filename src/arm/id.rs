@@ -1,0 +1,224 @@
+//! ARM resource ids, and the looser way in which users name a resource.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The id of one resource. It keeps its spelling, and compares without regard to case.
+#[derive(Clone, Debug)]
+pub struct ResourceId(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
+    text: String,
+    key: String,
+    resource_type: String,
+}
+
+/// How far a path is an id: the segments that belong to it, and the type that they come to.
+fn scan<'a>(segments: &[&'a str]) -> (usize, Vec<&'a str>) {
+    let (mut end, mut at, mut types, mut namespace) = (0, 0, Vec::new(), None);
+    while let [kind, name, ..] = segments[at..] {
+        at += 2;
+        if kind.eq_ignore_ascii_case("providers") {
+            namespace = Some(name);
+            continue;
+        }
+        if let Some(namespace) = namespace.take() {
+            types = vec![namespace, kind];
+        } else if end == 2 || end == 0 && kind.eq_ignore_ascii_case("subscriptions") {
+            types = vec!["Microsoft.Resources", kind];
+        } else if end == 0 {
+            break;
+        } else {
+            types.push(kind);
+        }
+        end = at;
+    }
+    (end, types)
+}
+
+fn split(path: &str) -> Vec<&str> {
+    path.split('/').filter(|segment| !segment.is_empty()).collect()
+}
+
+impl ResourceId {
+    pub fn parse(path: &str) -> Option<Self> {
+        Self::parse_start(path).filter(|(_, rest)| rest.is_empty()).map(|(id, _)| id)
+    }
+
+    /// The longest id that `path` starts with, and the segments after it.
+    pub(super) fn parse_start(path: &str) -> Option<(Self, Vec<&str>)> {
+        let mut segments = split(path);
+        let (end, types) = scan(&segments);
+        let rest = segments.split_off(end);
+        let mut text = String::with_capacity(path.len() + 1);
+        segments.iter().for_each(|segment| text.extend(["/", segment]));
+        let (key, resource_type) = (text.to_ascii_lowercase(), types.join("/").to_ascii_lowercase());
+        (end > 0).then(|| (Self(Arc::new(Parts { text, key, resource_type })), rest))
+    }
+
+    /// The type of the resource, collection or action that `path` names, in lower case.
+    pub(super) fn type_of(path: &str) -> String {
+        let mut segments = split(path);
+        segments.push("-");
+        scan(&segments).1.join("/").to_ascii_lowercase()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The id in lower case.
+    pub fn key(&self) -> &str {
+        &self.0.key
+    }
+
+    /// In lower case, such as `microsoft.containerservice/managedclusters/agentpools`.
+    pub fn resource_type(&self) -> &str {
+        &self.0.resource_type
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.text.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The last type segment, as spelt: `agentPools`.
+    pub fn collection(&self) -> &str {
+        self.0.text.rsplit('/').nth(1).unwrap_or_default()
+    }
+
+    pub fn subscription(&self) -> Option<&str> {
+        self.0.text.split('/').nth(2).filter(|_| self.0.key.starts_with("/subscriptions/"))
+    }
+
+    pub fn group(&self) -> Option<&str> {
+        let named = self.0.key.split('/').nth(3) == Some("resourcegroups");
+        self.0.text.split('/').nth(4).filter(|_| named)
+    }
+
+    /// The resource that this one is a child of. An extension resource has none.
+    pub fn parent(&self) -> Option<Self> {
+        if self.0.resource_type.matches('/').count() < 2 {
+            return None;
+        }
+        Self::parse(self.0.text.rsplitn(3, '/').nth(2)?)
+    }
+
+    /// Whether `other` lies under this resource.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.key().strip_prefix(self.key()).is_some_and(|rest| rest.starts_with('/'))
+    }
+
+    /// The names that a user chose, the subscription aside.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let chosen = |kind: &str| !["providers", "subscriptions"].iter().any(|k| kind.eq_ignore_ascii_case(k));
+        let (kinds, names) = (self.0.text.split('/').skip(1), self.0.text.split('/').skip(2));
+        kinds.zip(names).step_by(2).filter(move |(kind, _)| chosen(kind)).map(|(_, name)| name)
+    }
+
+    /// A short form: `rg-1/aks-1/system`.
+    pub fn label(&self) -> String {
+        let names: Vec<_> = self.names().collect();
+        if names.is_empty() { self.name().to_owned() } else { names.join("/") }
+    }
+}
+
+impl PartialEq for ResourceId {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl fmt::Display for ResourceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A name, a part of an id, or a full id, in any letter case.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(from = "String")]
+pub struct ResourceQuery(String);
+
+impl From<String> for ResourceQuery {
+    fn from(text: String) -> Self {
+        Self(split(text.trim()).join("/").to_ascii_lowercase())
+    }
+}
+
+impl ResourceQuery {
+    /// A match never splits a word or a number, so `aks-1` does not find `aks-10`. A full id
+    /// finds that resource and what lies under it.
+    pub fn matches(&self, path: &str) -> bool {
+        let path = split(path).join("/").to_ascii_lowercase();
+        if self.0.starts_with("subscriptions/") && self.0.matches('/').count() % 2 == 1 {
+            return path.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        }
+        let splits = |a: Option<char>, b: Option<char>| {
+            a.zip(b).is_some_and(|(a, b)| a.is_alphanumeric() && b.is_alphanumeric())
+        };
+        let found_in = |text: &str| {
+            text.match_indices(&self.0).any(|(at, found)| {
+                !splits(text[..at].chars().last(), found.chars().next())
+                    && !splits(found.chars().last(), text[at + found.len()..].chars().next())
+            })
+        };
+        found_in(&path)
+            || self.0.contains('/') && ResourceId::parse_start(&path).is_some_and(|(id, _)| found_in(&id.label()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::random;
+
+    const AKS: &str =
+        "/subscriptions/s/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters/aks-1";
+
+    #[test]
+    fn children_have_a_parent_and_extensions_do_not() {
+        let pool = ResourceId::parse(&format!("/{AKS}/agentPools/system/")).unwrap();
+        assert_eq!(pool.resource_type(), "microsoft.containerservice/managedclusters/agentpools");
+        assert_eq!(pool.parent(), ResourceId::parse(&AKS.to_uppercase()));
+        assert_eq!(pool.label(), "rg-1/aks-1/system");
+        let lock = ResourceId::parse(&format!("{AKS}/providers/Microsoft.Authorization/locks/l"));
+        assert_eq!(lock.as_ref().unwrap().resource_type(), "microsoft.authorization/locks");
+        assert_eq!(lock.unwrap().parent(), None);
+    }
+
+    #[test]
+    fn collections_and_actions_are_not_resources() {
+        for path in [&format!("{AKS}/start"), "/subscriptions/s/providers/Microsoft.X", "/metadata/endpoints"] {
+            assert_eq!(ResourceId::parse(path), None, "{path}");
+        }
+        assert_eq!(ResourceId::type_of("/subscriptions/s/providers/A.B/things"), "a.b/things");
+    }
+
+    #[test]
+    fn users_may_name_a_resource_in_many_ways() {
+        let finds = |query: &str, path: &str| ResourceQuery::from(query.to_owned()).matches(path);
+        for query in ["AKS-1", "rg-1", "rg-1/aks-1", "managedclusters/aks-1", &AKS.to_uppercase()] {
+            assert!(finds(query, AKS), "{query}");
+        }
+        assert!(!finds("aks-1", &format!("{AKS}0")));
+        assert!(!finds(AKS, &format!("{AKS}-dr")));
+    }
+
+    #[test]
+    fn any_id_parses_again_as_itself() {
+        let pieces = ["/", "/", "/subscriptions/", "/providers/", "/resourceGroups/", "a", "É", "/b/"];
+        let mut parsed = 0;
+        for seed in 0..20_000 {
+            let text = random::text(&mut fastrand::Rng::with_seed(seed), &pieces, 12);
+            ResourceQuery::from(text.clone()).matches(AKS);
+            if let Some(id) = ResourceId::parse(&text) {
+                assert_eq!(ResourceId::parse(id.as_str()).as_ref(), Some(&id), "{text}");
+                assert!(id.parent().is_none_or(|parent| parent.contains(&id)), "{text}");
+                assert!(!id.label().is_empty());
+                parsed += 1;
+            }
+        }
+        assert!(parsed > 500);
+    }
+}

@@ -1,0 +1,15 @@
+//! What armtap knows about Azure Resource Manager: hosts, ids, operations, errors and clients.
+
+mod error;
+pub mod host;
+mod id;
+pub mod operation;
+mod profile;
+mod url;
+mod writer;
+
+pub use error::ArmError;
+pub use id::{ResourceId, ResourceQuery};
+pub use profile::{Profile, is_bookkeeping};
+pub use url::Url;
+pub use writer::{Tool, Writer};

@@ -1,0 +1,245 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use jiff::Timestamp;
+
+use crate::analysis::{Rule, Severity};
+use crate::arm::ResourceQuery;
+use crate::config::{ProxyOptions, ServeOptions};
+use crate::json::Path;
+use crate::record::{Filter, parse_time};
+use crate::report::export::ExportFormat;
+
+/// Finds the writes to Azure Resource Manager that go round in circles, and names the field to fix
+#[derive(Parser)]
+#[command(name = "armtap", version, max_term_width = 100, after_help = "Start with `armtap demo`, then `armtap run -- terraform apply`.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Where the store, the CA and the API token are [default: your state directory]
+    #[arg(long, global = true, env = "ARMTAP_DATA_DIR", value_name = "DIR", help_heading = "Global options")]
+    pub data_dir: Option<PathBuf>,
+    /// The settings file [default: ./armtap.toml, or the one in your configuration directory]
+    #[arg(long, global = true, env = "ARMTAP_CONFIG", value_name = "FILE", help_heading = "Global options")]
+    pub config: Option<PathBuf>,
+    /// The form of diagnostics on standard error; ARMTAP_LOG=debug gives more of them
+    #[arg(long, global = true, env = "ARMTAP_LOG_FORMAT", value_enum, default_value_t, value_name = "FORMAT", help_heading = "Global options")]
+    pub log_format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show a diagnosis, with no Azure account
+    Demo {
+        /// Then serve the page on the demo's data
+        #[arg(long)]
+        serve: bool,
+    },
+    /// Run a command behind the proxy, and say what its writes did
+    Run(RunArgs),
+    /// Run the proxy, the API and the page until stopped
+    Serve {
+        #[command(flatten)]
+        serve: ServeOptions,
+        #[command(flatten)]
+        proxy: ProxyOptions,
+    },
+    /// Print the variables that point a shell at a running `serve`
+    Env {
+        /// [default: from SHELL]
+        #[arg(long, value_enum)]
+        shell: Option<Shell>,
+    },
+    /// Print the CA certificate
+    Ca,
+    /// Print the findings
+    ///
+    /// Exits 0 when clean, 1 with active findings at --fail-on, 2 on bad usage or input, and 3 when
+    /// there is no ARM traffic to judge.
+    Report {
+        #[command(flatten)]
+        selection: Selection,
+        #[arg(long, value_enum, default_value_t)]
+        format: ReportFormat,
+        /// Exit 1 if an active finding is at least this severe
+        #[arg(long, value_enum, default_value = "error", value_name = "LEVEL")]
+        fail_on: Level,
+    },
+    /// List the exchanges
+    Log {
+        #[command(flatten)]
+        selection: Selection,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print one exchange
+    Show {
+        #[arg(value_parser = seq)]
+        seq: u64,
+        /// Read this file in place of the store; repeatable
+        #[arg(long = "file", value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Compare a write with the one before it, or any two exchanges
+    Diff {
+        #[arg(value_parser = seq, num_args = 1..=2, required = true, value_name = "SEQ")]
+        seqs: Vec<u64>,
+        /// Read this file in place of the store; repeatable
+        #[arg(long = "file", value_name = "FILE")]
+        files: Vec<PathBuf>,
+        #[arg(long, value_enum, default_value_t)]
+        format: DiffFormat,
+    },
+    /// Show who last set each field of a resource, and its history
+    Blame {
+        /// A name, a part of an id, or a full id
+        resource: String,
+        /// Read these in place of the store
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2h
+        #[arg(long, value_parser = since, value_name = "TIME")]
+        since: Option<Timestamp>,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print a rule's page
+    Explain { rule: Rule },
+    /// Write the log to standard output
+    Export {
+        #[command(flatten)]
+        selection: Selection,
+        #[arg(long, value_enum, default_value_t)]
+        format: ExportFormat,
+        /// Swap ids, names and addresses for stand-ins
+        #[arg(long)]
+        anonymize: bool,
+    },
+    /// Add HAR files, Terraform debug logs or exports to the store
+    Import {
+        /// - is standard input
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Answer a client from a recording, offline
+    Replay(ReplayArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// If the command succeeds, exit 1 when it added to a finding at least this severe
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    pub fail_on: Option<Level>,
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub proxy: ProxyOptions,
+}
+
+#[derive(Args)]
+pub struct ReplayArgs {
+    /// An export, a HAR file or a Terraform debug log
+    pub file: PathBuf,
+    /// Let a write differ from the recorded one at this path, such as tags.created; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub exempt: Vec<Path>,
+    /// Do not fail if recorded writes are never made
+    #[arg(long)]
+    pub allow_unused_writes: bool,
+    /// Also fail if the replayed traffic has an active finding at least this severe
+    #[arg(long, value_enum, value_name = "LEVEL")]
+    pub fail_on: Option<Level>,
+    /// The loopback address to listen on
+    #[arg(long, default_value = "127.0.0.1:0", value_name = "ADDR:PORT")]
+    pub listen: std::net::SocketAddr,
+    /// Without one, print the variables for a client, and answer until stopped
+    #[arg(last = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Selection {
+    /// HAR files, Terraform debug logs or exports to read in place of the store; - is standard input
+    #[arg(value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Only this resource: a name, a part of an id, or a full id
+    #[arg(long)]
+    resource: Option<String>,
+    /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2h
+    #[arg(long, value_parser = since, value_name = "TIME")]
+    since: Option<Timestamp>,
+}
+
+impl Selection {
+    pub fn filter(&self) -> Filter {
+        Filter { resource: self.resource.clone().map(ResourceQuery::from), since: self.since, ..Filter::default() }
+    }
+}
+
+fn since(text: &str) -> Result<Timestamp, String> {
+    parse_time(text, Timestamp::now())
+}
+
+/// Reports write `#14`.
+fn seq(text: &str) -> Result<u64, std::num::ParseIntError> {
+    text.trim_start_matches('#').parse()
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum ReportFormat {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+    Html,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum DiffFormat {
+    #[default]
+    Text,
+    Json,
+    JsonPatch,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Shell {
+    #[value(aliases = ["bash", "zsh"])]
+    Sh,
+    Fish,
+    #[value(alias = "pwsh")]
+    Powershell,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Level {
+    Note,
+    Warning,
+    Error,
+    Never,
+}
+
+impl Level {
+    pub fn is_met_by(self, report: &crate::report::Report) -> bool {
+        match self {
+            Self::Note => report.fails_at(Severity::Note),
+            Self::Warning => report.fails_at(Severity::Warning),
+            Self::Error => report.fails_at(Severity::Error),
+            Self::Never => false,
+        }
+    }
+}

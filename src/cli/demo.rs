@@ -1,0 +1,85 @@
+//! `demo`: real Terraform's requests, through the real proxy, to a replay of what was answered.
+
+use std::io::Cursor;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use bytes::Bytes;
+use http::Request;
+use http_body_util::{BodyExt, Full};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::rt::TokioExecutor;
+
+use super::{SUCCESS, print};
+use crate::analysis::Mark;
+use crate::config::ProxyOptions;
+use crate::home::Home;
+use crate::import::{self, Input};
+use crate::library::{ReplayServer, whole_log};
+use crate::record::Entry;
+use crate::redact::SecretKey;
+use crate::report::text;
+use crate::service::{Service, Settings};
+use crate::sys::Signals;
+use crate::{api, tls};
+
+/// Six applies of one configuration by azurerm 4.74, answered by a stand-in for Azure.
+const RECORDING: &[u8] = include_bytes!("../../examples/max-surge-loop.jsonl");
+
+pub async fn demo(serve: bool) -> anyhow::Result<u8> {
+    let input = Input { name: "the demo".into(), reader: Box::new(Cursor::new(RECORDING)) };
+    let entries = whole_log(import::read(vec![input], &SecretKey::ephemeral())?, "the demo")?;
+    let azure = ReplayServer::start(entries.clone(), Vec::new(), (Ipv4Addr::LOCALHOST, 0).into())?;
+
+    let dir = tempfile::Builder::new().prefix("armtap-demo-").tempdir().context("cannot make a temporary directory")?;
+    let home = Home::new(dir.path());
+    let options = ProxyOptions { upstream_proxy: Some(azure.proxy_url()), upstream_ca: vec![azure.ca_file()], ..ProxyOptions::default() };
+    let settings = Settings { home: home.clone(), options, ignores: Vec::new(), credential: None, announces: false, no_proxy: String::new() };
+    let service = Service::start(settings, home.try_lock()?.context("the temporary directory is in use")?)?;
+    let (listener, proxy) = service.bind_loopback().await?;
+    tokio::spawn(Arc::clone(&service.proxy).serve(listener, Arc::default()));
+
+    print(&format!(
+        "Sending {} recorded requests of `terraform apply` through the proxy, over TLS, to a stand-in for\nAzure on loopback. The configuration is the same each time, and Terraform is never satisfied.\n\n",
+        entries.len()
+    ))?;
+    send(&entries, proxy, &home).await?;
+    let (marks, report) = service.analyse(|live| (live.analyzer.marks_where(|_| true), live.report())).await?;
+    let marks: Vec<Mark> = marks.iter().map(|mark| Mark::clone(mark)).collect();
+    print(&format!("{}\n{}\nNow try it on your own: armtap run -- terraform apply\n", text::writes(&marks), text::report(&report)))?;
+
+    if serve {
+        let mut signals = Signals::catch()?;
+        let (listener, address) = service.bind_loopback().await?;
+        print(&format!("\nThe page is at http://{address}/{}\nCtrl-C stops it.\n", api::serve(&service, listener, address, &[])))?;
+        signals.next().await;
+    }
+    service.stop(tokio::time::sleep(Duration::from_millis(200))).await;
+    Ok(SUCCESS)
+}
+
+async fn send(entries: &[Entry], proxy: SocketAddr, home: &Home) -> anyhow::Result<()> {
+    let mut direct = HttpConnector::new();
+    direct.set_nodelay(true);
+    let tunnel = Tunnel::new(format!("http://{proxy}").parse()?, direct);
+    let config = tls::client_config(&[home.dir().join("ca.pem")])?;
+    let connector = HttpsConnectorBuilder::new().with_tls_config(config).https_only().enable_http2().wrap_connector(tunnel);
+    let client = Client::builder(TokioExecutor::new()).build(connector);
+    for entry in entries {
+        let token = format!("Bearer e30.{}.unsigned", URL_SAFE_NO_PAD.encode(serde_json::to_vec(&entry.writer)?));
+        let request = Request::builder().method(entry.method.as_str()).uri(&entry.url).header("authorization", token);
+        let request = entry.request.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let body = entry.request.body.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
+        let response = client.request(request.body(Full::new(Bytes::from(body)))?).await?;
+        ensure!(Some(response.status().as_u16()) == entry.status, "the demo's request #{} got {}", entry.seq, response.status());
+        response.into_body().collect().await?;
+    }
+    Ok(())
+}

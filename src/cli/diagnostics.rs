@@ -1,0 +1,51 @@
+//! Sets up tracing. Only armtap's own events are shown, since other crates' may hold headers.
+
+use std::fmt::{self, Write};
+use std::io::IsTerminal;
+
+use tracing::field::{Field, Visit};
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Layer, fmt as format};
+
+use super::args::Format;
+use crate::analysis::Severity;
+
+pub fn install(form: Format, is_server: bool) {
+    let asked = ["ARMTAP_LOG", "RUST_LOG"].iter().find_map(|name| std::env::var(name).ok()?.rsplit('=').next()?.parse().ok());
+    let ours = Targets::new().with_target("armtap", asked.unwrap_or(if is_server { LevelFilter::INFO } else { LevelFilter::WARN }));
+    let lines = format::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer = match form {
+        Format::Json => lines.json().flatten_event(true).boxed(),
+        Format::Text if is_server => lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
+        Format::Text => Remarks.boxed(),
+    };
+    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer.with_filter(ours)));
+}
+
+/// Beside a command's own output, events read as armtap's other messages do.
+struct Remarks;
+
+impl<S: Subscriber> Layer<S> for Remarks {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut text = Text(String::new());
+        event.record(&mut text);
+        let severity = match *event.metadata().level() {
+            Level::ERROR => Severity::Error,
+            Level::WARN => Severity::Warning,
+            _ => Severity::Note,
+        };
+        super::tell(severity, &text.0);
+    }
+}
+
+struct Text(String);
+
+impl Visit for Text {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        _ = if field.name() == "message" { write!(self.0, "{value:?}") } else { write!(self.0, " {field}={value:?}") };
+    }
+}

@@ -1,0 +1,115 @@
+//! The commands.
+
+mod access;
+mod args;
+mod child;
+mod demo;
+mod diagnostics;
+mod env;
+mod read;
+mod replay;
+mod run;
+mod serve;
+mod source;
+mod transfer;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+use clap::{CommandFactory, Parser};
+use tokio::runtime::Runtime;
+
+use crate::analysis::Severity;
+use crate::config::Config;
+use crate::home::Home;
+use crate::report::terminal::{PLAIN, Screen, style_of};
+use args::{Cli, Command};
+
+const SUCCESS: u8 = 0;
+const FINDINGS: u8 = 1;
+const BAD_INPUT: u8 = 2;
+const NO_TRAFFIC: u8 = 3;
+
+/// What every command has to hand.
+struct Context {
+    config: Config,
+    home: Option<Home>,
+    runtime: Runtime,
+}
+
+impl Context {
+    fn home(&self) -> anyhow::Result<&Home> {
+        self.home.as_ref().context("there is no home directory to keep data in; name a place with --data-dir or ARMTAP_DATA_DIR")
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    diagnostics::install(cli.log_format, matches!(cli.command, Command::Serve { .. }));
+    ExitCode::from(execute(cli).unwrap_or_else(|error| {
+        // As in `armtap log | head`.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return SUCCESS;
+        }
+        tell(Severity::Error, &format!("{error:#}"));
+        BAD_INPUT
+    }))
+}
+
+fn execute(cli: Cli) -> anyhow::Result<u8> {
+    let config = Config::load(cli.config.as_deref())?;
+    let home = cli.data_dir.or_else(|| config.data_dir.clone()).or_else(Home::default_dir).map(|dir| Home::new(&dir));
+    let context = Context { config, home, runtime: Runtime::new()? };
+    let code = match cli.command {
+        Command::Demo { serve } => context.runtime.block_on(demo::demo(serve)),
+        Command::Run(args) => context.runtime.block_on(run::run(&context, args)),
+        Command::Serve { serve, proxy } => context.runtime.block_on(serve::serve(&context, serve, proxy)),
+        Command::Replay(args) => replay::replay(&context, args),
+        Command::Env { shell } => env::env(&context, shell),
+        Command::Ca => env::ca(&context),
+        Command::Report { selection, format, fail_on } => read::report(&context, &selection, format, fail_on),
+        Command::Log { selection, format } => read::log(&context, &selection, format),
+        Command::Show { seq, files, format } => read::show(&context, &files, seq, format),
+        Command::Diff { seqs, files, format } => read::diff(&context, &files, &seqs, format),
+        Command::Blame { resource, files, since, format } => read::blame(&context, &files, resource, since, format),
+        Command::Export { selection, format, anonymize } => transfer::export(&context, &selection, format, anonymize),
+        Command::Import { files } => transfer::import(&context, &files),
+        Command::Explain { rule } => print(rule.page()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "armtap", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+    };
+    // A name lookup that hangs must not keep the process alive.
+    context.runtime.shutdown_background();
+    code
+}
+
+/// Prints text, with its colours if standard output is a terminal.
+fn print(text: &str) -> anyhow::Result<u8> {
+    anstream::stdout().write_all(text.as_bytes())?;
+    Ok(SUCCESS)
+}
+
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<u8> {
+    let lines: Vec<_> = serde_json::to_string_pretty(value)?.lines().map(crate::report::terminal::inert).collect();
+    io::stdout().write_all((lines.join("\n") + "\n").as_bytes())?;
+    Ok(SUCCESS)
+}
+
+/// Prints on standard error, which may have been closed.
+fn eprint(text: &str) {
+    _ = anstream::stderr().write_all(text.as_bytes());
+}
+
+/// Says something on standard error. Further lines of `message` are indented under the first.
+fn tell(severity: Severity, message: &str) {
+    let mut screen = Screen::default();
+    let label = if severity == Severity::Note { "armtap: ".to_owned() } else { format!("armtap: {severity}: ") };
+    let mut lines = message.lines();
+    screen.say(0, (style_of(severity), &label), (PLAIN, lines.next().unwrap_or_default()));
+    lines.for_each(|line| screen.line(4, PLAIN, line.trim_start()));
+    eprint(&screen.into_text());
+}

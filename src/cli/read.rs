@@ -1,0 +1,116 @@
+//! `report`, `log`, `show`, `diff` and `blame`.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use askama::Template;
+use jiff::Timestamp;
+
+use super::args::{DiffFormat, Format, Level, ReportFormat, Selection};
+use super::source::Source;
+use super::{Context, FINDINGS, NO_TRAFFIC, SUCCESS, print, print_json, tell};
+use crate::analysis::{self, Analyzer, History, Severity};
+use crate::arm::ResourceQuery;
+use crate::record::{Filter, Summary};
+use crate::report::exchange::{self, Diff};
+use crate::report::html::Page;
+use crate::report::terminal::inert;
+use crate::report::{Report, markdown, text};
+
+const MARKS_IN_A_FILE: usize = 2000;
+const MARKS_FOR_BLAME: usize = 200_000;
+
+/// Says why there is nothing to show.
+pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
+    tell(Severity::Warning, match files {
+        _ if filter.resource.is_some() || filter.since.is_some() => "no ARM traffic matches; `armtap log` shows what there is",
+        [] => "no ARM traffic has been recorded in this data directory; record some with `armtap run -- terraform apply`, or name a file",
+        _ => "there is no ARM traffic in the input",
+    });
+}
+
+fn analyse(source: &Source, since: Option<Timestamp>, history: History) -> anyhow::Result<Analyzer> {
+    let mut analyzer = Analyzer::new(history);
+    // A child's findings need its parent's reads, so resources are picked afterwards.
+    source.entries(&Filter { since, ..Filter::default() })?.try_for_each(|entry| entry.map(|entry| analyzer.push(&entry)))?;
+    Ok(analyzer)
+}
+
+pub fn report(context: &Context, selection: &Selection, format: ReportFormat, fail_on: Level) -> anyhow::Result<u8> {
+    let (filter, files) = (selection.filter(), &selection.files);
+    let history = History { marks: if format == ReportFormat::Html { MARKS_IN_A_FILE } else { 0 }, documents: true, only: None };
+    let analyzer = analyse(&Source::open(context, files)?, filter.since, history)?;
+    let mut findings = if files.is_empty() { analyzer.findings(Timestamp::now()) } else { analyzer.final_findings() };
+    let resources = filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
+    findings.retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
+    let report = Report::new(findings, analyzer.totals().clone(), &context.config.ignore);
+
+    let is_empty = report.totals.exchanges == 0 || filter.resource.is_some() && resources.is_empty();
+    let printed = match format {
+        ReportFormat::Json => print_json(&report),
+        _ if is_empty => Ok(SUCCESS),
+        ReportFormat::Text => print(&text::report(&report)),
+        ReportFormat::Markdown => print(&markdown::report(&report)),
+        ReportFormat::Html => print(&Page::new(&report, resources, &analyzer, None).render()?),
+    };
+    if is_empty {
+        say_nothing_found(files, &filter);
+        return Ok(NO_TRAFFIC);
+    }
+    // A reader that left early, as `head` does, does not make the verdict a clean one.
+    if fail_on.is_met_by(&report) { Ok(FINDINGS) } else { printed }
+}
+
+pub fn log(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
+    let (source, mut out, mut is_empty) = (Source::open(context, &selection.files)?, BufWriter::new(anstream::stdout().lock()), true);
+    for entry in source.entries(&selection.filter())? {
+        let summary = Summary::from(&entry?);
+        match format {
+            Format::Text => out.write_all(exchange::line(&summary).as_bytes())?,
+            Format::Json => writeln!(out, "{}", inert(&serde_json::to_string(&summary)?))?,
+        }
+        is_empty = false;
+    }
+    out.flush()?;
+    if is_empty {
+        say_nothing_found(&selection.files, &selection.filter());
+    }
+    Ok(SUCCESS)
+}
+
+pub fn show(context: &Context, files: &[PathBuf], seq: u64, format: Format) -> anyhow::Result<u8> {
+    let entry = Source::open(context, files)?.fetch(&[seq], false)?.remove(0);
+    match format {
+        Format::Text => print(&exchange::show(&entry)),
+        Format::Json => print_json(&entry),
+    }
+}
+
+pub fn diff(context: &Context, files: &[PathBuf], seqs: &[u64], format: DiffFormat) -> anyhow::Result<u8> {
+    let entries = Source::open(context, files)?.fetch(seqs, seqs.len() == 1)?;
+    let diff = Diff::between(&entries[0], &entries[1]).map_err(anyhow::Error::msg)?;
+    match format {
+        DiffFormat::Text => print(&diff.to_text()),
+        DiffFormat::Json => print_json(&diff),
+        DiffFormat::JsonPatch => print_json(&diff.patch),
+    }
+}
+
+pub fn blame(context: &Context, files: &[PathBuf], resource: String, since: Option<Timestamp>, format: Format) -> anyhow::Result<u8> {
+    let query = ResourceQuery::from(resource);
+    let history = History { marks: MARKS_FOR_BLAME, documents: false, only: Some(query.clone()) };
+    let analyzer = analyse(&Source::open(context, files)?, since, history)?;
+    let blamed = |resource: analysis::Resource| (analysis::blame(&analyzer.marks(&resource.id)), resource.id);
+    let resources: Vec<_> = analyzer.find(&query).into_iter().map(blamed).collect();
+    if resources.is_empty() {
+        say_nothing_found(files, &Filter { resource: Some(query), ..Filter::default() });
+        return Ok(NO_TRAFFIC);
+    }
+    match format {
+        Format::Text => print(&resources.iter().map(|(fields, id)| text::blame(id, fields)).collect::<Vec<_>>().join("\n")),
+        Format::Json => {
+            let resources: Vec<_> = resources.iter().map(|(fields, id)| serde_json::json!({"resource": id, "fields": fields})).collect();
+            print_json(&serde_json::json!({"version": 1, "resources": resources}))
+        }
+    }
+}

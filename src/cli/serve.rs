@@ -1,0 +1,61 @@
+//! `serve`: the long-lived proxy, with the API and the page.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail, ensure};
+use jiff::Timestamp;
+
+use super::access::{Access, access};
+use super::env::reachable;
+use super::{Context, SUCCESS};
+use crate::config::{ProxyOptions, ServeOptions};
+use crate::service::{Service, Settings};
+use crate::sys::Signals;
+use crate::{api, home, tls};
+
+const PROXY_PORT: u16 = 8480;
+const API_PORT: u16 = 8481;
+
+pub async fn serve(context: &Context, serve: ServeOptions, proxy: ProxyOptions) -> anyhow::Result<u8> {
+    let (serve, options) = (serve.or(context.config.serve.clone()), proxy.or(context.config.proxy.clone()));
+    let listen = serve.listen.unwrap_or((Ipv4Addr::LOCALHOST, PROXY_PORT).into());
+    let api_listen: SocketAddr = serve.api_listen.unwrap_or((Ipv4Addr::LOCALHOST, API_PORT).into());
+    match serve.proxy_auth.as_ref().map(|credential| credential.split_once(':')) {
+        None => ensure!(listen.ip().is_loopback(), "a proxy on {listen} would be open to other machines, so it needs a credential: set ARMTAP_PROXY_AUTH or --proxy-auth to USER:PASSWORD"),
+        Some(parts) => ensure!(parts.is_some_and(|(_, password)| !password.is_empty()), "--proxy-auth must be USER:PASSWORD"),
+    }
+    let home = context.home()?;
+    let Access::Own(lock) = access(home).await? else {
+        bail!("another armtap proxy holds {}; use that one, stop it, or choose another --data-dir", home.dir().display());
+    };
+    let settings = Settings { home: home.clone(), options, ignores: context.config.ignore.clone(), credential: serve.proxy_auth.clone(), announces: true, no_proxy: tls::ClientEnvironment::users_no_proxy() };
+    let service = Service::start(settings, lock)?;
+    let mut signals = Signals::catch()?;
+
+    let opened = open(&service, &serve, listen, api_listen).await;
+    if opened.is_ok() {
+        while tokio::time::timeout(Duration::from_secs(24 * 3600), signals.next()).await.is_err() {
+            service.proxy.authority().expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
+        }
+        tracing::info!("stopping, once the requests under way have finished");
+    }
+    service.stop(signals.next()).await;
+    opened.map(|()| SUCCESS)
+}
+
+async fn open(service: &Arc<Service>, serve: &ServeOptions, listen: SocketAddr, api_listen: SocketAddr) -> anyhow::Result<()> {
+    if let Some(file) = &serve.ca_bundle {
+        let bundle = tls::bundle(&service.proxy.authority().pem());
+        home::publish(file, &bundle).with_context(|| format!("cannot write the CA bundle to {}", file.display()))?;
+    }
+    let (proxy_listener, proxy) = service.bind(listen).await.context("choose another address with --listen")?;
+    let (api_listener, api) = service.bind(api_listen).await.context("choose another address with --api-listen")?;
+    api::serve_control(service, Some(proxy)).await?;
+    tokio::spawn(Arc::clone(&service.proxy).serve(proxy_listener, Arc::default()));
+    let sign_in = api::serve(service, api_listener, api, &serve.api_allow_host);
+    tracing::info!(%proxy, data_dir = %service.settings.home.dir().display(), "listening; `eval \"$(armtap env)\"` points a shell at the proxy");
+    tracing::info!(%api, "the page is at http://{}/{sign_in}", reachable(api));
+    Ok(())
+}

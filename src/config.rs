@@ -1,0 +1,272 @@
+//! Settings. Each has one name as a flag, a variable and a key of `armtap.toml`, in that order of
+//! precedence.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use clap::Args;
+use jiff::{Span, SpanRelativeTo};
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::Ignore;
+use crate::record::Scope;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", file.display())]
+pub struct ConfigError {
+    file: PathBuf,
+    problem: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    pub data_dir: Option<PathBuf>,
+    pub proxy: ProxyOptions,
+    pub serve: ServeOptions,
+    pub ignore: Vec<Ignore>,
+}
+
+#[derive(Clone, Debug, Default, Args, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[command(next_help_heading = "Proxy options")]
+pub struct ProxyOptions {
+    /// Whose bodies to keep: aks (the default), all, or ARM types
+    #[arg(long, env = "ARMTAP_SCOPE", value_name = "aks|all|TYPE", num_args = 1.., value_delimiter = ',')]
+    pub scope: Vec<Scope>,
+    /// Connect to ADDR:PORT in place of HOST:PORT, as curl does; repeatable
+    #[arg(long, env = "ARMTAP_CONNECT_TO", value_name = "HOST:PORT:ADDR:PORT", value_delimiter = ',')]
+    pub connect_to: Vec<ConnectTo>,
+    /// Trust the roots in this PEM file too when connecting to ARM; repeatable
+    #[arg(long, env = "ARMTAP_UPSTREAM_CA", value_name = "FILE")]
+    pub upstream_ca: Vec<PathBuf>,
+    /// Go through this HTTP proxy [default: HTTPS_PROXY, but for NO_PROXY]
+    #[arg(long, env = "ARMTAP_UPSTREAM_PROXY", value_name = "URL", hide_env_values = true)]
+    pub upstream_proxy: Option<String>,
+    /// Give up on a request that gets no response in this time [default: 5m]
+    #[arg(long, env = "ARMTAP_UPSTREAM_TIMEOUT", value_name = "AGE")]
+    pub upstream_timeout: Option<Age>,
+    /// Sign with this CA certificate (PEM) in place of the data directory's own
+    #[arg(long, env = "ARMTAP_CA_CERT", value_name = "FILE")]
+    pub ca_cert: Option<PathBuf>,
+    /// That CA's private key (PKCS #8 PEM)
+    #[arg(long, env = "ARMTAP_CA_KEY", value_name = "FILE")]
+    pub ca_key: Option<PathBuf>,
+    /// Drop the oldest exchanges to keep the store under this size; 0 keeps all [default: 1GiB]
+    #[arg(long, env = "ARMTAP_MAX_SIZE", value_name = "SIZE")]
+    pub max_size: Option<ByteSize>,
+    /// Drop exchanges older than this, such as 30d
+    #[arg(long, env = "ARMTAP_MAX_AGE", value_name = "AGE")]
+    pub max_age: Option<Age>,
+}
+
+#[derive(Clone, Debug, Default, Args, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ServeOptions {
+    /// The proxy's address [default: 127.0.0.1:8480]
+    #[arg(long, env = "ARMTAP_LISTEN", value_name = "ADDR:PORT")]
+    pub listen: Option<SocketAddr>,
+    /// The address of the API and the page [default: 127.0.0.1:8481]
+    #[arg(long, env = "ARMTAP_API_LISTEN", value_name = "ADDR:PORT")]
+    pub api_listen: Option<SocketAddr>,
+    /// A further Host that the API answers to; repeatable
+    #[arg(long, env = "ARMTAP_API_ALLOW_HOST", value_name = "HOST", value_delimiter = ',')]
+    pub api_allow_host: Vec<String>,
+    /// What clients must sign in to the proxy with; needed unless it listens on loopback
+    #[arg(long, env = "ARMTAP_PROXY_AUTH", value_name = "USER:PASSWORD", hide_env_values = true)]
+    pub proxy_auth: Option<String>,
+    /// Write the system's roots and armtap's CA certificate to this file, for clients
+    #[arg(long, env = "ARMTAP_CA_BUNDLE", value_name = "FILE")]
+    pub ca_bundle: Option<PathBuf>,
+}
+
+fn either<T>(preferred: Vec<T>, other: Vec<T>) -> Vec<T> {
+    if preferred.is_empty() { other } else { preferred }
+}
+
+impl ProxyOptions {
+    pub fn or(self, other: Self) -> Self {
+        let mut options = Self {
+            scope: either(self.scope, other.scope),
+            connect_to: either(self.connect_to, other.connect_to),
+            upstream_ca: either(self.upstream_ca, other.upstream_ca),
+            upstream_proxy: self.upstream_proxy.or(other.upstream_proxy),
+            upstream_timeout: self.upstream_timeout.or(other.upstream_timeout),
+            ca_cert: self.ca_cert.or(other.ca_cert),
+            ca_key: self.ca_key.or(other.ca_key),
+            max_size: self.max_size.or(other.max_size),
+            max_age: self.max_age.or(other.max_age),
+        };
+        // So that two processes can compare their options.
+        options.paths().for_each(|path| *path = std::path::absolute(&path).unwrap_or(path.clone()));
+        options.scope.sort();
+        options
+    }
+
+    fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        self.upstream_ca.iter_mut().chain(&mut self.ca_cert).chain(&mut self.ca_key)
+    }
+
+    pub fn with_defaults(self) -> Self {
+        self.or(Self {
+            scope: vec![Scope::aks()],
+            upstream_timeout: Some(Age(Duration::from_secs(300))),
+            max_size: Some(ByteSize::gib(1)),
+            ..Self::default()
+        })
+    }
+
+    /// The flags that are set here, and set otherwise in `running`.
+    pub fn conflicts(&self, running: &Self) -> Vec<String> {
+        let (ours, theirs) = (serde_json::json!(self), serde_json::json!(running));
+        let set = ours.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]));
+        set.filter(|(name, value)| theirs[name] != **value).map(|(name, _)| format!("--{name}")).collect()
+    }
+}
+
+impl ServeOptions {
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            listen: self.listen.or(other.listen),
+            api_listen: self.api_listen.or(other.api_listen),
+            api_allow_host: either(self.api_allow_host, other.api_allow_host),
+            proxy_auth: self.proxy_auth.filter(|text| !text.is_empty()).or(other.proxy_auth),
+            ca_bundle: self.ca_bundle.or(other.ca_bundle),
+        }
+    }
+}
+
+impl Config {
+    /// Reads `named`, or else `armtap.toml` in the working directory or the user's own.
+    pub fn load(named: Option<&Path>) -> Result<Self, ConfigError> {
+        let usual = [Some(PathBuf::new()), dirs::config_dir().map(|dir| dir.join("armtap"))];
+        let found = || usual.into_iter().flatten().map(|dir| dir.join("armtap.toml")).find(|file| file.is_file());
+        let Some(file) = named.map(Path::to_owned).or_else(found) else { return Ok(Self::default()) };
+        let read = || {
+            let mut config = Self::parse(&std::fs::read_to_string(&file).map_err(|error| error.to_string())?)?;
+            let paths = config.proxy.paths().chain(&mut config.data_dir).chain(&mut config.serve.ca_bundle);
+            paths.for_each(|path| *path = file.with_file_name("").join(&path));
+            Ok(config)
+        };
+        read().map_err(|problem| ConfigError { file: file.clone(), problem })
+    }
+
+    fn parse(text: &str) -> Result<Self, String> {
+        // The parser's own message quotes the line, which may hold a password.
+        let config: Self = toml::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })?;
+        if !config.ignore.iter().all(Ignore::has_condition) {
+            return Err("an [[ignore]] needs a rule, a resource, a path or a writer".into());
+        }
+        Ok(config)
+    }
+}
+
+/// A length of time, such as `90s` or `30d`.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Age(pub Duration);
+
+impl FromStr for Age {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let length = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let positive = length.ok().filter(|length| length.is_positive());
+        positive.map(|length| Self(length.unsigned_abs())).ok_or_else(|| format!("`{text}` is not a length of time such as 90s, 12h or 30d"))
+    }
+}
+
+impl TryFrom<String> for Age {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Age> for String {
+    fn from(age: Age) -> Self {
+        format!("{}ms", age.0.as_millis())
+    }
+}
+
+/// One `--connect-to`. An empty part matches anything, or changes nothing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct ConnectTo {
+    text: String,
+    pub from: (Option<String>, Option<u16>),
+    pub to: (Option<String>, Option<u16>),
+}
+
+impl FromStr for ConnectTo {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut in_brackets = false;
+        let is_separator = |c| {
+            in_brackets = c == '[' || in_brackets && c != ']';
+            c == ':' && !in_brackets
+        };
+        let endpoint = |host: &str, port: &str| {
+            let port = if port.is_empty() { None } else { Some(port.parse().ok()?) };
+            Some(((!host.is_empty()).then(|| crate::arm::host::canonical(host)), port))
+        };
+        let ends = match text.split(is_separator).collect::<Vec<_>>()[..] {
+            [host, port, address, new_port] => endpoint(host, port).zip(endpoint(address, new_port)),
+            _ => None,
+        };
+        let (from, to) = ends.ok_or_else(|| format!("`{text}` is not HOST:PORT:ADDR:PORT"))?;
+        Ok(Self { text: text.to_owned(), from, to })
+    }
+}
+
+impl TryFrom<String> for ConnectTo {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<ConnectTo> for String {
+    fn from(rule: ConnectTo) -> Self {
+        rule.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_example_file_parses_as_it_is_and_with_every_setting_switched_on() {
+        let example = include_str!("../config/armtap.toml");
+        assert!(Config::parse(example).unwrap().proxy.conflicts(&ProxyOptions::default()).is_empty());
+        let is_setting = |line: &&str| !line.starts_with(' ') && !line.is_empty();
+        let switched_on: Vec<_> = example.lines().map(|line| line.strip_prefix('#').filter(is_setting).unwrap_or(line)).collect();
+        let config = Config::parse(&switched_on.join("\n")).unwrap();
+        let every_option = serde_json::json!(ProxyOptions::default()).as_object().unwrap().len();
+        assert_eq!(config.proxy.conflicts(&ProxyOptions::default()).len(), every_option);
+        assert_eq!(config.ignore.len(), 2);
+    }
+
+    #[test]
+    fn a_mistake_is_placed_without_quoting_its_line() {
+        let error = Config::parse("[serve]\nproxy_auth = \"user:hunter2\"").unwrap_err();
+        assert!(error.starts_with("line 2: unknown field") && !error.contains("hunter2"), "{error}");
+    }
+
+    #[test]
+    fn connect_to_takes_ipv6_and_empty_parts() {
+        let rule: ConnectTo = "Example.com::[::1]:8443".parse().unwrap();
+        assert_eq!((rule.from, rule.to), ((Some("example.com".into()), None), (Some("::1".into()), Some(8443))));
+        assert!("a:1:b".parse::<ConnectTo>().is_err());
+    }
+}

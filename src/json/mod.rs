@@ -1,0 +1,15 @@
+//! JSON documents, keyed paths, the structural diff and its RFC 6902 form.
+
+mod diff;
+mod doc;
+mod pair;
+mod patch;
+mod path;
+#[cfg(test)]
+pub mod random;
+
+pub use diff::{Change, Differ};
+pub use doc::{Doc, Kind, Node};
+pub use pair::{ArrayKeys, Pair, pair_members};
+pub use patch::to_patch;
+pub use path::{Path, Step};

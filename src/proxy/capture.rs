@@ -1,0 +1,213 @@
+//! Copies an exchange as it passes, and hands the copy to the recorder however the exchange ends.
+
+use std::collections::VecDeque;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Instant;
+
+use bytes::{Bytes, BytesMut};
+use http::HeaderMap;
+use http::header::CONTENT_ENCODING;
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use jiff::Timestamp;
+
+use super::{Body, explain};
+use crate::record::{MAX_BODY, Omitted, is_write};
+use crate::redact::{RawExchange, RawMessage};
+use crate::store::{Recorder, Ticket, Traffic};
+
+/// All the copies that are being made take at most this much. Past it, bodies are left out.
+const MOST_COPIED: usize = 128 << 20;
+static COPIED: AtomicUsize = AtomicUsize::new(0);
+
+/// A copy of a body, which gives up when it would grow too large.
+#[derive(Default)]
+struct Copy {
+    bytes: BytesMut,
+    omitted: Option<Omitted>,
+}
+
+impl Copy {
+    fn of(body: &Incoming, in_scope: bool) -> Self {
+        let omitted = match in_scope {
+            true => (body.size_hint().lower() > MAX_BODY as u64).then_some(Omitted::TooLarge),
+            false => Some(Omitted::OutOfScope),
+        };
+        Self { bytes: BytesMut::new(), omitted }
+    }
+
+    fn push(&mut self, data: &[u8]) {
+        if self.omitted.is_some() {
+        } else if self.bytes.len() + data.len() > MAX_BODY || COPIED.load(Relaxed) > MOST_COPIED {
+            self.take();
+            self.omitted = Some(Omitted::TooLarge);
+        } else {
+            COPIED.fetch_add(data.len(), Relaxed);
+            self.bytes.extend_from_slice(data);
+        }
+    }
+
+    fn take(&mut self) -> Bytes {
+        COPIED.fetch_sub(self.bytes.len(), Relaxed);
+        std::mem::take(&mut self.bytes).freeze()
+    }
+
+    fn move_to(&mut self, message: &mut RawMessage, is_whole: bool) {
+        message.body = self.take();
+        message.omitted = self.omitted.or((!is_whole).then_some(Omitted::Incomplete));
+    }
+}
+
+pub(super) fn raw_message(headers: &HeaderMap) -> RawMessage {
+    let mut message = RawMessage::default();
+    for (name, value) in headers {
+        message.add_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+    }
+    message.encoding = headers.get(CONTENT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+    message
+}
+
+/// Dropping a tap records its exchange as cut short: hyper drops a request whose client has gone.
+pub(super) struct Tap {
+    recorder: Recorder,
+    traffic: Arc<Traffic>,
+    in_scope: bool,
+    started: Instant,
+    /// `None` once it has been recorded.
+    raw: Option<RawExchange>,
+    ticket: Option<Ticket>,
+    /// Of the body that is passing now.
+    copy: Option<Copy>,
+}
+
+impl Tap {
+    pub fn new(recorder: &Recorder, traffic: &Arc<Traffic>, head: &http::request::Parts, url: String, in_scope: bool) -> Self {
+        let request = raw_message(&head.headers);
+        let raw = RawExchange { time: Timestamp::now(), method: head.method.to_string(), url, request, ..RawExchange::default() };
+        Self { recorder: recorder.clone(), traffic: Arc::clone(traffic), in_scope, started: Instant::now(), raw: Some(raw), ticket: None, copy: None }
+    }
+
+    /// Reads as much of the request as can be kept and, if it is a write, logs it ahead.
+    pub async fn request(&mut self, mut body: Incoming) -> Result<Body, hyper::Error> {
+        let (size, mut read) = (body.size_hint(), VecDeque::new());
+        let copy = self.copy.insert(Copy::of(&body, self.in_scope));
+        let mut has_ended = body.is_end_stream();
+        while copy.omitted.is_none() && !has_ended {
+            let frame = body.frame().await.transpose()?;
+            has_ended = frame.is_none() || body.is_end_stream();
+            frame.iter().filter_map(Frame::data_ref).for_each(|data| copy.push(data));
+            read.extend(frame);
+        }
+        if let (Some(raw), Some(mut copy)) = (&mut self.raw, self.copy.take()) {
+            copy.move_to(&mut raw.request, true);
+            if is_write(&raw.method) {
+                let (ticket, logged) = self.recorder.begin(raw.clone());
+                if ticket.is_some() {
+                    (self.ticket, raw.request) = (ticket, RawMessage::default());
+                }
+                logged.await;
+            }
+        }
+        Ok(Rejoined { read, rest: (!has_ended).then_some(body), size }.boxed_unsync())
+    }
+
+    pub fn response(mut self, head: &http::response::Parts, body: Incoming) -> Tee {
+        self.copy = Some(Copy::of(&body, self.in_scope));
+        if let Some(raw) = &mut self.raw {
+            (raw.status, raw.response) = (Some(head.status.as_u16()), raw_message(&head.headers));
+        }
+        let remaining = body.size_hint().exact();
+        if body.is_end_stream() || remaining == Some(0) {
+            self.finish(None);
+        }
+        Tee { body, remaining, tap: self }
+    }
+
+    pub fn finish(&mut self, error: Option<String>) {
+        let Some(mut raw) = self.raw.take() else { return };
+        if let Some(mut copy) = self.copy.take() {
+            copy.move_to(if raw.status.is_some() { &mut raw.response } else { &mut raw.request }, error.is_none());
+        }
+        (raw.error, raw.duration_ms) = (error, Some(self.started.elapsed().as_micros() as f64 / 1000.0));
+        tracing::debug!(method = %raw.method, status = raw.status, "forwarded");
+        self.recorder.finish(self.ticket, raw, &self.traffic);
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        if let Some(raw) = &self.raw {
+            let outcome = if raw.status.is_some() { "" } else { ", so the outcome is unknown" };
+            self.finish(Some(format!("the connection to the client was lost{outcome}")));
+        }
+    }
+}
+
+/// The part of a request that has been read, and then the rest of it.
+struct Rejoined {
+    read: VecDeque<Frame<Bytes>>,
+    rest: Option<Incoming>,
+    size: SizeHint,
+}
+
+impl hyper::body::Body for Rejoined {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
+        match (self.read.pop_front(), &mut self.rest) {
+            (None, Some(rest)) => Pin::new(rest).poll_frame(cx).map_err(io::Error::other),
+            (frame, _) => Poll::Ready(frame.map(Ok)),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.read.is_empty() && self.rest.as_ref().is_none_or(Incoming::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.size.clone()
+    }
+}
+
+/// A response body that is copied as it is streamed.
+pub(super) struct Tee {
+    body: Incoming,
+    remaining: Option<u64>,
+    tap: Tap,
+}
+
+impl hyper::body::Body for Tee {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        match &frame {
+            Some(Ok(frame)) => {
+                let data = frame.data_ref().map_or(&[][..], |data| data);
+                self.tap.copy.iter_mut().for_each(|copy| copy.push(data));
+                self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(data.len() as u64));
+                // Before the client has the last byte, so that whatever it does next can see this.
+                if self.remaining == Some(0) || self.body.is_end_stream() {
+                    self.tap.finish(None);
+                }
+            }
+            Some(Err(error)) => self.tap.finish(Some(format!("the upstream broke off its response: {}", explain(error)))),
+            None => self.tap.finish(None),
+        }
+        Poll::Ready(frame.map(|frame| frame.map_err(io::Error::other)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,122 @@
+//! Sends a decrypted request on to ARM as it came, and the response back as it came.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
+use http::{HeaderMap, Request, Response, StatusCode, Uri, Version};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use lru::LruCache;
+use rustls::ClientConfig;
+
+use super::capture::Tap;
+use super::{Body, Dialer, MAX_HEADERS, Target, explain, refusal};
+use crate::arm::Url;
+use crate::arm::operation::POLL_HEADERS;
+use crate::record::Scope;
+use crate::store::{Recorder, Traffic};
+
+/// Well inside the four minutes after which Azure's load balancers drop an idle connection.
+const POOL_IDLE_TIME: Duration = Duration::from_secs(50);
+const FOLLOWED_OPERATIONS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
+
+pub struct Forwarder {
+    pub dialer: Dialer,
+    client: Client<HttpsConnector<Dialer>, Body>,
+    timeout: Duration,
+    recorder: Recorder,
+    scope: Vec<Scope>,
+    /// Polls that are in scope because their write was, wherever their URLs point.
+    polls: Mutex<LruCache<String, ()>>,
+}
+
+impl Forwarder {
+    pub fn new(dialer: Dialer, trust: ClientConfig, timeout: Duration, recorder: Recorder, scope: Vec<Scope>) -> Self {
+        let connector = HttpsConnectorBuilder::new().with_tls_config(trust).https_only();
+        let client = Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(POOL_IDLE_TIME)
+            .http1_preserve_header_case(true)
+            .http1_max_buf_size(MAX_HEADERS)
+            .http2_max_header_list_size(MAX_HEADERS as u32)
+            .http2_keep_alive_interval(Duration::from_secs(30))
+            .build(connector.enable_all_versions().wrap_connector(dialer.clone()));
+        Self { dialer, client, timeout, recorder, scope, polls: Mutex::new(LruCache::sparse(FOLLOWED_OPERATIONS)) }
+    }
+
+    fn is_in_scope(&self, url: Url) -> bool {
+        self.scope.iter().any(|scope| scope.includes(url)) || self.polls.lock().unwrap_or_else(PoisonError::into_inner).contains(&url.key())
+    }
+
+    fn follow_polls(&self, headers: &HeaderMap) {
+        let urls = POLL_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok()).map(Url::split);
+        for url in urls.filter(|url| !self.is_in_scope(*url)) {
+            self.polls.lock().unwrap_or_else(PoisonError::into_inner).put(url.key(), ());
+        }
+    }
+
+    pub(super) async fn forward(&self, request: Request<Incoming>, target: &Target, traffic: &Arc<Traffic>) -> Response<Body> {
+        let (mut head, body) = request.into_parts();
+        let url = format!("https://{}{}", target.authority(), head.uri.path_and_query().map_or("/", |path| path.as_str()));
+        let Ok(uri) = url.parse::<Uri>() else {
+            return refusal(StatusCode::BAD_REQUEST, "ArmtapBadRequest", "the request's target is not a path");
+        };
+        let in_scope = self.is_in_scope(Url::split(&url));
+        let mut tap = Tap::new(&self.recorder, traffic, &head, url, in_scope);
+        let body = match tokio::time::timeout(self.timeout, tap.request(body)).await {
+            Ok(Ok(body)) => body,
+            _ => return fail(tap, StatusCode::BAD_REQUEST, "the client did not finish its request, which was not sent on".into()),
+        };
+
+        // The client's version belongs to its own leg; the pool picks the best one for this leg.
+        (head.uri, head.version) = (uri, Version::HTTP_11);
+        remove_hop_headers(&mut head.headers);
+        head.headers.remove(HOST);
+        let failure = match tokio::time::timeout(self.timeout, self.client.request(Request::from_parts(head, body))).await {
+            Ok(Ok(response)) => {
+                let (mut head, body) = response.into_parts();
+                remove_hop_headers(&mut head.headers);
+                head.version = Version::HTTP_11;
+                if in_scope {
+                    self.follow_polls(&head.headers);
+                }
+                let body = tap.response(&head, body).boxed_unsync();
+                return Response::from_parts(head, body);
+            }
+            Ok(Err(error)) if error.is_connect() => {
+                let cause = explain(&error);
+                let remedy = if cause.contains("certificate") { "; if a proxy inspects TLS here, name its CA with --upstream-ca" } else { "" };
+                format!("cannot connect to {}, so the request was not sent: {cause}{remedy}", target.host)
+            }
+            Ok(Err(error)) => format!("{} did not answer, so the outcome is unknown: {}", target.host, explain(&error)),
+            Err(_) => format!("{} did not answer within {:?}, so the outcome is unknown", target.host, self.timeout),
+        };
+        fail(tap, StatusCode::BAD_GATEWAY, failure)
+    }
+}
+
+fn fail(mut tap: Tap, status: StatusCode, message: String) -> Response<Body> {
+    tracing::warn!("{message}");
+    let response = refusal(status, "ArmtapForwardingFailed", &message);
+    tap.finish(Some(message));
+    response
+}
+
+/// Headers that describe one connection, not the message.
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    let named = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
+    for name in named.map(|name| name.trim().to_owned()).collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    for name in [CONNECTION, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE] {
+        headers.remove(name);
+    }
+    headers.remove("keep-alive");
+    headers.remove("proxy-connection");
+}

@@ -1,0 +1,257 @@
+//! The log's entry and its JSONL form, which is the public format (see `docs/format.md`).
+
+mod filter;
+mod scope;
+
+use std::fmt;
+use std::io::{self, Write};
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::arm::operation::POLL_HEADERS;
+use crate::arm::{Url, Writer};
+use crate::json::Doc;
+
+pub use filter::{Filter, parse_time};
+pub use scope::Scope;
+
+/// The format version that this release writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+
+/// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
+pub const MAX_BODY: usize = 16 << 20;
+
+/// One exchange with ARM or, if `gap` is set, a place where exchanges are missing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Entry {
+    /// The format version.
+    pub v: u32,
+    pub seq: u64,
+    /// When the request began.
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub method: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub url: String,
+    /// Null if no response was seen, in which case a write's outcome is unknown.
+    pub status: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer: Option<Writer>,
+    /// Why the exchange did not complete.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
+    #[serde(default, skip_serializing_if = "Message::is_empty")]
+    pub request: Message,
+    #[serde(default, skip_serializing_if = "Message::is_empty")]
+    pub response: Message,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Gap {
+    pub reason: String,
+    /// How many exchanges are missing, at most.
+    pub lost: u64,
+}
+
+/// A request or a response. With neither `body` nor `omitted`, it had no body.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Message {
+    /// Names are in lower case.
+    #[serde(default, skip_serializing_if = "Headers::is_empty")]
+    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    pub headers: Headers,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Value, required = false)]
+    pub body: Option<Doc>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub omitted: Option<Omitted>,
+}
+
+pub type Headers = indexmap::IndexMap<String, String, foldhash::fast::RandomState>;
+
+/// Why a body is not in the log. It was forwarded whole all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Omitted {
+    OutOfScope,
+    NotJson,
+    TooLarge,
+    TooDeep,
+    Undecodable,
+    Incomplete,
+    /// The tool that wrote the file left it out.
+    NotInSource,
+}
+
+impl fmt::Display for Omitted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OutOfScope => "outside the scope of the recording",
+            Self::NotJson => "not JSON",
+            Self::TooLarge => "too large to keep",
+            Self::TooDeep => "nested too deeply",
+            Self::Undecodable => "in an encoding that could not be decoded",
+            Self::Incomplete => "cut short",
+            Self::NotInSource => "left out of the file that it was read from",
+        })
+    }
+}
+
+/// For optional fields in which `null` is a value like any other.
+pub fn present<'de, D, T>(input: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de>,
+{
+    T::deserialize(input).map(Some)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LineError {
+    #[error("it is in format version {0}, and this armtap reads up to {VERSION}; upgrade armtap")]
+    Newer(u64),
+    #[error("it is not an armtap entry: {}", without_values(.0))]
+    Malformed(serde_json::Error),
+    #[error("it is not an armtap entry: it has no method and URL")]
+    Incomplete,
+}
+
+/// A parser's complaint, less the string that it quotes, which may be a secret.
+pub fn without_values(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    match text.find('"').zip(text.rfind('"')) {
+        Some((first, last)) => format!("{}{}", text[..first].trim_end(), &text[last + 1..]),
+        None => text,
+    }
+}
+
+pub fn is_write(method: &str) -> bool {
+    matches!(method, "PUT" | "PATCH" | "DELETE")
+}
+
+impl Entry {
+    pub fn gap(seq: u64, time: Timestamp, reason: &str, lost: u64) -> Self {
+        let gap = Some(Gap { reason: reason.to_owned(), lost });
+        Self { v: VERSION, seq, time, gap, ..Self::default() }
+    }
+
+    /// Reads one line of JSONL. When the format changes, older versions are upgraded here.
+    pub fn from_line(line: &[u8]) -> Result<Self, LineError> {
+        let text = std::str::from_utf8(line).map_err(|error| LineError::Malformed(serde::de::Error::custom(error)))?;
+        match serde_json::from_str::<Self>(text) {
+            Ok(entry) if entry.v > VERSION => Err(LineError::Newer(entry.v.into())),
+            Ok(entry) if entry.gap.is_none() && (entry.method.is_empty() || entry.url.is_empty()) => {
+                Err(LineError::Incomplete)
+            }
+            Ok(entry) => Ok(entry),
+            // A newer entry need not have this version's shape.
+            Err(error) => match serde_json::from_str::<Value>(text).ok().and_then(|line| line["v"].as_u64()) {
+                Some(version) if version > VERSION.into() => Err(LineError::Newer(version)),
+                _ => Err(LineError::Malformed(error)),
+            },
+        }
+    }
+
+    pub fn write_line(&self, mut out: impl Write) -> io::Result<()> {
+        serde_json::to_writer(&mut out, self)?;
+        out.write_all(b"\n")
+    }
+
+    pub fn url(&self) -> Url<'_> {
+        Url::split(&self.url)
+    }
+
+    /// A parser's complaint, less the string that it quotes, which may be a secret.
+pub fn without_values(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    match text.find('"').zip(text.rfind('"')) {
+        Some((first, last)) => format!("{}{}", text[..first].trim_end(), &text[last + 1..]),
+        None => text,
+    }
+}
+
+pub fn is_write(&self) -> bool {
+        is_write(&self.method)
+    }
+
+    /// When the response ended.
+    pub fn end(&self) -> Timestamp {
+        let taken = SignedDuration::from_micros((self.duration_ms.unwrap_or(0.0) * 1000.0) as i64);
+        self.time.checked_add(taken).unwrap_or(self.time)
+    }
+
+    /// The URLs at which the client is told to follow this request's operation.
+    pub fn poll_urls(&self) -> impl Iterator<Item = Url<'_>> {
+        POLL_HEADERS.iter().filter_map(|name| self.response.header(name)).map(Url::split)
+    }
+
+    /// Roughly the memory that this entry takes, in bytes.
+    pub fn weight(&self) -> usize {
+        let bodies = [&self.request.body, &self.response.body];
+        1024 + self.url.len() + bodies.into_iter().flatten().map(Doc::weight).sum::<usize>()
+    }
+}
+
+impl Message {
+    fn is_empty(&self) -> bool {
+        self.headers.is_empty() && self.body.is_none() && self.omitted.is_none()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(String::as_str)
+    }
+}
+
+/// An entry without its headers and bodies: what lists show, and what filters look at.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    pub seq: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Timestamp,
+    /// Empty for a gap.
+    #[serde(default)]
+    pub method: String,
+    /// Empty for a gap.
+    #[serde(default)]
+    pub url: String,
+    pub status: Option<u16>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub writer: Option<Writer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<Gap>,
+}
+
+impl Summary {
+    /// Whether this is a PUT or PATCH that came before `write`, to the same resource.
+    pub fn is_earlier_version_of(&self, write: &Entry) -> bool {
+        self.seq < write.seq && matches!(&*self.method, "PUT" | "PATCH") && Url::split(&self.url).key() == write.url().key()
+    }
+}
+
+impl From<&Entry> for Summary {
+    fn from(entry: &Entry) -> Self {
+        Self {
+            seq: entry.seq,
+            time: entry.time,
+            method: entry.method.clone(),
+            url: entry.url.clone(),
+            status: entry.status,
+            duration_ms: entry.duration_ms,
+            writer: entry.writer.clone(),
+            error: entry.error.clone(),
+            gap: entry.gap.clone(),
+        }
+    }
+}

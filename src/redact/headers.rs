@@ -1,0 +1,60 @@
+//! Headers pass an allow-list, and URLs lose their signatures.
+
+use super::secret::{SecretKey, is_secret_name, mask_shapes};
+use crate::arm::Url;
+use crate::arm::operation::POLL_HEADERS;
+use crate::record::Headers;
+
+/// Not a hash: a poll's signature changes all the time, and nothing is learnt from that.
+const MASK: &str = "REDACTED";
+
+pub(super) fn is_allowed(name: &str) -> bool {
+    matches!(
+        name,
+        "azure-asyncoperation"
+            | "commandname"
+            | "content-type"
+            | "etag"
+            | "if-match"
+            | "if-none-match"
+            | "location"
+            | "retry-after"
+            | "user-agent"
+            | "x-ms-client-request-id"
+            | "x-ms-correlation-request-id"
+            | "x-ms-error-code"
+            | "x-ms-failure-cause"
+            | "x-ms-request-id"
+    ) || name.starts_with("x-ms-ratelimit-remaining-")
+}
+
+pub(super) fn clean(headers: &mut Headers, key: &SecretKey) {
+    headers.retain(|name, _| is_allowed(name));
+    for (name, value) in headers {
+        if POLL_HEADERS.contains(&name.as_str()) {
+            clean_url(value);
+        } else {
+            key.scrub_in_place(value);
+        }
+    }
+}
+
+pub(super) fn clean_url(url: &mut String) {
+    // ARM signs poll URLs with t, c, s and h.
+    let is_secret = |name: &str| {
+        matches!(name, "t" | "c" | "s" | "h" | "sig" | "code" | "key")
+            || is_secret_name(name) && !name.to_ascii_lowercase().ends_with("skiptoken")
+    };
+    let parts = Url::split(url);
+    if parts.parameters().any(|(name, _)| is_secret(name)) {
+        let masked = parts.query.split('&').map(|pair| match pair.split_once('=') {
+            Some((name, _)) if is_secret(name) => format!("{name}={MASK}"),
+            _ => pair.to_owned(),
+        });
+        let query = masked.collect::<Vec<_>>().join("&");
+        url.replace_range(url.len() - parts.query.len().., &query);
+    }
+    if let Some(masked) = mask_shapes(url, |_| MASK.to_owned()) {
+        *url = masked;
+    }
+}

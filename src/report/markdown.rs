@@ -1,0 +1,54 @@
+//! Findings as Markdown, to paste into a bug report.
+
+use std::fmt::Write;
+
+use super::Report;
+use super::terminal::inert;
+use super::words::{circumstances, contrast, others_label, split_suspects, symptom};
+
+pub fn report(report: &Report) -> String {
+    let mut out = format!("## armtap report\n\n{}\n", prose(&report.verdict()));
+    report.caveats().iter().for_each(|caveat| _ = writeln!(out, "\nIncomplete: {caveat}."));
+    for (finding, symptoms) in report.grouped() {
+        let ended = if finding.active { "" } else { " (ended)" };
+        _ = writeln!(out, "\n### {} `{}`: {}{ended}\n", finding.severity, finding.rule, prose(&finding.title));
+        // In code spans, `#12` is not taken for a link to an issue.
+        std::iter::once(finding.place()).chain(circumstances(finding)).for_each(|fact| _ = writeln!(out, "- {}", code(&fact)));
+
+        let (culprit, others) = split_suspects(finding);
+        for suspect in culprit {
+            _ = writeln!(out, "\n{}: {}.\n", code(&suspect.path), suspect.cause.describe());
+            contrast(suspect, 400).iter().for_each(|(label, value)| _ = writeln!(out, "- {}: {}", prose(label), code(value)));
+        }
+        if let Some(fix) = &finding.fix {
+            _ = writeln!(out, "\n**Fix:** {}", prose(&fix.advice));
+            if let (Some(snippet), Some(language)) = (&fix.snippet, &fix.language) {
+                let (fence, lines) = (fence(snippet, 3), snippet.lines().map(inert).collect::<Vec<_>>());
+                _ = writeln!(out, "\n{fence}{language}\n{}\n{fence}", lines.join("\n"));
+            }
+        }
+        let others = others.iter().map(|suspect| format!("{}: {}: {}", others_label(finding), code(&suspect.path), suspect.cause.describe()));
+        let notes = finding.notes.iter().cloned().chain(symptoms.into_iter().map(symptom));
+        for (at, remark) in others.chain(notes.map(|note| format!("note: {}", prose(&note)))).enumerate() {
+            _ = writeln!(out, "{}- {remark}", if at == 0 { "\n" } else { "" });
+        }
+    }
+    out
+}
+
+/// More backticks than `text` has in a row.
+fn fence(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
+}
+
+fn code(text: &str) -> String {
+    let (fence, pad) = (fence(text, 1), if text.contains('`') { " " } else { "" });
+    format!("{fence}{pad}{}{pad}{fence}", inert(text))
+}
+
+/// Words with markup, a mention or a link in them become code, where none of that is active.
+fn prose(text: &str) -> String {
+    let is_active = |word: &str| word.contains(|c| "\\`*_[]<>#@|~&$".contains(c)) || word.contains("://") || word.contains("www.");
+    let words = text.split(' ').map(|word| if is_active(word) { code(word.trim_matches('`')) } else { inert(word) });
+    words.collect::<Vec<_>>().join(" ")
+}

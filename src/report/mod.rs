@@ -1,0 +1,84 @@
+//! Renders findings and exchanges for people and for other tools.
+
+pub mod exchange;
+pub mod export;
+pub mod html;
+pub mod markdown;
+mod strips;
+pub mod terminal;
+pub mod text;
+mod words;
+
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::{Finding, Ignore, Severity, Totals};
+
+pub use words::{brief, plural};
+
+/// The findings of a log, and how much was looked at.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Report {
+    /// Of this JSON's shape.
+    pub version: u32,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// How many findings the configuration's ignores hid.
+    pub ignored: usize,
+    pub totals: Totals,
+}
+
+impl Report {
+    pub fn new(mut findings: Vec<Finding>, totals: Totals, ignores: &[Ignore]) -> Self {
+        let ignored = Ignore::apply(ignores, &mut findings);
+        Self { version: 1, findings, ignored, totals }
+    }
+
+    pub fn fails_at(&self, level: Severity) -> bool {
+        self.findings.iter().any(|finding| finding.fails_at(level))
+    }
+
+    /// Each finding that stands alone, with its symptoms.
+    fn grouped(&self) -> Vec<(&Finding, Vec<&Finding>)> {
+        let mut groups: indexmap::IndexMap<&str, (&Finding, Vec<&Finding>)> = indexmap::IndexMap::new();
+        for finding in self.findings.iter().filter(|finding| finding.symptom_of.is_none()) {
+            groups.insert(&finding.id, (finding, Vec::new()));
+        }
+        for finding in &self.findings {
+            match finding.symptom_of.as_deref().map(|cause| groups.get_index_of(cause)) {
+                Some(Some(cause)) => groups[cause].1.push(finding),
+                Some(None) => _ = groups.insert(&finding.id, (finding, Vec::new())),
+                None => {}
+            }
+        }
+        groups.into_values().collect()
+    }
+
+    /// One sentence: what was found, in how much.
+    fn verdict(&self) -> String {
+        let groups = self.grouped();
+        let count = |wanted: &dyn Fn(&Finding) -> bool| groups.iter().filter(|(finding, _)| wanted(finding)).count() as u64;
+        let active = |severity| count(&|finding| finding.active && finding.severity == severity);
+        let counts = [
+            (active(Severity::Error), "error"),
+            (active(Severity::Warning), "warning"),
+            (count(&|finding| finding.severity == Severity::Note), "note"),
+            (count(&|finding| !finding.active && finding.severity > Severity::Note), "ended finding"),
+        ];
+        let found: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(*count, noun)).collect();
+        let found = if found.is_empty() { "No findings".to_owned() } else { found.join(", ") };
+        let ignored = if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
+        format!("{found} in {} and {}{ignored}.", plural(self.totals.writes, "write"), plural(self.totals.exchanges - self.totals.writes, "other exchange"))
+    }
+
+    /// Whatever makes the verdict less than complete.
+    fn caveats(&self) -> Vec<String> {
+        let totals = &self.totals;
+        let caveats = [
+            (totals.gaps, "gap", "in the log; nothing is concluded across a gap, and `armtap log` shows each"),
+            (totals.unjudged_writes, "write", "could not be judged, as the log lacks the body"),
+            (totals.unanswered_writes, "write", "got no response, with unknown outcome"),
+            (totals.forgotten_resources, "idle resource", "had to be forgotten, to stay within the limit on tracked resources"),
+        ];
+        caveats.iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| format!("{} {rest}", plural(*count, noun))).collect()
+    }
+}

@@ -1,0 +1,260 @@
+//! The layout of the log in sled.
+//!
+//! Each group commit is one value of a journal. As the journal grows, its oldest rows are sealed
+//! into blocks of about a mebibyte, in which successive documents compress against each other, and
+//! which keep sled's own index small. The keys, with numbers big-endian:
+//!
+//! | Key | Value |
+//! |---|---|
+//! | `m` | [`Meta`], as JSON |
+//! | `j`, a counter | the packed rows of one commit; a later row replaces one with its number |
+//! | `b`, the last row's number | the packed rows of a block |
+//! | `i`, the same | that block's [`Index`], as JSON |
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sled::Batch;
+
+use super::row::{Row, Stretch, pack};
+use super::{Retention, StoreError};
+use crate::record::{Entry, Filter};
+
+const VERSION: u32 = 1;
+const BLOCK: usize = 1 << 20;
+const CACHE: u64 = 2 << 20;
+
+/// sled takes more room on disk than its values do, and retention allows for that.
+const AMPLIFICATION: u64 = 3;
+const OVERHEAD: u64 = 8 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Meta {
+    version: u32,
+    /// Rows up to this number are in blocks, or have been cut.
+    sealed: u64,
+    /// The size of all blocks.
+    bytes: u64,
+    cut: Option<Cut>,
+}
+
+/// What retention has removed.
+#[derive(Clone, Serialize, Deserialize)]
+struct Cut {
+    seq: u64,
+    time: Timestamp,
+    rows: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Index {
+    first: u64,
+    last: u64,
+    earliest: Timestamp,
+    latest: Timestamp,
+    rows: u64,
+    bytes: u64,
+}
+
+pub(super) struct Disk {
+    db: sled::Db,
+    meta: Meta,
+    /// The rows that are only in the journal.
+    tail: BTreeMap<u64, Row>,
+    tail_bytes: usize,
+    /// The counter of each commit in the journal, and its highest row.
+    commits: VecDeque<(u64, u64)>,
+}
+
+fn key(kind: u8, number: u64) -> [u8; 9] {
+    let mut key = [kind; 9];
+    key[1..].copy_from_slice(&number.to_be_bytes());
+    key
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+    serde_json::from_slice(bytes).map_err(|error| StoreError::Damaged(error.to_string()))
+}
+
+fn encode(value: &impl Serialize) -> Result<Vec<u8>, StoreError> {
+    Ok(serde_json::to_vec(value).map_err(std::io::Error::from)?)
+}
+
+impl Disk {
+    pub fn open(dir: &Path) -> Result<Self, StoreError> {
+        let db = sled::Config::new().path(dir).cache_capacity(CACHE).open()?;
+        let meta = match db.get(b"m")? {
+            Some(bytes) => match decode::<serde_json::Value>(&bytes)?["version"].as_u64() {
+                Some(version) if version > VERSION.into() => return Err(StoreError::Newer(version as u32)),
+                _ => decode(&bytes)?,
+            },
+            None => {
+                let meta = Meta { version: VERSION, sealed: 0, bytes: 0, cut: None };
+                db.insert(b"m", encode(&meta)?)?;
+                meta
+            }
+        };
+        let mut disk = Self { db, meta, tail: BTreeMap::new(), tail_bytes: 0, commits: VecDeque::new() };
+        for commit in disk.db.scan_prefix(b"j") {
+            let (key, packed) = commit?;
+            let counter = key[1..].try_into().map_err(|_| StoreError::Damaged("a key is malformed".into()))?;
+            disk.remember(u64::from_be_bytes(counter), Stretch::Packed(packed).unpack()?);
+        }
+        Ok(disk)
+    }
+
+    /// Reads every block, so that sled checks its sums.
+    pub fn verify(&self) -> Result<(), StoreError> {
+        let bytes = self.db.scan_prefix(b"b").values().try_fold(0, |sum, block| block.map(|block| sum + block.len() as u64))?;
+        if bytes == self.meta.bytes { Ok(()) } else { Err(StoreError::Damaged("blocks are missing".into())) }
+    }
+
+    fn remember(&mut self, counter: u64, rows: Vec<Row>) {
+        self.commits.push_back((counter, rows.iter().map(|row| row.seq).max().unwrap_or(0)));
+        for row in rows.into_iter().filter(|row| row.seq > self.meta.sealed) {
+            self.tail_bytes += row.line.len();
+            self.tail_bytes -= self.tail.insert(row.seq, row).map_or(0, |old| old.line.len());
+        }
+    }
+
+    pub fn last_seq(&self) -> u64 {
+        self.tail.last_key_value().map_or(self.meta.sealed, |(seq, _)| *seq)
+    }
+
+    /// Adds rows, or replaces those with the same numbers.
+    pub fn append(&mut self, rows: Vec<Row>) -> Result<(), StoreError> {
+        let (late, fresh): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.seq <= self.meta.sealed);
+        late.into_iter().try_for_each(|row| self.amend(row))?;
+        if !fresh.is_empty() {
+            let counter = self.commits.back().map_or(0, |(counter, _)| counter + 1);
+            self.db.insert(key(b'j', counter), pack(fresh.iter())?)?;
+            self.remember(counter, fresh);
+        }
+        // The newest rows stay, since writes that are in flight have yet to get their responses.
+        while self.tail_bytes >= BLOCK + BLOCK / 2 {
+            self.seal()?;
+        }
+        Ok(())
+    }
+
+    pub fn flush(&self) -> Result<(), StoreError> {
+        self.db.flush()?;
+        Ok(())
+    }
+
+    fn seal(&mut self) -> Result<(), StoreError> {
+        let (mut batch, mut bytes) = (Batch::default(), 0);
+        let has_room = |row: &&Row| {
+            bytes += row.line.len();
+            bytes - row.line.len() < BLOCK
+        };
+        let rows: Vec<Row> = self.tail.values().take_while(has_room).cloned().collect();
+        let sealed = rows.last().map_or(self.meta.sealed, |row| row.seq);
+        let done = self.commits.iter().take_while(|(_, highest)| *highest <= sealed).count();
+        self.commits.iter().take(done).for_each(|(counter, _)| batch.remove(&key(b'j', *counter)));
+        self.replace_block(batch, None, &rows, Meta { sealed, ..self.meta.clone() })?;
+
+        self.commits.drain(..done);
+        self.tail = self.tail.split_off(&(sealed + 1));
+        self.tail_bytes -= rows.iter().map(|row| row.line.len()).sum::<usize>();
+        Ok(())
+    }
+
+    /// Replaces a row that was sealed while its exchange was still going on.
+    fn amend(&mut self, row: Row) -> Result<(), StoreError> {
+        let Some(index) = self.index_from(row.seq)?.filter(|index| index.first <= row.seq) else { return Ok(()) };
+        let mut rows = self.block(&index)?.unpack()?;
+        match rows.binary_search_by_key(&row.seq, |each| each.seq) {
+            Ok(at) => rows[at] = row,
+            Err(at) => rows.insert(at, row),
+        }
+        self.replace_block(Batch::default(), Some(&index), &rows, self.meta.clone())
+    }
+
+    /// Removes the block `old` and adds one of `rows`, together with `batch`, all or nothing.
+    fn replace_block(&mut self, mut batch: Batch, old: Option<&Index>, rows: &[Row], mut meta: Meta) -> Result<(), StoreError> {
+        if let Some(old) = old {
+            batch.remove(&key(b'b', old.last));
+            batch.remove(&key(b'i', old.last));
+            meta.bytes -= old.bytes;
+        }
+        if let (Some(first), Some(last)) = (rows.first(), rows.last()) {
+            let (packed, times) = (pack(rows.iter())?, rows.iter().map(|row| row.time));
+            let (earliest, latest) = (times.clone().min().unwrap_or(first.time), times.max().unwrap_or(last.time));
+            let index = Index { first: first.seq, last: last.seq, earliest, latest, rows: rows.len() as u64, bytes: packed.len() as u64 };
+            meta.bytes += index.bytes;
+            batch.insert(&key(b'i', last.seq), encode(&index)?);
+            batch.insert(&key(b'b', last.seq), packed);
+        }
+        batch.insert(b"m", encode(&meta)?);
+        self.db.apply_batch(batch)?;
+        self.meta = meta;
+        Ok(())
+    }
+
+    /// Removes the oldest block, or its expired rows, if retention asks for it. Says whether it did.
+    pub fn cut_oldest(&mut self, retention: Retention, now: Timestamp) -> Result<bool, StoreError> {
+        let expiry = retention.max_age.and_then(|age| now.checked_sub(age).ok());
+        let is_expired = |time: Timestamp| expiry.is_some_and(|expiry| time < expiry);
+        let Some(index) = self.index_from(0)? else {
+            let must_seal = self.tail.values().next().is_some_and(|row| is_expired(row.time));
+            return if must_seal { self.seal().map(|()| true) } else { Ok(false) };
+        };
+        let too_large = retention.max_size.is_some_and(|size| self.meta.bytes * AMPLIFICATION + OVERHEAD > size);
+        if !too_large && !is_expired(index.earliest) {
+            return Ok(false);
+        }
+        let rows = self.block(&index)?.unpack()?;
+        let (gone, kept) = rows.split_at(rows.iter().take_while(|row| too_large || is_expired(row.time)).count());
+        let Some(last) = gone.last() else { return Ok(false) };
+        let rows = self.meta.cut.as_ref().map_or(0, |cut| cut.rows) + gone.len() as u64;
+        let meta = Meta { cut: Some(Cut { seq: last.seq, time: last.time, rows }), ..self.meta.clone() };
+        self.replace_block(Batch::default(), Some(&index), kept, meta)?;
+        Ok(true)
+    }
+
+    /// The first block that ends at or after `seq`.
+    fn index_from(&self, seq: u64) -> Result<Option<Index>, StoreError> {
+        let found = self.db.range(key(b'i', seq)..=key(b'i', u64::MAX)).values().next().transpose()?;
+        found.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    fn block(&self, index: &Index) -> Result<Stretch, StoreError> {
+        let packed = self.db.get(key(b'b', index.last))?;
+        packed.map(Stretch::Packed).ok_or_else(|| StoreError::Damaged("a block is missing".into()))
+    }
+
+    /// The next rows after `after`, and the last number that they account for.
+    pub fn stretch_after(&self, after: u64, filter: &Filter) -> Result<Option<(u64, Stretch)>, StoreError> {
+        if let Some(cut) = self.meta.cut.as_ref().filter(|cut| cut.seq > after) {
+            let gap = Entry::gap(cut.seq, cut.time, "removed by retention", cut.rows);
+            return Ok(Some((cut.seq, Stretch::Loose(vec![Row::new(&gap)?]))));
+        }
+        let next = after.saturating_add(1);
+        Ok(match self.index_from(next)? {
+            Some(index) if filter.spans(index.earliest, index.latest) => Some((index.last, self.block(&index)?)),
+            Some(index) => Some((index.last, Stretch::Loose(Vec::new()))),
+            None => {
+                let rows: Vec<Row> = self.tail.range(next..).map(|(_, row)| row.clone()).collect();
+                rows.last().map(|row| row.seq).map(|last| (last, Stretch::Loose(rows)))
+            }
+        })
+    }
+
+    /// A stretch with the last rows before `before` in it.
+    pub fn stretch_before(&self, before: u64) -> Result<Option<Stretch>, StoreError> {
+        let rows: Vec<Row> = self.tail.range(..before).map(|(_, row)| row.clone()).collect();
+        if !rows.is_empty() {
+            return Ok(Some(Stretch::Loose(rows)));
+        }
+        let earlier = || self.db.range(key(b'i', 0)..key(b'i', before)).values().next_back().transpose();
+        let index = match self.index_from(before)?.filter(|index| index.first < before) {
+            Some(index) => Some(index),
+            None => earlier()?.map(|bytes| decode(&bytes)).transpose()?,
+        };
+        index.map(|index| self.block(&index)).transpose()
+    }
+}

@@ -1,0 +1,170 @@
+//! The CA: made per installation and good only for the ARM hosts, or the user's own.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use rcgen::{
+    BasicConstraints, CertificateParams, CidrSubnet, DistinguishedName, DnType, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints,
+};
+use rustls::RootCertStore;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+
+use super::TlsError;
+use super::trust::to_pem;
+use crate::arm::host::ARM_HOSTS;
+use crate::home::{self, Home};
+use crate::redact::SecretKey;
+
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+const CA_DAYS: i32 = 5 * 365;
+const LEAF_DAYS: i32 = 30;
+const WARNING_DAYS: i32 = 60;
+
+/// The key and the certificate share a file, so that they are made, and replaced, together.
+const KEY_FILE: &str = "ca-key.pem";
+
+pub struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    /// The CA's certificate, then any that vouch for it.
+    chain: Vec<CertificateDer<'static>>,
+    pub expires: Timestamp,
+    is_ours: bool,
+}
+
+fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
+    let date = |at: Timestamp| time::OffsetDateTime::from_unix_timestamp(at.as_second()).unwrap_or(time::OffsetDateTime::UNIX_EPOCH);
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    // From yesterday, for clients whose clocks are behind.
+    (params.not_before, params.not_after) = (date(now - DAY), date(now + DAY * days));
+    params
+}
+
+/// A new CA's key and certificate, as PEM.
+fn generate(hosts: &[&str], now: Timestamp) -> Result<String, rcgen::Error> {
+    let mut params = params(&format!("armtap CA {:.8}", SecretKey::random_hex()), now, CA_DAYS);
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    let every_address = [CidrSubnet::from_v4_prefix([0; 4], 0), CidrSubnet::from_v6_prefix([0; 16], 0)];
+    params.name_constraints = Some(NameConstraints {
+        permitted_subtrees: hosts.iter().map(|host| GeneralSubtree::DnsName((*host).to_owned())).collect(),
+        excluded_subtrees: every_address.map(GeneralSubtree::IpAddress).into(),
+    });
+    let key = KeyPair::generate()?;
+    Ok(key.serialize_pem() + &params.self_signed(&key)?.pem())
+}
+
+impl Authority {
+    /// A CA for `hosts` that never reaches the disk.
+    pub fn throwaway(hosts: &[&str]) -> Result<Self, TlsError> {
+        let pem = generate(hosts, Timestamp::now())?;
+        Self::from_pem(&pem, &pem, true)
+    }
+
+    /// The user's CA if they name one, and otherwise the data directory's.
+    pub fn choose(home: &Home, cert: Option<&Path>, key: Option<&Path>) -> Result<Self, TlsError> {
+        let read = |file: &Path| std::fs::read_to_string(file).map_err(|error| TlsError::File { file: file.to_owned(), problem: error.to_string() });
+        match (cert, key) {
+            (None, None) => Self::of_home(home, Timestamp::now()),
+            (Some(cert), Some(key)) => Self::from_pem(&read(cert)?, &read(key)?, false)?.checked(),
+            _ => Err(TlsError::Unusable("--ca-cert and --ca-key go together".into())),
+        }
+    }
+
+    fn of_home(home: &Home, now: Timestamp) -> Result<Self, TlsError> {
+        let pem = home.secret_file(KEY_FILE, || generate(&ARM_HOSTS, now).map_err(std::io::Error::other))?;
+        let authority = Self::from_pem(&pem, &pem, true).map_err(|error| home.error(format!("{KEY_FILE}: {error}; delete it to have a new CA made")))?;
+        if authority.expires <= now {
+            let aside = home.dir().join(format!("expired-{}-{KEY_FILE}", authority.expires.strftime("%F")));
+            std::fs::rename(home.dir().join(KEY_FILE), aside).map_err(|error| home.error(error))?;
+            tracing::warn!("the CA has expired, and a new one is being made; give clients the new `armtap ca`");
+            return Self::of_home(home, now);
+        }
+        home::publish(&home.dir().join("ca.pem"), &authority.pem()).map_err(|error| home.error(error))?;
+        Ok(authority)
+    }
+
+    fn from_pem(certificates: &str, key: &str, is_ours: bool) -> Result<Self, TlsError> {
+        let unusable = |problem: &str| TlsError::Unusable(problem.to_owned());
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificates.as_bytes()).map_while(Result::ok).collect();
+        let first = chain.first().ok_or_else(|| unusable("there is no PEM certificate in its file"))?;
+        let (_, parsed) = x509_parser::parse_x509_certificate(first).map_err(|_| unusable("its certificate is malformed"))?;
+        if !parsed.is_ca() {
+            return Err(unusable("its certificate is not that of a CA (basicConstraints lacks CA:TRUE)"));
+        }
+        let expires = Timestamp::from_second(parsed.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().and_then(|key| KeyPair::try_from(&key).ok());
+        let key = key.ok_or_else(|| unusable("its key is not unencrypted PKCS #8; convert it with `openssl pkcs8 -topk8 -nocrypt`"))?;
+        Ok(Self { issuer: Issuer::from_ca_cert_der(first, key)?, chain, expires, is_ours })
+    }
+
+    /// Finds out now, not in the middle of an apply, whether clients will accept what this signs.
+    fn checked(self) -> Result<Self, TlsError> {
+        if self.expires <= Timestamp::now() {
+            return Err(TlsError::Unusable(format!("it expired on {}", self.expires.strftime("%F"))));
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add(self.chain[0].clone())?;
+        let unusable = |error: &dyn std::fmt::Display| TlsError::Unusable(format!("clients would refuse what it signs ({error}); is that its key?"));
+        let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), super::provider()).build().map_err(|error| unusable(&error))?;
+        let name = ServerName::try_from(ARM_HOSTS[0]).map_err(|error| unusable(&error))?;
+        let (chain, _) = self.issue(ARM_HOSTS[0])?;
+        verifier.verify_server_cert(&chain[0], &[], &name, &[], UnixTime::now()).map_err(|error| unusable(&error))?;
+        Ok(self)
+    }
+
+    pub fn pem(&self) -> String {
+        to_pem(&self.chain)
+    }
+
+    /// A server's certificate chain and key.
+    pub fn issue(&self, host: &str) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
+        let mut params = params(&format!("{host:.64}"), Timestamp::now(), LEAF_DAYS);
+        params.subject_alt_names = vec![rcgen::SanType::DnsName(host.try_into()?)];
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        // Python 3.13, and so az, refuses a certificate without it.
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        let leaf = params.signed_by(&key, &self.issuer)?.der().clone();
+        let intermediates = self.chain.iter().filter(|_| !self.is_ours).cloned();
+        Ok((std::iter::once(leaf).chain(intermediates).collect(), PrivateKeyDer::Pkcs8(key.serialize_der().into())))
+    }
+
+    pub fn expiry_warning(&self, now: Timestamp) -> Option<String> {
+        let remedy = match self.is_ours {
+            true => "stop armtap, delete ca-key.pem from the data directory, start it again and give clients the new `armtap ca`",
+            false => "renew it, and restart armtap",
+        };
+        (self.expires.duration_since(now) < DAY * WARNING_DAYS).then(|| format!("the CA expires on {}; before then, {remedy}", self.expires.strftime("%F")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ca_lasts_warns_of_its_end_and_is_then_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        let (home, now) = (Home::new(dir.path()), Timestamp::now());
+        let first = Authority::of_home(&home, now).unwrap();
+        assert_eq!(first.expiry_warning(now), None);
+        let late = first.expires - DAY * 30;
+        assert_eq!(Authority::of_home(&home, late).unwrap().pem(), first.pem());
+        assert!(first.expiry_warning(late).unwrap().contains("expires on"));
+        assert_ne!(Authority::of_home(&home, first.expires + DAY).unwrap().pem(), first.pem());
+    }
+
+    #[test]
+    fn a_ca_cannot_vouch_for_hosts_that_it_was_not_made_for() {
+        assert!(Authority::throwaway(&ARM_HOSTS).unwrap().checked().is_ok());
+        assert!(Authority::throwaway(&["example.com"]).unwrap().checked().is_err());
+    }
+}
