@@ -38,7 +38,12 @@ pub struct ProxyOptions {
     #[arg(long, env = "ARMTAP_SCOPE", value_name = "aks|all|TYPE", num_args = 1.., value_delimiter = ',')]
     pub scope: Vec<Scope>,
     /// Connect to ADDR:PORT in place of HOST:PORT, as curl does; repeatable
-    #[arg(long, env = "ARMTAP_CONNECT_TO", value_name = "HOST:PORT:ADDR:PORT", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "ARMTAP_CONNECT_TO",
+        value_name = "HOST:PORT:ADDR:PORT",
+        value_delimiter = ','
+    )]
     pub connect_to: Vec<ConnectTo>,
     /// Trust the roots in this PEM file too when connecting to ARM; repeatable
     #[arg(long, env = "ARMTAP_UPSTREAM_CA", value_name = "FILE")]
@@ -122,8 +127,14 @@ impl ProxyOptions {
     /// The flags that are set here, and set otherwise in `running`.
     pub fn conflicts(&self, running: &Self) -> Vec<String> {
         let (ours, theirs) = (serde_json::json!(self), serde_json::json!(running));
-        let set = ours.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]));
-        set.filter(|(name, value)| theirs[name] != **value).map(|(name, _)| format!("--{name}")).collect()
+        let set = ours
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]));
+        set.filter(|(name, value)| theirs[name] != **value)
+            .map(|(name, _)| format!("--{name}"))
+            .collect()
     }
 }
 
@@ -143,11 +154,21 @@ impl Config {
     /// Reads `named`, or else `armtap.toml` in the working directory or the user's own.
     pub fn load(named: Option<&Path>) -> Result<Self, ConfigError> {
         let usual = [Some(PathBuf::new()), dirs::config_dir().map(|dir| dir.join("armtap"))];
-        let found = || usual.into_iter().flatten().map(|dir| dir.join("armtap.toml")).find(|file| file.is_file());
-        let Some(file) = named.map(Path::to_owned).or_else(found) else { return Ok(Self::default()) };
+        let found = || {
+            usual
+                .into_iter()
+                .flatten()
+                .map(|dir| dir.join("armtap.toml"))
+                .find(|file| file.is_file())
+        };
+        let Some(file) = named.map(Path::to_owned).or_else(found) else {
+            return Ok(Self::default());
+        };
         let read = || {
-            let mut config = Self::parse(&std::fs::read_to_string(&file).map_err(|error| error.to_string())?)?;
-            let paths = config.proxy.paths().chain(&mut config.data_dir).chain(&mut config.serve.ca_bundle);
+            let mut config =
+                Self::parse(&std::fs::read_to_string(&file).map_err(|error| error.to_string())?)?;
+            let paths =
+                config.proxy.paths().chain(&mut config.data_dir).chain(&mut config.serve.ca_bundle);
             paths.for_each(|path| *path = file.with_file_name("").join(&path));
             Ok(config)
         };
@@ -176,9 +197,13 @@ impl FromStr for Age {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let length = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let length = text
+            .parse::<Span>()
+            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
         let positive = length.ok().filter(|length| length.is_positive());
-        positive.map(|length| Self(length.unsigned_abs())).ok_or_else(|| format!("`{text}` is not a length of time such as 90s, 12h or 30d"))
+        positive
+            .map(|length| Self(length.unsigned_abs()))
+            .ok_or_else(|| format!("`{text}` is not a length of time such as 90s, 12h or 30d"))
     }
 }
 
@@ -219,7 +244,9 @@ impl FromStr for ConnectTo {
             Some(((!host.is_empty()).then(|| crate::arm::host::canonical(host)), port))
         };
         let ends = match text.split(is_separator).collect::<Vec<_>>()[..] {
-            [host, port, address, new_port] => endpoint(host, port).zip(endpoint(address, new_port)),
+            [host, port, address, new_port] => {
+                endpoint(host, port).zip(endpoint(address, new_port))
+            }
             _ => None,
         };
         let (from, to) = ends.ok_or_else(|| format!("`{text}` is not HOST:PORT:ADDR:PORT"))?;
@@ -248,9 +275,14 @@ mod tests {
     #[test]
     fn the_example_file_parses_as_it_is_and_with_every_setting_switched_on() {
         let example = include_str!("../config/armtap.toml");
-        assert!(Config::parse(example).unwrap().proxy.conflicts(&ProxyOptions::default()).is_empty());
+        assert!(
+            Config::parse(example).unwrap().proxy.conflicts(&ProxyOptions::default()).is_empty()
+        );
         let is_setting = |line: &&str| !line.starts_with(' ') && !line.is_empty();
-        let switched_on: Vec<_> = example.lines().map(|line| line.strip_prefix('#').filter(is_setting).unwrap_or(line)).collect();
+        let switched_on: Vec<_> = example
+            .lines()
+            .map(|line| line.strip_prefix('#').filter(is_setting).unwrap_or(line))
+            .collect();
         let config = Config::parse(&switched_on.join("\n")).unwrap();
         let every_option = serde_json::json!(ProxyOptions::default()).as_object().unwrap().len();
         assert_eq!(config.proxy.conflicts(&ProxyOptions::default()).len(), every_option);
@@ -260,13 +292,19 @@ mod tests {
     #[test]
     fn a_mistake_is_placed_without_quoting_its_line() {
         let error = Config::parse("[serve]\nproxy_auth = \"user:hunter2\"").unwrap_err();
-        assert!(error.starts_with("line 2: unknown field") && !error.contains("hunter2"), "{error}");
+        assert!(
+            error.starts_with("line 2: unknown field") && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 
     #[test]
     fn connect_to_takes_ipv6_and_empty_parts() {
         let rule: ConnectTo = "Example.com::[::1]:8443".parse().unwrap();
-        assert_eq!((rule.from, rule.to), ((Some("example.com".into()), None), (Some("::1".into()), Some(8443))));
+        assert_eq!(
+            (rule.from, rule.to),
+            ((Some("example.com".into()), None), (Some("::1".into()), Some(8443)))
+        );
         assert!("a:1:b".parse::<ConnectTo>().is_err());
     }
 }

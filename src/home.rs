@@ -75,21 +75,35 @@ impl Home {
     }
 
     /// The content of a private file, which is made on first use.
-    pub fn secret_file(&self, name: &str, make: impl FnOnce() -> io::Result<String>) -> Result<String, HomeError> {
+    pub fn secret_file(
+        &self,
+        name: &str,
+        make: impl FnOnce() -> io::Result<String>,
+    ) -> Result<String, HomeError> {
         let path = self.0.join(name);
         let read_or_make = || {
             if !path.try_exists()? {
                 // If another process got there first, its file is the one.
                 let made = written(&self.0, &make()?)?.persist_noclobber(&path);
-                made.map(drop).or_else(|lost| if path.exists() { Ok(()) } else { Err(lost.error) })?;
+                made.map(drop)
+                    .or_else(|lost| if path.exists() { Ok(()) } else { Err(lost.error) })?;
             }
             fs::read_to_string(&path)
         };
         match read_or_make() {
-            Ok(text) if text.trim().is_empty() => Err(self.error(format!("{name} is empty; delete it to have a new one made"))),
+            Ok(text) if text.trim().is_empty() => {
+                Err(self.error(format!("{name} is empty; delete it to have a new one made")))
+            }
             Ok(text) => Ok(text.trim().to_owned()),
             Err(error) => Err(self.error(format!("{name}: {error}"))),
         }
+    }
+
+    /// Puts a token of the user's choice in place of the one that armtap would make.
+    pub fn set_api_token(&self, token: &str) -> Result<(), HomeError> {
+        let saved =
+            written(&self.0, token).and_then(|file| Ok(file.persist(self.0.join("api-token"))?));
+        saved.map(drop).map_err(|error| self.error(error))
     }
 
     pub fn api_token(&self) -> Result<String, HomeError> {
@@ -97,7 +111,9 @@ impl Home {
     }
 
     pub fn redaction_key(&self) -> Result<SecretKey, HomeError> {
-        Ok(SecretKey::new(self.secret_file("redaction-key", || Ok(SecretKey::random_hex()))?.as_bytes()))
+        Ok(SecretKey::new(
+            self.secret_file("redaction-key", || Ok(SecretKey::random_hex()))?.as_bytes(),
+        ))
     }
 
     pub fn announce(&self, holder: &Holder) -> io::Result<()> {

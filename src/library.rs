@@ -38,10 +38,16 @@ fn error(cause: impl fmt::Display) -> Error {
 
 /// Every entry of a log that is to be relied on, which it cannot be if it is cut off or empty.
 pub(crate) fn whole_log(mut log: Merged, name: &str) -> Result<Vec<Entry>, Error> {
-    let entries: Vec<_> = log.by_ref().map(|entry| entry.map(Redacted::into_entry)).collect::<Result<_, _>>().map_err(error)?;
+    let entries: Vec<_> = log
+        .by_ref()
+        .map(|entry| entry.map(Redacted::into_entry))
+        .collect::<Result<_, _>>()
+        .map_err(error)?;
     match log.warnings().into_iter().find(|warning| warning.cut_off) {
         Some(warning) => Err(error(warning.text)),
-        None if entries.iter().all(|entry| entry.gap.is_some()) => Err(error(format!("{name}: there is no ARM traffic in it"))),
+        None if entries.iter().all(|entry| entry.gap.is_some()) => {
+            Err(error(format!("{name}: there is no ARM traffic in it")))
+        }
         None => Ok(entries),
     }
 }
@@ -69,7 +75,10 @@ impl Recording {
     }
 
     fn read(name: String, reader: impl Read + Send + 'static) -> Result<Self, Error> {
-        let log = import::read(vec![Input { name: name.clone(), reader: Box::new(reader) }], &SecretKey::ephemeral());
+        let log = import::read(
+            vec![Input { name: name.clone(), reader: Box::new(reader) }],
+            &SecretKey::ephemeral(),
+        );
         whole_log(log.map_err(error)?, &name).map(Self)
     }
 
@@ -91,7 +100,8 @@ impl Recording {
     /// ```
     #[track_caller]
     pub fn assert_no_loop(&self) {
-        let errors = self.findings().into_iter().filter(|finding| finding.severity() == Severity::Error);
+        let errors =
+            self.findings().into_iter().filter(|finding| finding.severity() == Severity::Error);
         let diagnosis: String = errors.map(|finding| finding.to_string()).collect();
         assert!(diagnosis.is_empty(), "the recording has a loop:\n\n{diagnosis}");
     }
@@ -109,7 +119,8 @@ impl Recording {
     /// # Ok::<(), armtap::Error>(())
     /// ```
     pub fn replay(&self, exempt: &[&str]) -> Result<ReplayServer, Error> {
-        let exempt = exempt.iter().map(|path| path.parse()).collect::<Result<_, _>>().map_err(error)?;
+        let exempt =
+            exempt.iter().map(|path| path.parse()).collect::<Result<_, _>>().map_err(error)?;
         ReplayServer::start(self.0.clone(), exempt, (Ipv4Addr::LOCALHOST, 0).into())
     }
 }
@@ -161,20 +172,35 @@ pub struct ReplayServer {
 }
 
 impl ReplayServer {
-    pub(crate) fn start(entries: Vec<Entry>, exempt: Vec<crate::json::Path>, listen: SocketAddr) -> Result<Self, Error> {
+    pub(crate) fn start(
+        entries: Vec<Entry>,
+        exempt: Vec<crate::json::Path>,
+        listen: SocketAddr,
+    ) -> Result<Self, Error> {
         let start = || -> anyhow::Result<Self> {
             let authority = Authority::throwaway(&[&ARM_HOSTS[..], &LOGIN_HOSTS[..]].concat())?;
-            let (ca_pem, dir) = (authority.pem(), tempfile::Builder::new().prefix("armtap-replay-").tempdir()?);
+            let (ca_pem, dir) =
+                (authority.pem(), tempfile::Builder::new().prefix("armtap-replay-").tempdir()?);
             std::fs::write(dir.path().join("ca.pem"), &ca_pem)?;
             let playback = Arc::new(Playback::new(Player::new(entries, exempt)));
             let proxy = Proxy::new(authority, Backend::Playback(Arc::clone(&playback)), None);
 
-            let listener = std::net::TcpListener::bind(listen).map_err(|cause| error(format!("cannot listen on {listen}: {cause}")))?;
+            let listener = std::net::TcpListener::bind(listen)
+                .map_err(|cause| error(format!("cannot listen on {listen}: {cause}")))?;
             listener.set_nonblocking(true)?;
             let (address, stop) = (listener.local_addr()?, CancellationToken::new());
-            let (runtime, stopped) = (tokio::runtime::Builder::new_current_thread().enable_all().build()?, stop.clone());
-            let serve = async move { Some(proxy.serve(tokio::net::TcpListener::from_std(listener).ok()?, Arc::default()).await) };
-            std::thread::Builder::new().name("replay".into()).spawn(move || runtime.block_on(stopped.run_until_cancelled(serve)))?;
+            let (runtime, stopped) =
+                (tokio::runtime::Builder::new_current_thread().enable_all().build()?, stop.clone());
+            let serve = async move {
+                Some(
+                    proxy
+                        .serve(tokio::net::TcpListener::from_std(listener).ok()?, Arc::default())
+                        .await,
+                )
+            };
+            std::thread::Builder::new()
+                .name("replay".into())
+                .spawn(move || runtime.block_on(stopped.run_until_cancelled(serve)))?;
             Ok(Self { address, playback, ca_pem, dir, _running: stop.drop_guard() })
         };
         start().map_err(error)
@@ -196,10 +222,22 @@ impl ReplayServer {
 
     /// The variables that point a child process at the replay: proxy, trust and dummy credentials.
     pub fn env(&self) -> Vec<(String, String)> {
-        let client = ClientEnvironment { proxy_url: &self.proxy_url(), bundle: &self.ca_file(), no_proxy: "" }.variables();
+        let client = ClientEnvironment {
+            proxy_url: &self.proxy_url(),
+            bundle: &self.ca_file(),
+            no_proxy: "",
+        }
+        .variables();
         // So that az finds none of the user's real sessions.
-        let az = ("AZURE_CONFIG_DIR".to_owned(), self.dir.path().join("az").to_string_lossy().into_owned());
-        client.into_iter().chain(self.playback.player().identity().variables()).chain([az]).collect()
+        let az = (
+            "AZURE_CONFIG_DIR".to_owned(),
+            self.dir.path().join("az").to_string_lossy().into_owned(),
+        );
+        client
+            .into_iter()
+            .chain(self.playback.player().identity().variables())
+            .chain([az])
+            .collect()
     }
 
     pub(crate) fn outcome(&self) -> Outcome {

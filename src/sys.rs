@@ -77,7 +77,8 @@ impl Signals {
     #[cfg(unix)]
     pub fn catch() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        let [interrupt, quit, terminate] = [SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate()].map(signal);
+        let [interrupt, quit, terminate] =
+            [SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate()].map(signal);
         Ok(Self { streams: [interrupt?, quit?, terminate?] })
     }
 

@@ -36,12 +36,23 @@ pub struct Setting {
 /// Every field that was set or changed, in the order of their paths.
 pub fn blame(marks: &[Arc<Mark>]) -> Vec<FieldHistory> {
     let mut fields = BTreeMap::new();
-    for (mark, change) in marks.iter().rev().flat_map(|mark| mark.changes.iter().map(move |change| (mark, change))) {
+    for (mark, change) in
+        marks.iter().rev().flat_map(|mark| mark.changes.iter().map(move |change| (mark, change)))
+    {
         let path = change.path.to_string();
-        let field = fields.entry(path.to_lowercase()).or_insert(FieldHistory { path, count: 0, changes: Vec::new() });
+        let field = fields.entry(path.to_lowercase()).or_insert(FieldHistory {
+            path,
+            count: 0,
+            changes: Vec::new(),
+        });
         field.count += 1;
         if field.changes.len() < MOST_CHANGES {
-            field.changes.push(Setting { seq: mark.seq, time: mark.time, writer: mark.writer.clone(), value: change.to.clone() });
+            field.changes.push(Setting {
+                seq: mark.seq,
+                time: mark.time,
+                writer: mark.writer.clone(),
+                value: change.to.clone(),
+            });
         }
     }
     fields.into_values().collect()

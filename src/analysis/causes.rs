@@ -5,15 +5,24 @@ use super::{Finding, Rule, Severity, worst_first};
 pub(super) fn relate(findings: &mut Vec<Finding>) {
     merge_flip_flops(findings);
     // Each turn of a flip-flop that Azure ignores is also a write that changed nothing.
-    let turns: Vec<u64> = findings.iter().filter(|f| f.rule == Rule::FlipFlop && f.severity == Severity::Error).flat_map(|f| f.evidence.clone()).collect();
-    findings.retain(|f| f.rule != Rule::WriteLoop || f.count > 1 || !turns.contains(&f.evidence[0]));
+    let turns: Vec<u64> = findings
+        .iter()
+        .filter(|f| f.rule == Rule::FlipFlop && f.severity == Severity::Error)
+        .flat_map(|f| f.evidence.clone())
+        .collect();
+    findings
+        .retain(|f| f.rule != Rule::WriteLoop || f.count > 1 || !turns.contains(&f.evidence[0]));
     name(findings);
 
     for at in 0..findings.len() {
         let finding = &findings[at];
         // After a gap in the log the same loop is found anew.
         let goes_on_in = |later: &Finding| {
-            later.first > finding.last && later.severity >= finding.severity && (later.rule, &later.child) == (finding.rule, &finding.child) && later.writers == finding.writers && same_field(later, finding)
+            later.first > finding.last
+                && later.severity >= finding.severity
+                && (later.rule, &later.child) == (finding.rule, &finding.child)
+                && later.writers == finding.writers
+                && same_field(later, finding)
         };
         findings[at].active &= !findings.iter().any(goes_on_in);
     }
@@ -22,8 +31,14 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
     for at in 0..findings.len() {
         let (causes, rest) = findings.split_at_mut(at);
         let finding = &mut rest[0];
-        let possible = causes.iter().filter(|cause| cause.symptom_of.is_none() && cause.severity > Severity::Note);
-        let Some(cause) = possible.filter(|cause| explains(cause, finding)).min_by(|a, b| worst_first(a, b)) else { continue };
+        let possible = causes
+            .iter()
+            .filter(|cause| cause.symptom_of.is_none() && cause.severity > Severity::Note);
+        let Some(cause) =
+            possible.filter(|cause| explains(cause, finding)).min_by(|a, b| worst_first(a, b))
+        else {
+            continue;
+        };
         finding.symptom_of = Some(cause.id.clone());
         finding.active &= cause.active;
         finding.severity = match finding.rule {
@@ -53,9 +68,13 @@ fn explains(cause: &Finding, symptom: &Finding) -> bool {
             cause.first <= symptom.last && symptom.first <= cause.last
         }
         _ if cause.severity < symptom.severity || cause.rule == symptom.rule => false,
-        (Rule::DroppedField, Rule::RejectedLoop) | (Rule::RejectedLoop, Rule::RecreateLoop) => shares_a_write,
+        (Rule::DroppedField, Rule::RejectedLoop) | (Rule::RejectedLoop, Rule::RecreateLoop) => {
+            shares_a_write
+        }
         (Rule::WriteLoop, Rule::IgnoredWrite | Rule::DroppedField) => same_field(cause, symptom),
-        (Rule::DroppedField | Rule::FlipFlop | Rule::RecreateLoop, _) => shares_a_write && same_field(cause, symptom),
+        (Rule::DroppedField | Rule::FlipFlop | Rule::RecreateLoop, _) => {
+            shares_a_write && same_field(cause, symptom)
+        }
         _ => false,
     }
 }
@@ -69,12 +88,17 @@ fn same_field(a: &Finding, b: &Finding) -> bool {
 
 /// Fields that the same writes move back and forth are one finding.
 fn merge_flip_flops(findings: &mut Vec<Finding>) {
-    let mut flips: Vec<_> = findings.extract_if(.., |finding| finding.rule == Rule::FlipFlop).collect();
+    let mut flips: Vec<_> =
+        findings.extract_if(.., |finding| finding.rule == Rule::FlipFlop).collect();
     // The best field to name is the one that moved most often and, of those, the least nested.
-    flips.sort_by_cached_key(|f| (std::cmp::Reverse((f.severity, f.count)), f.suspects[0].keyed_path().0.len()));
+    flips.sort_by_cached_key(|f| {
+        (std::cmp::Reverse((f.severity, f.count)), f.suspects[0].keyed_path().0.len())
+    });
     let first = findings.len();
     for flip in flips {
-        let shared = |group: &Finding| flip.evidence.iter().filter(|seq| group.evidence.contains(seq)).count();
+        let shared = |group: &Finding| {
+            flip.evidence.iter().filter(|seq| group.evidence.contains(seq)).count()
+        };
         match findings[first..].iter_mut().find(|group| 2 * shared(group) > flip.evidence.len()) {
             Some(group) => {
                 group.active |= flip.active && flip.severity == group.severity;
@@ -89,7 +113,8 @@ fn merge_flip_flops(findings: &mut Vec<Finding>) {
 /// A finding is named after its rule and the first exchange that shows it.
 fn name(findings: &mut [Finding]) {
     for at in 0..findings.len() {
-        let plain = format!("{}-{}", findings[at].rule, findings[at].evidence.first().unwrap_or(&0));
+        let plain =
+            format!("{}-{}", findings[at].rule, findings[at].evidence.first().unwrap_or(&0));
         let is_taken = findings[..at].iter().any(|other| other.id == plain);
         findings[at].id = if is_taken { format!("{plain}-{at}") } else { plain };
     }

@@ -44,17 +44,31 @@ impl FieldChange {
 
 /// How the settled state at `scope` changed, or `None` if either side is unknown. `sent` is the
 /// write in between, if there was one.
-pub(super) fn between(profile: &Profile, scope: &Path, before: &State, after: &State, sent: Option<Node>) -> Option<Vec<FieldChange>> {
+pub(super) fn between(
+    profile: &Profile,
+    scope: &Path,
+    before: &State,
+    after: &State,
+    sent: Option<Node>,
+) -> Option<Vec<FieldChange>> {
     match (before, after) {
         (State::Unknown, _) | (_, State::Unknown) => None,
-        (State::Known(before), State::Known(after)) => Some(in_state(profile, scope, before, after, sent)),
+        (State::Known(before), State::Known(after)) => {
+            Some(in_state(profile, scope, before, after, sent))
+        }
         (State::Absent, State::Absent) => Some(Vec::new()),
         _ if scope.is_root() => Some(Vec::new()),
         _ => Some(vec![FieldChange::new(scope.clone(), before.node(), after.node())]),
     }
 }
 
-fn in_state(profile: &Profile, scope: &Path, before: &Seen, after: &Seen, sent: Option<Node>) -> Vec<FieldChange> {
+fn in_state(
+    profile: &Profile,
+    scope: &Path,
+    before: &Seen,
+    after: &Seen,
+    sent: Option<Node>,
+) -> Vec<FieldChange> {
     let same_view = before.view.is_some() && before.view == after.view;
     let both_read = before.basis == Basis::Read && after.basis == Basis::Read;
     let is_real = |change: &Change| {
@@ -63,7 +77,8 @@ fn in_state(profile: &Profile, scope: &Path, before: &Seen, after: &Seen, sent: 
             _ if change.reordered => asked.is_some() && asked == change.new,
             Some((old, new)) if !old.is_container() && !old.is_empty() && !new.is_empty() => {
                 let is_clock = || asked != Some(new) && is_time(old) && is_time(new);
-                (same_view && both_read || !old.text().eq_ignore_ascii_case(new.text())) && !is_clock()
+                (same_view && both_read || !old.text().eq_ignore_ascii_case(new.text()))
+                    && !is_clock()
             }
             Some(_) => true,
             // Another API version or URL shows other fields. Believe only what no view explains.
@@ -71,7 +86,8 @@ fn in_state(profile: &Profile, scope: &Path, before: &Seen, after: &Seen, sent: 
                 same_view && (asked.is_some() || !change.new.is_some_and(is_time))
                     || change.path.last_key().is_none()
                     || profile.is_in_free_form(&change.path)
-                    || both_read && change.old.is_some_and(|old| sent.is_some() && old.holds_objects())
+                    || both_read
+                        && change.old.is_some_and(|old| sent.is_some() && old.holds_objects())
                     || asked.is_some_and(|asked| match change.new {
                         Some(new) => asked == new && !new.is_zero(),
                         None => asked.is_empty(),
@@ -80,25 +96,41 @@ fn in_state(profile: &Profile, scope: &Path, before: &Seen, after: &Seen, sent: 
         }
     };
     let changes = settings(profile, scope, before.doc.node(), after.doc.node());
-    let substantial = |change: &Change| [change.old, change.new].iter().flatten().any(|node| !node.is_empty());
+    let substantial =
+        |change: &Change| [change.old, change.new].iter().flatten().any(|node| !node.is_empty());
     let real = changes.into_iter().filter(|change| substantial(change) && is_real(change));
     real.map(|change| FieldChange::new(change.path, change.old, change.new)).collect()
 }
 
 fn is_time(node: Node) -> bool {
-    node.as_str().is_some_and(|text| text.parse::<Timestamp>().is_ok() || text.len() > 18 && text.parse::<jiff::civil::DateTime>().is_ok())
+    node.as_str().is_some_and(|text| {
+        text.parse::<Timestamp>().is_ok()
+            || text.len() > 18 && text.parse::<jiff::civil::DateTime>().is_ok()
+    })
 }
 
 /// How one request differs from another, in what it asks for. Order does not count: Go clients
 /// build lists from maps, and so shuffle them.
-pub(super) fn in_requests(profile: &Profile, scope: &Path, old: &Doc, new: &Doc) -> Vec<FieldChange> {
+pub(super) fn in_requests(
+    profile: &Profile,
+    scope: &Path,
+    old: &Doc,
+    new: &Doc,
+) -> Vec<FieldChange> {
     let changes = settings(profile, scope, old.node(), new.node());
     let asked = changes.into_iter().filter(|change| !change.reordered);
     asked.map(|change| FieldChange::new(change.path, change.old, change.new)).collect()
 }
 
-pub(super) fn equivalent(profile: &Profile, scope: &Path, a: Option<&Doc>, b: Option<&Doc>) -> bool {
-    a.zip(b).is_some_and(|(a, b)| settings(profile, scope, a.node(), b.node()).iter().all(|change| change.reordered))
+pub(super) fn equivalent(
+    profile: &Profile,
+    scope: &Path,
+    a: Option<&Doc>,
+    b: Option<&Doc>,
+) -> bool {
+    a.zip(b).is_some_and(|(a, b)| {
+        settings(profile, scope, a.node(), b.node()).iter().all(|change| change.reordered)
+    })
 }
 
 impl FieldChange {
@@ -110,7 +142,12 @@ impl FieldChange {
 /// Every value that a document sets, as a change from nothing.
 pub(super) fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldChange> {
     let mut found = Vec::new();
-    split(profile, Change { path: scope.clone(), old: None, new: Some(doc), reordered: false }, true, &mut found);
+    split(
+        profile,
+        Change { path: scope.clone(), old: None, new: Some(doc), reordered: false },
+        true,
+        &mut found,
+    );
     found.retain(|change| change.new.is_some_and(|new| !new.is_empty()));
     found.into_iter().map(|change| FieldChange::new(change.path, None, change.new)).collect()
 }
@@ -118,7 +155,12 @@ pub(super) fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldCha
 /// The path of every value in a document, empty ones included.
 pub fn leaves_of(scope: &Path, doc: Node) -> Vec<Path> {
     let mut found = Vec::new();
-    split(&Profile::default(), Change { path: scope.clone(), old: None, new: Some(doc), reordered: false }, true, &mut found);
+    split(
+        &Profile::default(),
+        Change { path: scope.clone(), old: None, new: Some(doc), reordered: false },
+        true,
+        &mut found,
+    );
     found.into_iter().map(|change| change.path).collect()
 }
 
@@ -135,7 +177,12 @@ fn settings<'a>(profile: &Profile, scope: &Path, old: Node<'a>, new: Node<'a>) -
 
 /// Splits an object that came or went into its fields, so that `tags.owner` has one history
 /// whether or not there are other tags.
-fn split<'a>(profile: &Profile, change: Change<'a>, into_members: bool, found: &mut Vec<Change<'a>>) {
+fn split<'a>(
+    profile: &Profile,
+    change: Change<'a>,
+    into_members: bool,
+    found: &mut Vec<Change<'a>>,
+) {
     if profile.is_read_only(&change.path) || change.path.last_key().is_some_and(is_bookkeeping) {
         return;
     }
@@ -149,12 +196,21 @@ fn split<'a>(profile: &Profile, change: Change<'a>, into_members: bool, found: &
         Kind::Object if into_members || change.path.last_key().is_some() => {
             Some(whole.children().map(|field| (Step::key(field.key()), field)).collect())
         }
-        Kind::Array => whole.children().map(|member| Some((Step::named(member.get_str("name")?), member))).collect(),
+        Kind::Array => whole
+            .children()
+            .map(|member| Some((Step::named(member.get_str("name")?), member)))
+            .collect(),
         _ => None,
     });
     let Some(parts) = parts.filter(|parts| !parts.is_empty()) else { return found.push(change) };
     for (step, part) in parts {
-        let (old, new) = if is_nothing(change.old) { (None, Some(part)) } else { (Some(part), None) };
-        split(profile, Change { path: change.path.child(step), old, new, reordered: false }, into_members, found);
+        let (old, new) =
+            if is_nothing(change.old) { (None, Some(part)) } else { (Some(part), None) };
+        split(
+            profile,
+            Change { path: change.path.child(step), old, new, reordered: false },
+            into_members,
+            found,
+        );
     }
 }

@@ -93,7 +93,13 @@ pub(super) enum Reading {
 }
 
 impl Episode {
-    pub fn begin(mount: &Mount, entry: &Entry, writer: Arc<Writer>, before: State, sources: &[u64]) -> Self {
+    pub fn begin(
+        mount: &Mount,
+        entry: &Entry,
+        writer: Arc<Writer>,
+        before: State,
+        sources: &[u64],
+    ) -> Self {
         let method = match entry.method.as_str() {
             "PUT" => Method::Put,
             "PATCH" => Method::Patch,
@@ -102,7 +108,10 @@ impl Episode {
         let body = entry.response.body.as_ref().map(Doc::node);
         let outcome = match entry.status {
             None => Outcome::Unknown,
-            Some(200..300) if body.and_then(Progress::of_resource) == Some(Progress::Failed) && entry.poll_urls().next().is_none() => {
+            Some(200..300)
+                if body.and_then(Progress::of_resource) == Some(Progress::Failed)
+                    && entry.poll_urls().next().is_none() =>
+            {
                 Outcome::Rejected(ArmError::read(200, body))
             }
             Some(200..300) => Outcome::Accepted,
@@ -111,13 +120,19 @@ impl Episode {
         };
         let work = match body.and_then(Progress::of_resource) {
             Some(Progress::Running) => Work::Running,
-            _ if entry.status == Some(202) || entry.response.header("azure-asyncoperation").is_some() => Work::Queued,
+            _ if entry.status == Some(202)
+                || entry.response.header("azure-asyncoperation").is_some() =>
+            {
+                Work::Queued
+            }
             _ => Work::FinishedAtOnce,
         };
         let basis = if work == Work::FinishedAtOnce { Basis::Response } else { Basis::Echo };
         let after = match (&outcome, body.and_then(|body| mount.reshape(body))) {
             (Outcome::Accepted, _) if method == Method::Delete => State::Absent,
-            (Outcome::Accepted, Some(doc)) => State::Known(Seen::new(doc, basis, entry.url().api_version())),
+            (Outcome::Accepted, Some(doc)) => {
+                State::Known(Seen::new(doc, basis, entry.url().api_version()))
+            }
             _ => State::Unknown,
         };
         let is_new = match before {
@@ -128,7 +143,10 @@ impl Episode {
         Self {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer) },
             created: method == Method::Put && is_new && matches!(entry.status, Some(200..300)),
-            resyncs: entry.request.header("user-agent").is_some_and(|agent| agent.contains("aso-controller/")),
+            resyncs: entry
+                .request
+                .header("user-agent")
+                .is_some_and(|agent| agent.contains("aso-controller/")),
             sent: entry.request.body.as_ref().and_then(|body| mount.reshape(body.node())),
             changes: None,
             sources: [sources, &[entry.seq]].concat(),
@@ -171,12 +189,22 @@ impl Episode {
                 Reading::Irrelevant
             }
             _ if progress == Some(Progress::Running) => Reading::Irrelevant,
-            Work::FinishedAtOnce if waited > PROMPT && !matches!(self.after, State::Unknown) => Reading::Follows,
+            Work::FinishedAtOnce if waited > PROMPT && !matches!(self.after, State::Unknown) => {
+                Reading::Follows
+            }
             _ if self.method == Method::Delete && is_gone => Reading::Settles,
-            Work::Running if self.method == Method::Delete && progress == Some(Progress::Failed) => Reading::Settles,
+            Work::Running
+                if self.method == Method::Delete && progress == Some(Progress::Failed) =>
+            {
+                Reading::Settles
+            }
             // ARM's caches lag: what was just created may not be found, and the reverse.
             _ if self.method == Method::Delete || is_gone => {
-                if self.is_finished() && waited > PROMPT { Reading::Follows } else { Reading::Irrelevant }
+                if self.is_finished() && waited > PROMPT {
+                    Reading::Follows
+                } else {
+                    Reading::Irrelevant
+                }
             }
             Work::Queued if waited <= PROMPT => Reading::Hints,
             _ => Reading::Settles,
@@ -186,7 +214,9 @@ impl Episode {
     /// The whole document that the write asked for. A PATCH is a merge patch, but for `tags`, which
     /// it replaces whole.
     pub fn intended(&self) -> Option<Doc> {
-        let (Method::Patch, Some(sent), Some(before)) = (self.method, &self.sent, self.before.node()) else {
+        let (Method::Patch, Some(sent), Some(before)) =
+            (self.method, &self.sent, self.before.node())
+        else {
             return self.sent.clone();
         };
         let (mut merged, patch) = (before.to_value(), sent.node().to_value());

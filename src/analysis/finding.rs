@@ -15,7 +15,20 @@ use crate::json::Path;
 use crate::record::present;
 
 /// How much a finding matters. Severities compare in this order.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
@@ -186,12 +199,14 @@ impl Finding {
     }
 
     pub fn concerns(&self, query: &ResourceQuery) -> bool {
-        query.matches(self.child.as_ref().unwrap_or(&self.resource)) || query.matches(&self.resource)
+        query.matches(self.child.as_ref().unwrap_or(&self.resource))
+            || query.matches(&self.resource)
     }
 
     /// The resource in short: `rg-1/aks-1, pool "system"`.
     pub fn place(&self) -> String {
-        let label = ResourceId::parse(&self.resource).map_or_else(|| self.resource.clone(), |id| id.label());
+        let label = ResourceId::parse(&self.resource)
+            .map_or_else(|| self.resource.clone(), |id| id.label());
         match self.child.as_deref().and_then(ResourceId::parse) {
             Some(child) if child.collection().eq_ignore_ascii_case("agentPools") => {
                 format!("{label}, pool \"{}\"", child.name())
@@ -203,6 +218,13 @@ impl Finding {
 }
 
 pub fn worst_first(a: &Finding, b: &Finding) -> Ordering {
-    let rank = |f: &Finding| (Reverse(f.active && f.severity > Severity::Note), Reverse(f.severity), f.symptom_of.is_some(), f.first);
+    let rank = |f: &Finding| {
+        (
+            Reverse(f.active && f.severity > Severity::Note),
+            Reverse(f.severity),
+            f.symptom_of.is_some(),
+            f.first,
+        )
+    };
     rank(a).cmp(&rank(b)).then_with(|| a.id.cmp(&b.id))
 }

@@ -59,25 +59,35 @@ struct Names {
     translated: Vec<String>,
 }
 
-static RECIPES: LazyLock<Vec<Recipe>> = LazyLock::new(|| table(include_str!("../../config/fixes.toml")));
-static NAMES: LazyLock<Vec<Names>> = LazyLock::new(|| table(include_str!("../../config/aks-fields.toml")));
+static RECIPES: LazyLock<Vec<Recipe>> =
+    LazyLock::new(|| table(include_str!("../../config/fixes.toml")));
+static NAMES: LazyLock<Vec<Names>> =
+    LazyLock::new(|| table(include_str!("../../config/aks-fields.toml")));
 
 fn table<T: serde::de::DeserializeOwned>(text: &str) -> Vec<T> {
-    let tables: std::collections::BTreeMap<String, Vec<T>> = toml::from_str(text).expect("the compiled-in tables are valid");
+    let tables: std::collections::BTreeMap<String, Vec<T>> =
+        toml::from_str(text).expect("the compiled-in tables are valid");
     tables.into_values().flatten().collect()
 }
 
 /// The client's own name for the field at `path`, or for the block or map that holds it.
-fn field_for(resource: &ResourceId, writer: &Writer, path: &Path, is_further_pool: bool) -> Option<(Field, &'static Names)> {
+fn field_for(
+    resource: &ResourceId,
+    writer: &Writer,
+    path: &Path,
+    is_further_pool: bool,
+) -> Option<(Field, &'static Names)> {
     let known = NAMES.iter().filter(|_| Profile::of(resource.resource_type()).is_specific());
-    let names = known.filter(|names| names.arm.covers(path)).max_by_key(|names| {
-        (names.arm.0.len(), names.arm.last_key().is_some())
-    })?;
+    let names = known
+        .filter(|names| names.arm.covers(path))
+        .max_by_key(|names| (names.arm.0.len(), names.arm.last_key().is_some()))?;
     let is_further_pool = is_further_pool && names.terraform_pool.is_some();
     let (language, root, name, client) = match writer.kind() {
         Tool::Azurerm if is_further_pool => (Language::Hcl, "", &names.terraform_pool, ""),
         Tool::Azurerm => (Language::Hcl, "", &names.terraform, "terraform"),
-        Tool::Crossplane if is_further_pool => (Language::Yaml, "spec.forProvider.", &names.crossplane_pool, ""),
+        Tool::Crossplane if is_further_pool => {
+            (Language::Yaml, "spec.forProvider.", &names.crossplane_pool, "")
+        }
         Tool::Crossplane => (Language::Yaml, "spec.forProvider.", &names.crossplane, "crossplane"),
         Tool::Capz => (Language::Yaml, "spec.", &names.capz, "capz"),
         _ => return None,
@@ -93,9 +103,15 @@ pub(super) fn is_settable(resource: &ResourceId, writer: &Writer, path: &Path) -
 
 /// `pool` is the pool that the suspect lies in, if it does; `made_apart`, whether it was created
 /// by a write of its own.
-pub(super) fn suggest(finding: &Finding, resource: &ResourceId, made_apart: bool, pool: Option<Node>) -> Option<Fix> {
+pub(super) fn suggest(
+    finding: &Finding,
+    resource: &ResourceId,
+    made_apart: bool,
+    pool: Option<Node>,
+) -> Option<Fix> {
     let suspect = finding.culprit().filter(|_| finding.severity > Severity::Note)?;
-    let (path, writer, profile) = (suspect.keyed_path(), finding.writers.first()?, Profile::of(resource.resource_type()));
+    let (path, writer, profile) =
+        (suspect.keyed_path(), finding.writers.first()?, Profile::of(resource.resource_type()));
     let recipe = RECIPES.iter().find(|recipe| {
         recipe.causes.contains(&suspect.cause)
             && recipe.rules.as_ref().is_none_or(|rules| rules.contains(&finding.rule))
@@ -106,7 +122,9 @@ pub(super) fn suggest(finding: &Finding, resource: &ResourceId, made_apart: bool
     let is_further_pool = made_apart || pool.and_then(|pool| pool.get_str("mode")) == Some("User");
     let named = field_for(resource, writer, &path, is_further_pool);
     let is_exact = named.as_ref().is_some_and(|(_, names)| names.arm.matches(&path));
-    let is_entry = named.as_ref().is_some_and(|(field, names)| field.is_verbatim && profile.is_free_form_entry(&path) && names.arm.matches(&path.parent()));
+    let is_entry = named.as_ref().is_some_and(|(field, names)| {
+        field.is_verbatim && profile.is_free_form_entry(&path) && names.arm.matches(&path.parent())
+    });
     let entry = path.last_key().filter(|_| is_entry);
 
     let mut spoken = match (&named, entry) {
@@ -115,21 +133,30 @@ pub(super) fn suggest(finding: &Finding, resource: &ResourceId, made_apart: bool
         (Some((field, names)), None) => format!("{} ({})", field.name, path.below(&names.arm)),
         (None, _) => suspect.path.clone(),
     };
-    let field = named.as_ref().map_or_else(|| suspect.path.clone(), |(field, _)| field.name.clone());
+    let field =
+        named.as_ref().map_or_else(|| suspect.path.clone(), |(field, _)| field.name.clone());
     if let Some((_, names)) = &named {
         spoken += &whereabouts(writer.kind(), names, is_further_pool);
     }
-    let advice = recipe.advice.replace("{order}", &order_of(suspect.held.as_ref())).replace("{field}", &spoken);
+    let advice = recipe
+        .advice
+        .replace("{order}", &order_of(suspect.held.as_ref()))
+        .replace("{field}", &spoken);
 
-    let snippet = match (&recipe.command, recipe.snippet, named.as_ref().filter(|_| is_exact || is_entry)) {
-        (Some(command), ..) => shell_line(command, resource).map(|line| (line, "sh")),
-        (_, Some(Snippet::Set), Some((field, _))) => {
-            let value = suspect.held.as_ref().filter(|held| field.is_verbatim && !held.is_object() && !has_marker(&held.to_string()));
-            value.map(|value| (field.set(entry, value), field.language.name()))
-        }
-        (_, Some(Snippet::Ignore), Some((field, _))) => field.ignore(entry, suspect.sent.as_ref()).map(|text| (text, field.language.name())),
-        _ => None,
-    };
+    let snippet =
+        match (&recipe.command, recipe.snippet, named.as_ref().filter(|_| is_exact || is_entry)) {
+            (Some(command), ..) => shell_line(command, resource).map(|line| (line, "sh")),
+            (_, Some(Snippet::Set), Some((field, _))) => {
+                let value = suspect.held.as_ref().filter(|held| {
+                    field.is_verbatim && !held.is_object() && !has_marker(&held.to_string())
+                });
+                value.map(|value| (field.set(entry, value), field.language.name()))
+            }
+            (_, Some(Snippet::Ignore), Some((field, _))) => {
+                field.ignore(entry, suspect.sent.as_ref()).map(|text| (text, field.language.name()))
+            }
+            _ => None,
+        };
     let (snippet, language) = snippet.map(|(text, language)| (text, language.to_owned())).unzip();
     Some(Fix { field, advice, snippet, language })
 }
@@ -138,7 +165,9 @@ pub(super) fn suggest(finding: &Finding, resource: &ResourceId, made_apart: bool
 fn whereabouts(tool: Tool, names: &Names, is_further_pool: bool) -> String {
     let is_pool = names.terraform_pool.is_some();
     let kind = match tool {
-        Tool::Azurerm if is_pool && is_further_pool => " of the azurerm_kubernetes_cluster_node_pool",
+        Tool::Azurerm if is_pool && is_further_pool => {
+            " of the azurerm_kubernetes_cluster_node_pool"
+        }
         Tool::Crossplane if is_pool && is_further_pool => " of the KubernetesClusterNodePool",
         Tool::Capz if is_pool => " of the AzureManagedMachinePool",
         _ => "",
@@ -151,7 +180,10 @@ fn whereabouts(tool: Tool, names: &Names, is_further_pool: bool) -> String {
 
 fn order_of(list: Option<&Value>) -> String {
     let members = list.and_then(Value::as_array).into_iter().flatten().take(20);
-    members.map(|member| member.get("name").unwrap_or(member).to_string()).collect::<Vec<_>>().join(", ")
+    members
+        .map(|member| member.get("name").unwrap_or(member).to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn shell_line(template: &str, resource: &ResourceId) -> Option<String> {

@@ -131,7 +131,8 @@ impl Ledger {
     }
 
     pub fn wants(&self, target: &str) -> bool {
-        self.history.marks > 0 && self.history.only.as_ref().is_none_or(|query| query.matches(target))
+        self.history.marks > 0
+            && self.history.only.as_ref().is_none_or(|query| query.matches(target))
     }
 
     pub fn keep(&mut self, marks: &mut VecDeque<Arc<Mark>>, mut mark: Mark) {

@@ -8,7 +8,10 @@ use super::changes::{self, FieldChange};
 use super::episode::{Episode, Method, Moment, Outcome};
 use super::history::{Documents, Effect, Ledger, Mark};
 use super::mount::Mount;
-use super::rules::{DroppedField, FieldFlap, FlipFlop, IgnoredWrite, Past, RecreateLoop, RejectedLoop, Site, WriteLoop};
+use super::rules::{
+    DroppedField, FieldFlap, FlipFlop, IgnoredWrite, Past, RecreateLoop, RejectedLoop, Site,
+    WriteLoop,
+};
 use super::state::{Basis, State};
 use super::{Finding, Rule};
 use crate::arm::operation::Progress;
@@ -76,7 +79,17 @@ struct Track {
 impl Track {
     fn new(writer: Arc<Writer>) -> Self {
         let (last, earlier, repeats, rejections, dropped, ignored, flaps) = Default::default();
-        Self { writer, last, earlier, repeats, rejections, dropped, ignored, flips: FlipFlop::in_requests(), flaps }
+        Self {
+            writer,
+            last,
+            earlier,
+            repeats,
+            rejections,
+            dropped,
+            ignored,
+            flips: FlipFlop::in_requests(),
+            flaps,
+        }
     }
 
     fn last_sent(&self) -> Option<&Doc> {
@@ -84,8 +97,20 @@ impl Track {
     }
 
     fn findings(&self, site: &Site) -> impl Iterator<Item = Finding> + use<> {
-        let single = [self.repeats.finding(site), self.rejections.finding(site), self.dropped.finding(), self.ignored.finding(), self.flaps.finding()];
-        single.into_iter().flatten().chain(self.flips.findings()).map(|finding| site.place(finding)).collect::<Vec<_>>().into_iter()
+        let single = [
+            self.repeats.finding(site),
+            self.rejections.finding(site),
+            self.dropped.finding(),
+            self.ignored.finding(),
+            self.flaps.finding(),
+        ];
+        single
+            .into_iter()
+            .flatten()
+            .chain(self.flips.findings())
+            .map(|finding| site.place(finding))
+            .collect::<Vec<_>>()
+            .into_iter()
     }
 }
 
@@ -106,11 +131,17 @@ impl Lane {
 
     pub fn writer(&self, entry: &Entry) -> Arc<Writer> {
         let known = self.tracks.iter().find(|track| Some(&*track.writer) == entry.writer.as_ref());
-        known.map_or_else(|| Arc::new(entry.writer.clone().unwrap_or_default()), |track| Arc::clone(&track.writer))
+        known.map_or_else(
+            || Arc::new(entry.writer.clone().unwrap_or_default()),
+            |track| Arc::clone(&track.writer),
+        )
     }
 
     pub fn last_sent(&self) -> Option<&Doc> {
-        self.open.as_ref().and_then(|open| open.sent.as_ref()).or_else(|| self.tracks.iter().find_map(Track::last_sent))
+        self.open
+            .as_ref()
+            .and_then(|open| open.sent.as_ref())
+            .or_else(|| self.tracks.iter().find_map(Track::last_sent))
     }
 
     /// The bodies that are remembered of the writer who acted `at` that moment.
@@ -137,26 +168,42 @@ impl Lane {
 
     /// Shows a concluded write to every rule. `inherited` is what its writer has sent for this
     /// member in writes to the whole.
-    pub fn judge(&mut self, mut episode: Episode, inherited: Vec<Doc>, shared: &mut Shared, ledger: &mut Ledger) -> (Effect, Option<Mark>) {
+    pub fn judge(
+        &mut self,
+        mut episode: Episode,
+        inherited: Vec<Doc>,
+        shared: &mut Shared,
+        ledger: &mut Ledger,
+    ) -> (Effect, Option<Mark>) {
         let at = self.track(episode.at.writer.clone().unwrap_or_default(), shared);
         self.count_put(&episode, shared.profile);
         let (track, scope, profile) = (&mut self.tracks[at], &self.mount.scope, shared.profile);
 
         let previous = track.last.clone().filter(|(method, ..)| *method == episode.method);
-        let asked = previous.as_ref().and_then(|(_, sent, _)| sent.as_ref()).zip(episode.sent.as_ref());
+        let asked =
+            previous.as_ref().and_then(|(_, sent, _)| sent.as_ref()).zip(episode.sent.as_ref());
         let asked = asked.map(|(old, new)| changes::in_requests(profile, scope, old, new));
         let is_repeat = asked.as_ref().is_some_and(Vec::is_empty);
-        episode.changes = effects(&episode, &self.mount, profile, previous.as_ref().filter(|_| is_repeat).map(|last| &last.2));
+        episode.changes = effects(
+            &episode,
+            &self.mount,
+            profile,
+            previous.as_ref().filter(|_| is_repeat).map(|last| &last.2),
+        );
         let effect = classify(&mut episode, asked.as_deref());
         ledger.totals.no_effect_writes += u64::from(effect == Effect::Nothing);
         self.made_apart |= effect == Effect::Created && !scope.is_root();
 
         let is_accepted = episode.outcome == Outcome::Accepted;
-        if is_accepted && !is_repeat && let Some(sent) = track.last_sent().cloned() {
+        if is_accepted
+            && !is_repeat
+            && let Some(sent) = track.last_sent().cloned()
+        {
             let slot = usize::from(track.earlier[0].is_some());
             track.earlier[slot] = Some(sent);
         }
-        let earlier: Vec<Doc> = inherited.into_iter().chain(track.earlier.iter().flatten().cloned()).collect();
+        let earlier: Vec<Doc> =
+            inherited.into_iter().chain(track.earlier.iter().flatten().cloned()).collect();
 
         let site = Site { mount: &self.mount, resource: &shared.id, profile, flips: &shared.flips };
         let ended = [
@@ -169,27 +216,40 @@ impl Lane {
         shared.past.keep(ended.into_iter().flatten().map(|finding| site.place(finding)), false);
 
         if is_accepted {
-            track.flaps.request(profile, scope, previous.as_ref().and_then(|last| last.1.as_ref()), &episode);
+            track.flaps.request(
+                profile,
+                scope,
+                previous.as_ref().and_then(|last| last.1.as_ref()),
+                &episode,
+            );
             // Requests that alternate to no effect leave no trace in the state.
             match (&effect, &asked) {
-                (Effect::Nothing | Effect::Unseen, Some(asked)) => track.flips.observe(&episode.at, scope, asked, &mut shared.past),
+                (Effect::Nothing | Effect::Unseen, Some(asked)) => {
+                    track.flips.observe(&episode.at, scope, asked, &mut shared.past)
+                }
                 _ => track.flips.forget(scope, &mut shared.past),
             }
             match &episode.changes {
                 _ if effect == Effect::Deleted => shared.flips.forget(scope, &mut shared.past),
-                Some(changes) => shared.flips.observe(&episode.at, scope, changes, &mut shared.past),
+                Some(changes) => {
+                    shared.flips.observe(&episode.at, scope, changes, &mut shared.past)
+                }
                 None => {}
             }
             track.last = Some((episode.method, episode.sent.clone(), episode.after.clone()));
         }
-        let mark = ledger.wants(self.mount.target.as_str()).then(|| self.mark(episode, effect.clone(), profile, ledger));
+        let mark = ledger
+            .wants(self.mount.target.as_str())
+            .then(|| self.mark(episode, effect.clone(), profile, ledger));
         (effect, mark)
     }
 
     fn mark(&self, episode: Episode, effect: Effect, profile: &Profile, ledger: &Ledger) -> Mark {
         let scope = &self.mount.scope;
         let changes = match (&effect, &episode.sent) {
-            (Effect::Created, Some(sent)) if ledger.history.only.is_some() => changes::leaves(profile, scope, sent.node()),
+            (Effect::Created, Some(sent)) if ledger.history.only.is_some() => {
+                changes::leaves(profile, scope, sent.node())
+            }
             _ => episode.changes.unwrap_or_default(),
         };
         let documents = ledger.history.documents.then(|| Documents {
@@ -217,7 +277,8 @@ impl Lane {
         if let Some(limit) = profile.put_limit.filter(|_| episode.method == Method::Put) {
             let (used, since) = self.puts_used;
             let refilled = episode.at.time.duration_since(since).as_secs_f64().max(0.0) / 60.0;
-            self.puts_used = (((used - refilled).max(0.0) + 1.0).min(limit.into()), episode.at.time);
+            self.puts_used =
+                (((used - refilled).max(0.0) + 1.0).min(limit.into()), episode.at.time);
         }
     }
 
@@ -233,19 +294,21 @@ impl Lane {
     pub fn findings(&self, shared: &Shared) -> Vec<Finding> {
         let site = Self::site(&self.mount, shared);
         let recreated = self.recreates.finding(&site).map(|finding| site.place(finding));
-        let mut findings: Vec<_> = self.tracks.iter().flat_map(|track| track.findings(&site)).chain(recreated).collect();
-        // A few quick writes are any apply; the note is for a bucket that is being drained.
-        if let Some(limit) = shared.profile.put_limit.filter(|limit| self.puts_used.0 >= f64::from(*limit) / 4.0) {
-            let (used, at) = self.puts_used;
-            let is_draining = |f: &&mut Finding| f.last == at && matches!(f.rule, Rule::WriteLoop | Rule::RejectedLoop | Rule::FlipFlop);
-            for finding in findings.iter_mut().filter(is_draining) {
-                finding.notes.push(format!(
-                    "these writes are using up AKS's limit of {limit} PUTs, which refills at one a minute: about {:.0} are left",
-                    f64::from(limit) - used
-                ));
-            }
+        self.tracks.iter().flat_map(|track| track.findings(&site)).chain(recreated).collect()
+    }
+
+    /// Says so, if the loop in `finding` is draining this lane's allowance of PUTs.
+    pub fn note_put_limit(&self, finding: &mut Finding, profile: &Profile) {
+        let (used, at) = self.puts_used;
+        let is_loop = matches!(finding.rule, Rule::WriteLoop | Rule::RejectedLoop | Rule::FlipFlop);
+        // A few quick writes are any apply.
+        let limit = profile.put_limit.map(f64::from).filter(|limit| used > limit / 5.0);
+        if let Some(limit) = limit.filter(|_| is_loop && finding.count > 2 && finding.last == at) {
+            finding.notes.push(format!(
+                "these writes are using up AKS's limit of {limit} PUTs, which refills at one a minute: about {:.0} are left",
+                limit - used
+            ));
         }
-        findings
     }
 
     /// Files what has been found, and starts afresh.
@@ -257,9 +320,15 @@ impl Lane {
 }
 
 /// What a write changed. `left_by_twin` is the state that the same write left the time before.
-fn effects(episode: &Episode, mount: &Mount, profile: &Profile, left_by_twin: Option<&State>) -> Option<Vec<FieldChange>> {
+fn effects(
+    episode: &Episode,
+    mount: &Mount,
+    profile: &Profile,
+    left_by_twin: Option<&State>,
+) -> Option<Vec<FieldChange>> {
     let sent = episode.sent.as_ref().map(Doc::node);
-    let mut changes = changes::between(profile, &mount.scope, &episode.before, &episode.after, sent)?;
+    let mut changes =
+        changes::between(profile, &mount.scope, &episode.before, &episode.after, sent)?;
     changes.retain(|change| {
         // A counter or a stamp: nobody sends it, nobody else touched it, and it moves every time.
         let path = change.path.below(&mount.scope);
@@ -277,11 +346,14 @@ fn effects(episode: &Episode, mount: &Mount, profile: &Profile, left_by_twin: Op
 
 /// `asked` is how the request differs from its writer's last one, if there was one.
 fn classify(episode: &mut Episode, asked: Option<&[FieldChange]>) -> Effect {
-    let has_failed = |state: &State| state.node().and_then(Progress::of_resource) == Some(Progress::Failed);
+    let has_failed =
+        |state: &State| state.node().and_then(Progress::of_resource) == Some(Progress::Failed);
     // Reads never show a secret, so only the requests can show that one changed.
-    let new_secrets: Vec<_> = asked.into_iter().flatten().filter(|change| change.is_of_secret()).cloned().collect();
+    let new_secrets: Vec<_> =
+        asked.into_iter().flatten().filter(|change| change.is_of_secret()).cloned().collect();
     let is_echo = episode.after.seen().is_some_and(|seen| seen.basis == Basis::Echo);
     let is_repeat = asked.is_some_and(<[_]>::is_empty);
+    let has_run = episode.is_finished() || episode.after.seen().is_some();
     match (&episode.outcome, &mut episode.changes) {
         (Outcome::Unknown, _) => Effect::Unknown,
         (Outcome::Rejected(error), _) => Effect::Rejected(error.summary()),
@@ -294,7 +366,8 @@ fn classify(episode: &mut Episode, asked: Option<&[FieldChange]>) -> Effect {
         }
         // Sending the same again is how a failed resource is mended.
         _ if has_failed(&episode.before) && !has_failed(&episode.after) => Effect::Changed,
-        _ if is_repeat => Effect::Nothing,
+        // With no document and no end to the operation, the first attempt may still be queued.
+        _ if is_repeat && has_run => Effect::Nothing,
         (_, Some(_)) if !is_echo && episode.sent.is_some() => Effect::Nothing,
         _ => Effect::Unseen,
     }

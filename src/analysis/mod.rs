@@ -78,7 +78,9 @@ impl Analyzer {
         self.ledger.count(entry);
         if entry.gap.is_some() {
             self.operations.clear();
-            self.timelines.iter_mut().for_each(|(_, timeline)| timeline.interrupt(&mut self.ledger));
+            self.timelines
+                .iter_mut()
+                .for_each(|(_, timeline)| timeline.interrupt(&mut self.ledger));
             return;
         }
         let url = entry.url();
@@ -102,7 +104,9 @@ impl Analyzer {
                 }
             }
             Some(id) if entry.method == "GET" && in_scope => {
-                self.visit(id, entry, |timeline, mount, ledger| timeline.read(mount, entry, ledger));
+                self.visit(id, entry, |timeline, mount, ledger| {
+                    timeline.read(mount, entry, ledger)
+                });
             }
             None if entry.method == "GET" && entry.status == Some(200) => self.list(entry),
             _ => {}
@@ -110,8 +114,10 @@ impl Analyzer {
     }
 
     fn write(&mut self, id: ResourceId, entry: &Entry) {
-        let polls: Vec<_> = entry.poll_urls().map(|url| url.key()).filter(|key| key != id.key()).collect();
-        let root = self.visit(id, entry, |timeline, mount, ledger| timeline.write(mount, entry, ledger));
+        let polls: Vec<_> =
+            entry.poll_urls().map(|url| url.key()).filter(|key| key != id.key()).collect();
+        let root =
+            self.visit(id, entry, |timeline, mount, ledger| timeline.write(mount, entry, ledger));
         for key in polls {
             self.operations.put(key, (root.clone(), entry.seq));
         }
@@ -134,7 +140,9 @@ impl Analyzer {
 
     /// What is created after its group or parent was deleted is a new start, not a loop.
     fn tear_down(&mut self, deleted: &ResourceId) {
-        for (_, timeline) in self.timelines.iter_mut().filter(|(_, timeline)| deleted.contains(timeline.id())) {
+        for (_, timeline) in
+            self.timelines.iter_mut().filter(|(_, timeline)| deleted.contains(timeline.id()))
+        {
             timeline.tear_down(&mut self.ledger);
         }
     }
@@ -144,33 +152,49 @@ impl Analyzer {
         let listed = id.parent().and_then(|parent| {
             let mount = match Profile::of(parent.resource_type()).flattened_list(id.collection()) {
                 Some(list) => Mount::member(id.clone(), list, true),
-                None => Mount::member(id.clone(), &self.timelines.peek(parent.key())?.list_of(&id)?, false),
+                None => Mount::member(
+                    id.clone(),
+                    &self.timelines.peek(parent.key())?.list_of(&id)?,
+                    false,
+                ),
             };
             Some((parent, mount))
         });
         listed.unwrap_or_else(|| (id.clone(), Mount::root(id)))
     }
 
-    fn visit(&mut self, id: ResourceId, entry: &Entry, act: impl FnOnce(&mut Timeline, &Mount, &mut Ledger)) -> ResourceId {
+    fn visit(
+        &mut self,
+        id: ResourceId,
+        entry: &Entry,
+        act: impl FnOnce(&mut Timeline, &Mount, &mut Ledger),
+    ) -> ResourceId {
         let (root, mount) = self.locate(id);
         // A child that was seen before its parent has had a timeline of its own until now.
-        let stray = (root != mount.target).then(|| self.timelines.pop(mount.target.key())).flatten();
-        let timeline = self.timelines.get_or_insert_mut_ref(root.key(), || Box::new(Timeline::new(root.clone())));
+        let stray =
+            (root != mount.target).then(|| self.timelines.pop(mount.target.key())).flatten();
+        let timeline = self
+            .timelines
+            .get_or_insert_mut_ref(root.key(), || Box::new(Timeline::new(root.clone())));
         if let Some(stray) = stray {
-            self.weight -= stray.weight();
+            self.weight -= stray.weight;
             timeline.adopt(*stray, &mount, &mut self.ledger);
         }
-        self.weight -= timeline.weight();
         timeline.touch(entry, &mut self.ledger);
         act(timeline, &mount, &mut self.ledger);
-        self.weight += timeline.weight();
+        self.weight -= timeline.weight;
+        self.weight += timeline.reweigh();
 
-        while self.timelines.len() > MAX_RESOURCES || self.weight > MAX_WEIGHT && self.timelines.len() > 1 {
+        while self.timelines.len() > MAX_RESOURCES
+            || self.weight > MAX_WEIGHT && self.timelines.len() > 1
+        {
             let Some((_, quietest)) = self.timelines.pop_lru() else { break };
-            self.weight -= quietest.weight();
+            self.weight -= quietest.weight;
             self.ledger.totals.forgotten_resources += 1;
             let room = MAX_RESOURCES.saturating_sub(self.orphans.len());
-            self.orphans.extend(quietest.findings().into_iter().filter(|f| f.severity > Severity::Note).take(room));
+            self.orphans.extend(
+                quietest.findings().into_iter().filter(|f| f.severity > Severity::Note).take(room),
+            );
         }
         root
     }
@@ -195,20 +219,27 @@ impl Analyzer {
 
     /// The findings of those resources that have seen traffic since this was last called.
     pub fn fresh_findings(&mut self) -> Vec<(ResourceId, Vec<Finding>)> {
-        let touched = self.timelines.iter_mut().filter_map(|(_, timeline)| timeline.take_touched().then_some(timeline));
+        let touched = self
+            .timelines
+            .iter_mut()
+            .filter_map(|(_, timeline)| timeline.take_touched().then_some(timeline));
         touched.map(|timeline| (timeline.id().clone(), timeline.findings())).collect()
     }
 
     /// The resources that were written to or read, in the order of their ids.
     pub fn resources(&self) -> Vec<Resource> {
-        let mut all: Vec<_> = self.timelines.iter().filter_map(|(_, timeline)| timeline.resource()).collect();
+        let mut all: Vec<_> =
+            self.timelines.iter().filter_map(|(_, timeline)| timeline.resource()).collect();
         all.sort_by_cached_key(|resource| resource.id.to_ascii_lowercase());
         all
     }
 
     /// What the [`History`] kept of a resource's writes and outside changes, oldest first.
     pub fn marks(&self, id: &str) -> Vec<Arc<Mark>> {
-        self.timelines.peek(&id.to_ascii_lowercase()).map(|timeline| timeline.marks(&self.ledger)).unwrap_or_default()
+        self.timelines
+            .peek(&id.to_ascii_lowercase())
+            .map(|timeline| timeline.marks(&self.ledger))
+            .unwrap_or_default()
     }
 
     /// The marks of every resource that `wanted` picks, oldest first.

@@ -31,8 +31,10 @@ impl Mount {
             return Some(body.to_doc());
         }
         let source = if self.flattened { body.get("properties") } else { Some(body) };
-        let is_address = |key: &str| key == "name" || !self.flattened && matches!(key, "id" | "type");
-        let fields = source.into_iter().flat_map(Node::children).filter(|field| !is_address(field.key()));
+        let is_address =
+            |key: &str| key == "name" || !self.flattened && matches!(key, "id" | "type");
+        let fields =
+            source.into_iter().flat_map(Node::children).filter(|field| !is_address(field.key()));
         let mut member = Map::from_iter([("name".to_owned(), self.target.name().into())]);
         member.extend(fields.map(|field| (field.key().to_owned(), field.to_value())));
         Doc::from_value(&Value::Object(member))

@@ -18,7 +18,8 @@ impl Language {
 
     /// JSON is a value in both languages, once HCL's templates are escaped.
     fn literal(self, value: &Value) -> String {
-        let json = if value.to_string().len() > 50 { format!("{value:#}") } else { value.to_string() };
+        let json =
+            if value.to_string().len() > 50 { format!("{value:#}") } else { value.to_string() };
         match self {
             Self::Hcl => json.replace("${", "$${").replace("%{", "%%{"),
             Self::Yaml => json,
@@ -38,7 +39,8 @@ pub(super) struct Field {
 impl Field {
     /// Sets the field or, if it is a map, its `entry`.
     pub fn set(&self, entry: Option<&str>, value: &Value) -> String {
-        let (language, entry) = (self.language, entry.map(|key| self.language.literal(&key.into())));
+        let (language, entry) =
+            (self.language, entry.map(|key| self.language.literal(&key.into())));
         let mut names: Vec<&str> = self.name.split('.').chain(entry.as_deref()).collect();
         let last = names.pop().unwrap_or_default();
         let indent = |depth: usize| "  ".repeat(depth);
@@ -46,7 +48,9 @@ impl Field {
         for (depth, name) in names.iter().enumerate() {
             lines.push(match language {
                 Language::Yaml => format!("{}{name}:", indent(depth)),
-                Language::Hcl if entry.is_some() && depth + 1 == names.len() => format!("{}{name} = {{", indent(depth)),
+                Language::Hcl if entry.is_some() && depth + 1 == names.len() => {
+                    format!("{}{name} = {{", indent(depth))
+                }
                 Language::Hcl => format!("{}{name} {{", indent(depth)),
             });
         }
@@ -65,12 +69,19 @@ impl Field {
     /// Leaves the field to somebody else once the resource exists, if the client has a way to.
     pub fn ignore(&self, entry: Option<&str>, first_value: Option<&Value>) -> Option<String> {
         if self.language == Language::Hcl {
-            let key = entry.map(|key| format!("[{}]", self.language.literal(&key.into()))).unwrap_or_default();
-            return Some(format!("lifecycle {{\n  ignore_changes = [{}{key}]\n}}", self.name.replace('.', "[0].")));
+            let key = entry
+                .map(|key| format!("[{}]", self.language.literal(&key.into())))
+                .unwrap_or_default();
+            return Some(format!(
+                "lifecycle {{\n  ignore_changes = [{}{key}]\n}}",
+                self.name.replace('.', "[0].")
+            ));
         }
         let name = format!("spec.initProvider.{}", self.name.strip_prefix("spec.forProvider.")?);
         let moved = Self { name, ..*self }.set(entry, first_value.filter(|_| self.is_verbatim)?);
         let policies = r#"  managementPolicies: ["Observe", "Create", "Update", "Delete"]"#;
-        Some(format!("# Move it here from forProvider; without LateInitialize it is not copied back.\n{moved}\n{policies}"))
+        Some(format!(
+            "# Move it here from forProvider; without LateInitialize it is not copied back.\n{moved}\n{policies}"
+        ))
     }
 }

@@ -46,7 +46,9 @@ impl Seen {
         let path = scope.below(own);
         match path.find(self.doc.node()) {
             Some(node) => State::Known(Self { doc: node.to_doc(), ..*self }),
-            None if self.basis == Basis::Read || path.parent().find(self.doc.node()).is_some() => State::Absent,
+            None if self.basis == Basis::Read || path.parent().find(self.doc.node()).is_some() => {
+                State::Absent
+            }
             None => State::Unknown,
         }
     }
@@ -146,8 +148,11 @@ impl Holdings {
 fn with_member(parent: &Doc, scope: &Path, member: Option<Node>) -> Option<Doc> {
     let list = scope.parent().find(parent.node()).filter(|list| list.kind() == Kind::Array)?;
     let old = scope.find(parent.node()).map(Node::position);
-    let replaced = list.children().filter_map(|each| if Some(each.position()) == old { member } else { Some(each) });
-    let members: Value = replaced.chain(member.filter(|_| old.is_none())).map(Node::to_value).collect();
+    let replaced = list
+        .children()
+        .filter_map(|each| if Some(each.position()) == old { member } else { Some(each) });
+    let members: Value =
+        replaced.chain(member.filter(|_| old.is_none())).map(Node::to_value).collect();
     let mut replace = |node: Node| (node.position() == list.position()).then(|| members.clone());
     Doc::from_value(&parent.node().to_value_with(&mut replace))
 }

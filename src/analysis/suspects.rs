@@ -36,13 +36,24 @@ pub(super) struct Mismatch<'a> {
 
 impl Mismatch<'_> {
     pub fn to_suspect(&self) -> Suspect {
-        let suspect = Suspect::new(&self.path, self.cause, self.sent.map(Node::to_value), self.held.map(Node::to_value));
+        let suspect = Suspect::new(
+            &self.path,
+            self.cause,
+            self.sent.map(Node::to_value),
+            self.held.map(Node::to_value),
+        );
         Suspect { likely: self.score >= LIKELY, ..suspect }
     }
 }
 
 /// The suspects for a writer that keeps sending `sent`. `earlier` is what it sent before that.
-pub(super) fn rank(site: &Site, writer: &Writer, sent: &Doc, held: &Doc, earlier: &[Doc]) -> Vec<Suspect> {
+pub(super) fn rank(
+    site: &Site,
+    writer: &Writer,
+    sent: &Doc,
+    held: &Doc,
+    earlier: &[Doc],
+) -> Vec<Suspect> {
     let mut found = Search::run(site, writer, sent.node(), held.node(), true);
     let omissions = found.iter().filter(|each| each.sent.is_none() && each.score > NOISE).count();
     for each in &mut found {
@@ -50,7 +61,8 @@ pub(super) fn rank(site: &Site, writer: &Writer, sent: &Doc, held: &Doc, earlier
         let before: Vec<_> = earlier.iter().map(|body| relative.find(body.node())).collect();
         if each.sent.is_none() && each.score > NOISE {
             weigh_omission(site, writer, each, &before, omissions);
-        } else if before.last().is_some_and(|before| *before != each.sent) && each.score >= ROUTINE {
+        } else if before.last().is_some_and(|before| *before != each.sent) && each.score >= ROUTINE
+        {
             // It came with the loop.
             each.score += 10;
         }
@@ -59,8 +71,14 @@ pub(super) fn rank(site: &Site, writer: &Writer, sent: &Doc, held: &Doc, earlier
         }
     }
     found.sort_by_key(|each| std::cmp::Reverse(each.score));
-    let floor = if found.first().is_some_and(|best| best.score >= LIKELY) { LIKELY } else { ROUTINE };
-    found.iter().filter(|each| each.score >= floor).take(MOST_SUSPECTS).map(Mismatch::to_suspect).collect()
+    let floor =
+        if found.first().is_some_and(|best| best.score >= LIKELY) { LIKELY } else { ROUTINE };
+    found
+        .iter()
+        .filter(|each| each.score >= floor)
+        .take(MOST_SUSPECTS)
+        .map(Mismatch::to_suspect)
+        .collect()
 }
 
 /// The values in `sent` that Azure does not hold as sent.
@@ -70,15 +88,26 @@ pub(super) fn contradictions<'a>(site: &Site, sent: Node<'a>, held: Node<'a>) ->
     found
 }
 
-fn weigh_omission(site: &Site, writer: &Writer, each: &mut Mismatch, before: &[Option<Node>], omissions: usize) {
-    let is_default = each.held.and_then(|held| site.profile.is_default(&each.path, held)) == Some(true);
+fn weigh_omission(
+    site: &Site,
+    writer: &Writer,
+    each: &mut Mismatch,
+    before: &[Option<Node>],
+    omissions: usize,
+) {
+    let is_default =
+        each.held.and_then(|held| site.profile.is_default(&each.path, held)) == Some(true);
     // Some clients send a cluster's pools only when they create it.
     let was_sent = before.contains(&each.held) && !site.profile.is_flattened_child(&each.path);
     match site.flips.last_writer(&each.path) {
         _ if was_sent && is_default => each.score += 25,
         _ if was_sent => (each.score, each.cause) = (WITHDRAWN, Cause::KeptWhenOmitted),
-        Some(Some(other)) if other != writer => (each.score, each.cause) = (CONTRADICTED - 5, Cause::AnotherWriter),
-        Some(None) => (each.score, each.cause) = (each.score.max(UNUSUAL) + 5, Cause::OutsideChange),
+        Some(Some(other)) if other != writer => {
+            (each.score, each.cause) = (CONTRADICTED - 5, Cause::AnotherWriter)
+        }
+        Some(None) => {
+            (each.score, each.cause) = (each.score.max(UNUSUAL) + 5, Cause::OutsideChange)
+        }
         // A client that sends back all that it read leaves out only what it means to.
         _ if omissions <= 2 => each.score += 20,
         _ => {}
@@ -95,9 +124,21 @@ struct Search<'s, 'a> {
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    fn run(site: &'s Site, writer: &Writer, sent: Node<'a>, held: Node<'a>, with_omissions: bool) -> Vec<Mismatch<'a>> {
+    fn run(
+        site: &'s Site,
+        writer: &Writer,
+        sent: Node<'a>,
+        held: Node<'a>,
+        with_omissions: bool,
+    ) -> Vec<Mismatch<'a>> {
         let is_tolerant = matches!(writer.kind(), Tool::Azurerm | Tool::Crossplane | Tool::Az);
-        let mut search = Self { site, is_tolerant, with_omissions, path: site.mount.scope.clone(), found: Vec::new() };
+        let mut search = Self {
+            site,
+            is_tolerant,
+            with_omissions,
+            path: site.mount.scope.clone(),
+            found: Vec::new(),
+        };
         search.compare(Some(sent), Some(held));
         search.found
     }
@@ -139,7 +180,11 @@ impl<'s, 'a> Search<'s, 'a> {
             if other != Some(field) || is_respelt {
                 self.within(Step::key(field.key()), |search| {
                     if let Some(other) = other.filter(|_| is_respelt) {
-                        let score = if search.site.profile.is_in_free_form(&search.path) { search.respelt() } else { ROUTINE };
+                        let score = if search.site.profile.is_in_free_form(&search.path) {
+                            search.respelt()
+                        } else {
+                            ROUTINE
+                        };
                         search.note(Cause::LetterCase, score, Some(field), Some(other));
                     }
                     search.compare(Some(field), other);
@@ -151,8 +196,15 @@ impl<'s, 'a> Search<'s, 'a> {
         }
         // A client that sends an empty block looks at what comes back in it. The less that is, the
         // more each field stands out.
-        let filled = held.descendants().filter(|node| !node.is_container() && !node.is_zero()).count();
-        let boost = if !sent.is_empty() { 0 } else if filled <= 3 { 45 } else { 20 };
+        let filled =
+            held.descendants().filter(|node| !node.is_container() && !node.is_zero()).count();
+        let boost = if !sent.is_empty() {
+            0
+        } else if filled <= 3 {
+            45
+        } else {
+            20
+        };
         for field in held.children().filter(|field| sent_fields(field.key()).is_none()) {
             self.within(Step::key(field.key()), |search| search.omitted(field, boost));
         }
@@ -161,14 +213,21 @@ impl<'s, 'a> Search<'s, 'a> {
     fn arrays(&mut self, sent: Node<'a>, held: Node<'a>) {
         let both = (Some(sent), Some(held));
         if sent.is_empty() {
-            let score = if self.site.profile.is_server_filled(&self.path) { NOISE } else { CONTRADICTED };
+            let score =
+                if self.site.profile.is_server_filled(&self.path) { NOISE } else { CONTRADICTED };
             return self.note(Cause::KeptWhenOmitted, score, both.0, both.1);
         }
         if !(sent.holds_objects() && held.holds_objects()) {
-            let texts = |list: Node| list.children().map(|each| each.text().to_lowercase()).collect::<foldhash::HashSet<_>>();
+            let texts = |list: Node| {
+                list.children()
+                    .map(|each| each.text().to_lowercase())
+                    .collect::<foldhash::HashSet<_>>()
+            };
             let (ours, theirs) = (texts(sent), texts(held));
             let (cause, score) = match () {
-                () if sent.unordered_hash() == held.unordered_hash() => (Cause::Order, self.respelt() - 3),
+                () if sent.unordered_hash() == held.unordered_hash() => {
+                    (Cause::Order, self.respelt() - 3)
+                }
                 () if sent.descendants().any(|each| has_marker(each.text())) => return,
                 () if ours == theirs && !ours.contains("") => (Cause::LetterCase, self.respelt()),
                 () if ours.is_subset(&theirs) => (Cause::MemberAddedByServer, CONTRADICTED),
@@ -184,10 +243,16 @@ impl<'s, 'a> Search<'s, 'a> {
         for pair in &pairs {
             self.within(pair.step(), |search| match (pair.new, pair.old) {
                 (Some((_, ours)), Some((_, theirs))) => search.compare(Some(ours), Some(theirs)),
-                (Some((_, ours)), None) => search.note(Cause::NotStored, CONTRADICTED, Some(ours), None),
+                (Some((_, ours)), None) => {
+                    search.note(Cause::NotStored, CONTRADICTED, Some(ours), None)
+                }
                 (None, theirs) => {
                     // Further pools are resources of their own, which a cluster's write need not list.
-                    let score = if search.site.profile.is_flattened_child(&search.path) { ROUTINE } else { CONTRADICTED - 5 };
+                    let score = if search.site.profile.is_flattened_child(&search.path) {
+                        ROUTINE
+                    } else {
+                        CONTRADICTED - 5
+                    };
                     search.note(Cause::MemberAddedByServer, score, None, theirs.map(|side| side.1));
                 }
             });
@@ -200,16 +265,32 @@ impl<'s, 'a> Search<'s, 'a> {
 
     fn values(&mut self, sent: Node<'a>, held: Node<'a>) {
         let squeezed = |node: Node| node.text().replace(' ', "").to_lowercase();
+        let instant = |node: Node| node.text().parse::<jiff::Timestamp>().ok();
         let (ours, theirs) = (squeezed(sent), squeezed(held));
         let (cause, score) = match () {
             () if has_marker(sent.text()) || has_marker(held.text()) => return,
-            () if sent.is_zero() && self.site.profile.is_server_filled(&self.path) => (Cause::ServerDefault, NOISE),
-            () if sent.is_empty() => (Cause::ServerDefault, if held.is_zero() { NOISE } else { LIKELY - 5 }),
-            () if ours == theirs && sent.kind() != held.kind() => (Cause::Rewritten, self.respelt()),
+            () if sent.is_zero() && self.site.profile.is_server_filled(&self.path) => {
+                (Cause::ServerDefault, NOISE)
+            }
+            () if sent.is_empty() => {
+                (Cause::ServerDefault, if held.is_zero() { NOISE } else { LIKELY - 5 })
+            }
+            () if ours == theirs && sent.kind() != held.kind() => {
+                (Cause::Rewritten, self.respelt())
+            }
             // ARM respells every id and location, and clients have had to learn that.
-            () if ours == theirs && (ours.starts_with('/') || self.path.last_key() == Some("location")) => (Cause::LetterCase, self.respelt() - 15),
+            () if ours == theirs
+                && (ours.starts_with('/') || self.path.last_key() == Some("location")) =>
+            {
+                (Cause::LetterCase, self.respelt() - 15)
+            }
             () if ours == theirs => (Cause::LetterCase, self.respelt()),
-            () if theirs.strip_prefix(&ours).is_some_and(|rest| rest.starts_with('.')) => (Cause::Rewritten, UNUSUAL),
+            () if instant(sent).is_some() && instant(sent) == instant(held) => {
+                (Cause::Rewritten, self.respelt())
+            }
+            () if theirs.strip_prefix(&ours).is_some_and(|rest| rest.starts_with('.')) => {
+                (Cause::Rewritten, UNUSUAL)
+            }
             () if sent.text() == "0" => (Cause::ServerDefault, RESPELT),
             () => (Cause::Rewritten, CONTRADICTED + 5),
         };
@@ -220,7 +301,8 @@ impl<'s, 'a> Search<'s, 'a> {
     fn missing(&mut self, sent: Node<'a>, held: Option<Node<'a>>) {
         let profile = self.site.profile;
         if sent.is_zero() {
-            let is_block = sent.kind() == Kind::Object && !profile.is_in_free_form(&self.path.child(Step::Any));
+            let is_block = sent.kind() == Kind::Object
+                && !profile.is_in_free_form(&self.path.child(Step::Any));
             let score = match sent.children().next() {
                 Some(_) if is_block => UNUSUAL + 5,
                 None if is_block => LIKELY + 5,
@@ -233,7 +315,11 @@ impl<'s, 'a> Search<'s, 'a> {
                 self.within(Step::key(field.key()), |search| search.missing(field, None));
             }
         } else if !sent.descendants().any(|each| has_marker(each.text())) {
-            let score = if profile.is_default(&self.path, sent) == Some(true) { ROUTINE + 5 } else { CONTRADICTED };
+            let score = if profile.is_default(&self.path, sent) == Some(true) {
+                ROUTINE + 5
+            } else {
+                CONTRADICTED
+            };
             self.note(Cause::NotStored, score, Some(sent), held);
         }
     }
@@ -250,9 +336,12 @@ impl<'s, 'a> Search<'s, 'a> {
             }
             return;
         }
-        let is_address = matches!(self.path.last_key(), Some("id" | "type")) && self.path.parent().last_key().is_none();
+        let is_address = matches!(self.path.last_key(), Some("id" | "type"))
+            && self.path.parent().last_key().is_none();
         let (cause, score) = match profile.is_default(&self.path, held) {
-            _ if held.is_zero() || is_address || profile.is_server_filled(&self.path) => return self.note(Cause::ServerDefault, NOISE, None, Some(held)),
+            _ if held.is_zero() || is_address || profile.is_server_filled(&self.path) => {
+                return self.note(Cause::ServerDefault, NOISE, None, Some(held));
+            }
             Some(true) => (Cause::ServerDefault, ROUTINE - 5),
             _ if held.holds_objects() => (Cause::KeptWhenOmitted, ROUTINE),
             _ if held.kind() == Kind::Array => (Cause::KeptWhenOmitted, UNUSUAL),

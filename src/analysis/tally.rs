@@ -57,7 +57,8 @@ impl Tally {
     /// The median time that `steps` repeats have lately taken.
     pub fn period(&self, steps: usize) -> Option<SignedDuration> {
         let pairs = self.recent.iter().zip(self.recent.iter().skip(steps));
-        let mut gaps: Vec<_> = pairs.map(|(earlier, later)| later.duration_since(*earlier).abs()).collect();
+        let mut gaps: Vec<_> =
+            pairs.map(|(earlier, later)| later.duration_since(*earlier).abs()).collect();
         gaps.sort();
         gaps.get(gaps.len() / 2).copied()
     }

@@ -36,6 +36,8 @@ pub(super) struct Timeline {
     writes: u64,
     last_time: Timestamp,
     heaviest_entry: usize,
+    /// A generous guess at the memory that this timeline held when it was last weighed.
+    pub weight: usize,
     touched: bool,
 }
 
@@ -69,6 +71,7 @@ impl Timeline {
             writes: 0,
             last_time: Timestamp::MIN,
             heaviest_entry: 0,
+            weight: 0,
             touched: false,
         }
     }
@@ -77,9 +80,9 @@ impl Timeline {
         &self.shared.id
     }
 
-    /// A generous guess at the memory that this timeline holds.
-    pub fn weight(&self) -> usize {
-        self.heaviest_entry * (1 + 3 * self.lanes.len())
+    pub fn reweigh(&mut self) -> usize {
+        self.weight = self.heaviest_entry * (1 + 3 * self.lanes.len());
+        self.weight
     }
 
     pub fn touch(&mut self, entry: &Entry, ledger: &mut Ledger) {
@@ -130,13 +133,22 @@ impl Timeline {
             // whole is left open: a member's write does not show what became of the rest.
             self.close_where(|lane| mount.scope.covers(&lane.mount.scope), ledger);
             let whole = self.lanes.iter_mut().filter(|lane| lane.mount.scope.is_root());
-            for open in whole.filter_map(|lane| lane.open.as_mut()).filter(|open| !open.shadowed.contains(&mount.scope)) {
+            for open in whole
+                .filter_map(|lane| lane.open.as_mut())
+                .filter(|open| !open.shadowed.contains(&mount.scope))
+            {
                 open.shadowed.push(mount.scope.clone());
             }
         }
         let lane = self.lane(mount, ledger);
         let writer = self.lanes[lane].writer(entry);
-        let episode = Episode::begin(mount, entry, writer, self.holdings.get(&mount.scope), &self.holdings.sources);
+        let episode = Episode::begin(
+            mount,
+            entry,
+            writer,
+            self.holdings.get(&mount.scope),
+            &self.holdings.sources,
+        );
         if let Some(response) = episode.after.doc() {
             self.respond(mount, response, entry);
         }
@@ -162,9 +174,17 @@ impl Timeline {
     pub fn poll(&mut self, write: u64, entry: &Entry, ledger: &mut Ledger) {
         let is_polled = |lane: &Lane| lane.open.as_ref().is_some_and(|open| open.at.seq == write);
         let Some(lane) = self.lanes.iter().position(is_polled) else { return };
-        let (Some(open), body) = (&mut self.lanes[lane].open, entry.response.body.as_ref().map(Doc::node)) else { return };
+        let (Some(open), body) =
+            (&mut self.lanes[lane].open, entry.response.body.as_ref().map(Doc::node))
+        else {
+            return;
+        };
         self.touched = true;
-        match entry.status.filter(|_| entry.response.omitted.is_none()).and_then(|status| Progress::of_poll(status, body)) {
+        match entry
+            .status
+            .filter(|_| entry.response.omitted.is_none())
+            .and_then(|status| Progress::of_poll(status, body))
+        {
             Some(Progress::Succeeded) => open.finish(entry.seq),
             Some(Progress::Failed) => {
                 open.fail(ArmError::read(200, body), entry.seq);
@@ -184,7 +204,9 @@ impl Timeline {
                 let seen = Seen::new(doc, Basis::Read, (entry.url().query, mount.scope.is_root()));
                 self.observe(mount, State::Known(seen), entry, ledger);
             }
-            (Some(404), _) if ArmError::read(404, body).code == "ResourceGroupNotFound" => self.tear_down(ledger),
+            (Some(404), _) if ArmError::read(404, body).code == "ResourceGroupNotFound" => {
+                self.tear_down(ledger)
+            }
             (Some(404), _) => self.observe(mount, State::Absent, entry, ledger),
             _ => {}
         }
@@ -192,9 +214,12 @@ impl Timeline {
 
     pub fn listed(&mut self, mount: &Mount, member: Node, entry: &Entry, ledger: &mut Ledger) {
         // Some providers list less than a read shows, so a list is the view of last resort.
-        let settles = self.lanes.iter().any(|lane| lane.open.is_some() && lane.mount.target == mount.target);
+        let settles =
+            self.lanes.iter().any(|lane| lane.open.is_some() && lane.mount.target == mount.target);
         let is_trusted = self.shared.profile.is_specific();
-        if let Some(doc) = mount.reshape(member).filter(|_| is_trusted && (settles || !mount.scope.is_root())) {
+        if let Some(doc) =
+            mount.reshape(member).filter(|_| is_trusted && (settles || !mount.scope.is_root()))
+        {
             self.touch(entry, ledger);
             let seen = Seen::new(doc, Basis::Read, (entry.url().query, "list"));
             self.observe(mount, State::Known(seen), entry, ledger);
@@ -205,7 +230,8 @@ impl Timeline {
     fn respond(&mut self, mount: &Mount, doc: &Doc, entry: &Entry) {
         if mount.scope.is_root() {
             self.learn_lists(doc.node());
-            let sent = self.lanes.iter().find(|lane| lane.mount.scope.is_root()).and_then(Lane::last_sent);
+            let sent =
+                self.lanes.iter().find(|lane| lane.mount.scope.is_root()).and_then(Lane::last_sent);
             self.shared.flaps.respond(self.shared.profile, doc, sent, entry);
         }
     }
@@ -214,9 +240,14 @@ impl Timeline {
     /// done outside the proxy.
     fn observe(&mut self, mount: &Mount, state: State, entry: &Entry, ledger: &mut Ledger) {
         let scope = &mount.scope;
-        let is_running = |state: &State| state.node().and_then(Progress::of_resource) == Some(Progress::Running);
+        let is_running =
+            |state: &State| state.node().and_then(Progress::of_resource) == Some(Progress::Running);
         // Members first, as the whole takes them in.
-        let mut covered: Vec<_> = (0..self.lanes.len()).filter(|&at| self.lanes[at].open.is_some() && scope.covers(&self.lanes[at].mount.scope)).collect();
+        let mut covered: Vec<_> = (0..self.lanes.len())
+            .filter(|&at| {
+                self.lanes[at].open.is_some() && scope.covers(&self.lanes[at].mount.scope)
+            })
+            .collect();
         covered.sort_by_key(|&at| self.lanes[at].mount.scope.is_root());
         for at in covered {
             let part = state.at(scope, &self.lanes[at].mount.scope);
@@ -226,7 +257,9 @@ impl Timeline {
                 Reading::Hints => open.after = part,
                 Reading::Follows => self.close(at, ledger),
                 Reading::Settles => {
-                    if !open.is_finished() && part.node().and_then(Progress::of_resource) == Some(Progress::Failed) {
+                    if !open.is_finished()
+                        && part.node().and_then(Progress::of_resource) == Some(Progress::Failed)
+                    {
                         open.fail(ArmError::read(200, None), entry.seq);
                     }
                     open.sources.push(entry.seq);
@@ -236,14 +269,21 @@ impl Timeline {
             }
         }
 
-        let in_flight: Vec<Path> = self.lanes.iter().filter(|lane| lane.open.is_some()).map(|lane| lane.mount.scope.clone()).collect();
+        let in_flight: Vec<Path> = self
+            .lanes
+            .iter()
+            .filter(|lane| lane.open.is_some())
+            .map(|lane| lane.mount.scope.clone())
+            .collect();
         if is_running(&state) || in_flight.iter().any(|busy| busy.covers(scope)) {
             return;
         }
         let mut drift = self.drift(scope, &state);
         drift.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
         let at = Moment { seq: entry.seq, time: entry.time, writer: None };
-        if scope.is_root() && matches!((self.holdings.root(), &state), (State::Known(_), State::Absent)) {
+        if scope.is_root()
+            && matches!((self.holdings.root(), &state), (State::Known(_), State::Absent))
+        {
             let held = self.holdings.get(scope);
             self.lanes.iter_mut().for_each(|lane| lane.vanish(&at, &held, &mut self.shared));
         }
@@ -254,7 +294,18 @@ impl Timeline {
         self.shared.flips.observe(&at, scope, &drift, &mut self.shared.past);
         if ledger.wants(mount.target.as_str()) {
             let (method, target) = (entry.method.clone(), mount.target.to_string());
-            let mark = Mark { seq: at.seq, time: at.time, writer: None, method, target, effect: Effect::Outside, changes: drift, more_changes: 0, sources: Vec::new(), documents: None };
+            let mark = Mark {
+                seq: at.seq,
+                time: at.time,
+                writer: None,
+                method,
+                target,
+                effect: Effect::Outside,
+                changes: drift,
+                more_changes: 0,
+                sources: Vec::new(),
+                documents: None,
+            };
             ledger.keep(&mut self.marks, mark);
         }
     }
@@ -263,10 +314,13 @@ impl Timeline {
         let since = |part: &Path| {
             let held = self.holdings.get(part);
             let is_echo = held.seen().is_some_and(|seen| seen.basis == Basis::Echo);
-            changes::between(self.shared.profile, part, &held, &now.at(scope, part), None).filter(|_| !is_echo)
+            changes::between(self.shared.profile, part, &held, &now.at(scope, part), None)
+                .filter(|_| !is_echo)
         };
         let members = || self.holdings.member_scopes().filter(|member| scope.covers(member));
-        let Some(mut drift) = since(scope) else { return members().filter_map(since).flatten().collect() };
+        let Some(mut drift) = since(scope) else {
+            return members().filter_map(since).flatten().collect();
+        };
         for unsure in members().filter(|member| since(member).is_none()) {
             drift.retain(|change| !unsure.covers(&change.path));
         }
@@ -293,16 +347,27 @@ impl Timeline {
             let source = episode.sources.last().copied().unwrap_or_default();
             // What was learnt of members in the meantime is newer than this write's own response.
             let is_read = episode.after.seen().is_none_or(|seen| seen.basis == Basis::Read);
-            let newer: Vec<_> = episode.shadowed.iter().filter(|_| !is_read).map(|member| (member, self.holdings.get(member))).collect();
+            let newer: Vec<_> = episode
+                .shadowed
+                .iter()
+                .filter(|_| !is_read)
+                .map(|member| (member, self.holdings.get(member)))
+                .collect();
             self.holdings.set(&scope, episode.after.clone(), source);
             newer.into_iter().for_each(|(member, state)| self.holdings.set(member, state, source));
         }
         // A member's settings may have come in a write to the whole.
         let whole = self.lanes.iter().filter(|lane| !scope.is_root() && lane.mount.scope.is_root());
-        let inherited = whole.flat_map(|lane| lane.bodies_of(&episode.at)).filter_map(|body| Some(scope.find(body.node())?.to_doc())).collect();
+        let inherited = whole
+            .flat_map(|lane| lane.bodies_of(&episode.at))
+            .filter_map(|body| Some(scope.find(body.node())?.to_doc()))
+            .collect();
         let (effect, mark) = self.lanes[at].judge(episode, inherited, &mut self.shared, ledger);
         if effect == Effect::Deleted && scope.is_root() {
-            self.lanes.iter_mut().filter(|lane| !lane.mount.scope.is_root()).for_each(|lane| lane.end(&mut self.shared, false));
+            self.lanes
+                .iter_mut()
+                .filter(|lane| !lane.mount.scope.is_root())
+                .for_each(|lane| lane.end(&mut self.shared, false));
         }
         if let Some(mark) = mark {
             ledger.keep(&mut self.marks, mark);
@@ -343,10 +408,18 @@ impl Timeline {
         causes::relate(&mut findings);
         for finding in &mut findings {
             finding.resource = self.id().to_string();
+            timeline
+                .lanes
+                .iter()
+                .for_each(|lane| lane.note_put_limit(finding, self.shared.profile));
             let path = finding.culprit().map(|suspect| suspect.keyed_path()).unwrap_or_default();
             let member = Path(path.0.iter().take(3).cloned().collect());
-            let made_apart = timeline.lanes.iter().any(|lane| lane.made_apart && lane.mount.scope.matches(&member));
-            finding.fix = fix::suggest(finding, self.id(), made_apart, timeline.holdings.get(&member).node());
+            let made_apart = timeline
+                .lanes
+                .iter()
+                .any(|lane| lane.made_apart && lane.mount.scope.matches(&member));
+            finding.fix =
+                fix::suggest(finding, self.id(), made_apart, timeline.holdings.get(&member).node());
         }
         findings
     }
@@ -359,7 +432,8 @@ impl Timeline {
     }
 
     pub fn resource(&self) -> Option<Resource> {
-        let is_held = self.holdings.root().seen().is_some() || self.holdings.member_scopes().next().is_some();
+        let is_held =
+            self.holdings.root().seen().is_some() || self.holdings.member_scopes().next().is_some();
         let children = self.lanes.iter().filter(|lane| !lane.mount.scope.is_root());
         (self.writes > 0 || is_held).then(|| Resource {
             id: self.id().to_string(),

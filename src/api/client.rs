@@ -47,36 +47,65 @@ impl Client {
     }
 
     async fn send(&self, method: Method, path: &str, body: Vec<u8>) -> anyhow::Result<Incoming> {
-        let stream = TcpStream::connect(self.holder.control).await.context("cannot reach the proxy that holds the data directory")?;
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        let stream = TcpStream::connect(self.holder.control)
+            .await
+            .context("cannot reach the proxy that holds the data directory")?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
-        let request = Request::builder().method(method).uri(path).header(HOST, "localhost").header(CONTENT_TYPE, "application/json");
-        let request = request.header(AUTHORIZATION, format!("Bearer {}", self.token)).body(Full::new(Bytes::from(body)))?;
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(HOST, "localhost")
+            .header(CONTENT_TYPE, "application/json");
+        let request = request
+            .header(AUTHORIZATION, format!("Bearer {}", self.token))
+            .body(Full::new(Bytes::from(body)))?;
         let (head, body) = sender.send_request(request).await?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
-        let problem: serde_json::Value = serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
-        Err(Refusal { status: head.status, message: problem["error"].as_str().unwrap_or(head.status.as_str()).to_owned() }.into())
+        let problem: serde_json::Value =
+            serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
+        Err(Refusal {
+            status: head.status,
+            message: problem["error"].as_str().unwrap_or(head.status.as_str()).to_owned(),
+        }
+        .into())
     }
 
     pub async fn is_up(&self) -> bool {
-        matches!(tokio::time::timeout(Duration::from_secs(5), self.send(Method::GET, "/healthz", Vec::new())).await, Ok(Ok(_)))
+        matches!(
+            tokio::time::timeout(
+                Duration::from_secs(5),
+                self.send(Method::GET, "/healthz", Vec::new())
+            )
+            .await,
+            Ok(Ok(_))
+        )
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        Ok(serde_json::from_slice(&self.send(Method::GET, path, Vec::new()).await?.collect().await?.to_bytes())?)
+        Ok(serde_json::from_slice(
+            &self.send(Method::GET, path, Vec::new()).await?.collect().await?.to_bytes(),
+        )?)
     }
 
     /// A response's body, for a thread that is not the runtime's.
     pub async fn reader(&self, path: &str) -> anyhow::Result<impl Read + Send + use<>> {
-        let chunks = BodyDataStream::new(self.send(Method::GET, path, Vec::new()).await?).map(|chunk| chunk.map_err(io::Error::other));
+        let chunks = BodyDataStream::new(self.send(Method::GET, path, Vec::new()).await?)
+            .map(|chunk| chunk.map_err(io::Error::other));
         Ok(SyncIoBridge::new_with_handle(StreamReader::new(chunks), Handle::current()))
     }
 
     pub async fn join(&self, options: &ProxyOptions) -> anyhow::Result<Lease> {
         let mut response = self.send(Method::POST, "/runs", serde_json::to_vec(options)?).await?;
-        let line = response.frame().await.transpose()?.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+        let line = response
+            .frame()
+            .await
+            .transpose()?
+            .and_then(|frame| frame.into_data().ok())
+            .unwrap_or_default();
         Ok(Lease { address: std::str::from_utf8(&line)?.trim().parse()?, _response: response })
     }
 

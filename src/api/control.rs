@@ -41,13 +41,23 @@ pub struct RunSummary {
 }
 
 pub(super) fn router() -> Router<Arc<Service>> {
-    Router::new().route("/runs", post(join)).route("/runs/{port}", get(summary)).layer(Extension(Runs::default()))
+    Router::new()
+        .route("/runs", post(join))
+        .route("/runs/{port}", get(summary))
+        .layer(Extension(Runs::default()))
 }
 
-async fn join(service: State, Extension(runs): Extension<Runs>, Json(wanted): Json<ProxyOptions>) -> Result<Body, Problem> {
+async fn join(
+    service: State,
+    Extension(runs): Extension<Runs>,
+    Json(wanted): Json<ProxyOptions>,
+) -> Result<Body, Problem> {
     let conflicts = wanted.conflicts(&service.settings.options);
     if !conflicts.is_empty() {
-        let problem = format!("the proxy that holds this data directory runs with another {}; leave that out, stop that proxy, or use another --data-dir", conflicts.join(" and "));
+        let problem = format!(
+            "the proxy that holds this data directory runs with another {}; leave that out, stop that proxy, or use another --data-dir",
+            conflicts.join(" and ")
+        );
         return Err(Problem::new(StatusCode::CONFLICT, problem));
     }
     let lease = service.leases.token();
@@ -56,8 +66,11 @@ async fn join(service: State, Extension(runs): Extension<Runs>, Json(wanted): Js
         return Err(Problem::new(StatusCode::GONE, "the proxy is stopping"));
     }
     let (listener, address): (_, SocketAddr) = service.bind_loopback().await?;
-    let (traffic, (lines, body)) = (Arc::<Traffic>::default(), mpsc::channel::<Result<String, Infallible>>(1));
-    runs.lock().unwrap_or_else(PoisonError::into_inner).insert(address.port(), Arc::clone(&traffic));
+    let (traffic, (lines, body)) =
+        (Arc::<Traffic>::default(), mpsc::channel::<Result<String, Infallible>>(1));
+    runs.lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .insert(address.port(), Arc::clone(&traffic));
     tokio::spawn(async move {
         _ = lines.send(Ok(format!("{address}\n"))).await;
         tokio::select! {
@@ -70,7 +83,11 @@ async fn join(service: State, Extension(runs): Extension<Runs>, Json(wanted): Js
     Ok(Body::from_stream(ReceiverStream::new(body)))
 }
 
-async fn summary(service: State, Extension(runs): Extension<Runs>, Path(port): Path<u16>) -> Result<Json<RunSummary>, Problem> {
+async fn summary(
+    service: State,
+    Extension(runs): Extension<Runs>,
+    Path(port): Path<u16>,
+) -> Result<Json<RunSummary>, Problem> {
     let traffic = runs.lock().unwrap_or_else(PoisonError::into_inner).get(&port).cloned();
     let traffic = traffic.ok_or_else(|| Problem::not_found("there is no such run"))?;
     service.recorder.settle().await;
@@ -80,15 +97,21 @@ async fn summary(service: State, Extension(runs): Extension<Runs>, Path(port): P
         // Nothing to wait for, however long the analysis of the store may take.
         0 => Default::default(),
         _ => {
-            service.analyse(move |live| {
-                let marks = live.analyzer.marks_where(|mark| writes.contains(&mark.seq));
-                let mut findings = live.analyzer.findings(jiff::Timestamp::now());
-                let ours = findings.iter().filter(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
-                let ours: foldhash::HashSet<String> = ours.map(|finding| finding.id.clone()).collect();
-                findings.retain(|finding| ours.contains(finding.symptom_of.as_ref().unwrap_or(&finding.id)));
-                (marks.iter().map(|mark| Mark::clone(mark)).collect(), findings)
-            })
-            .await?
+            service
+                .analyse(move |live| {
+                    let marks = live.analyzer.marks_where(|mark| writes.contains(&mark.seq));
+                    let mut findings = live.analyzer.findings(jiff::Timestamp::now());
+                    let ours = findings
+                        .iter()
+                        .filter(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
+                    let ours: foldhash::HashSet<String> =
+                        ours.map(|finding| finding.id.clone()).collect();
+                    findings.retain(|finding| {
+                        ours.contains(finding.symptom_of.as_ref().unwrap_or(&finding.id))
+                    });
+                    (marks.iter().map(|mark| Mark::clone(mark)).collect(), findings)
+                })
+                .await?
         }
     };
     Ok(Json(RunSummary {

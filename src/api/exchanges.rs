@@ -55,17 +55,34 @@ pub struct Exchanges {
 
 /// Exchanges and gaps, oldest first, without their bodies.
 #[utoipa::path(get, path = "/v1/exchanges", params(ListQuery), responses((status = 200, description = "One page", body = Exchanges), (status = 400, description = "A bad parameter", body = Problem)))]
-pub async fn list(service: State, Query(query): Query<ListQuery>) -> Result<Json<Exchanges>, Problem> {
+pub async fn list(
+    service: State,
+    Query(query): Query<ListQuery>,
+) -> Result<Json<Exchanges>, Problem> {
     let limit = query.limit.unwrap_or(100);
     if !(1..=MOST_A_PAGE).contains(&limit) {
         return Err(Problem::parameter("limit", format_args!("expected 1 to {MOST_A_PAGE}")));
     }
     let methods = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD", "OPTIONS"];
-    if query.method.as_ref().is_some_and(|given| !methods.iter().any(|method| method.eq_ignore_ascii_case(given))) {
-        return Err(Problem::parameter("method", format_args!("expected one of {}", methods.join(", "))));
+    if query
+        .method
+        .as_ref()
+        .is_some_and(|given| !methods.iter().any(|method| method.eq_ignore_ascii_case(given)))
+    {
+        return Err(Problem::parameter(
+            "method",
+            format_args!("expected one of {}", methods.join(", ")),
+        ));
     }
-    let (since, until) = (time("since", query.since.as_deref())?, time("until", query.until.as_deref())?);
-    let filter = Filter { resource: query.resource, method: query.method, writer: query.writer, since, until };
+    let (since, until) =
+        (time("since", query.since.as_deref())?, time("until", query.until.as_deref())?);
+    let filter = Filter {
+        resource: query.resource,
+        method: query.method,
+        writer: query.writer,
+        since,
+        until,
+    };
     service.recorder.settle().await;
     blocking(move || {
         let (mut exchanges, mut cursor) = (Vec::new(), query.cursor.unwrap_or(0));
@@ -122,11 +139,16 @@ pub async fn diff(service: State, Query(query): Query<DiffQuery>) -> Result<Resp
         let to = fetch(&service.store, query.to)?;
         let from = match query.from {
             Some(seq) => fetch(&service.store, seq)?,
-            None => service.store.previous_write(&to)?.ok_or_else(|| Problem::not_found(Diff::no_previous(&to)))?,
+            None => service
+                .store
+                .previous_write(&to)?
+                .ok_or_else(|| Problem::not_found(Diff::no_previous(&to)))?,
         };
         let diff = Diff::between(&from, &to).map_err(Problem::not_found)?;
         Ok(match query.format {
-            Some(DiffFormat::JsonPatch) => ([(CONTENT_TYPE, "application/json-patch+json")], Json(diff.patch)).into_response(),
+            Some(DiffFormat::JsonPatch) => {
+                ([(CONTENT_TYPE, "application/json-patch+json")], Json(diff.patch)).into_response()
+            }
             _ => Json(diff).into_response(),
         })
     })
@@ -151,7 +173,11 @@ pub struct ExportQuery {
     (status = 200, description = "JSONL or HAR", content((String = "application/x-ndjson"), (Object = "application/json"))),
     (status = 400, description = "A bad parameter", body = Problem)))]
 pub async fn export(service: State, Query(query): Query<ExportQuery>) -> Result<Response, Problem> {
-    let filter = Filter { resource: query.resource, since: time("since", query.since.as_deref())?, ..Filter::default() };
+    let filter = Filter {
+        resource: query.resource,
+        since: time("since", query.since.as_deref())?,
+        ..Filter::default()
+    };
     let format = query.format.unwrap_or_default();
     service.recorder.settle().await;
     service.store.last_seq()?;
@@ -160,17 +186,28 @@ pub async fn export(service: State, Query(query): Query<ExportQuery>) -> Result<
         let mut out = BufWriter::with_capacity(256 << 10, Chunks(chunks.clone()));
         let written = if format == ExportFormat::Jsonl && filter.resource.is_none() {
             let mut rows = service.store.rows(0, &filter).map(|row| row.map_err(io::Error::other));
-            rows.try_for_each(|row| row.and_then(|row| if filter.spans(row.time, row.time) { out.write_all(&row.line) } else { Ok(()) }))
+            rows.try_for_each(|row| {
+                row.and_then(|row| {
+                    if filter.spans(row.time, row.time) { out.write_all(&row.line) } else { Ok(()) }
+                })
+            })
         } else {
             let (entries, mut wanted) = (service.store.entries(&filter), filter.with_polls());
-            export::write(entries.map(|entry| entry.map_err(io::Error::other)).filter(|entry| entry.as_ref().map_or(true, &mut wanted)), format, &mut out)
+            export::write(
+                entries
+                    .map(|entry| entry.map_err(io::Error::other))
+                    .filter(|entry| entry.as_ref().map_or(true, &mut wanted)),
+                format,
+                &mut out,
+            )
         };
         // An error breaks the stream off, so that the reader cannot take it for complete.
         if let Err(error) = written.and_then(|()| out.flush()) {
             _ = chunks.blocking_send(Err(error));
         }
     });
-    let kind = if format == ExportFormat::Jsonl { "application/x-ndjson" } else { "application/json" };
+    let kind =
+        if format == ExportFormat::Jsonl { "application/x-ndjson" } else { "application/json" };
     Ok(([(CONTENT_TYPE, kind)], Body::from_stream(ReceiverStream::new(body))).into_response())
 }
 
@@ -178,7 +215,9 @@ struct Chunks(mpsc::Sender<io::Result<Bytes>>);
 
 impl Write for Chunks {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.blocking_send(Ok(Bytes::copy_from_slice(bytes))).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        self.0
+            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
+            .map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())
     }
 

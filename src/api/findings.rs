@@ -34,7 +34,10 @@ pub struct FindingsQuery {
 
 /// The findings, worst first.
 #[utoipa::path(get, path = "/v1/findings", params(FindingsQuery), responses((status = 200, description = "As `report --format json`", body = Report), (status = 400, description = "A bad parameter", body = Problem)))]
-pub async fn findings(service: State, Query(query): Query<FindingsQuery>) -> Result<Json<Report>, Problem> {
+pub async fn findings(
+    service: State,
+    Query(query): Query<FindingsQuery>,
+) -> Result<Json<Report>, Problem> {
     let since = time("since", query.since.as_deref())?;
     let mut report = service.analyse(|live| live.report()).await?;
     report.findings.retain(|finding| {
@@ -73,10 +76,19 @@ pub struct RatedResource {
 
 /// The resources that were read or written, worst first.
 #[utoipa::path(get, path = "/v1/resources", params(ResourcesQuery), responses((status = 200, description = "The resources", body = Resources), (status = 400, description = "A bad parameter", body = Problem)))]
-pub async fn resources(service: State, Query(query): Query<ResourcesQuery>) -> Result<Json<Resources>, Problem> {
+pub async fn resources(
+    service: State,
+    Query(query): Query<ResourcesQuery>,
+) -> Result<Json<Resources>, Problem> {
     let (report, all) = service.analyse(|live| (live.report(), live.analyzer.resources())).await?;
-    let wanted = all.into_iter().filter(|resource| query.resource.as_ref().is_none_or(|query| resource.matches(query)));
-    let mut rated: indexmap::IndexMap<_, _> = wanted.map(|resource| (resource.id.clone(), RatedResource { resource, severity: None, findings: Vec::new() })).collect();
+    let wanted = all
+        .into_iter()
+        .filter(|resource| query.resource.as_ref().is_none_or(|query| resource.matches(query)));
+    let mut rated: indexmap::IndexMap<_, _> = wanted
+        .map(|resource| {
+            (resource.id.clone(), RatedResource { resource, severity: None, findings: Vec::new() })
+        })
+        .collect();
     for finding in report.findings {
         if let Some(resource) = rated.get_mut(&finding.resource) {
             resource.severity = resource.severity.max(finding.active.then_some(finding.severity));

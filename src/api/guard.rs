@@ -27,43 +27,83 @@ pub(super) struct Guard {
 impl Guard {
     pub fn new(token: &str, hosts: Vec<String>, login_code: String, port: u16) -> Self {
         let session = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes()), b"page");
-        let without_port = |name: &String| host::canonical(name.parse::<Authority>().as_ref().map_or(name, Authority::host));
-        let (login_query, cookie) = (format!("login={login_code}"), format!("armtap-{port}={}", hex::encode(session)));
-        Self { token: token.to_owned(), hosts: hosts.iter().map(without_port).collect(), login_query, cookie }
+        let without_port = |name: &String| {
+            host::canonical(name.parse::<Authority>().as_ref().map_or(name, Authority::host))
+        };
+        let (login_query, cookie) =
+            (format!("login={login_code}"), format!("armtap-{port}={}", hex::encode(session)));
+        Self {
+            token: token.to_owned(),
+            hosts: hosts.iter().map(without_port).collect(),
+            login_query,
+            cookie,
+        }
     }
 
     fn knows_host(&self, request: &Request) -> bool {
-        let named = request.headers().get(HOST).and_then(|value| Authority::try_from(value.as_bytes()).ok());
+        let named = request
+            .headers()
+            .get(HOST)
+            .and_then(|value| Authority::try_from(value.as_bytes()).ok());
         named.map(|named| host::canonical(named.host())).is_some_and(|host| {
-            host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()) || self.hosts.contains(&host)
+            host == "localhost"
+                || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+                || self.hosts.contains(&host)
         })
     }
 
     fn is_signed_in(&self, request: &Request) -> bool {
-        let values = |name| request.headers().get_all(name).iter().filter_map(|value| value.to_str().ok());
-        let is_token = |(scheme, token): (&str, &str)| scheme.eq_ignore_ascii_case("bearer") && is_same_secret(token.trim(), &self.token);
+        let values =
+            |name| request.headers().get_all(name).iter().filter_map(|value| value.to_str().ok());
+        let is_token = |(scheme, token): (&str, &str)| {
+            scheme.eq_ignore_ascii_case("bearer") && is_same_secret(token.trim(), &self.token)
+        };
         let is_for_page = ["/", "/v1/events"].contains(&request.uri().path());
         values(AUTHORIZATION).filter_map(|value| value.split_once(' ')).any(is_token)
-            || is_for_page && values(COOKIE).flat_map(|list| list.split(';')).any(|cookie| is_same_secret(cookie.trim(), &self.cookie))
+            || is_for_page
+                && values(COOKIE)
+                    .flat_map(|list| list.split(';'))
+                    .any(|cookie| is_same_secret(cookie.trim(), &self.cookie))
     }
 }
 
-pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub(super) async fn check(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = if request.uri().path() == "/healthz" {
         next.run(request).await
     } else if !guard.knows_host(&request) {
-        Problem::new(StatusCode::FORBIDDEN, "this Host is not allowed; name it with --api-allow-host").into_response()
+        Problem::new(
+            StatusCode::FORBIDDEN,
+            "this Host is not allowed; name it with --api-allow-host",
+        )
+        .into_response()
     } else if request.uri().query().is_some_and(|query| is_same_secret(query, &guard.login_query)) {
-        ([(header::SET_COOKIE, format!("{}; HttpOnly; SameSite=Lax; Path=/", guard.cookie))], Redirect::to("/")).into_response()
+        (
+            [(header::SET_COOKIE, format!("{}; HttpOnly; SameSite=Lax; Path=/", guard.cookie))],
+            Redirect::to("/"),
+        )
+            .into_response()
     } else if guard.is_signed_in(&request) {
         next.run(request).await
     } else {
         let advice = "send `Authorization: Bearer` with the content of api-token in the data directory, or open the link that `armtap serve` printed";
-        ([(header::WWW_AUTHENTICATE, "Bearer")], Problem::new(StatusCode::UNAUTHORIZED, advice)).into_response()
+        ([(header::WWW_AUTHENTICATE, "Bearer")], Problem::new(StatusCode::UNAUTHORIZED, advice))
+            .into_response()
     };
     let headers = response.headers_mut();
-    headers.extend(HeaderValue::try_from(format!("{}; frame-ancestors 'none'", *POLICY)).ok().map(|policy| (header::CONTENT_SECURITY_POLICY, policy)));
-    for (name, value) in [(header::X_CONTENT_TYPE_OPTIONS, "nosniff"), (header::CACHE_CONTROL, "no-store"), (header::REFERRER_POLICY, "no-referrer")] {
+    headers.extend(
+        HeaderValue::try_from(format!("{}; frame-ancestors 'none'", *POLICY))
+            .ok()
+            .map(|policy| (header::CONTENT_SECURITY_POLICY, policy)),
+    );
+    for (name, value) in [
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ] {
         headers.insert(name, HeaderValue::from_static(value));
     }
     response

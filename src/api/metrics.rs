@@ -19,26 +19,52 @@ use crate::analysis::{Rule, Severity};
 /// Metrics, in OpenMetrics text. Counters start at zero with the process.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
-    let (report, inherited, requests) = service.analyse(|live| (live.report(), live.inherited.clone(), live.requests.clone())).await?;
+    let (report, inherited, requests) = service
+        .analyse(|live| (live.report(), live.inherited.clone(), live.requests.clone()))
+        .await?;
     let store = Arc::clone(&service.store);
     let store_bytes = blocking(move || Ok(store.size_on_disk())).await?;
 
     let active = Family::<[(&str, String); 2], Gauge>::default();
     for rule in Rule::value_variants() {
         for severity in [Severity::Note, Severity::Warning, Severity::Error] {
-            let found = report.findings.iter().filter(|finding| finding.active && (finding.rule, finding.severity) == (*rule, severity));
-            active.get_or_create(&[("rule", rule.to_string()), ("severity", severity.to_string())]).set(found.count() as i64);
+            let found = report.findings.iter().filter(|finding| {
+                finding.active && (finding.rule, finding.severity) == (*rule, severity)
+            });
+            active
+                .get_or_create(&[("rule", rule.to_string()), ("severity", severity.to_string())])
+                .set(found.count() as i64);
         }
     }
     let (mut registry, totals) = (Registry::with_prefix("armtap"), &report.totals);
     registry.register("requests", "ARM requests, by method and class of status", requests);
-    registry.register("writes", "PUTs, PATCHes and DELETEs", ConstCounter::new(totals.writes - inherited.writes));
-    registry.register("no_effect_writes", "Accepted writes that changed nothing", ConstCounter::new(totals.no_effect_writes - inherited.no_effect_writes));
+    registry.register(
+        "writes",
+        "PUTs, PATCHes and DELETEs",
+        ConstCounter::new(totals.writes - inherited.writes),
+    );
+    registry.register(
+        "no_effect_writes",
+        "Accepted writes that changed nothing",
+        ConstCounter::new(totals.no_effect_writes - inherited.no_effect_writes),
+    );
     registry.register("gaps", "Gaps in the log", ConstCounter::new(totals.gaps - inherited.gaps));
     registry.register("active_findings", "Active findings that are not ignored", active);
-    registry.register("recording", "1 while the store can be written to", ConstGauge::new(i64::from(service.store.is_open())));
-    registry.register("store_size_bytes", "The store's size on disk", ConstGauge::new(store_bytes as i64));
-    registry.register("ca_expiry_timestamp_seconds", "When the CA expires", ConstGauge::new(service.proxy.authority().expires.as_second()));
+    registry.register(
+        "recording",
+        "1 while the store can be written to",
+        ConstGauge::new(i64::from(service.store.is_open())),
+    );
+    registry.register(
+        "store_size_bytes",
+        "The store's size on disk",
+        ConstGauge::new(store_bytes as i64),
+    );
+    registry.register(
+        "ca_expiry_timestamp_seconds",
+        "When the CA expires",
+        ConstGauge::new(service.proxy.authority().expires.as_second()),
+    );
 
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;

@@ -18,8 +18,13 @@ pub struct PageQuery {
 }
 
 pub async fn page(service: State, Query(query): Query<PageQuery>) -> Result<Html<String>, Problem> {
-    let view = View { resource: query.resource, before: query.before, page: query.page.unwrap_or(0) };
-    let mut page = service.analyse(move |live| Page::new(&live.report(), live.analyzer.resources(), &live.analyzer, Some(&view))).await?;
+    let view =
+        View { resource: query.resource, before: query.before, page: query.page.unwrap_or(0) };
+    let mut page = service
+        .analyse(move |live| {
+            Page::new(&live.report(), live.analyzer.resources(), &live.analyzer, Some(&view))
+        })
+        .await?;
     blocking(move || {
         // The live analysis keeps no old documents, so the write's are put together again.
         if let Some(seq) = query.write {

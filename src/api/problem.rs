@@ -32,7 +32,11 @@ impl Problem {
     }
 
     pub fn parameter(name: &str, problem: impl std::fmt::Display) -> Self {
-        Self { status: StatusCode::BAD_REQUEST, error: format!("parameter `{name}`: {problem}"), parameter: Some(name.to_owned()) }
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            error: format!("parameter `{name}`: {problem}"),
+            parameter: Some(name.to_owned()),
+        }
     }
 }
 
@@ -61,19 +65,29 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
         let pairs = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map(Self).map_err(|error| {
-            let (path, message) = (error.path().to_string(), error.inner().to_string());
-            // A missing or repeated parameter is named only in the message.
-            Problem::parameter(if path == "." { message.split('`').nth(1).unwrap_or_default() } else { &path }, &message)
-        })
+        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
+            .map(Self)
+            .map_err(|error| {
+                let (path, message) = (error.path().to_string(), error.inner().to_string());
+                // A missing or repeated parameter is named only in the message.
+                Problem::parameter(
+                    if path == "." { message.split('`').nth(1).unwrap_or_default() } else { &path },
+                    &message,
+                )
+            })
     }
 }
 
 pub fn time(name: &str, text: Option<&str>) -> Result<Option<Timestamp>, Problem> {
-    text.map(|text| parse_time(text, Timestamp::now()).map_err(|problem| Problem::parameter(name, problem))).transpose()
+    text.map(|text| {
+        parse_time(text, Timestamp::now()).map_err(|problem| Problem::parameter(name, problem))
+    })
+    .transpose()
 }
 
 /// Runs a read of the store where it cannot hold up traffic.
-pub async fn blocking<T: Send + 'static>(read: impl FnOnce() -> Result<T, Problem> + Send + 'static) -> Result<T, Problem> {
+pub async fn blocking<T: Send + 'static>(
+    read: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
     tokio::task::spawn_blocking(read).await.map_err(anyhow::Error::from)?
 }

@@ -16,7 +16,9 @@ impl ArmError {
         let error = body.map(|body| body.get("error").unwrap_or(body));
         let detail = error.and_then(|error| error.get("details")?.children().next());
         let field = |key| {
-            let found = [error, detail].into_iter().find_map(|node| node?.get_str(key).filter(|t| !t.is_empty()));
+            let found = [error, detail]
+                .into_iter()
+                .find_map(|node| node?.get_str(key).filter(|t| !t.is_empty()));
             found.unwrap_or_default().chars().take(600).collect()
         };
         Self { status, code: field("code"), message: field("message"), target: field("target") }

@@ -19,7 +19,8 @@ pub fn is_arm(host: &str) -> bool {
         !label.is_empty() && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
     };
     let host = host.trim_end_matches('.');
-    known(host) || host.split_once('.').is_some_and(|(region, rest)| is_label(region) && known(rest))
+    known(host)
+        || host.split_once('.').is_some_and(|(region, rest)| is_label(region) && known(rest))
 }
 
 #[cfg(test)]
@@ -31,7 +32,8 @@ mod tests {
         for host in ["management.azure.com", "WestUS2.Management.Azure.com.", super::ARM_HOSTS[2]] {
             assert!(is_arm(host), "{host}");
         }
-        for host in ["login.microsoftonline.com", "xmanagement.azure.com", "management.azure.com.x"] {
+        for host in ["login.microsoftonline.com", "xmanagement.azure.com", "management.azure.com.x"]
+        {
             assert!(!is_arm(host), "{host}");
         }
     }

@@ -53,7 +53,8 @@ impl ResourceId {
         let rest = segments.split_off(end);
         let mut text = String::with_capacity(path.len() + 1);
         segments.iter().for_each(|segment| text.extend(["/", segment]));
-        let (key, resource_type) = (text.to_ascii_lowercase(), types.join("/").to_ascii_lowercase());
+        let (key, resource_type) =
+            (text.to_ascii_lowercase(), types.join("/").to_ascii_lowercase());
         (end > 0).then(|| (Self(Arc::new(Parts { text, key, resource_type })), rest))
     }
 
@@ -111,7 +112,9 @@ impl ResourceId {
 
     /// The names that a user chose, the subscription aside.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        let chosen = |kind: &str| !["providers", "subscriptions"].iter().any(|k| kind.eq_ignore_ascii_case(k));
+        let chosen = |kind: &str| {
+            !["providers", "subscriptions"].iter().any(|k| kind.eq_ignore_ascii_case(k))
+        };
         let (kinds, names) = (self.0.text.split('/').skip(1), self.0.text.split('/').skip(2));
         kinds.zip(names).step_by(2).filter(move |(kind, _)| chosen(kind)).map(|(_, name)| name)
     }
@@ -152,7 +155,9 @@ impl ResourceQuery {
     pub fn matches(&self, path: &str) -> bool {
         let path = split(path).join("/").to_ascii_lowercase();
         if self.0.starts_with("subscriptions/") && self.0.matches('/').count() % 2 == 1 {
-            return path.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+            return path
+                .strip_prefix(&self.0)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
         }
         let splits = |a: Option<char>, b: Option<char>| {
             a.zip(b).is_some_and(|(a, b)| a.is_alphanumeric() && b.is_alphanumeric())
@@ -164,7 +169,8 @@ impl ResourceQuery {
             })
         };
         found_in(&path)
-            || self.0.contains('/') && ResourceId::parse_start(&path).is_some_and(|(id, _)| found_in(&id.label()))
+            || self.0.contains('/')
+                && ResourceId::parse_start(&path).is_some_and(|(id, _)| found_in(&id.label()))
     }
 }
 
@@ -173,8 +179,7 @@ mod tests {
     use super::*;
     use crate::json::random;
 
-    const AKS: &str =
-        "/subscriptions/s/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters/aks-1";
+    const AKS: &str = "/subscriptions/s/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters/aks-1";
 
     #[test]
     fn children_have_a_parent_and_extensions_do_not() {
@@ -189,7 +194,11 @@ mod tests {
 
     #[test]
     fn collections_and_actions_are_not_resources() {
-        for path in [&format!("{AKS}/start"), "/subscriptions/s/providers/Microsoft.X", "/metadata/endpoints"] {
+        for path in [
+            &format!("{AKS}/start"),
+            "/subscriptions/s/providers/Microsoft.X",
+            "/metadata/endpoints",
+        ] {
             assert_eq!(ResourceId::parse(path), None, "{path}");
         }
         assert_eq!(ResourceId::type_of("/subscriptions/s/providers/A.B/things"), "a.b/things");
@@ -207,7 +216,8 @@ mod tests {
 
     #[test]
     fn any_id_parses_again_as_itself() {
-        let pieces = ["/", "/", "/subscriptions/", "/providers/", "/resourceGroups/", "a", "É", "/b/"];
+        let pieces =
+            ["/", "/", "/subscriptions/", "/providers/", "/resourceGroups/", "a", "É", "/b/"];
         let mut parsed = 0;
         for seed in 0..20_000 {
             let text = random::text(&mut fastrand::Rng::with_seed(seed), &pieces, 12);

@@ -36,8 +36,10 @@ impl Progress {
         match status {
             202 => Some(Self::Running),
             200..300 => Some(
-                body.and_then(|body| body.get_str("status").map(Self::named).or(Self::of_resource(body)))
-                    .unwrap_or(Self::Succeeded),
+                body.and_then(|body| {
+                    body.get_str("status").map(Self::named).or(Self::of_resource(body))
+                })
+                .unwrap_or(Self::Succeeded),
             ),
             _ => None,
         }
@@ -47,5 +49,7 @@ impl Progress {
 /// Whether a resource type, in lower case, is where providers usually keep their operations.
 pub fn is_operation_type(resource_type: &str) -> bool {
     let last = resource_type.rsplit('/').next().unwrap_or_default();
-    last.ends_with("operations") || last.contains("operationresult") || last.contains("operationstatus")
+    last.ends_with("operations")
+        || last.contains("operationresult")
+        || last.contains("operationstatus")
 }

@@ -17,6 +17,7 @@ pub struct Profile {
     server_filled: Vec<Path>,
     free_form: Vec<Path>,
     pub add_ons: Vec<Path>,
+    twins: Vec<[Path; 2]>,
     pub secret: Vec<Path>,
     flattened_children: BTreeMap<String, Path>,
     pub array_keys: ArrayKeys,
@@ -92,6 +93,13 @@ impl Profile {
     pub fn is_default(&self, path: &Path, value: Node) -> Option<bool> {
         let (_, default) = self.defaults.iter().find(|(pattern, _)| pattern.matches(path))?;
         Some(default.node().text().eq_ignore_ascii_case(value.text()))
+    }
+
+    /// The other place where the same setting stands, if there is one.
+    pub fn twin_of(&self, path: &Path) -> Option<&Path> {
+        self.twins.iter().find_map(|pair| {
+            pair.iter().position(|twin| twin.matches(path)).map(|at| &pair[1 - at])
+        })
     }
 
     pub fn default_values(&self) -> impl Iterator<Item = &str> {

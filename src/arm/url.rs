@@ -59,7 +59,8 @@ impl<'a> Url<'a> {
 
     /// A short form for lists.
     pub fn label(self) -> String {
-        let Some((id, rest)) = ResourceId::parse_start(self.path).filter(|(id, _)| id.group().is_some())
+        let Some((id, rest)) =
+            ResourceId::parse_start(self.path).filter(|(id, _)| id.group().is_some())
         else {
             let segments: Vec<_> = self.segments().collect();
             return segments[segments.len().saturating_sub(2)..].join("/");

@@ -56,7 +56,8 @@ const TOOLS: [(Tool, &str, &str, &[&str]); 7] = [
 impl Writer {
     /// The token is read, not verified, and only three ids are taken from it.
     pub fn identify(user_agent: &str, authorization: &str) -> Self {
-        let known = TOOLS.iter().find(|(.., marks)| marks.iter().any(|mark| user_agent.contains(mark)));
+        let known =
+            TOOLS.iter().find(|(.., marks)| marks.iter().any(|mark| user_agent.contains(mark)));
         let first_word = || user_agent.split(['/', ' ']).next().filter(|word| !word.is_empty());
         let tool = known.map(|tool| tool.1).or_else(first_word).unwrap_or("unknown");
 
@@ -97,7 +98,8 @@ impl fmt::Display for Writer {
         // Every person who signs in to az shares its application id.
         let object = self.oid.as_ref().map(|id| ("principal", id));
         let application = self.appid.as_ref().map(|id| ("app", id));
-        match if self.kind() == Tool::Az { object.or(application) } else { application.or(object) } {
+        match if self.kind() == Tool::Az { object.or(application) } else { application.or(object) }
+        {
             Some((what, id)) => write!(f, ", {what} {id:.8}"),
             None => Ok(()),
         }
@@ -111,7 +113,10 @@ mod tests {
     #[test]
     fn a_wrapper_wins_over_the_tool_inside_it() {
         let tool = |agent| Writer::identify(agent, "").tool;
-        assert_eq!(tool("terraform-provider-azurerm/dev crossplane-provider-upjet-azure/v1"), "crossplane");
+        assert_eq!(
+            tool("terraform-provider-azurerm/dev crossplane-provider-upjet-azure/v1"),
+            "crossplane"
+        );
         assert_eq!(tool("aso-controller/v2 cluster-api-provider-azure/v1.12"), "capz");
         assert_eq!(tool("curl/8.0"), "curl");
         assert_eq!(tool(""), "unknown");

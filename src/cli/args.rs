@@ -15,18 +15,43 @@ use crate::report::export::ExportFormat;
 
 /// Finds the writes to Azure Resource Manager that go round in circles, and names the field to fix
 #[derive(Parser)]
-#[command(name = "armtap", version, max_term_width = 100, after_help = "Start with `armtap demo`, then `armtap run -- terraform apply`.")]
+#[command(
+    name = "armtap",
+    version,
+    max_term_width = 100,
+    after_help = "Start with `armtap demo`, then `armtap run -- terraform apply`."
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
     /// Where the store, the CA and the API token are [default: your state directory]
-    #[arg(long, global = true, env = "ARMTAP_DATA_DIR", value_name = "DIR", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "ARMTAP_DATA_DIR",
+        value_name = "DIR",
+        help_heading = "Global options"
+    )]
     pub data_dir: Option<PathBuf>,
     /// The settings file [default: ./armtap.toml, or the one in your configuration directory]
-    #[arg(long, global = true, env = "ARMTAP_CONFIG", value_name = "FILE", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "ARMTAP_CONFIG",
+        value_name = "FILE",
+        help_heading = "Global options"
+    )]
     pub config: Option<PathBuf>,
     /// The form of diagnostics on standard error; ARMTAP_LOG=debug gives more of them
-    #[arg(long, global = true, env = "ARMTAP_LOG_FORMAT", value_enum, default_value_t, value_name = "FORMAT", help_heading = "Global options")]
+    #[arg(
+        long,
+        global = true,
+        env = "ARMTAP_LOG_FORMAT",
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT",
+        help_heading = "Global options"
+    )]
     pub log_format: Format,
 }
 
@@ -179,7 +204,11 @@ pub struct Selection {
 
 impl Selection {
     pub fn filter(&self) -> Filter {
-        Filter { resource: self.resource.clone().map(ResourceQuery::from), since: self.since, ..Filter::default() }
+        Filter {
+            resource: self.resource.clone().map(ResourceQuery::from),
+            since: self.since,
+            ..Filter::default()
+        }
     }
 }
 

@@ -20,7 +20,10 @@ pub async fn supervise(mut command: Command, signals: &mut Signals) -> io::Resul
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
-            tell(Severity::Error, &format!("cannot run {}: {error}", command.as_std().get_program().display()));
+            tell(
+                Severity::Error,
+                &format!("cannot run {}: {error}", command.as_std().get_program().display()),
+            );
             return Ok(Err(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
         }
     };

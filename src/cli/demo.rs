@@ -38,11 +38,26 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     let entries = whole_log(import::read(vec![input], &SecretKey::ephemeral())?, "the demo")?;
     let azure = ReplayServer::start(entries.clone(), Vec::new(), (Ipv4Addr::LOCALHOST, 0).into())?;
 
-    let dir = tempfile::Builder::new().prefix("armtap-demo-").tempdir().context("cannot make a temporary directory")?;
+    let dir = tempfile::Builder::new()
+        .prefix("armtap-demo-")
+        .tempdir()
+        .context("cannot make a temporary directory")?;
     let home = Home::new(dir.path());
-    let options = ProxyOptions { upstream_proxy: Some(azure.proxy_url()), upstream_ca: vec![azure.ca_file()], ..ProxyOptions::default() };
-    let settings = Settings { home: home.clone(), options, ignores: Vec::new(), credential: None, announces: false, no_proxy: String::new() };
-    let service = Service::start(settings, home.try_lock()?.context("the temporary directory is in use")?)?;
+    let options = ProxyOptions {
+        upstream_proxy: Some(azure.proxy_url()),
+        upstream_ca: vec![azure.ca_file()],
+        ..ProxyOptions::default()
+    };
+    let settings = Settings {
+        home: home.clone(),
+        options,
+        ignores: Vec::new(),
+        credential: None,
+        announces: false,
+        no_proxy: String::new(),
+    };
+    let service =
+        Service::start(settings, home.try_lock()?.context("the temporary directory is in use")?)?;
     let (listener, proxy) = service.bind_loopback().await?;
     tokio::spawn(Arc::clone(&service.proxy).serve(listener, Arc::default()));
 
@@ -51,14 +66,22 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
         entries.len()
     ))?;
     send(&entries, proxy, &home).await?;
-    let (marks, report) = service.analyse(|live| (live.analyzer.marks_where(|_| true), live.report())).await?;
+    let (marks, report) =
+        service.analyse(|live| (live.analyzer.marks_where(|_| true), live.report())).await?;
     let marks: Vec<Mark> = marks.iter().map(|mark| Mark::clone(mark)).collect();
-    print(&format!("{}\n{}\nNow try it on your own: armtap run -- terraform apply\n", text::writes(&marks), text::report(&report)))?;
+    print(&format!(
+        "{}\n{}\nNow try it on your own: armtap run -- terraform apply\n",
+        text::writes(&marks),
+        text::report(&report)
+    ))?;
 
     if serve {
         let mut signals = Signals::catch()?;
         let (listener, address) = service.bind_loopback().await?;
-        print(&format!("\nThe page is at http://{address}/{}\nCtrl-C stops it.\n", api::serve(&service, listener, address, &[])))?;
+        print(&format!(
+            "\nThe page is at http://{address}/{}\nCtrl-C stops it.\n",
+            api::serve(&service, listener, address, &[])
+        ))?;
         signals.next().await;
     }
     service.stop(tokio::time::sleep(Duration::from_millis(200))).await;
@@ -70,15 +93,35 @@ async fn send(entries: &[Entry], proxy: SocketAddr, home: &Home) -> anyhow::Resu
     direct.set_nodelay(true);
     let tunnel = Tunnel::new(format!("http://{proxy}").parse()?, direct);
     let config = tls::client_config(&[home.dir().join("ca.pem")])?;
-    let connector = HttpsConnectorBuilder::new().with_tls_config(config).https_only().enable_http2().wrap_connector(tunnel);
+    let connector = HttpsConnectorBuilder::new()
+        .with_tls_config(config)
+        .https_only()
+        .enable_http2()
+        .wrap_connector(tunnel);
     let client = Client::builder(TokioExecutor::new()).build(connector);
     for entry in entries {
-        let token = format!("Bearer e30.{}.unsigned", URL_SAFE_NO_PAD.encode(serde_json::to_vec(&entry.writer)?));
-        let request = Request::builder().method(entry.method.as_str()).uri(&entry.url).header("authorization", token);
-        let request = entry.request.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let body = entry.request.body.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
+        let token = format!(
+            "Bearer e30.{}.unsigned",
+            URL_SAFE_NO_PAD.encode(serde_json::to_vec(&entry.writer)?)
+        );
+        let request = Request::builder()
+            .method(entry.method.as_str())
+            .uri(&entry.url)
+            .header("authorization", token);
+        let request = entry
+            .request
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(name, value));
+        let body =
+            entry.request.body.as_ref().map(serde_json::to_vec).transpose()?.unwrap_or_default();
         let response = client.request(request.body(Full::new(Bytes::from(body)))?).await?;
-        ensure!(Some(response.status().as_u16()) == entry.status, "the demo's request #{} got {}", entry.seq, response.status());
+        ensure!(
+            Some(response.status().as_u16()) == entry.status,
+            "the demo's request #{} got {}",
+            entry.seq,
+            response.status()
+        );
         response.into_body().collect().await?;
     }
     Ok(())

@@ -15,15 +15,25 @@ use super::args::Format;
 use crate::analysis::Severity;
 
 pub fn install(form: Format, is_server: bool) {
-    let asked = ["ARMTAP_LOG", "RUST_LOG"].iter().find_map(|name| std::env::var(name).ok()?.rsplit('=').next()?.parse().ok());
-    let ours = Targets::new().with_target("armtap", asked.unwrap_or(if is_server { LevelFilter::INFO } else { LevelFilter::WARN }));
-    let lines = format::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let asked = ["ARMTAP_LOG", "RUST_LOG"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.rsplit('=').next()?.parse().ok());
+    let ours = Targets::new().with_target(
+        "armtap",
+        asked.unwrap_or(if is_server { LevelFilter::INFO } else { LevelFilter::WARN }),
+    );
+    let lines =
+        format::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let layer = match form {
         Format::Json => lines.json().flatten_event(true).boxed(),
-        Format::Text if is_server => lines.with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()).boxed(),
+        Format::Text if is_server => lines
+            .with_ansi(std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
+            .boxed(),
         Format::Text => Remarks.boxed(),
     };
-    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer.with_filter(ours)));
+    _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(layer.with_filter(ours)),
+    );
 }
 
 /// Beside a command's own output, events read as armtap's other messages do.
@@ -46,6 +56,10 @@ struct Text(String);
 
 impl Visit for Text {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        _ = if field.name() == "message" { write!(self.0, "{value:?}") } else { write!(self.0, " {field}={value:?}") };
+        _ = if field.name() == "message" {
+            write!(self.0, "{value:?}")
+        } else {
+            write!(self.0, " {field}={value:?}")
+        };
     }
 }

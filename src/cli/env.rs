@@ -14,15 +14,23 @@ use crate::tls::{self, Authority, ClientEnvironment};
 /// The address at which a listener is reached from this machine.
 pub fn reachable(bound: SocketAddr) -> SocketAddr {
     match bound {
-        SocketAddr::V4(_) if bound.ip().is_unspecified() => (Ipv4Addr::LOCALHOST, bound.port()).into(),
-        SocketAddr::V6(_) if bound.ip().is_unspecified() => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        SocketAddr::V4(_) if bound.ip().is_unspecified() => {
+            (Ipv4Addr::LOCALHOST, bound.port()).into()
+        }
+        SocketAddr::V6(_) if bound.ip().is_unspecified() => {
+            (Ipv6Addr::LOCALHOST, bound.port()).into()
+        }
         _ => bound,
     }
 }
 
 pub fn proxy_url(address: SocketAddr, credential: Option<&str>) -> String {
-    let escaped = |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20");
-    let user = credential.and_then(|credential| credential.split_once(':')).map(|(user, password)| format!("{}:{}@", escaped(user), escaped(password)));
+    let escaped = |text: &str| {
+        form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+    };
+    let user = credential
+        .and_then(|credential| credential.split_once(':'))
+        .map(|(user, password)| format!("{}:{}@", escaped(user), escaped(password)));
     format!("http://{}{}", user.unwrap_or_default(), reachable(address))
 }
 
@@ -36,11 +44,21 @@ fn holder(context: &Context) -> anyhow::Result<Option<Holder>> {
 pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     let home = context.home()?;
     let serving = holder(context)?.and_then(|holder| Some((holder.proxy?, holder)));
-    let (address, holder) = serving.with_context(|| format!("no `armtap serve` is running on {}; start one, or use `armtap run -- CMD`", home.dir().display()))?;
+    let (address, holder) = serving.with_context(|| {
+        format!(
+            "no `armtap serve` is running on {}; start one, or use `armtap run -- CMD`",
+            home.dir().display()
+        )
+    })?;
     let bundle = home.dir().join("ca-bundle.pem");
     home::publish(&bundle, &tls::bundle(&holder.ca_pem)).map_err(|error| home.error(error))?;
-    let (proxy_url, no_proxy) = (proxy_url(address, holder.credential.as_deref()), ClientEnvironment::users_no_proxy());
-    print(&assignments(shell, &ClientEnvironment { proxy_url: &proxy_url, bundle: &bundle, no_proxy: &no_proxy }.variables()))
+    let (proxy_url, no_proxy) =
+        (proxy_url(address, holder.credential.as_deref()), ClientEnvironment::users_no_proxy());
+    print(&assignments(
+        shell,
+        &ClientEnvironment { proxy_url: &proxy_url, bundle: &bundle, no_proxy: &no_proxy }
+            .variables(),
+    ))
 }
 
 pub fn assignments(shell: Option<Shell>, variables: &[(String, String)]) -> String {
@@ -51,9 +69,15 @@ pub fn assignments(shell: Option<Shell>, variables: &[(String, String)]) -> Stri
     });
     let assign = |(name, value): &(String, String)| match shell {
         Shell::Sh => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
-        Shell::Fish => format!("set -gx {name} '{}';\n", value.replace('\\', r"\\").replace('\'', r"\'")),
+        Shell::Fish => {
+            format!("set -gx {name} '{}';\n", value.replace('\\', r"\\").replace('\'', r"\'"))
+        }
         // PowerShell takes typographic quotes for plain ones.
-        Shell::Powershell => format!("$env:{name} = '{}'\n", ['\'', '‘', '’', '‚', '‛'].iter().fold(value.clone(), |text, quote| text.replace(*quote, &format!("{quote}{quote}")))),
+        Shell::Powershell => format!(
+            "$env:{name} = '{}'\n",
+            ['\'', '‘', '’', '‚', '‛'].iter().fold(value.clone(), |text, quote| text
+                .replace(*quote, &format!("{quote}{quote}")))
+        ),
     };
     variables.iter().map(assign).collect()
 }
@@ -63,7 +87,14 @@ pub fn ca(context: &Context) -> anyhow::Result<u8> {
         return print(&holder.ca_pem);
     }
     let from_variable = |name| std::env::var_os(name).map(Into::into);
-    let named = ProxyOptions { ca_cert: from_variable("ARMTAP_CA_CERT"), ca_key: from_variable("ARMTAP_CA_KEY"), ..ProxyOptions::default() };
+    let named = ProxyOptions {
+        ca_cert: from_variable("ARMTAP_CA_CERT"),
+        ca_key: from_variable("ARMTAP_CA_KEY"),
+        ..ProxyOptions::default()
+    };
     let options = named.or(context.config.proxy.clone());
-    print(&Authority::choose(context.home()?, options.ca_cert.as_deref(), options.ca_key.as_deref())?.pem())
+    print(
+        &Authority::choose(context.home()?, options.ca_cert.as_deref(), options.ca_key.as_deref())?
+            .pem(),
+    )
 }

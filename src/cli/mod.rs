@@ -44,12 +44,16 @@ impl Context {
     }
 }
 
+/// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     diagnostics::install(cli.log_format, matches!(cli.command, Command::Serve { .. }));
     ExitCode::from(execute(cli).unwrap_or_else(|error| {
         // As in `armtap log | head`.
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        if error
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        {
             return SUCCESS;
         }
         tell(Severity::Error, &format!("{error:#}"));
@@ -59,21 +63,33 @@ pub fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> anyhow::Result<u8> {
     let config = Config::load(cli.config.as_deref())?;
-    let home = cli.data_dir.or_else(|| config.data_dir.clone()).or_else(Home::default_dir).map(|dir| Home::new(&dir));
+    let home = cli
+        .data_dir
+        .or_else(|| config.data_dir.clone())
+        .or_else(Home::default_dir)
+        .map(|dir| Home::new(&dir));
     let context = Context { config, home, runtime: Runtime::new()? };
     let code = match cli.command {
         Command::Demo { serve } => context.runtime.block_on(demo::demo(serve)),
         Command::Run(args) => context.runtime.block_on(run::run(&context, args)),
-        Command::Serve { serve, proxy } => context.runtime.block_on(serve::serve(&context, serve, proxy)),
+        Command::Serve { serve, proxy } => {
+            context.runtime.block_on(serve::serve(&context, serve, proxy))
+        }
         Command::Replay(args) => replay::replay(&context, args),
         Command::Env { shell } => env::env(&context, shell),
         Command::Ca => env::ca(&context),
-        Command::Report { selection, format, fail_on } => read::report(&context, &selection, format, fail_on),
+        Command::Report { selection, format, fail_on } => {
+            read::report(&context, &selection, format, fail_on)
+        }
         Command::Log { selection, format } => read::log(&context, &selection, format),
         Command::Show { seq, files, format } => read::show(&context, &files, seq, format),
         Command::Diff { seqs, files, format } => read::diff(&context, &files, &seqs, format),
-        Command::Blame { resource, files, since, format } => read::blame(&context, &files, resource, since, format),
-        Command::Export { selection, format, anonymize } => transfer::export(&context, &selection, format, anonymize),
+        Command::Blame { resource, files, since, format } => {
+            read::blame(&context, &files, resource, since, format)
+        }
+        Command::Export { selection, format, anonymize } => {
+            transfer::export(&context, &selection, format, anonymize)
+        }
         Command::Import { files } => transfer::import(&context, &files),
         Command::Explain { rule } => print(rule.page()),
         Command::Completions { shell } => {
@@ -94,7 +110,8 @@ fn print(text: &str) -> anyhow::Result<u8> {
 }
 
 fn print_json(value: &impl serde::Serialize) -> anyhow::Result<u8> {
-    let lines: Vec<_> = serde_json::to_string_pretty(value)?.lines().map(crate::report::terminal::inert).collect();
+    let lines: Vec<_> =
+        serde_json::to_string_pretty(value)?.lines().map(crate::report::terminal::inert).collect();
     io::stdout().write_all((lines.join("\n") + "\n").as_bytes())?;
     Ok(SUCCESS)
 }
@@ -107,7 +124,11 @@ fn eprint(text: &str) {
 /// Says something on standard error. Further lines of `message` are indented under the first.
 fn tell(severity: Severity, message: &str) {
     let mut screen = Screen::default();
-    let label = if severity == Severity::Note { "armtap: ".to_owned() } else { format!("armtap: {severity}: ") };
+    let label = if severity == Severity::Note {
+        "armtap: ".to_owned()
+    } else {
+        format!("armtap: {severity}: ")
+    };
     let mut lines = message.lines();
     screen.say(0, (style_of(severity), &label), (PLAIN, lines.next().unwrap_or_default()));
     lines.for_each(|line| screen.line(4, PLAIN, line.trim_start()));

@@ -22,30 +22,58 @@ const MARKS_FOR_BLAME: usize = 200_000;
 
 /// Says why there is nothing to show.
 pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
-    tell(Severity::Warning, match files {
-        _ if filter.resource.is_some() || filter.since.is_some() => "no ARM traffic matches; `armtap log` shows what there is",
-        [] => "no ARM traffic has been recorded in this data directory; record some with `armtap run -- terraform apply`, or name a file",
-        _ => "there is no ARM traffic in the input",
-    });
+    tell(
+        Severity::Warning,
+        match files {
+            _ if filter.resource.is_some() || filter.since.is_some() => {
+                "no ARM traffic matches; `armtap log` shows what there is"
+            }
+            [] => {
+                "no ARM traffic has been recorded in this data directory; record some with `armtap run -- terraform apply`, or name a file"
+            }
+            _ => "there is no ARM traffic in the input",
+        },
+    );
 }
 
-fn analyse(source: &Source, since: Option<Timestamp>, history: History) -> anyhow::Result<Analyzer> {
+fn analyse(
+    source: &Source,
+    since: Option<Timestamp>,
+    history: History,
+) -> anyhow::Result<Analyzer> {
     let mut analyzer = Analyzer::new(history);
     // A child's findings need its parent's reads, so resources are picked afterwards.
-    source.entries(&Filter { since, ..Filter::default() })?.try_for_each(|entry| entry.map(|entry| analyzer.push(&entry)))?;
+    source
+        .entries(&Filter { since, ..Filter::default() })?
+        .try_for_each(|entry| entry.map(|entry| analyzer.push(&entry)))?;
     Ok(analyzer)
 }
 
-pub fn report(context: &Context, selection: &Selection, format: ReportFormat, fail_on: Level) -> anyhow::Result<u8> {
+pub fn report(
+    context: &Context,
+    selection: &Selection,
+    format: ReportFormat,
+    fail_on: Level,
+) -> anyhow::Result<u8> {
     let (filter, files) = (selection.filter(), &selection.files);
-    let history = History { marks: if format == ReportFormat::Html { MARKS_IN_A_FILE } else { 0 }, documents: true, only: None };
+    let history = History {
+        marks: if format == ReportFormat::Html { MARKS_IN_A_FILE } else { 0 },
+        documents: true,
+        only: None,
+    };
     let analyzer = analyse(&Source::open(context, files)?, filter.since, history)?;
-    let mut findings = if files.is_empty() { analyzer.findings(Timestamp::now()) } else { analyzer.final_findings() };
-    let resources = filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
+    let mut findings = if files.is_empty() {
+        analyzer.findings(Timestamp::now())
+    } else {
+        analyzer.final_findings()
+    };
+    let resources =
+        filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
     findings.retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
     let report = Report::new(findings, analyzer.totals().clone(), &context.config.ignore);
 
-    let is_empty = report.totals.exchanges == 0 || filter.resource.is_some() && resources.is_empty();
+    let is_empty =
+        report.totals.exchanges == 0 || filter.resource.is_some() && resources.is_empty();
     let printed = match format {
         ReportFormat::Json => print_json(&report),
         _ if is_empty => Ok(SUCCESS),
@@ -62,7 +90,8 @@ pub fn report(context: &Context, selection: &Selection, format: ReportFormat, fa
 }
 
 pub fn log(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
-    let (source, mut out, mut is_empty) = (Source::open(context, &selection.files)?, BufWriter::new(anstream::stdout().lock()), true);
+    let (source, mut out, mut is_empty) =
+        (Source::open(context, &selection.files)?, BufWriter::new(anstream::stdout().lock()), true);
     for entry in source.entries(&selection.filter())? {
         let summary = Summary::from(&entry?);
         match format {
@@ -86,7 +115,12 @@ pub fn show(context: &Context, files: &[PathBuf], seq: u64, format: Format) -> a
     }
 }
 
-pub fn diff(context: &Context, files: &[PathBuf], seqs: &[u64], format: DiffFormat) -> anyhow::Result<u8> {
+pub fn diff(
+    context: &Context,
+    files: &[PathBuf],
+    seqs: &[u64],
+    format: DiffFormat,
+) -> anyhow::Result<u8> {
     let entries = Source::open(context, files)?.fetch(seqs, seqs.len() == 1)?;
     let diff = Diff::between(&entries[0], &entries[1]).map_err(anyhow::Error::msg)?;
     match format {
@@ -96,20 +130,37 @@ pub fn diff(context: &Context, files: &[PathBuf], seqs: &[u64], format: DiffForm
     }
 }
 
-pub fn blame(context: &Context, files: &[PathBuf], resource: String, since: Option<Timestamp>, format: Format) -> anyhow::Result<u8> {
+pub fn blame(
+    context: &Context,
+    files: &[PathBuf],
+    resource: String,
+    since: Option<Timestamp>,
+    format: Format,
+) -> anyhow::Result<u8> {
     let query = ResourceQuery::from(resource);
     let history = History { marks: MARKS_FOR_BLAME, documents: false, only: Some(query.clone()) };
     let analyzer = analyse(&Source::open(context, files)?, since, history)?;
-    let blamed = |resource: analysis::Resource| (analysis::blame(&analyzer.marks(&resource.id)), resource.id);
+    let blamed = |resource: analysis::Resource| {
+        (analysis::blame(&analyzer.marks(&resource.id)), resource.id)
+    };
     let resources: Vec<_> = analyzer.find(&query).into_iter().map(blamed).collect();
     if resources.is_empty() {
         say_nothing_found(files, &Filter { resource: Some(query), ..Filter::default() });
         return Ok(NO_TRAFFIC);
     }
     match format {
-        Format::Text => print(&resources.iter().map(|(fields, id)| text::blame(id, fields)).collect::<Vec<_>>().join("\n")),
+        Format::Text => print(
+            &resources
+                .iter()
+                .map(|(fields, id)| text::blame(id, fields))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        ),
         Format::Json => {
-            let resources: Vec<_> = resources.iter().map(|(fields, id)| serde_json::json!({"resource": id, "fields": fields})).collect();
+            let resources: Vec<_> = resources
+                .iter()
+                .map(|(fields, id)| serde_json::json!({"resource": id, "fields": fields}))
+                .collect();
             print_json(&serde_json::json!({"version": 1, "resources": resources}))
         }
     }

@@ -14,20 +14,34 @@ use crate::report::{Report, plural, text};
 use crate::sys::Signals;
 
 pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
-    ensure!(args.listen.ip().is_loopback(), "a replay has no credential, so --listen must be a loopback address");
-    let entries = whole_log(read_files(std::slice::from_ref(&args.file), &SecretKey::ephemeral())?, &args.file.display().to_string())?;
+    ensure!(
+        args.listen.ip().is_loopback(),
+        "a replay has no credential, so --listen must be a loopback address"
+    );
+    let entries = whole_log(
+        read_files(std::slice::from_ref(&args.file), &SecretKey::ephemeral())?,
+        &args.file.display().to_string(),
+    )?;
     let server = ReplayServer::start(entries, args.exempt, args.listen)?;
     let status = context.runtime.block_on(async {
         let mut signals = Signals::catch()?;
         if args.command.is_empty() {
             print(&assignments(Some(Shell::Sh), &server.env()))?;
-            tell(Severity::Note, &format!("replaying at {}; give a client the variables above, and stop this with Ctrl-C", server.proxy_url()));
+            tell(
+                Severity::Note,
+                &format!(
+                    "replaying at {}; give a client the variables above, and stop this with Ctrl-C",
+                    server.proxy_url()
+                ),
+            );
             signals.next().await;
             return anyhow::Ok(Ok(SUCCESS));
         }
         let mut command = child::command(&args.command);
         let names = std::env::vars_os().map(|(name, _)| name);
-        for name in names.filter(|name| REAL_CREDENTIALS.iter().any(|real| name.to_string_lossy().starts_with(real))) {
+        for name in names.filter(|name| {
+            REAL_CREDENTIALS.iter().any(|real| name.to_string_lossy().starts_with(real))
+        }) {
             command.env_remove(name);
         }
         command.envs(server.env());
@@ -41,11 +55,24 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
     let outcome = server.outcome();
     eprint("\n");
     if !outcome.refused_hosts.is_empty() {
-        tell(Severity::Note, &format!("a replay is offline, so these hosts were refused: {}", outcome.refused_hosts.join(", ")));
+        tell(
+            Severity::Note,
+            &format!(
+                "a replay is offline, so these hosts were refused: {}",
+                outcome.refused_hosts.join(", ")
+            ),
+        );
     }
     let failures = outcome.failures(args.allow_unused_writes);
     failures.iter().for_each(|failure| tell(Severity::Error, failure));
-    tell(Severity::Note, &format!("replayed {}, and missed {}", plural(outcome.totals.exchanges, "request"), outcome.misses.len()));
+    tell(
+        Severity::Note,
+        &format!(
+            "replayed {}, and missed {}",
+            plural(outcome.totals.exchanges, "request"),
+            outcome.misses.len()
+        ),
+    );
     let report = Report::new(outcome.findings, outcome.totals, &context.config.ignore);
     eprint(&text::report(&report));
     let fails = !failures.is_empty() || args.fail_on.is_some_and(|level| level.is_met_by(&report));

@@ -18,26 +18,55 @@ use crate::{api, home, tls};
 const PROXY_PORT: u16 = 8480;
 const API_PORT: u16 = 8481;
 
-pub async fn serve(context: &Context, serve: ServeOptions, proxy: ProxyOptions) -> anyhow::Result<u8> {
-    let (serve, options) = (serve.or(context.config.serve.clone()), proxy.or(context.config.proxy.clone()));
+pub async fn serve(
+    context: &Context,
+    serve: ServeOptions,
+    proxy: ProxyOptions,
+) -> anyhow::Result<u8> {
+    let (serve, options) =
+        (serve.or(context.config.serve.clone()), proxy.or(context.config.proxy.clone()));
     let listen = serve.listen.unwrap_or((Ipv4Addr::LOCALHOST, PROXY_PORT).into());
     let api_listen: SocketAddr = serve.api_listen.unwrap_or((Ipv4Addr::LOCALHOST, API_PORT).into());
     match serve.proxy_auth.as_ref().map(|credential| credential.split_once(':')) {
-        None => ensure!(listen.ip().is_loopback(), "a proxy on {listen} would be open to other machines, so it needs a credential: set ARMTAP_PROXY_AUTH or --proxy-auth to USER:PASSWORD"),
-        Some(parts) => ensure!(parts.is_some_and(|(_, password)| !password.is_empty()), "--proxy-auth must be USER:PASSWORD"),
+        None => ensure!(
+            listen.ip().is_loopback(),
+            "a proxy on {listen} would be open to other machines, so it needs a credential: set ARMTAP_PROXY_AUTH or --proxy-auth to USER:PASSWORD"
+        ),
+        Some(parts) => ensure!(
+            parts.is_some_and(|(_, password)| !password.is_empty()),
+            "--proxy-auth must be USER:PASSWORD"
+        ),
     }
     let home = context.home()?;
     let Access::Own(lock) = access(home).await? else {
-        bail!("another armtap proxy holds {}; use that one, stop it, or choose another --data-dir", home.dir().display());
+        bail!(
+            "another armtap proxy holds {}; use that one, stop it, or choose another --data-dir",
+            home.dir().display()
+        );
     };
-    let settings = Settings { home: home.clone(), options, ignores: context.config.ignore.clone(), credential: serve.proxy_auth.clone(), announces: true, no_proxy: tls::ClientEnvironment::users_no_proxy() };
+    // A variable only: a flag would show in the list of processes.
+    if let Some(token) = std::env::var("ARMTAP_API_TOKEN").ok().filter(|token| !token.is_empty()) {
+        home.set_api_token(&token)?;
+    }
+    let settings = Settings {
+        home: home.clone(),
+        options,
+        ignores: context.config.ignore.clone(),
+        credential: serve.proxy_auth.clone(),
+        announces: true,
+        no_proxy: tls::ClientEnvironment::users_no_proxy(),
+    };
     let service = Service::start(settings, lock)?;
     let mut signals = Signals::catch()?;
 
     let opened = open(&service, &serve, listen, api_listen).await;
     if opened.is_ok() {
         while tokio::time::timeout(Duration::from_secs(24 * 3600), signals.next()).await.is_err() {
-            service.proxy.authority().expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
+            service
+                .proxy
+                .authority()
+                .expiry_warning(Timestamp::now())
+                .inspect(|warning| tracing::warn!("{warning}"));
         }
         tracing::info!("stopping, once the requests under way have finished");
     }
@@ -45,13 +74,21 @@ pub async fn serve(context: &Context, serve: ServeOptions, proxy: ProxyOptions) 
     opened.map(|()| SUCCESS)
 }
 
-async fn open(service: &Arc<Service>, serve: &ServeOptions, listen: SocketAddr, api_listen: SocketAddr) -> anyhow::Result<()> {
+async fn open(
+    service: &Arc<Service>,
+    serve: &ServeOptions,
+    listen: SocketAddr,
+    api_listen: SocketAddr,
+) -> anyhow::Result<()> {
     if let Some(file) = &serve.ca_bundle {
         let bundle = tls::bundle(&service.proxy.authority().pem());
-        home::publish(file, &bundle).with_context(|| format!("cannot write the CA bundle to {}", file.display()))?;
+        home::publish(file, &bundle)
+            .with_context(|| format!("cannot write the CA bundle to {}", file.display()))?;
     }
-    let (proxy_listener, proxy) = service.bind(listen).await.context("choose another address with --listen")?;
-    let (api_listener, api) = service.bind(api_listen).await.context("choose another address with --api-listen")?;
+    let (proxy_listener, proxy) =
+        service.bind(listen).await.context("choose another address with --listen")?;
+    let (api_listener, api) =
+        service.bind(api_listen).await.context("choose another address with --api-listen")?;
     api::serve_control(service, Some(proxy)).await?;
     tokio::spawn(Arc::clone(&service.proxy).serve(proxy_listener, Arc::default()));
     let sign_in = api::serve(service, api_listener, api, &serve.api_allow_host);

@@ -35,7 +35,9 @@ type Entries = Box<dyn Iterator<Item = anyhow::Result<Entry>> + Send>;
 
 pub fn unreadable(home: &Home, error: &StoreError) -> anyhow::Error {
     let remedy = match error {
-        StoreError::Damaged(_) => ". It was left as it is; the next `armtap run` or `armtap serve` will set it aside whole and start a new one",
+        StoreError::Damaged(_) => {
+            ". It was left as it is; the next `armtap run` or `armtap serve` will set it aside whole and start a new one"
+        }
         _ => "",
     };
     anyhow!("the store in {} cannot be opened: {error}{remedy}", home.store().display())
@@ -51,7 +53,10 @@ impl<'a> Source<'a> {
             return Ok(Self::Empty);
         }
         Ok(match context.runtime.block_on(access(home))? {
-            Access::Own(lock) => Self::Store(Store::open(&home.store()).map_err(|error| unreadable(home, &error))?, lock),
+            Access::Own(lock) => Self::Store(
+                Store::open(&home.store()).map_err(|error| unreadable(home, &error))?,
+                lock,
+            ),
             Access::Through(client) => Self::Proxy(client, context),
         })
     }
@@ -60,32 +65,56 @@ impl<'a> Source<'a> {
     pub fn entries(&self, filter: &Filter) -> anyhow::Result<Entries> {
         let from_import = |log: Merged| warned(log).map(|entry| entry.map(Redacted::into_entry));
         let entries: Entries = match self {
-            Self::Files(files) => Box::new(from_import(read_files(files, &SecretKey::ephemeral())?)),
+            Self::Files(files) => {
+                Box::new(from_import(read_files(files, &SecretKey::ephemeral())?))
+            }
             Self::Empty => Box::new(std::iter::empty()),
             Self::Store(store, _) => {
-                let bar = progress(store.last_seq().ok().filter(|count| *count > LONG_READ_ENTRIES), "{pos} of {len} exchanges");
-                Box::new(bar.wrap_iter(store.entries(filter)).map(|entry| entry.context("the store cannot be read")))
+                let bar = progress(
+                    store.last_seq().ok().filter(|count| *count > LONG_READ_ENTRIES),
+                    "{pos} of {len} exchanges",
+                );
+                Box::new(
+                    bar.wrap_iter(store.entries(filter))
+                        .map(|entry| entry.context("the store cannot be read")),
+                )
             }
             Self::Proxy(client, context) => {
                 let since = filter.since.map(|since| format!("?since={since}")).unwrap_or_default();
-                let reader = Box::new(context.runtime.block_on(client.reader(&format!("/v1/export{since}")))?);
-                Box::new(from_import(import::read(vec![Input { name: "the running proxy".into(), reader }], &SecretKey::ephemeral())?))
+                let reader = Box::new(
+                    context.runtime.block_on(client.reader(&format!("/v1/export{since}")))?,
+                );
+                Box::new(from_import(import::read(
+                    vec![Input { name: "the running proxy".into(), reader }],
+                    &SecretKey::ephemeral(),
+                )?))
             }
         };
         let mut wanted = filter.clone().with_polls();
-        Ok(Box::new(read_ahead(entries).filter(move |entry| entry.as_ref().map_or(true, &mut wanted))))
+        Ok(Box::new(
+            read_ahead(entries).filter(move |entry| entry.as_ref().map_or(true, &mut wanted)),
+        ))
     }
 
     /// The exchanges with these numbers. With `with_previous`, the write before the first comes first.
     pub fn fetch(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
         let read: Vec<Entry> = match self {
-            Self::Files(_) => self.entries(&Filter::default())?.filter(|entry| entry.as_ref().map_or(true, |e| seqs.contains(&e.seq) || with_previous && e.is_write())).collect::<Result<_, _>>()?,
+            Self::Files(_) => self
+                .entries(&Filter::default())?
+                .filter(|entry| {
+                    entry
+                        .as_ref()
+                        .map_or(true, |e| seqs.contains(&e.seq) || with_previous && e.is_write())
+                })
+                .collect::<Result<_, _>>()?,
             _ => Vec::new(),
         };
         let get = |seq: u64| {
             let entry = match self {
                 Self::Store(store, _) => store.get(seq)?,
-                Self::Proxy(client, context) => Some(context.runtime.block_on(client.get(&format!("/v1/exchanges/{seq}")))?),
+                Self::Proxy(client, context) => {
+                    Some(context.runtime.block_on(client.get(&format!("/v1/exchanges/{seq}")))?)
+                }
                 Self::Files(_) | Self::Empty => read.iter().find(|entry| entry.seq == seq).cloned(),
             };
             entry.with_context(|| format!("there is no exchange #{seq}; `armtap log` lists them"))
@@ -95,10 +124,15 @@ impl<'a> Source<'a> {
             let previous = match self {
                 Self::Store(store, _) => store.previous_write(write)?,
                 Self::Proxy(client, context) => {
-                    let diff: serde_json::Value = context.runtime.block_on(client.get(&format!("/v1/diff?to={}", write.seq)))?;
+                    let diff: serde_json::Value = context
+                        .runtime
+                        .block_on(client.get(&format!("/v1/diff?to={}", write.seq)))?;
                     diff["from"].as_u64().map(get).transpose()?
                 }
-                Self::Files(_) | Self::Empty => read.iter().rfind(|entry| Summary::from(*entry).is_earlier_version_of(write)).cloned(),
+                Self::Files(_) | Self::Empty => read
+                    .iter()
+                    .rfind(|entry| Summary::from(*entry).is_earlier_version_of(write))
+                    .cloned(),
             };
             entries.insert(0, previous.with_context(|| Diff::no_previous(write))?);
         }
@@ -108,17 +142,26 @@ impl<'a> Source<'a> {
 
 /// A bar on standard error, if that is a terminal and there is a length.
 fn progress(length: Option<u64>, counts: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("reading {{bar:30}} {counts}")).unwrap_or_else(|_| ProgressStyle::default_bar());
-    length.map_or_else(ProgressBar::hidden, ProgressBar::new).with_style(style).with_finish(ProgressFinish::AndClear)
+    let style = ProgressStyle::with_template(&format!("reading {{bar:30}} {counts}"))
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    length
+        .map_or_else(ProgressBar::hidden, ProgressBar::new)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
 }
 
 pub fn read_files(files: &[PathBuf], key: &SecretKey) -> anyhow::Result<Merged> {
-    let bytes: u64 = files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-    let bar = progress(Some(bytes).filter(|bytes| *bytes > LONG_READ_BYTES), "{bytes} of {total_bytes}");
+    let bytes: u64 =
+        files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
+    let bar =
+        progress(Some(bytes).filter(|bytes| *bytes > LONG_READ_BYTES), "{bytes} of {total_bytes}");
     let open = |file: &PathBuf| {
         let (name, reader): (_, Box<dyn Read + Send>) = match file.to_str() {
             Some("-") => ("standard input".to_owned(), Box::new(io::stdin())),
-            _ => (file.display().to_string(), Box::new(File::open(file).with_context(|| file.display().to_string())?)),
+            _ => (
+                file.display().to_string(),
+                Box::new(File::open(file).with_context(|| file.display().to_string())?),
+            ),
         };
         Ok(Input { name, reader: Box::new(bar.wrap_read(reader)) })
     };
@@ -132,7 +175,16 @@ pub fn warned(log: Merged) -> impl Iterator<Item = anyhow::Result<Redacted>> + S
         let entry = log.as_mut()?.next();
         if entry.is_none() {
             let warnings = log.take()?.warnings();
-            warnings.iter().for_each(|warning| tell(Severity::Warning, &format!("{}{}", warning.text, if warning.cut_off { "; the rest was read" } else { "" })));
+            warnings.iter().for_each(|warning| {
+                tell(
+                    Severity::Warning,
+                    &format!(
+                        "{}{}",
+                        warning.text,
+                        if warning.cut_off { "; the rest was read" } else { "" }
+                    ),
+                )
+            });
         }
         entry.map(|entry| Ok(entry?))
     })

@@ -22,17 +22,30 @@ use crate::report::plural;
 use crate::store::Store;
 
 /// Reads all of `entries` into a nameless file, and gives them back.
-fn spool(file: File, entries: impl Iterator<Item = anyhow::Result<Entry>>, mut inspect: impl FnMut(&Entry)) -> anyhow::Result<Box<dyn Iterator<Item = io::Result<Entry>>>> {
+fn spool(
+    file: File,
+    entries: impl Iterator<Item = anyhow::Result<Entry>>,
+    mut inspect: impl FnMut(&Entry),
+) -> anyhow::Result<Box<dyn Iterator<Item = io::Result<Entry>>>> {
     let mut out = BufWriter::new(file);
     for entry in entries {
         entry.inspect(&mut inspect)?.write_line(&mut out)?;
     }
     let mut file = out.into_inner().map_err(io::IntoInnerError::into_error)?;
     file.rewind()?;
-    Ok(Box::new(BufReader::new(file).split(b'\n').map(|line| Entry::from_line(&line?).map_err(io::Error::other))))
+    Ok(Box::new(
+        BufReader::new(file)
+            .split(b'\n')
+            .map(|line| Entry::from_line(&line?).map_err(io::Error::other)),
+    ))
 }
 
-pub fn export(context: &Context, selection: &Selection, format: ExportFormat, anonymize: bool) -> anyhow::Result<u8> {
+pub fn export(
+    context: &Context,
+    selection: &Selection,
+    format: ExportFormat,
+    anonymize: bool,
+) -> anyhow::Result<u8> {
     let (source, mut count) = (Source::open(context, &selection.files)?, 0);
     let entries = source.entries(&selection.filter())?.inspect(|_| count += 1);
     let mut out = BufWriter::new(io::stdout().lock());
@@ -40,7 +53,11 @@ pub fn export(context: &Context, selection: &Selection, format: ExportFormat, an
         let mut names = Names::default();
         let entries = spool(tempfile::tempfile()?, entries, |entry| names.collect(entry))?;
         let anonymizer = names.into_anonymizer()?;
-        export::write(entries.map(|entry| entry.map(|entry| anonymizer.anonymize(entry))), format, &mut out)?;
+        export::write(
+            entries.map(|entry| entry.map(|entry| anonymizer.anonymize(entry))),
+            format,
+            &mut out,
+        )?;
     } else {
         export::write(entries, format, &mut out)?;
     }
@@ -54,28 +71,47 @@ pub fn export(context: &Context, selection: &Selection, format: ExportFormat, an
 pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let home = context.home()?;
     let Access::Own(_lock) = context.runtime.block_on(access(home))? else {
-        bail!("a running proxy holds {}; stop it first, use another --data-dir, or give the files straight to `armtap report`", home.dir().display());
+        bail!(
+            "a running proxy holds {}; stop it first, use another --data-dir, or give the files straight to `armtap report`",
+            home.dir().display()
+        );
     };
     let (key, mut times, mut count) = (home.redaction_key()?, None, 0);
     // The store is not so much as opened until every file has been read to its end.
     let log = warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry()));
-    let entries = spool(tempfile::tempfile_in(home.dir()).map_err(|error| home.error(error))?, log, |entry| {
-        let (first, last) = times.unwrap_or((entry.time, entry.time));
-        (times, count) = (Some((entry.time.min(first), entry.time.max(last))), count + 1);
-    })?;
+    let entries = spool(
+        tempfile::tempfile_in(home.dir()).map_err(|error| home.error(error))?,
+        log,
+        |entry| {
+            let (first, last) = times.unwrap_or((entry.time, entry.time));
+            (times, count) = (Some((entry.time.min(first), entry.time.max(last))), count + 1);
+        },
+    )?;
     let Some((first, last)) = times else {
         say_nothing_found(files, &Filter::default());
         return Ok(NO_TRAFFIC);
     };
 
     let store = Store::open(&home.store()).map_err(|error| unreadable(home, &error))?;
-    let (mut sightings, margin) = (Sightings::new(NonZeroUsize::MAX), jiff::SignedDuration::from_secs(2));
-    let same_time = Filter { since: first.checked_sub(margin).ok(), until: last.checked_add(margin).ok(), ..Filter::default() };
-    store.entries(&same_time).try_for_each(|entry| entry.map(|entry| _ = sightings.is_twin(&entry, 0)))?;
+    let (mut sightings, margin) =
+        (Sightings::new(NonZeroUsize::MAX), jiff::SignedDuration::from_secs(2));
+    let same_time = Filter {
+        since: first.checked_sub(margin).ok(),
+        until: last.checked_add(margin).ok(),
+        ..Filter::default()
+    };
+    store
+        .entries(&same_time)
+        .try_for_each(|entry| entry.map(|entry| _ = sightings.is_twin(&entry, 0)))?;
     let mut redactor = Redactor::new(key);
-    let new = entries.filter(|entry| entry.as_ref().map_or(true, |entry| !sightings.is_twin(entry, 1)));
+    let new =
+        entries.filter(|entry| entry.as_ref().map_or(true, |entry| !sightings.is_twin(entry, 1)));
     let added = store.import(new.map(|entry| entry.map(|entry| redactor.entry(entry))))?;
-    let known = if added < count { format!("; {} were there already", count - added) } else { String::new() };
+    let known = if added < count {
+        format!("; {} were there already", count - added)
+    } else {
+        String::new()
+    };
     tell(Severity::Note, &format!("imported {}{known}", plural(added, "exchange")));
     Ok(SUCCESS)
 }

@@ -65,14 +65,19 @@ struct Content {
     encoding: Option<String>,
 }
 
-pub(super) fn read(origin: &Origin, text: impl Read, keep: &mut dyn FnMut(RawExchange)) -> Result<(), ImportError> {
+pub(super) fn read(
+    origin: &Origin,
+    text: impl Read,
+    keep: &mut dyn FnMut(RawExchange),
+) -> Result<(), ImportError> {
     let (entry_bytes, mut count) = (Cell::new(0), 0);
     let mut each = |entry: HarEntry| {
         entry_bytes.set(0);
         count += 1;
         keep(entry.into());
     };
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(Limited(text, &entry_bytes)));
+    let mut json =
+        serde_json::Deserializer::from_reader(BufReader::new(Limited(text, &entry_bytes)));
     let outcome = Descend { keys: &["log", "entries"], each: &mut each }.deserialize(&mut json);
     match outcome.and_then(|()| json.end()) {
         Ok(()) => Ok(()),
@@ -103,7 +108,11 @@ impl From<HarEntry> for RawExchange {
     }
 }
 
-fn message(headers: Option<Vec<Header>>, content: Option<Content>, omitted: Option<Omitted>) -> RawMessage {
+fn message(
+    headers: Option<Vec<Header>>,
+    content: Option<Content>,
+    omitted: Option<Omitted>,
+) -> RawMessage {
     let (mut message, content) = (RawMessage::default(), content.unwrap_or_default());
     for header in headers.into_iter().flatten() {
         message.add_header(&header.name, &header.value.unwrap_or_default());

@@ -28,7 +28,8 @@ pub(super) struct Dump {
 impl Dump {
     pub fn push(&mut self, line: &str) {
         if self.in_body {
-            let is_chunk_size = self.chunked && line.len() <= 6 && usize::from_str_radix(line, 16).is_ok();
+            let is_chunk_size =
+                self.chunked && line.len() <= 6 && usize::from_str_radix(line, 16).is_ok();
             if !is_chunk_size && self.body.len() <= MAX_BODY {
                 self.body.push_str(line);
             }
@@ -65,9 +66,13 @@ impl Dump {
                 body.truncate(values.byte_offset());
                 message.body = body.into();
             }
-            Some(Err(error)) if is_json && error.is_eof() => message.omitted = Some(Omitted::Incomplete),
+            Some(Err(error)) if is_json && error.is_eof() => {
+                message.omitted = Some(Omitted::Incomplete)
+            }
             None if length.is_some() => message.omitted = Some(Omitted::Incomplete),
-            _ if length.is_some() || body.starts_with('<') => message.omitted = Some(Omitted::NotJson),
+            _ if length.is_some() || body.starts_with('<') => {
+                message.omitted = Some(Omitted::NotJson)
+            }
             _ => {}
         }
         message

@@ -14,7 +14,9 @@ pub(super) fn read(
 ) -> impl Iterator<Item = Result<Redacted, ImportError>> {
     let mut lines = Lines::new(text);
     // Anybody may have written the file, so it is redacted like any other.
-    std::iter::from_fn(move || Some(next(&origin, &mut lines).transpose()?.map(|e| redactor.entry(e))))
+    std::iter::from_fn(move || {
+        Some(next(&origin, &mut lines).transpose()?.map(|e| redactor.entry(e)))
+    })
 }
 
 fn next(origin: &Origin, lines: &mut Lines<impl BufRead>) -> Result<Option<Entry>, ImportError> {
@@ -28,7 +30,8 @@ fn next(origin: &Origin, lines: &mut Lines<impl BufRead>) -> Result<Option<Entry
         match Entry::from_line(line.trim_ascii()) {
             Ok(entry) => return Ok(Some(entry)),
             Err(LineError::Malformed(error))
-                if number > 1 && (is_unfinished || error.is_eof() && lines.read(origin)?.is_none()) =>
+                if number > 1
+                    && (is_unfinished || error.is_eof() && lines.read(origin)?.is_none()) =>
             {
                 origin.cut_off(number);
                 return Ok(None);

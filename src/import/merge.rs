@@ -33,8 +33,17 @@ struct File {
 
 impl Merged {
     pub(super) fn new(files: Vec<Entries>, warnings: Arc<Mutex<Vec<Warning>>>) -> Self {
-        let files = files.into_iter().map(|entries| File { entries: entries.peekable(), last_seq: 0, part: 0 });
-        Self { files: files.collect(), sightings: Sightings::new(REMEMBERED), last_seq: 0, warnings }
+        let files = files.into_iter().map(|entries| File {
+            entries: entries.peekable(),
+            last_seq: 0,
+            part: 0,
+        });
+        Self {
+            files: files.collect(),
+            sightings: Sightings::new(REMEMBERED),
+            last_seq: 0,
+            warnings,
+        }
     }
 
     /// Complete once every entry has been read.
@@ -92,14 +101,16 @@ impl Sightings {
     /// Notes that `source` holds `entry`, and says whether another source held it first.
     pub fn is_twin(&mut self, entry: &Entry, source: usize) -> bool {
         let request_id = entry.response.header("x-ms-request-id");
-        let fingerprint = self.hasher.hash_one((&entry.method, entry.url().path, entry.status, request_id));
+        let fingerprint =
+            self.hasher.hash_one((&entry.method, entry.url().path, entry.status, request_id));
         // A proxy and a provider's own log give one exchange slightly different times.
         let slack = SignedDuration::from_millis(if request_id.is_some() { 1000 } else { 1 });
         let second = entry.time.as_second();
         for near in [second, second - 1, second + 1] {
             let mut sightings = self.seen.peek_mut(&(fingerprint, near)).into_iter().flatten();
             let is_twin = |seen: &&mut Sighting| {
-                !seen.sources.contains(&source) && seen.time.duration_since(entry.time).abs() < slack
+                !seen.sources.contains(&source)
+                    && seen.time.duration_since(entry.time).abs() < slack
             };
             if let Some(twin) = sightings.find(is_twin) {
                 twin.sources.push(source);

@@ -88,7 +88,11 @@ pub fn read(inputs: Vec<Input>, key: &SecretKey) -> Result<Merged, ImportError> 
     Ok(Merged::new(inputs.into_iter().map(open).collect::<Result<_, _>>()?, warnings))
 }
 
-fn open(origin: &Origin, bytes: impl Read + Send + 'static, mut redactor: Redactor) -> Result<Entries, ImportError> {
+fn open(
+    origin: &Origin,
+    bytes: impl Read + Send + 'static,
+    mut redactor: Redactor,
+) -> Result<Entries, ImportError> {
     let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let mut start = Vec::new();
     (&mut text).take(SNIFFED).read_to_end(&mut start).map_err(|error| origin.error(error))?;

@@ -18,7 +18,9 @@ use crate::redact::{RawExchange, RawMessage};
 /// The start of a text record: its time, its level, and the provider that it came from.
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
     let time = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9]{2}:?[0-9]{2})";
-    let pattern = format!(r"({time}) \[(?:TRACE|DEBUG|INFO|WARN|ERROR)\] +(?:((?:provider|plugin)\.[^ :]+):? ?)?");
+    let pattern = format!(
+        r"({time}) \[(?:TRACE|DEBUG|INFO|WARN|ERROR)\] +(?:((?:provider|plugin)\.[^ :]+):? ?)?"
+    );
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
@@ -58,9 +60,14 @@ struct Reader<'a> {
     last_is_cut: bool,
 }
 
-pub(super) fn read(origin: &Origin, text: impl BufRead, keep: &mut dyn FnMut(RawExchange)) -> Result<(), ImportError> {
+pub(super) fn read(
+    origin: &Origin,
+    text: impl BufRead,
+    keep: &mut dyn FnMut(RawExchange),
+) -> Result<(), ImportError> {
     let (open, unanswered) = Default::default();
-    let mut reader = Reader { keep, open, unanswered, exchanges: 0, bodies_withheld: false, last_is_cut: false };
+    let mut reader =
+        Reader { keep, open, unanswered, exchanges: 0, bodies_withheld: false, last_is_cut: false };
     let (mut lines, mut is_blank) = (Lines::new(text), true);
     // The source of the last record, and whatever a CI system put in front of it.
     let mut last: Option<(String, String)> = None;
@@ -73,7 +80,8 @@ pub(super) fn read(origin: &Origin, text: impl BufRead, keep: &mut dyn FnMut(Raw
             last = Some((record.source, margin.to_owned()));
         } else if line.contains("{\"@") {
             reader.last_is_cut = true;
-        } else if let Some(open) = last.as_ref().and_then(|(source, _)| reader.open.get_mut(source)) {
+        } else if let Some(open) = last.as_ref().and_then(|(source, _)| reader.open.get_mut(source))
+        {
             open.dump.push(without_margin(line, last.as_ref().map_or("", |(_, margin)| margin)));
         }
     }
@@ -124,13 +132,20 @@ impl Reader<'_> {
         let levels = ["[TRACE] ", "[DEBUG] ", "[INFO] ", "[WARN] ", "[ERROR] "];
         let has_level = levels.iter().any(|level| first.starts_with(level));
         let after = |mark: &str| {
-            first.split_once(mark).filter(|(before, _)| !before.contains(['{', '"'])).map(|(_, rest)| rest)
+            first
+                .split_once(mark)
+                .filter(|(before, _)| !before.contains(['{', '"']))
+                .map(|(_, rest)| rest)
         };
-        let answers = after("AzureRM Response for ").map(|url| url.trim_end().trim_end_matches(':').to_owned());
+        let answers = after("AzureRM Response for ")
+            .map(|url| url.trim_end().trim_end_matches(':').to_owned());
 
         if answers.is_some() || after("AzureRM Request:").is_some() {
             self.close(&record.source);
-            self.open.insert(record.source.clone(), OpenDump { time: record.time, answers, dump: Dump::default() });
+            self.open.insert(
+                record.source.clone(),
+                OpenDump { time: record.time, answers, dump: Dump::default() },
+            );
         } else if let Some(json) = after("Live traffic: ") {
             self.azapi(record.time, json);
         } else if has_level {
@@ -152,7 +167,13 @@ impl Reader<'_> {
                 url => url.to_owned(),
             };
             let (method, waiting) = (dump.word(0).to_owned(), self.unanswered.entry(place(&url)));
-            let request = RawExchange { time, method, url, request: dump.into_message(), ..RawExchange::default() };
+            let request = RawExchange {
+                time,
+                method,
+                url,
+                request: dump.into_message(),
+                ..RawExchange::default()
+            };
             waiting.or_default().push_back(request);
             self.last_is_cut = true;
             return;
@@ -225,10 +246,15 @@ impl Reader<'_> {
             origin.warn("azapi left the bodies out, so its writes cannot be judged; log again with AZAPI_LOG_SENSITIVE_DATA=true");
         }
         if self.exchanges == 0 && last_line > 0 {
-            origin.warn("no provider logged its traffic here; log again with TF_LOG=DEBUG or TF_LOG=JSON");
+            origin.warn(
+                "no provider logged its traffic here; log again with TF_LOG=DEBUG or TF_LOG=JSON",
+            );
         }
         for request in self.unanswered.into_values().flatten() {
-            (self.keep)(RawExchange { error: Some("the log has no response to this".into()), ..request });
+            (self.keep)(RawExchange {
+                error: Some("the log has no response to this".into()),
+                ..request
+            });
         }
     }
 }
@@ -242,11 +268,26 @@ mod tests {
     #[test]
     fn any_jumble_of_log_lines_gives_ordered_entries_or_an_error() {
         let head = "\n2026-01-01T00:00:00.000Z [DEBUG] provider.p: ";
-        let request = format!("{head}AzureRM Request: \nPUT /a HTTP/1.1\nHost: management.azure.com\n");
-        let response = format!("{head}AzureRM Response for https://management.azure.com/a: \nHTTP/2.0 200\n");
+        let request =
+            format!("{head}AzureRM Request: \nPUT /a HTTP/1.1\nHost: management.azure.com\n");
+        let response =
+            format!("{head}AzureRM Response for https://management.azure.com/a: \nHTTP/2.0 200\n");
         let pieces = [
-            head, &request, &response, "\n", "\r\n", "{\"a\":", "1}", "é", "\u{1b}[3", "Live traffic: ",
-            "Content-Length: 5\n", "Transfer-Encoding: chunked\n", ": timestamp=1", "{\"@", "09:00 ",
+            head,
+            &request,
+            &response,
+            "\n",
+            "\r\n",
+            "{\"a\":",
+            "1}",
+            "é",
+            "\u{1b}[3",
+            "Live traffic: ",
+            "Content-Length: 5\n",
+            "Transfer-Encoding: chunked\n",
+            ": timestamp=1",
+            "{\"@",
+            "09:00 ",
         ];
         let mut answered = 0;
         for seed in 0..3000 {

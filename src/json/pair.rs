@@ -32,7 +32,11 @@ impl Pair<'_, '_> {
 
     /// Whether the members that are on both sides stand in the same order.
     pub fn in_order(pairs: &[Self]) -> bool {
-        pairs.iter().filter(|pair| pair.new.is_some()).filter_map(|pair| Some(pair.old?.0)).is_sorted()
+        pairs
+            .iter()
+            .filter(|pair| pair.new.is_some())
+            .filter_map(|pair| Some(pair.old?.0))
+            .is_sorted()
     }
 }
 
@@ -40,8 +44,9 @@ impl<'a> Node<'a> {
     /// [`Node::get`] for a caller with many keys to look up, in an object of any size.
     pub fn lookup(self) -> impl Fn(&str) -> Option<Node<'a>> {
         let is_large = self.children().nth(64).is_some();
-        let index: Option<HashMap<_, _>> =
-            is_large.then(|| self.children().map(|field| (field.key().to_ascii_lowercase(), field)).collect());
+        let index: Option<HashMap<_, _>> = is_large.then(|| {
+            self.children().map(|field| (field.key().to_ascii_lowercase(), field)).collect()
+        });
         move |key| match &index {
             Some(index) => index.get(&key.to_ascii_lowercase()).copied(),
             None => self.get(key),
@@ -71,12 +76,17 @@ pub(super) fn pair_fields<'a>(
 }
 
 /// Pairs the members of two arrays, in linear time: the new ones in order, then the lost ones.
-pub fn pair_members<'a, 'k>(old: Node<'a>, new: Node<'a>, keys: &'k ArrayKeys) -> Vec<Pair<'a, 'k>> {
+pub fn pair_members<'a, 'k>(
+    old: Node<'a>,
+    new: Node<'a>,
+    keys: &'k ArrayKeys,
+) -> Vec<Pair<'a, 'k>> {
     let (olds, news): (Vec<_>, Vec<_>) = (old.children().collect(), new.children().collect());
     let declared = keys.get(new.key()).map(|keys| keys.iter().map(String::as_str).collect());
-    let keyed = declared.into_iter().chain([vec!["name"], vec!["id"]]).find_map(|keys| {
-        Some((partners(names(&olds, &keys)?, &names(&news, &keys)?), keys))
-    });
+    let keyed = declared
+        .into_iter()
+        .chain([vec!["name"], vec!["id"]])
+        .find_map(|keys| Some((partners(names(&olds, &keys)?, &names(&news, &keys)?), keys)));
     let (partner, keys) = keyed.unwrap_or_else(|| (nameless_partners(&olds, &news), Vec::new()));
 
     let pair = |old: Option<usize>, new: Option<usize>| Pair {
@@ -85,14 +95,16 @@ pub fn pair_members<'a, 'k>(old: Node<'a>, new: Node<'a>, keys: &'k ArrayKeys) -
         keys: keys.clone(),
     };
     let kept = partner.iter().enumerate().map(|(new, old)| pair(*old, Some(new)));
-    kept.chain(unclaimed(olds.len(), &partner).into_iter().map(|old| pair(Some(old), None))).collect()
+    kept.chain(unclaimed(olds.len(), &partner).into_iter().map(|old| pair(Some(old), None)))
+        .collect()
 }
 
 /// Each member's identity, or `None` if one lacks it or two share it.
 fn names(members: &[Node], keys: &[&str]) -> Option<Vec<String>> {
     let name = |member: &Node| {
         keys.iter().try_fold(String::new(), |name, key| {
-            let value = member.get(key).filter(|value| !value.is_empty() && !value.is_container())?;
+            let value =
+                member.get(key).filter(|value| !value.is_empty() && !value.is_container())?;
             Some(name + &value.text().to_ascii_lowercase() + "\0")
         })
     };
@@ -120,7 +132,8 @@ fn nameless_partners(olds: &[Node], news: &[Node]) -> Vec<Option<usize>> {
     let single: Vec<usize> = (0..news.len()).filter(|&new| partner[new].is_none()).collect();
 
     let mut candidates: Vec<(usize, usize)> = if spare.len() * single.len() <= MOST_COMPARISONS {
-        let mut all: Vec<_> = single.iter().flat_map(|&n| spare.iter().map(move |&o| (o, n))).collect();
+        let mut all: Vec<_> =
+            single.iter().flat_map(|&n| spare.iter().map(move |&o| (o, n))).collect();
         all.sort_by_cached_key(|&(old, new)| std::cmp::Reverse(likeness(olds[old], news[new])));
         all
     } else {

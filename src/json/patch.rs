@@ -61,7 +61,8 @@ mod tests {
             let mut a = random::value(rng, 4);
             let b = random::mutated(rng, &a);
             let (old, new) = (Doc::from_value(&a).unwrap(), Doc::from_value(&b).unwrap());
-            json_patch::patch(&mut a, &to_patch(old.node(), new.node(), &ArrayKeys::new())).unwrap();
+            json_patch::patch(&mut a, &to_patch(old.node(), new.node(), &ArrayKeys::new()))
+                .unwrap();
             assert_eq!(a, b, "seed {seed}");
         }
     }

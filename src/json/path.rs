@@ -99,7 +99,8 @@ impl Path {
     /// Whether `other` is this path or lies under it.
     pub fn covers(&self, other: &Self) -> bool {
         // Paths mostly share their start, so compare from the end.
-        self.0.len() <= other.0.len() && self.0.iter().zip(&other.0).rev().all(|(a, b)| a.matches(b))
+        self.0.len() <= other.0.len()
+            && self.0.iter().zip(&other.0).rev().all(|(a, b)| a.matches(b))
     }
 
     pub fn matches(&self, other: &Self) -> bool {
@@ -234,7 +235,8 @@ mod tests {
 
     #[test]
     fn whatever_parses_is_printed_so_that_it_parses_the_same() {
-        let pieces = ["a", "é", ".", "[", "]", "=", ",", "*", "\"", "\\", "7", "[k=v]", "[\"x.y\"]"];
+        let pieces =
+            ["a", "é", ".", "[", "]", "=", ",", "*", "\"", "\\", "7", "[k=v]", "[\"x.y\"]"];
         let mut parsed = 0;
         for seed in 0..20_000 {
             let text = random::text(&mut fastrand::Rng::with_seed(seed), &pieces, 7);

@@ -30,7 +30,8 @@ pub fn mutated(rng: &mut Rng, from: &Value) -> Value {
             let mut members: Vec<Value> = members.iter().map(|each| mutated(rng, each)).collect();
             members.retain(|_| rng.u8(..6) != 0);
             if rng.u8(..3) == 0 {
-                members.insert(rng.usize(..=members.len()), json!({"name": rng.u8(..).to_string()}));
+                members
+                    .insert(rng.usize(..=members.len()), json!({"name": rng.u8(..).to_string()}));
             }
             if rng.u8(..4) == 0 {
                 rng.shuffle(&mut members);

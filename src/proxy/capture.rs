@@ -67,7 +67,11 @@ pub(super) fn raw_message(headers: &HeaderMap) -> RawMessage {
     for (name, value) in headers {
         message.add_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
     }
-    message.encoding = headers.get(CONTENT_ENCODING).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
+    message.encoding = headers
+        .get(CONTENT_ENCODING)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+        .to_owned();
     message
 }
 
@@ -85,10 +89,30 @@ pub(super) struct Tap {
 }
 
 impl Tap {
-    pub fn new(recorder: &Recorder, traffic: &Arc<Traffic>, head: &http::request::Parts, url: String, in_scope: bool) -> Self {
+    pub fn new(
+        recorder: &Recorder,
+        traffic: &Arc<Traffic>,
+        head: &http::request::Parts,
+        url: String,
+        in_scope: bool,
+    ) -> Self {
         let request = raw_message(&head.headers);
-        let raw = RawExchange { time: Timestamp::now(), method: head.method.to_string(), url, request, ..RawExchange::default() };
-        Self { recorder: recorder.clone(), traffic: Arc::clone(traffic), in_scope, started: Instant::now(), raw: Some(raw), ticket: None, copy: None }
+        let raw = RawExchange {
+            time: Timestamp::now(),
+            method: head.method.to_string(),
+            url,
+            request,
+            ..RawExchange::default()
+        };
+        Self {
+            recorder: recorder.clone(),
+            traffic: Arc::clone(traffic),
+            in_scope,
+            started: Instant::now(),
+            raw: Some(raw),
+            ticket: None,
+            copy: None,
+        }
     }
 
     /// Reads as much of the request as can be kept and, if it is a write, logs it ahead.
@@ -130,9 +154,13 @@ impl Tap {
     pub fn finish(&mut self, error: Option<String>) {
         let Some(mut raw) = self.raw.take() else { return };
         if let Some(mut copy) = self.copy.take() {
-            copy.move_to(if raw.status.is_some() { &mut raw.response } else { &mut raw.request }, error.is_none());
+            copy.move_to(
+                if raw.status.is_some() { &mut raw.response } else { &mut raw.request },
+                error.is_none(),
+            );
         }
-        (raw.error, raw.duration_ms) = (error, Some(self.started.elapsed().as_micros() as f64 / 1000.0));
+        (raw.error, raw.duration_ms) =
+            (error, Some(self.started.elapsed().as_micros() as f64 / 1000.0));
         tracing::debug!(method = %raw.method, status = raw.status, "forwarded");
         self.recorder.finish(self.ticket, raw, &self.traffic);
     }
@@ -158,7 +186,10 @@ impl hyper::body::Body for Rejoined {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         match (self.read.pop_front(), &mut self.rest) {
             (None, Some(rest)) => Pin::new(rest).poll_frame(cx).map_err(io::Error::other),
             (frame, _) => Poll::Ready(frame.map(Ok)),
@@ -185,19 +216,25 @@ impl hyper::body::Body for Tee {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
         match &frame {
             Some(Ok(frame)) => {
                 let data = frame.data_ref().map_or(&[][..], |data| data);
                 self.tap.copy.iter_mut().for_each(|copy| copy.push(data));
-                self.remaining = self.remaining.map(|remaining| remaining.saturating_sub(data.len() as u64));
+                self.remaining =
+                    self.remaining.map(|remaining| remaining.saturating_sub(data.len() as u64));
                 // Before the client has the last byte, so that whatever it does next can see this.
                 if self.remaining == Some(0) || self.body.is_end_stream() {
                     self.tap.finish(None);
                 }
             }
-            Some(Err(error)) => self.tap.finish(Some(format!("the upstream broke off its response: {}", explain(error)))),
+            Some(Err(error)) => self
+                .tap
+                .finish(Some(format!("the upstream broke off its response: {}", explain(error)))),
             None => self.tap.finish(None),
         }
         Poll::Ready(frame.map(|frame| frame.map_err(io::Error::other)))

@@ -40,7 +40,9 @@ impl DialError {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0} must be an HTTP proxy, such as http://user:password@proxy.example.com:3128; --upstream-proxy '' uses none")]
+#[error(
+    "{0} must be an HTTP proxy, such as http://user:password@proxy.example.com:3128; --upstream-proxy '' uses none"
+)]
 pub struct UpstreamProxyError(&'static str);
 
 #[derive(Clone)]
@@ -55,7 +57,8 @@ struct Routes {
 pub(super) fn tune(stream: &TcpStream) {
     _ = stream.set_nodelay(true);
     // Tunnels may idle for ever, so this is what frees those whose peer has gone.
-    _ = socket2::SockRef::from(stream).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(Duration::from_secs(60)));
+    _ = socket2::SockRef::from(stream)
+        .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(Duration::from_secs(60)));
 }
 
 fn is_local(ip: IpAddr) -> bool {
@@ -64,12 +67,27 @@ fn is_local(ip: IpAddr) -> bool {
 
 impl Dialer {
     /// With no `upstream_proxy`, takes the one that this process was started with.
-    pub fn new(connect_to: Vec<ConnectTo>, upstream_proxy: Option<&str>, no_proxy: &str) -> Result<Self, UpstreamProxyError> {
-        let inherited = || ["HTTPS_PROXY", "https_proxy"].iter().find_map(|name| std::env::var(name).ok().filter(|url| !url.is_empty()));
+    pub fn new(
+        connect_to: Vec<ConnectTo>,
+        upstream_proxy: Option<&str>,
+        no_proxy: &str,
+    ) -> Result<Self, UpstreamProxyError> {
+        let inherited = || {
+            ["HTTPS_PROXY", "https_proxy"]
+                .iter()
+                .find_map(|name| std::env::var(name).ok().filter(|url| !url.is_empty()))
+        };
         let url = upstream_proxy.map(str::to_owned).or_else(inherited).unwrap_or_default();
-        let parsed = Matcher::builder().https(url.clone()).build().intercept(&Uri::from_static("https://host"));
+        let parsed = Matcher::builder()
+            .https(url.clone())
+            .build()
+            .intercept(&Uri::from_static("https://host"));
         if !url.is_empty() && parsed.is_none_or(|proxy| proxy.uri().scheme_str() != Some("http")) {
-            return Err(UpstreamProxyError(if upstream_proxy.is_some() { "--upstream-proxy" } else { "HTTPS_PROXY" }));
+            return Err(UpstreamProxyError(if upstream_proxy.is_some() {
+                "--upstream-proxy"
+            } else {
+                "HTTPS_PROXY"
+            }));
         }
         let proxy = Matcher::builder().https(url).no(no_proxy).build();
         Ok(Self(Arc::new(Routes { connect_to, proxy, own_listeners: Mutex::default() })))
@@ -84,39 +102,63 @@ impl Dialer {
     }
 
     pub async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, DialError> {
-        let late = || DialError::Failed(format!("no connection within {} s", CONNECT_TIME.as_secs()));
-        let stream = tokio::time::timeout(CONNECT_TIME, self.route(host, port)).await.map_err(|_| late())??;
+        let late =
+            || DialError::Failed(format!("no connection within {} s", CONNECT_TIME.as_secs()));
+        let stream = tokio::time::timeout(CONNECT_TIME, self.route(host, port))
+            .await
+            .map_err(|_| late())??;
         tune(&stream);
         Ok(stream)
     }
 
     async fn route(&self, host: &str, port: u16) -> Result<TcpStream, DialError> {
-        let applies = |rule: &&ConnectTo| rule.from.0.as_ref().is_none_or(|from| from == host) && rule.from.1.is_none_or(|from| from == port);
+        let applies = |rule: &&ConnectTo| {
+            rule.from.0.as_ref().is_none_or(|from| from == host)
+                && rule.from.1.is_none_or(|from| from == port)
+        };
         let rule = self.0.connect_to.iter().find(applies);
         // A rule that matches any host and keeps it does not name the address.
         let is_named = rule.is_some_and(|rule| rule.to.0.is_some() || rule.from.0.is_some());
-        let (host, port) = rule.map_or((host, port), |rule| (rule.to.0.as_deref().unwrap_or(host), rule.to.1.unwrap_or(port)));
+        let (host, port) = rule.map_or((host, port), |rule| {
+            (rule.to.0.as_deref().unwrap_or(host), rule.to.1.unwrap_or(port))
+        });
 
         let own = self.0.own_listeners.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let refusal = |addresses: &[SocketAddr]| addresses.iter().find_map(|address| policy::refusal(*address, &own, is_local));
-        let literal = if host == "localhost" { Some([127, 0, 0, 1].into()) } else { host.parse::<IpAddr>().ok() };
+        let refusal = |addresses: &[SocketAddr]| {
+            addresses.iter().find_map(|address| policy::refusal(*address, &own, is_local))
+        };
+        let literal = if host == "localhost" {
+            Some([127, 0, 0, 1].into())
+        } else {
+            host.parse::<IpAddr>().ok()
+        };
         let is_nearby = match literal.and_then(|ip| refusal(&[(ip, port).into()])) {
             Some(reason) if !is_named => return Err(DialError::Refused(reason)),
             reason => reason.is_some(),
         };
         let brackets = if host.contains(':') { ["[", "]"] } else { ["", ""] };
-        let uri: Uri = format!("https://{}{host}{}:{port}", brackets[0], brackets[1]).parse().map_err(|error| DialError::Failed(explain(&error)))?;
+        let uri: Uri = format!("https://{}{host}{}:{port}", brackets[0], brackets[1])
+            .parse()
+            .map_err(|error| DialError::Failed(explain(&error)))?;
 
         if let Some(proxy) = self.0.proxy.intercept(&uri).filter(|_| !is_nearby) {
-            let failed = |error: &(dyn std::error::Error + 'static)| DialError::Failed(format!("the upstream proxy {}: {}", proxy.uri(), explain(error)));
-            let addresses = resolve(&host::canonical(proxy.uri().host().unwrap_or_default()), proxy.uri().port_u16().unwrap_or(80)).await.map_err(|error| failed(&error))?;
+            let failed = |error: &(dyn std::error::Error + 'static)| {
+                DialError::Failed(format!("the upstream proxy {}: {}", proxy.uri(), explain(error)))
+            };
+            let addresses = resolve(
+                &host::canonical(proxy.uri().host().unwrap_or_default()),
+                proxy.uri().port_u16().unwrap_or(80),
+            )
+            .await
+            .map_err(|error| failed(&error))?;
             // After `armtap env`, the variables point at armtap itself.
             if !addresses.iter().any(|address| policy::is_own(*address, &own, is_local)) {
                 return tunnel(&proxy, addresses, uri).await.map_err(|error| failed(&*error));
             }
         }
         // The addresses that were checked are the ones that are dialled.
-        let addresses = resolve(host, port).await.map_err(|error| DialError::Failed(explain(&error)))?;
+        let addresses =
+            resolve(host, port).await.map_err(|error| DialError::Failed(explain(&error)))?;
         if let Some(reason) = refusal(&addresses).filter(|_| !is_named) {
             return Err(DialError::Refused(reason));
         }
@@ -129,7 +171,11 @@ async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     Ok(tokio::net::lookup_host((host, port)).await?.collect())
 }
 
-async fn tunnel(proxy: &Intercept, addresses: Vec<SocketAddr>, target: Uri) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
+async fn tunnel(
+    proxy: &Intercept,
+    addresses: Vec<SocketAddr>,
+    target: Uri,
+) -> Result<TcpStream, Box<dyn std::error::Error + Send + Sync>> {
     let mut tunnel = Tunnel::new(proxy.uri().clone(), connector(addresses));
     if let Some(credential) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credential.clone());
@@ -173,6 +219,11 @@ impl Service<Uri> for Dialer {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         let dialer = self.clone();
-        Box::pin(async move { dialer.dial(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(443)).await.map(TokioIo::new) })
+        Box::pin(async move {
+            dialer
+                .dial(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(443))
+                .await
+                .map(TokioIo::new)
+        })
     }
 }

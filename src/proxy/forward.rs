@@ -36,7 +36,13 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    pub fn new(dialer: Dialer, trust: ClientConfig, timeout: Duration, recorder: Recorder, scope: Vec<Scope>) -> Self {
+    pub fn new(
+        dialer: Dialer,
+        trust: ClientConfig,
+        timeout: Duration,
+        recorder: Recorder,
+        scope: Vec<Scope>,
+    ) -> Self {
         let connector = HttpsConnectorBuilder::new().with_tls_config(trust).https_only();
         let client = Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -47,38 +53,73 @@ impl Forwarder {
             .http2_max_header_list_size(MAX_HEADERS as u32)
             .http2_keep_alive_interval(Duration::from_secs(30))
             .build(connector.enable_all_versions().wrap_connector(dialer.clone()));
-        Self { dialer, client, timeout, recorder, scope, polls: Mutex::new(LruCache::sparse(FOLLOWED_OPERATIONS)) }
+        Self {
+            dialer,
+            client,
+            timeout,
+            recorder,
+            scope,
+            polls: Mutex::new(LruCache::sparse(FOLLOWED_OPERATIONS)),
+        }
     }
 
     fn is_in_scope(&self, url: Url) -> bool {
-        self.scope.iter().any(|scope| scope.includes(url)) || self.polls.lock().unwrap_or_else(PoisonError::into_inner).contains(&url.key())
+        self.scope.iter().any(|scope| scope.includes(url))
+            || self.polls.lock().unwrap_or_else(PoisonError::into_inner).contains(&url.key())
     }
 
     fn follow_polls(&self, headers: &HeaderMap) {
-        let urls = POLL_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok()).map(Url::split);
+        let urls = POLL_HEADERS
+            .iter()
+            .filter_map(|name| headers.get(*name)?.to_str().ok())
+            .map(Url::split);
         for url in urls.filter(|url| !self.is_in_scope(*url)) {
             self.polls.lock().unwrap_or_else(PoisonError::into_inner).put(url.key(), ());
         }
     }
 
-    pub(super) async fn forward(&self, request: Request<Incoming>, target: &Target, traffic: &Arc<Traffic>) -> Response<Body> {
+    pub(super) async fn forward(
+        &self,
+        request: Request<Incoming>,
+        target: &Target,
+        traffic: &Arc<Traffic>,
+    ) -> Response<Body> {
         let (mut head, body) = request.into_parts();
-        let url = format!("https://{}{}", target.authority(), head.uri.path_and_query().map_or("/", |path| path.as_str()));
+        let url = format!(
+            "https://{}{}",
+            target.authority(),
+            head.uri.path_and_query().map_or("/", |path| path.as_str())
+        );
         let Ok(uri) = url.parse::<Uri>() else {
-            return refusal(StatusCode::BAD_REQUEST, "ArmtapBadRequest", "the request's target is not a path");
+            return refusal(
+                StatusCode::BAD_REQUEST,
+                "ArmtapBadRequest",
+                "the request's target is not a path",
+            );
         };
         let in_scope = self.is_in_scope(Url::split(&url));
         let mut tap = Tap::new(&self.recorder, traffic, &head, url, in_scope);
         let body = match tokio::time::timeout(self.timeout, tap.request(body)).await {
             Ok(Ok(body)) => body,
-            _ => return fail(tap, StatusCode::BAD_REQUEST, "the client did not finish its request, which was not sent on".into()),
+            _ => {
+                return fail(
+                    tap,
+                    StatusCode::BAD_REQUEST,
+                    "the client did not finish its request, which was not sent on".into(),
+                );
+            }
         };
 
         // The client's version belongs to its own leg; the pool picks the best one for this leg.
         (head.uri, head.version) = (uri, Version::HTTP_11);
         remove_hop_headers(&mut head.headers);
         head.headers.remove(HOST);
-        let failure = match tokio::time::timeout(self.timeout, self.client.request(Request::from_parts(head, body))).await {
+        let failure = match tokio::time::timeout(
+            self.timeout,
+            self.client.request(Request::from_parts(head, body)),
+        )
+        .await
+        {
             Ok(Ok(response)) => {
                 let (mut head, body) = response.into_parts();
                 remove_hop_headers(&mut head.headers);
@@ -91,11 +132,25 @@ impl Forwarder {
             }
             Ok(Err(error)) if error.is_connect() => {
                 let cause = explain(&error);
-                let remedy = if cause.contains("certificate") { "; if a proxy inspects TLS here, name its CA with --upstream-ca" } else { "" };
-                format!("cannot connect to {}, so the request was not sent: {cause}{remedy}", target.host)
+                let remedy = if cause.contains("certificate") {
+                    "; if a proxy inspects TLS here, name its CA with --upstream-ca"
+                } else {
+                    ""
+                };
+                format!(
+                    "cannot connect to {}, so the request was not sent: {cause}{remedy}",
+                    target.host
+                )
             }
-            Ok(Err(error)) => format!("{} did not answer, so the outcome is unknown: {}", target.host, explain(&error)),
-            Err(_) => format!("{} did not answer within {:?}, so the outcome is unknown", target.host, self.timeout),
+            Ok(Err(error)) => format!(
+                "{} did not answer, so the outcome is unknown: {}",
+                target.host,
+                explain(&error)
+            ),
+            Err(_) => format!(
+                "{} did not answer within {:?}, so the outcome is unknown",
+                target.host, self.timeout
+            ),
         };
         fail(tap, StatusCode::BAD_GATEWAY, failure)
     }
@@ -110,7 +165,11 @@ fn fail(mut tap: Tap, status: StatusCode, message: String) -> Response<Body> {
 
 /// Headers that describe one connection, not the message.
 fn remove_hop_headers(headers: &mut HeaderMap) {
-    let named = headers.get_all(CONNECTION).iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
+    let named = headers
+        .get_all(CONNECTION)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .flat_map(|list| list.split(','));
     for name in named.map(|name| name.trim().to_owned()).collect::<Vec<_>>() {
         headers.remove(name);
     }

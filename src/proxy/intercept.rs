@@ -16,7 +16,9 @@ use hyper_util::server::conn::auto;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::{Backend, Body, HANDSHAKE_TIME, MAX_HEADERS, MOST_HEADER_FIELDS, Proxy, Target, refusal};
+use super::{
+    Backend, Body, HANDSHAKE_TIME, MAX_HEADERS, MOST_HEADER_FIELDS, Proxy, Target, refusal,
+};
 use crate::arm::host;
 use crate::store::Traffic;
 
@@ -24,9 +26,17 @@ use crate::store::Traffic;
 const IDLE_TIME: Duration = Duration::from_secs(30 * 60);
 
 impl Proxy {
-    pub(super) async fn intercept(self: Arc<Self>, client: Upgraded, target: Target, traffic: Arc<Traffic>) {
-        let handshake = tokio::time::timeout(HANDSHAKE_TIME, self.handshake(client, &target, &traffic));
-        let Some(Ok(Some(client))) = self.draining.run_until_cancelled(handshake).await else { return };
+    pub(super) async fn intercept(
+        self: Arc<Self>,
+        client: Upgraded,
+        target: Target,
+        traffic: Arc<Traffic>,
+    ) {
+        let handshake =
+            tokio::time::timeout(HANDSHAKE_TIME, self.handshake(client, &target, &traffic));
+        let Some(Ok(Some(client))) = self.draining.run_until_cancelled(handshake).await else {
+            return;
+        };
         let _under_way = self.intercepted.token();
 
         let mut http = auto::Builder::new(TokioExecutor::new());
@@ -34,7 +44,11 @@ impl Proxy {
         http1.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_buf_size(MAX_HEADERS);
         http1.max_headers(MOST_HEADER_FIELDS).preserve_header_case(true).auto_date_header(false);
         http.http2().max_header_list_size(MAX_HEADERS as u32).auto_date_header(false);
-        let http = if client.get_ref().1.alpn_protocol() == Some(b"h2") { http.http2_only() } else { http.http1_only() };
+        let http = if client.get_ref().1.alpn_protocol() == Some(b"h2") {
+            http.http2_only()
+        } else {
+            http.http1_only()
+        };
 
         let shared = Arc::new((Arc::clone(&self), target, traffic));
         let service = service_fn(move |request| {
@@ -48,13 +62,32 @@ impl Proxy {
         }
     }
 
-    async fn handshake(&self, client: Upgraded, target: &Target, traffic: &Traffic) -> Option<TlsStream<TokioIo<Upgraded>>> {
-        let hello = LazyConfigAcceptor::new(rustls::server::Acceptor::default(), TokioIo::new(client)).await.ok()?;
-        if hello.client_hello().server_name().is_some_and(|name| host::canonical(name) != target.host) {
-            tracing::warn!("refused a handshake that named another host than its CONNECT, {}", target.host);
+    async fn handshake(
+        &self,
+        client: Upgraded,
+        target: &Target,
+        traffic: &Traffic,
+    ) -> Option<TlsStream<TokioIo<Upgraded>>> {
+        let hello =
+            LazyConfigAcceptor::new(rustls::server::Acceptor::default(), TokioIo::new(client))
+                .await
+                .ok()?;
+        if hello
+            .client_hello()
+            .server_name()
+            .is_some_and(|name| host::canonical(name) != target.host)
+        {
+            tracing::warn!(
+                "refused a handshake that named another host than its CONNECT, {}",
+                target.host
+            );
             return None;
         }
-        let config = self.tls.config_for(&target.host).inspect_err(|error| tracing::error!("{error}")).ok()?;
+        let config = self
+            .tls
+            .config_for(&target.host)
+            .inspect_err(|error| tracing::error!("{error}"))
+            .ok()?;
         // Some clients send an alert on seeing a certificate that they do not trust. Others hang up.
         hello.into_stream(config).await.inspect_err(|error| {
             if traffic.refused_handshakes.fetch_add(1, Relaxed).is_multiple_of(100) {
@@ -67,11 +100,23 @@ impl Proxy {
         }).ok()
     }
 
-    async fn answer(&self, request: Request<Incoming>, target: &Target, traffic: &Arc<Traffic>) -> Response<Body> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        target: &Target,
+        traffic: &Arc<Traffic>,
+    ) -> Response<Body> {
         let is_target = |named: &Authority| host::canonical(named.host()) == target.host;
-        let mut hosts = request.headers().get_all(HOST).iter().map(|value| Authority::try_from(value.as_bytes()));
-        if !request.uri().authority().is_none_or(is_target) || !hosts.all(|named| named.is_ok_and(|named| is_target(&named))) {
-            let message = format!("the request names another host than its connection, {}", target.host);
+        let mut hosts = request
+            .headers()
+            .get_all(HOST)
+            .iter()
+            .map(|value| Authority::try_from(value.as_bytes()));
+        if !request.uri().authority().is_none_or(is_target)
+            || !hosts.all(|named| named.is_ok_and(|named| is_target(&named)))
+        {
+            let message =
+                format!("the request names another host than its connection, {}", target.host);
             return refusal(StatusCode::MISDIRECTED_REQUEST, "ArmtapHostMismatch", &message);
         }
         match &self.backend {

@@ -98,7 +98,9 @@ impl Proxy {
     pub async fn serve(self: Arc<Self>, listener: TcpListener, traffic: Arc<Traffic>) {
         while let Some(accepted) = self.draining.run_until_cancelled(listener.accept()).await {
             match (accepted, Arc::clone(&self.connections).try_acquire_owned()) {
-                (Ok((client, _)), Ok(permit)) => _ = tokio::spawn(Arc::clone(&self).greet(client, permit, Arc::clone(&traffic))),
+                (Ok((client, _)), Ok(permit)) => {
+                    _ = tokio::spawn(Arc::clone(&self).greet(client, permit, Arc::clone(&traffic)))
+                }
                 (Ok((client, _)), Err(_)) => _ = tokio::spawn(turn_away(client)),
                 (Err(error), _) => {
                     tracing::warn!("cannot accept a connection: {error}");
@@ -115,42 +117,73 @@ impl Proxy {
         _ = tokio::time::timeout(patience, self.intercepted.wait()).await;
     }
 
-    async fn greet(self: Arc<Self>, client: TcpStream, permit: OwnedSemaphorePermit, traffic: Arc<Traffic>) {
+    async fn greet(
+        self: Arc<Self>,
+        client: TcpStream,
+        permit: OwnedSemaphorePermit,
+        traffic: Arc<Traffic>,
+    ) {
         dial::tune(&client);
         let permit = Arc::new(permit);
         let service = service_fn(|request| {
-            let (proxy, permit, traffic) = (Arc::clone(&self), Arc::clone(&permit), Arc::clone(&traffic));
+            let (proxy, permit, traffic) =
+                (Arc::clone(&self), Arc::clone(&permit), Arc::clone(&traffic));
             async move { Ok::<_, Infallible>(proxy.connect(request, permit, traffic).await) }
         });
         let mut http = hyper::server::conn::http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIME).max_buf_size(MAX_HEADERS).auto_date_header(false);
-        if let Err(error) = http.serve_connection(TokioIo::new(client), service).with_upgrades().await {
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HANDSHAKE_TIME)
+            .max_buf_size(MAX_HEADERS)
+            .auto_date_header(false);
+        if let Err(error) =
+            http.serve_connection(TokioIo::new(client), service).with_upgrades().await
+        {
             tracing::debug!("a client did not get as far as CONNECT: {error}");
         }
     }
 
-    async fn connect(self: Arc<Self>, request: Request<Incoming>, permit: Arc<OwnedSemaphorePermit>, traffic: Arc<Traffic>) -> Response<Body> {
+    async fn connect(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        permit: Arc<OwnedSemaphorePermit>,
+        traffic: Arc<Traffic>,
+    ) -> Response<Body> {
         if !self.admits(&request) {
-            let mut response = refusal(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "ArmtapCredentialNeeded", "put the proxy's user:password in HTTPS_PROXY");
-            response.headers_mut().insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"armtap\""));
+            let mut response = refusal(
+                StatusCode::PROXY_AUTHENTICATION_REQUIRED,
+                "ArmtapCredentialNeeded",
+                "put the proxy's user:password in HTTPS_PROXY",
+            );
+            response
+                .headers_mut()
+                .insert(PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"armtap\""));
             return response;
         }
         let authority = request.uri().authority().filter(|_| request.method() == Method::CONNECT);
-        let Some(target) = authority.map(|named| Target { host: host::canonical(named.host()), port: named.port_u16().unwrap_or(443) }) else {
-            return refusal(StatusCode::METHOD_NOT_ALLOWED, "ArmtapConnectOnly", "this port takes only CONNECT; name it in HTTPS_PROXY, not HTTP_PROXY");
+        let Some(target) = authority.map(|named| Target {
+            host: host::canonical(named.host()),
+            port: named.port_u16().unwrap_or(443),
+        }) else {
+            return refusal(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "ArmtapConnectOnly",
+                "this port takes only CONNECT; name it in HTTPS_PROXY, not HTTP_PROXY",
+            );
         };
         let upstream = match &self.backend {
             _ if host::is_arm(&target.host) => None,
             Backend::Playback(_) if Playback::is_login(&target.host) => None,
             Backend::Playback(playback) => return playback.refuse(&target),
-            Backend::Forward(forwarder) => match forwarder.dialer.dial(&target.host, target.port).await {
-                Ok(upstream) => Some(upstream),
-                Err(error) => {
-                    let message = format!("cannot tunnel to {}: {error}", target.authority());
-                    tracing::warn!("{message}");
-                    return refusal(error.status(), "ArmtapTunnelFailed", &message);
+            Backend::Forward(forwarder) => {
+                match forwarder.dialer.dial(&target.host, target.port).await {
+                    Ok(upstream) => Some(upstream),
+                    Err(error) => {
+                        let message = format!("cannot tunnel to {}: {error}", target.authority());
+                        tracing::warn!("{message}");
+                        return refusal(error.status(), "ArmtapTunnelFailed", &message);
+                    }
                 }
-            },
+            }
         };
         tokio::spawn(async move {
             let Ok(client) = hyper::upgrade::on(request).await else { return };
@@ -166,8 +199,13 @@ impl Proxy {
     }
 
     fn admits(&self, request: &Request<Incoming>) -> bool {
-        let given = request.headers().get(PROXY_AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        self.credential.as_ref().is_none_or(|wanted| given.is_some_and(|(_, given)| is_same_secret(given, wanted)))
+        let given = request
+            .headers()
+            .get(PROXY_AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
+        self.credential
+            .as_ref()
+            .is_none_or(|wanted| given.is_some_and(|(_, given)| is_same_secret(given, wanted)))
     }
 }
 
@@ -182,7 +220,11 @@ async fn turn_away(mut client: TcpStream) {
     let answer = "HTTP/1.1 503 armtap has too many connections\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
     _ = client.write_all(answer.as_bytes()).await;
     // Closing with the request unread would reset the connection, and lose the answer.
-    _ = tokio::time::timeout(Duration::from_millis(100), tokio::io::copy(&mut client, &mut tokio::io::sink())).await;
+    _ = tokio::time::timeout(
+        Duration::from_millis(100),
+        tokio::io::copy(&mut client, &mut tokio::io::sink()),
+    )
+    .await;
 }
 
 fn whole(bytes: Bytes) -> Body {
@@ -191,7 +233,8 @@ fn whole(bytes: Bytes) -> Body {
 
 /// An answer of armtap's own, in ARM's error shape so that clients show the message.
 fn refusal(status: StatusCode, code: &str, message: &str) -> Response<Body> {
-    let error = serde_json::json!({"error": {"code": code, "message": format!("armtap: {message}")}});
+    let error =
+        serde_json::json!({"error": {"code": code, "message": format!("armtap: {message}")}});
     let mut response = Response::new(whole(error.to_string().into()));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -200,8 +243,10 @@ fn refusal(status: StatusCode, code: &str, message: &str) -> Response<Body> {
 
 /// An error with its causes, each once.
 fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
-    let mut texts: Vec<String> = causes.filter(|text| !text.starts_with("client error (")).collect();
+    let causes =
+        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
+    let mut texts: Vec<String> =
+        causes.filter(|text| !text.starts_with("client error (")).collect();
     texts.dedup_by(|inner, outer| outer.contains(inner.as_str()));
     texts.join(": ")
 }

@@ -35,7 +35,8 @@ impl Filter {
 
     /// Whether any moment from `first` to `last` is wanted.
     pub fn spans(&self, first: Timestamp, last: Timestamp) -> bool {
-        self.since.is_none_or(|since| last >= since) && self.until.is_none_or(|until| first <= until)
+        self.since.is_none_or(|since| last >= since)
+            && self.until.is_none_or(|until| first <= until)
     }
 
     /// A test for entries in log order that also lets through the polls of the writes that it
@@ -57,13 +58,19 @@ impl Filter {
 
 /// Reads a time, a date or a time without a zone (both in UTC), or an age such as `2h`.
 pub fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
-    let utc = |civil: civil::DateTime| civil.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp());
-    let ago = |age: Span| Some(now.to_zoned_datetime(TimeZone::UTC).checked_sub(age.abs()).ok()?.timestamp());
+    let utc = |civil: civil::DateTime| {
+        civil.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp())
+    };
+    let ago = |age: Span| {
+        Some(now.to_zoned_datetime(TimeZone::UTC).checked_sub(age.abs()).ok()?.timestamp())
+    };
     text.parse()
         .ok()
         .or_else(|| utc(text.parse().ok()?))
         .or_else(|| ago(text.parse().ok()?))
-        .ok_or_else(|| "expected an age such as 30m or 2d, or a time such as 2026-01-31T09:00:00Z".into())
+        .ok_or_else(|| {
+            "expected an age such as 30m or 2d, or a time such as 2026-01-31T09:00:00Z".into()
+        })
 }
 
 #[cfg(test)]
@@ -72,7 +79,8 @@ mod tests {
 
     #[test]
     fn times_dates_and_ages_are_understood() {
-        let at = |text| parse_time(text, "2026-03-10T12:00:00Z".parse().unwrap()).map(|t| t.to_string());
+        let at =
+            |text| parse_time(text, "2026-03-10T12:00:00Z".parse().unwrap()).map(|t| t.to_string());
         assert_eq!(at("90m").unwrap(), "2026-03-10T10:30:00Z");
         assert_eq!(at("2d").unwrap(), "2026-03-08T12:00:00Z");
         assert_eq!(at("2026-01-02").unwrap(), "2026-01-02T00:00:00Z");

@@ -145,18 +145,23 @@ impl Entry {
 
     /// Reads one line of JSONL. When the format changes, older versions are upgraded here.
     pub fn from_line(line: &[u8]) -> Result<Self, LineError> {
-        let text = std::str::from_utf8(line).map_err(|error| LineError::Malformed(serde::de::Error::custom(error)))?;
+        let text = std::str::from_utf8(line)
+            .map_err(|error| LineError::Malformed(serde::de::Error::custom(error)))?;
         match serde_json::from_str::<Self>(text) {
             Ok(entry) if entry.v > VERSION => Err(LineError::Newer(entry.v.into())),
-            Ok(entry) if entry.gap.is_none() && (entry.method.is_empty() || entry.url.is_empty()) => {
+            Ok(entry)
+                if entry.gap.is_none() && (entry.method.is_empty() || entry.url.is_empty()) =>
+            {
                 Err(LineError::Incomplete)
             }
             Ok(entry) => Ok(entry),
             // A newer entry need not have this version's shape.
-            Err(error) => match serde_json::from_str::<Value>(text).ok().and_then(|line| line["v"].as_u64()) {
-                Some(version) if version > VERSION.into() => Err(LineError::Newer(version)),
-                _ => Err(LineError::Malformed(error)),
-            },
+            Err(error) => {
+                match serde_json::from_str::<Value>(text).ok().and_then(|line| line["v"].as_u64()) {
+                    Some(version) if version > VERSION.into() => Err(LineError::Newer(version)),
+                    _ => Err(LineError::Malformed(error)),
+                }
+            }
         }
     }
 
@@ -169,16 +174,7 @@ impl Entry {
         Url::split(&self.url)
     }
 
-    /// A parser's complaint, less the string that it quotes, which may be a secret.
-pub fn without_values(error: &serde_json::Error) -> String {
-    let text = error.to_string();
-    match text.find('"').zip(text.rfind('"')) {
-        Some((first, last)) => format!("{}{}", text[..first].trim_end(), &text[last + 1..]),
-        None => text,
-    }
-}
-
-pub fn is_write(&self) -> bool {
+    pub fn is_write(&self) -> bool {
         is_write(&self.method)
     }
 
@@ -236,7 +232,9 @@ pub struct Summary {
 impl Summary {
     /// Whether this is a PUT or PATCH that came before `write`, to the same resource.
     pub fn is_earlier_version_of(&self, write: &Entry) -> bool {
-        self.seq < write.seq && matches!(&*self.method, "PUT" | "PATCH") && Url::split(&self.url).key() == write.url().key()
+        self.seq < write.seq
+            && matches!(&*self.method, "PUT" | "PATCH")
+            && Url::split(&self.url).key() == write.url().key()
     }
 }
 

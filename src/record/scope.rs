@@ -43,7 +43,9 @@ impl FromStr for Scope {
             None if scope == "aks" => Ok(Self::aks()),
             None if scope == "all" => Ok(Self::all()),
             Some((namespace, _)) if namespace.contains('.') => Ok(Self(scope)),
-            _ => Err(format!("`{text}` is not aks, all, or a type such as Microsoft.Network/virtualNetworks")),
+            _ => Err(format!(
+                "`{text}` is not aks, all, or a type such as Microsoft.Network/virtualNetworks"
+            )),
         }
     }
 }

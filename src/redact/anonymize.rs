@@ -39,10 +39,33 @@ const PUBLIC: &str = "app azmk8s azure azurecr blob chinacloudapi cloud cluster 
     clusteruser clusteradmin clustermonitoringuser";
 
 /// Keys whose values are Azure's vocabulary, even where a name happens to be the same word.
-const VOCABULARY: [&str; 13] = ["code", "kind", "location", "mode", "namespace", "osSKU", "osType", "provisioningState", "scaleSetPriority", "status", "tier", "type", "vmSize"];
+const VOCABULARY: [&str; 13] = [
+    "code",
+    "kind",
+    "location",
+    "mode",
+    "namespace",
+    "osSKU",
+    "osType",
+    "provisioningState",
+    "scaleSetPriority",
+    "status",
+    "tier",
+    "type",
+    "vmSize",
+];
 
 /// Keys whose values are names, though they stand in no id.
-const NAMING: [&str; 8] = ["adminUsername", "computerName", "displayName", "dnsPrefix", "domainNameLabel", "fqdnSubdomain", "nodeResourceGroup", "resourceGroup"];
+const NAMING: [&str; 8] = [
+    "adminUsername",
+    "computerName",
+    "displayName",
+    "dnsPrefix",
+    "domainNameLabel",
+    "fqdnSubdomain",
+    "nodeResourceGroup",
+    "resourceGroup",
+];
 
 #[derive(Clone, Copy)]
 enum Token<'a> {
@@ -65,7 +88,11 @@ impl Names {
     pub fn collect(&mut self, entry: &Entry) {
         rewrite_entry(entry.clone(), &mut |token| {
             match token {
-                Token::Name(name) if !PUBLIC.split(' ').any(|word| word.eq_ignore_ascii_case(name)) => _ = self.names.insert(name.to_ascii_lowercase()),
+                Token::Name(name)
+                    if !PUBLIC.split(' ').any(|word| word.eq_ignore_ascii_case(name)) =>
+                {
+                    _ = self.names.insert(name.to_ascii_lowercase())
+                }
                 Token::Hex(digits) => _ = self.hex.insert(digits.to_ascii_lowercase()),
                 Token::Address(address) => _ = self.addresses.insert(address.octets()),
                 Token::Name(_) | Token::Prose(_) => {}
@@ -77,12 +104,15 @@ impl Names {
     pub fn into_anonymizer(mut self) -> Result<Anonymizer, aho_corasick::BuildError> {
         // The rules know the default address ranges, and these say nothing about anybody.
         let defaults = Profile::of("microsoft.containerservice/managedclusters").default_values();
-        for address in defaults.filter_map(|value| value.split('/').next()?.parse::<Ipv4Addr>().ok()) {
+        for address in
+            defaults.filter_map(|value| value.split('/').next()?.parse::<Ipv4Addr>().ok())
+        {
             self.addresses.remove(&address.octets());
         }
         self.addresses.retain(|address| !Ipv4Addr::from(*address).is_loopback());
         // In prose, a very short name or a bare number is more likely to be something else.
-        let telling = self.names.iter().filter(|name| name.len() > 2 && name.contains(char::is_alphabetic));
+        let telling =
+            self.names.iter().filter(|name| name.len() > 2 && name.contains(char::is_alphabetic));
         Ok(Anonymizer {
             finder: AhoCorasick::builder().ascii_case_insensitive(true).build(telling)?,
             names: stand_in::for_texts(&self.names, WORDS),
@@ -105,15 +135,26 @@ impl Anonymizer {
         rewrite_entry(entry, &mut |token| match token {
             Token::Name(name) => in_same_case(name, &self.names),
             Token::Hex(digits) => in_same_case(digits, &self.hex),
-            Token::Address(address) => self.addresses.get(&address.octets()).map_or(address, |new| (*new).into()).to_string(),
+            Token::Address(address) => self
+                .addresses
+                .get(&address.octets())
+                .map_or(address, |new| (*new).into())
+                .to_string(),
             Token::Prose(text) => self.in_prose(text),
         })
     }
 
     /// Swaps whole words only, the longest first: `MC_rg-1_aks-1_westeurope` has two names in it.
     fn in_prose(&self, text: &str) -> String {
-        let is_word = |start: usize, end: usize| !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric);
-        let mut found: Vec<_> = self.finder.find_overlapping_iter(text).filter(|name| is_word(name.start(), name.end())).collect();
+        let is_word = |start: usize, end: usize| {
+            !text[..start].ends_with(char::is_alphanumeric)
+                && !text[end..].starts_with(char::is_alphanumeric)
+        };
+        let mut found: Vec<_> = self
+            .finder
+            .find_overlapping_iter(text)
+            .filter(|name| is_word(name.start(), name.end()))
+            .collect();
         found.sort_by_key(|name| (name.start(), std::cmp::Reverse(name.end())));
         let (mut swapped, mut done) = (String::new(), 0);
         for name in found {
@@ -128,14 +169,24 @@ impl Anonymizer {
 }
 
 fn in_same_case(original: &str, stand_ins: &BTreeMap<String, String>) -> String {
-    let Some(stand_in) = stand_ins.get(&original.to_ascii_lowercase()) else { return original.to_owned() };
-    original.chars().zip(stand_in.chars()).map(|(old, new)| if old.is_ascii_uppercase() { new.to_ascii_uppercase() } else { new }).collect()
+    let Some(stand_in) = stand_ins.get(&original.to_ascii_lowercase()) else {
+        return original.to_owned();
+    };
+    original
+        .chars()
+        .zip(stand_in.chars())
+        .map(|(old, new)| if old.is_ascii_uppercase() { new.to_ascii_uppercase() } else { new })
+        .collect()
 }
 
 type Swap<'a> = &'a mut dyn FnMut(Token) -> String;
 
 fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
-    let ids = entry.writer.iter_mut().flat_map(|writer| [&mut writer.appid, &mut writer.oid, &mut writer.tid]).flatten();
+    let ids = entry
+        .writer
+        .iter_mut()
+        .flat_map(|writer| [&mut writer.appid, &mut writer.oid, &mut writer.tid])
+        .flatten();
     for text in ids.chain([&mut entry.url]).chain(&mut entry.error) {
         *text = rewrite_text(text, swap);
     }
@@ -146,7 +197,10 @@ fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
                 *value = rewrite_text(value, swap);
             }
         }
-        message.body = message.body.as_ref().and_then(|body| Doc::from_value(&rewrite_json(body.node(), true, swap)));
+        message.body = message
+            .body
+            .as_ref()
+            .and_then(|body| Doc::from_value(&rewrite_json(body.node(), true, swap)));
     }
     entry
 }
@@ -157,10 +211,23 @@ fn rewrite_json(node: Node, is_named: bool, swap: Swap) -> Value {
         Kind::Array => node.children().map(|member| rewrite_json(member, true, swap)).collect(),
         Kind::Object => {
             let field = |field: Node| {
-                let key = if field.key().contains(['/', '.', '@', '-']) { rewrite_text(field.key(), swap) } else { field.key().to_owned() };
+                let key = if field.key().contains(['/', '.', '@', '-']) {
+                    rewrite_text(field.key(), swap)
+                } else {
+                    field.key().to_owned()
+                };
                 let value = match field.as_str() {
-                    Some(name) if NAMING.contains(&field.key()) || is_named && field.key() == "name" => rewrite_name(name, swap).into(),
-                    Some(word) if VOCABULARY.contains(&field.key()) && !word.contains([' ', ':']) || node.key() == "sku" => word.into(),
+                    Some(name)
+                        if NAMING.contains(&field.key()) || is_named && field.key() == "name" =>
+                    {
+                        rewrite_name(name, swap).into()
+                    }
+                    Some(word)
+                        if VOCABULARY.contains(&field.key()) && !word.contains([' ', ':'])
+                            || node.key() == "sku" =>
+                    {
+                        word.into()
+                    }
                     _ => rewrite_json(field, false, swap),
                 };
                 (key, value)
@@ -214,7 +281,13 @@ fn rewrite_id(text: &str, swap: Swap) -> String {
     let id = text.trim_end_matches(['.', ')', ':']);
     let (mut kind, is_operation) = (None, is_operation_type(&Url::split(id).resource_type()));
     let segments = id.split('/').map(|segment| match kind.take() {
-        Some(kind) if ["providers", "locations"].iter().any(|public| public.eq_ignore_ascii_case(kind)) => segment.to_owned(),
+        Some(kind)
+            if ["providers", "locations"]
+                .iter()
+                .any(|public| public.eq_ignore_ascii_case(kind)) =>
+        {
+            segment.to_owned()
+        }
         Some(_) if is_operation && segment.len() > 64 => segment.to_owned(),
         Some(_) => rewrite_name(segment, swap),
         None => {

@@ -95,13 +95,17 @@ impl<'a> Walk<'a> {
     fn visit(&mut self, node: Node, trust: Trust) {
         match node.kind() {
             Kind::Object => {
-                for child in node.children().filter(|child| !matches!(child.kind(), Kind::Null | Kind::Bool)) {
+                for child in
+                    node.children().filter(|child| !matches!(child.kind(), Kind::Null | Kind::Bool))
+                {
                     self.visit(child, self.trust_in(child, node, trust));
                 }
             }
             Kind::Array => node.children().for_each(|member| self.visit(member, trust)),
             Kind::Number if trust == Trust::Secret => self.hide(node, trust),
-            Kind::String if trust > Trust::Open && !is_harmless(node.text()) => self.hide(node, trust),
+            Kind::String if trust > Trust::Open && !is_harmless(node.text()) => {
+                self.hide(node, trust)
+            }
             Kind::String => self.scrub(node),
             _ => {}
         }
@@ -118,9 +122,19 @@ impl<'a> Walk<'a> {
             // Alone, `key` mostly labels a tag, a taint or a selector.
             || is("key") && field.text().len() >= 16 && ["value", "operator", "effect"].iter().all(|k| object.get(k).is_none());
         if secret {
-            if field.kind() == Kind::Object || field.holds_objects() { Trust::Sealed } else { Trust::Secret }
+            if field.kind() == Kind::Object || field.holds_objects() {
+                Trust::Sealed
+            } else {
+                Trust::Secret
+            }
         } else if field.is_container() {
-            if OPAQUE.into_iter().any(is) { Trust::Sealed } else if is("error") { Trust::Open } else { around }
+            if OPAQUE.into_iter().any(is) {
+                Trust::Sealed
+            } else if is("error") {
+                Trust::Open
+            } else {
+                around
+            }
         } else if around == Trust::Sealed && STRUCTURAL.into_iter().any(is) {
             Trust::Open
         } else {

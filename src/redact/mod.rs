@@ -66,7 +66,11 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn new(key: SecretKey) -> Self {
-        Self { key, sent_secrets: VecDeque::new(), action_polls: LruCache::sparse(REMEMBERED_ACTIONS) }
+        Self {
+            key,
+            sent_secrets: VecDeque::new(),
+            action_polls: LruCache::sparse(REMEMBERED_ACTIONS),
+        }
     }
 
     /// Redacts the request, and the response if there is one yet.

@@ -69,7 +69,11 @@ impl RawMessage {
             Some(reason) => Err(reason),
             None => self.parse(),
         };
-        Message { headers: self.headers, omitted: parsed.as_ref().err().copied(), body: parsed.ok().flatten() }
+        Message {
+            headers: self.headers,
+            omitted: parsed.as_ref().err().copied(),
+            body: parsed.ok().flatten(),
+        }
     }
 
     fn parse(&self) -> Result<Option<Doc>, Omitted> {
@@ -100,7 +104,10 @@ impl RawMessage {
             _ => return Err(Omitted::Undecodable),
         };
         let mut plain = Vec::new();
-        decoder.take(MAX_BODY as u64 + 1).read_to_end(&mut plain).map_err(|_| Omitted::Undecodable)?;
+        decoder
+            .take(MAX_BODY as u64 + 1)
+            .read_to_end(&mut plain)
+            .map_err(|_| Omitted::Undecodable)?;
         Ok(plain.into())
     }
 }

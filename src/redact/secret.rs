@@ -88,7 +88,8 @@ pub(super) fn mask_shapes(text: &str, mask: impl Fn(&str) -> String) -> Option<S
         let (whole, start) = (&found[0], found.get_match().start());
         match found.iter().skip(1).flatten().next() {
             Some(secret) if !is_marker(secret.as_str()) => {
-                let (before, after) = (&whole[..secret.start() - start], &whole[secret.end() - start..]);
+                let (before, after) =
+                    (&whole[..secret.start() - start], &whole[secret.end() - start..]);
                 format!("{before}{}{after}", mask(secret.as_str()))
             }
             _ => whole.to_owned(),
@@ -96,7 +97,8 @@ pub(super) fn mask_shapes(text: &str, mask: impl Fn(&str) -> String) -> Option<S
     };
     let once = SHAPES.replace_all(text, replace);
     // Masking one part can make a new shape of what is around it. Then all of it goes.
-    let clean = if SHAPES.replace_all(&once, replace) == once { once.into_owned() } else { mask(text) };
+    let clean =
+        if SHAPES.replace_all(&once, replace) == once { once.into_owned() } else { mask(text) };
     (clean != text).then_some(clean)
 }
 
@@ -114,20 +116,29 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit()).as_bytes();
     let ends_with = |suffix: &&str| {
         let mut letters = name.iter().rev().filter(|byte| byte.is_ascii_alphanumeric());
-        suffix.bytes().rev().all(|wanted| letters.next().is_some_and(|b| b.eq_ignore_ascii_case(&wanted)))
+        suffix
+            .bytes()
+            .rev()
+            .all(|wanted| letters.next().is_some_and(|b| b.eq_ignore_ascii_case(&wanted)))
     };
     let suffixes: &[&str] = match name.last().map(u8::to_ascii_lowercase) {
         Some(b'a') => &["customdata", "userdata", "clientkeydata"],
         Some(b'd') => &["password", "passwd", "pwd"],
-        Some(b'e') => &["passphrase", "signature", "secretvalue", "keyvalue", "commandtoexecute", "authcode"],
+        Some(b'e') => {
+            &["passphrase", "signature", "secretvalue", "keyvalue", "commandtoexecute", "authcode"]
+        }
         Some(b'g') => &["connectionstring", "kubeconfig"],
         Some(b'l') => &["credential", "sasurl", "webhookurl", "callbackurl"],
         Some(b'i') => &["sasuri", "webhookuri", "serviceuri"],
         Some(b'n') => &["token"],
-        Some(b's') => &["accesssas", "passwords", "secrets", "connectionstrings", "accesskeys", "apikeys"],
+        Some(b's') => {
+            &["accesssas", "passwords", "secrets", "connectionstrings", "accesskeys", "apikeys"]
+        }
         Some(b't') => &["secret"],
         Some(b'x') => &["pfx"],
-        Some(b'y') if name.len() > 3 && !["publickey", "partitionkey"].iter().any(ends_with) => &["key"],
+        Some(b'y') if name.len() > 3 && !["publickey", "partitionkey"].iter().any(ends_with) => {
+            &["key"]
+        }
         _ => &[],
     };
     suffixes.iter().any(ends_with)
@@ -149,5 +160,8 @@ pub fn without_markers(text: &str) -> Cow<'_, str> {
 /// Whether a difference between two texts means anything. Hashes under different keys do not.
 pub fn comparable(a: &str, b: &str) -> bool {
     let key_of = |text: &str| MARKER.captures(text).map(|found| found[1].to_owned());
-    !has_marker(a) || !has_marker(b) || key_of(a) == key_of(b) || without_markers(a) != without_markers(b)
+    !has_marker(a)
+        || !has_marker(b)
+        || key_of(a) == key_of(b)
+        || without_markers(a) != without_markers(b)
 }

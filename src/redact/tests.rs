@@ -7,7 +7,8 @@ const GROUP: &str = "https://management.azure.com/subscriptions/s/resourceGroups
 const PLANT: &str = "PLANTED0123456789planted";
 
 fn raw(method: &str, path: &str, request: &Value, response: &Value) -> RawExchange {
-    let mut raw = RawExchange { method: method.into(), status: Some(200), ..RawExchange::default() };
+    let mut raw =
+        RawExchange { method: method.into(), status: Some(200), ..RawExchange::default() };
     raw.url = format!("{GROUP}/{path}");
     raw.request.body = request.to_string().into();
     raw.response.body = response.to_string().into();
@@ -49,16 +50,21 @@ fn settings_that_only_sound_secret_are_kept() {
         "nodeTaints": ["key=value:NoSchedule"], "ipRules": [{"value": "192.0.2.1"}],
         "httpProxy": "http://proxy:3128/",
     }});
-    assert!(stored(raw("PUT", "Some.Provider/things/t", &body, &json!({}))).contains(&body.to_string()));
+    assert!(
+        stored(raw("PUT", "Some.Provider/things/t", &body, &json!({}))).contains(&body.to_string())
+    );
 }
 
 #[test]
 fn an_action_keeps_only_its_structure_even_when_its_result_is_polled_for() {
     let mut redactor = Redactor::new(SecretKey::new(b"k"));
     let result = json!({"things": [{"name": "first", "blob": PLANT}]});
-    let mut action = raw("POST", "Some.Provider/things/t/listThings", &json!({"x": PLANT}), &result);
+    let mut action =
+        raw("POST", "Some.Provider/things/t/listThings", &json!({"x": PLANT}), &result);
     action.response.add_header("Location", &format!("{GROUP}/Some.Provider/results/1?s={PLANT}"));
-    for raw in [action, raw("GET", &format!("Some.Provider/results/1?h={PLANT}"), &json!({}), &result)] {
+    for raw in
+        [action, raw("GET", &format!("Some.Provider/results/1?h={PLANT}"), &json!({}), &result)]
+    {
         let line = serde_json::to_string(&*redactor.exchange(raw)).unwrap();
         assert!(!line.contains(PLANT) && line.contains("first"), "{line}");
     }
@@ -67,7 +73,8 @@ fn an_action_keeps_only_its_structure_even_when_its_result_is_polled_for() {
 #[test]
 fn an_error_that_quotes_a_secret_loses_only_the_secret() {
     let error = json!({"error": {"message": format!("The value {PLANT} is too weak.")}});
-    let line = stored(raw("PUT", "Some.Provider/things/t", &json!({"adminPassword": PLANT}), &error));
+    let line =
+        stored(raw("PUT", "Some.Provider/things/t", &json!({"adminPassword": PLANT}), &error));
     assert!(!line.contains(PLANT) && line.contains("is too weak"), "{line}");
 }
 
@@ -83,8 +90,28 @@ fn a_changed_secret_shows_only_under_one_key() {
 #[test]
 fn redacting_twice_changes_nothing_even_under_another_key() {
     let pieces = [
-        "password=", "token: ", "sig=", "?", "&", ";", "\"", "'", "://", ":", "@", " ", "=", "==", "é",
-        "Bearer ", "abcdefghijklmnopqrstuvwxyz0123456789ABCDEFG", "s=", "secret\":", "{", "}", "8Q~",
+        "password=",
+        "token: ",
+        "sig=",
+        "?",
+        "&",
+        ";",
+        "\"",
+        "'",
+        "://",
+        ":",
+        "@",
+        " ",
+        "=",
+        "==",
+        "é",
+        "Bearer ",
+        "abcdefghijklmnopqrstuvwxyz0123456789ABCDEFG",
+        "s=",
+        "secret\":",
+        "{",
+        "}",
+        "8Q~",
     ];
     for seed in 0..5000 {
         let rng = &mut fastrand::Rng::with_seed(seed);

@@ -16,16 +16,26 @@ pub(super) fn differences(recorded: &Entry, request: &Entry, exempt: &[Path]) ->
     let (old, new) = match (&recorded.request.body, &request.request.body) {
         (Some(old), Some(new)) => (old.node(), new.node()),
         (None, None) => return Vec::new(),
-        (Some(_), None) => return vec!["  the recorded request has a JSON body, and this one has none".into()],
-        (None, Some(_)) => return vec!["  the recorded request has no JSON body, and this one has".into()],
+        (Some(_), None) => {
+            return vec!["  the recorded request has a JSON body, and this one has none".into()];
+        }
+        (None, Some(_)) => {
+            return vec!["  the recorded request has no JSON body, and this one has".into()];
+        }
     };
     let differ = Differ::new(&Profile::of_family(&recorded.url().resource_type()).array_keys);
     let mut changes = differ.diff(&Path::default(), old, new);
     changes.retain(|change| {
-        !exempt.iter().any(|path| path.occurs_in(&change.path)) && !change.old.zip(change.new).is_some_and(|(old, new)| fits(old, new))
+        !exempt.iter().any(|path| path.occurs_in(&change.path))
+            && !change.old.zip(change.new).is_some_and(|(old, new)| fits(old, new))
     });
     let shown = |node: Option<Node>| brief(node.map(Node::to_value).as_ref(), 60);
-    let mut lines: Vec<_> = changes.iter().map(|change| format!("  {}: recorded {}, sent {}", change.path, shown(change.old), shown(change.new))).collect();
+    let mut lines: Vec<_> = changes
+        .iter()
+        .map(|change| {
+            format!("  {}: recorded {}, sent {}", change.path, shown(change.old), shown(change.new))
+        })
+        .collect();
     if lines.len() > MOST_DIFFERENCES {
         lines[MOST_DIFFERENCES] = format!("  and {} more", lines.len() - MOST_DIFFERENCES);
         lines.truncate(MOST_DIFFERENCES + 1);
@@ -35,12 +45,19 @@ pub(super) fn differences(recorded: &Entry, request: &Entry, exempt: &[Path]) ->
 
 /// Equal, with a redacted value standing for any value.
 fn fits(recorded: Node, sent: Node) -> bool {
-    let same_shape = recorded.kind() == sent.kind() && recorded.children().count() == sent.children().count();
+    let same_shape =
+        recorded.kind() == sent.kind() && recorded.children().count() == sent.children().count();
     match recorded.kind() {
         _ if recorded == sent => true,
-        Kind::String => has_marker(recorded.text()) && !sent.is_container() && sent.kind() != Kind::Null,
-        Kind::Array => same_shape && recorded.children().zip(sent.children()).all(|(a, b)| fits(a, b)),
-        Kind::Object => same_shape && recorded.children().all(|a| sent.get(a.key()).is_some_and(|b| fits(a, b))),
+        Kind::String => {
+            has_marker(recorded.text()) && !sent.is_container() && sent.kind() != Kind::Null
+        }
+        Kind::Array => {
+            same_shape && recorded.children().zip(sent.children()).all(|(a, b)| fits(a, b))
+        }
+        Kind::Object => {
+            same_shape && recorded.children().all(|a| sent.get(a.key()).is_some_and(|b| fits(a, b)))
+        }
         _ => false,
     }
 }
@@ -51,13 +68,21 @@ pub(super) fn nearest(request: &Entry, entries: &[Entry], exempt: &[Path]) -> St
     let likeness = |entry: &&Entry| {
         let segments: Vec<_> = entry.url().segments().collect();
         let same = segments.iter().zip(&wanted).filter(|(a, b)| a.eq_ignore_ascii_case(b)).count();
-        (2 * same as isize - segments.len().abs_diff(wanted.len()) as isize, entry.method == request.method)
+        (
+            2 * same as isize - segments.len().abs_diff(wanted.len()) as isize,
+            entry.method == request.method,
+        )
     };
-    let Some(near) = entries.iter().max_by_key(likeness) else { return "is not in the recording, which is empty".into() };
+    let Some(near) = entries.iter().max_by_key(likeness) else {
+        return "is not in the recording, which is empty".into();
+    };
     let is_same_target = near.method == request.method && near.url().key() == request.url().key();
     let mut lines = vec![match is_same_target && request.method != "GET" {
         true => format!("comes after the last recorded write to it, #{}", near.seq),
-        false => format!("is not in the recording; the nearest is #{}, {} {}", near.seq, near.method, near.url),
+        false => format!(
+            "is not in the recording; the nearest is #{}, {} {}",
+            near.seq, near.method, near.url
+        ),
     }];
     if near.method == request.method {
         lines.extend(differences(near, request, exempt));

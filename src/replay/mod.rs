@@ -45,12 +45,20 @@ impl Answer {
 
     /// The same, with whatever was still running finished.
     fn finished(self) -> Self {
-        let is_running = |node: &Node| ["status", "provisioningState"].contains(&node.key()) && !["Failed", "Canceled"].contains(&node.text());
-        self.rewritten(|node| node.as_str().filter(|_| is_running(&node)).map(|_| "Succeeded".into()))
+        let is_running = |node: &Node| {
+            ["status", "provisioningState"].contains(&node.key())
+                && !["Failed", "Canceled"].contains(&node.text())
+        };
+        self.rewritten(|node| {
+            node.as_str().filter(|_| is_running(&node)).map(|_| "Succeeded".into())
+        })
     }
 
     fn rewritten(mut self, mut replace: impl FnMut(Node) -> Option<Value>) -> Self {
-        self.message.body = self.message.body.and_then(|body| Doc::from_value(&body.node().to_value_with(&mut replace)));
+        self.message.body = self
+            .message
+            .body
+            .and_then(|body| Doc::from_value(&body.node().to_value_with(&mut replace)));
         self
     }
 
@@ -58,15 +66,30 @@ impl Answer {
     fn ready(mut self) -> Self {
         let body = self.message.body.clone();
         let root = body.as_ref().map(Doc::node);
-        let kubeconfigs = root.and_then(|root| root.get("kubeconfigs")).into_iter().flat_map(Node::children).filter_map(|each| each.get("value"));
+        let kubeconfigs = root
+            .and_then(|root| root.get("kubeconfigs"))
+            .into_iter()
+            .flat_map(Node::children)
+            .filter_map(|each| each.get("value"));
         let legacy = root.and_then(|root| root.get("properties")?.get("kubeConfig"));
-        let hidden: Vec<usize> = kubeconfigs.chain(legacy).filter(|node| is_marker(node.text())).map(Node::position).collect();
+        let hidden: Vec<usize> = kubeconfigs
+            .chain(legacy)
+            .filter(|node| is_marker(node.text()))
+            .map(Node::position)
+            .collect();
         if !hidden.is_empty() {
-            self = self.rewritten(|node| hidden.contains(&node.position()).then(|| login::kubeconfig().into()));
+            self = self.rewritten(|node| {
+                hidden.contains(&node.position()).then(|| login::kubeconfig().into())
+            });
         }
         let headers = &mut self.message.headers;
-        let waits = ["retry-after", "azure-asyncoperation", "location"].iter().any(|name| headers.contains_key(*name));
-        if waits || matches!(self.status, 201 | 202 | 429 | 500..) || root.and_then(Progress::of_resource) == Some(Progress::Running) {
+        let waits = ["retry-after", "azure-asyncoperation", "location"]
+            .iter()
+            .any(|name| headers.contains_key(*name));
+        if waits
+            || matches!(self.status, 201 | 202 | 429 | 500..)
+            || root.and_then(Progress::of_resource) == Some(Progress::Running)
+        {
             headers.insert("retry-after".into(), LEAST_RETRY_AFTER.into());
         }
         if body.is_some() {
@@ -96,7 +119,12 @@ impl Outcome {
     pub fn failures(&self, allow_unused_writes: bool) -> Vec<String> {
         let mut failures: Vec<_> = self.misses.iter().map(|miss| format!("miss: {miss}")).collect();
         if !allow_unused_writes && !self.unused_writes.is_empty() {
-            let listed = self.unused_writes.iter().take(20).map(|write| format!("\n  {write}")).collect::<String>();
+            let listed = self
+                .unused_writes
+                .iter()
+                .take(20)
+                .map(|write| format!("\n  {write}"))
+                .collect::<String>();
             failures.push(format!("recorded writes were never made, {} in all (--allow-unused-writes permits that):{listed}", self.unused_writes.len()));
         }
         failures
@@ -121,7 +149,17 @@ impl Player {
     pub fn new(entries: Vec<Entry>, exempt: Vec<Path>) -> Self {
         let (polls, analyzer, misses, refused_hosts) = Default::default();
         let (identity, redactor) = (Identity::of(&entries), Redactor::new(SecretKey::ephemeral()));
-        Self { script: Script::new(entries), identity, exempt, redactor, polls, analyzer, requests: 0, misses, refused_hosts }
+        Self {
+            script: Script::new(entries),
+            identity,
+            exempt,
+            redactor,
+            polls,
+            analyzer,
+            requests: 0,
+            misses,
+            refused_hosts,
+        }
     }
 
     pub fn identity(&self) -> &Identity {
@@ -148,7 +186,8 @@ impl Player {
             }
             Err(reason) => {
                 let miss = format!("{} {} {reason}", request.method, request.url().path);
-                let answer = Answer::error(400, "ArmtapReplayMiss", &format!("armtap replay: {miss}"));
+                let answer =
+                    Answer::error(400, "ArmtapReplayMiss", &format!("armtap replay: {miss}"));
                 if self.misses.len() < MOST_MISSES && !self.misses.contains(&miss) {
                     self.misses.push(miss);
                 }
@@ -167,10 +206,23 @@ impl Player {
         }
         match self.script.read(request) {
             Found::Recorded(entry) if script::is_running(entry) => Ok(complete(entry)?.finished()),
-            Found::Recorded(entry) => complete(entry).or_else(|reason| self.identity.discovery(request).ok_or(reason)),
-            Found::Written(entry) => Ok(Answer { status: 200, message: Message { body: entry.response.body.clone(), ..Message::default() } }.finished()),
-            Found::Absent => Ok(Answer::error(404, "ResourceNotFound", "The resource does not exist at this point of the recording.")),
-            Found::Nothing => self.identity.discovery(request).ok_or_else(|| matcher::nearest(request, self.script.entries(), &self.exempt)),
+            Found::Recorded(entry) => {
+                complete(entry).or_else(|reason| self.identity.discovery(request).ok_or(reason))
+            }
+            Found::Written(entry) => Ok(Answer {
+                status: 200,
+                message: Message { body: entry.response.body.clone(), ..Message::default() },
+            }
+            .finished()),
+            Found::Absent => Ok(Answer::error(
+                404,
+                "ResourceNotFound",
+                "The resource does not exist at this point of the recording.",
+            )),
+            Found::Nothing => self
+                .identity
+                .discovery(request)
+                .ok_or_else(|| matcher::nearest(request, self.script.entries(), &self.exempt)),
         }
     }
 
@@ -181,23 +233,38 @@ impl Player {
         let answer = complete(next)?;
         let differences = matcher::differences(next, request, &self.exempt);
         if !differences.is_empty() {
-            return Err(format!("differs from the next recorded write, #{}:\n{}", next.seq, differences.join("\n")));
+            return Err(format!(
+                "differs from the next recorded write, #{}:\n{}",
+                next.seq,
+                differences.join("\n")
+            ));
         }
         for url in next.poll_urls().filter(|url| url.key() != request.url().key()) {
-            let is_status = next.response.header("azure-asyncoperation").is_some_and(|named| Url::split(named).key() == url.key());
+            let is_status = next
+                .response
+                .header("azure-asyncoperation")
+                .is_some_and(|named| Url::split(named).key() == url.key());
             let made_up = || match (is_status, &next.response.body) {
                 (true, _) => Answer::json(200, &json!({"status": "Succeeded"})),
                 (false, None) => Answer { status: 204, message: Message::default() },
-                (false, body) => Answer { status: 200, message: Message { body: body.clone(), ..Message::default() } }.finished(),
+                (false, body) => Answer {
+                    status: 200,
+                    message: Message { body: body.clone(), ..Message::default() },
+                }
+                .finished(),
             };
-            self.polls.insert(url.key(), self.script.last_poll(next, url).map_or_else(made_up, Answer::recorded));
+            self.polls.insert(
+                url.key(),
+                self.script.last_poll(next, url).map_or_else(made_up, Answer::recorded),
+            );
         }
         self.script.advance(request);
         Ok(answer)
     }
 
     pub fn outcome(&self) -> Outcome {
-        let name = |entry: &Entry| format!("#{} {} {}", entry.seq, entry.method, entry.url().label());
+        let name =
+            |entry: &Entry| format!("#{} {} {}", entry.seq, entry.method, entry.url().label());
         Outcome {
             totals: self.analyzer.totals().clone(),
             misses: self.misses.clone(),
@@ -211,9 +278,19 @@ impl Player {
 /// The recorded answer, if the recording has all of it.
 fn complete(entry: &Entry) -> Result<Answer, String> {
     let is_success = matches!(entry.status, Some(200..300));
-    match entry.response.omitted.filter(|_| is_success).or(entry.request.omitted.filter(|_| entry.is_write())) {
-        Some(Omitted::OutOfScope) => Err(format!("is in the recording as #{}, but without its body; record again with --scope all", entry.seq)),
+    match entry
+        .response
+        .omitted
+        .filter(|_| is_success)
+        .or(entry.request.omitted.filter(|_| entry.is_write()))
+    {
+        Some(Omitted::OutOfScope) => Err(format!(
+            "is in the recording as #{}, but without its body; record again with --scope all",
+            entry.seq
+        )),
         Some(Omitted::NotJson) | None => Ok(Answer::recorded(entry)),
-        Some(reason) => Err(format!("is in the recording as #{}, but its body was {reason}", entry.seq)),
+        Some(reason) => {
+            Err(format!("is in the recording as #{}, but its body was {reason}", entry.seq))
+        }
     }
 }

@@ -37,7 +37,8 @@ pub(super) enum Found<'a> {
 /// A POST is a read if its action is named like one.
 pub(super) fn is_write(entry: &Entry) -> bool {
     let action = entry.url().segments().next_back().unwrap_or_default().to_ascii_lowercase();
-    let reads = ["list", "get", "check", "validate", "query", "sharedkeys", "resources", "register"];
+    let reads =
+        ["list", "get", "check", "validate", "query", "sharedkeys", "resources", "register"];
     entry.is_write() || entry.method == "POST" && !reads.iter().any(|verb| action.starts_with(verb))
 }
 
@@ -58,8 +59,10 @@ fn owner(entry: &Entry) -> String {
 fn question(entry: &Entry) -> String {
     let url = entry.url();
     let is_poll = is_operation_type(&url.resource_type());
-    let asked = form_urlencoded::parse(url.query.as_bytes()).filter(|(name, value)| !is_poll && name != "api-version" && value != "REDACTED");
-    let mut parameters: Vec<_> = asked.map(|(name, value)| format!("{name}={value}").to_lowercase()).collect();
+    let asked = form_urlencoded::parse(url.query.as_bytes())
+        .filter(|(name, value)| !is_poll && name != "api-version" && value != "REDACTED");
+    let mut parameters: Vec<_> =
+        asked.map(|(name, value)| format!("{name}={value}").to_lowercase()).collect();
     parameters.sort();
     format!("{} {}?{}", entry.method, url.key(), parameters.join("&"))
 }
@@ -89,7 +92,11 @@ impl Script {
 
     fn due(&self, request: &Entry) -> Option<usize> {
         let (owner, path) = (owner(request), request.url().key());
-        self.writes.iter().position(|write| !write.is_made && write.owner == owner && self.entries[write.position].url().key() == path)
+        self.writes.iter().position(|write| {
+            !write.is_made
+                && write.owner == owner
+                && self.entries[write.position].url().key() == path
+        })
     }
 
     pub fn next_write(&self, request: &Entry) -> Option<&Entry> {
@@ -111,37 +118,62 @@ impl Script {
         let key = url.key();
         let later = &self.entries[self.entries.partition_point(|entry| entry.seq <= write.seq)..];
         let is_final = |poll: &&Entry| {
-            let progress = poll.status.and_then(|status| Progress::of_poll(status, poll.response.body.as_ref().map(Doc::node)));
-            progress.is_some_and(|progress| progress != Progress::Running) && poll.response.omitted.is_none()
+            let progress = poll.status.and_then(|status| {
+                Progress::of_poll(status, poll.response.body.as_ref().map(Doc::node))
+            });
+            progress.is_some_and(|progress| progress != Progress::Running)
+                && poll.response.omitted.is_none()
         };
         later.iter().filter(|poll| poll.method == "GET" && poll.url().key() == key).find(is_final)
     }
 
     pub fn read(&mut self, request: &Entry) -> Found<'_> {
         let (question, owner) = (question(request), owner(request));
-        let was_taken = |write: &&Write| matches!(self.entries[write.position].status, Some(200..300));
-        let related = || self.writes.iter().filter(|write| is_under(&write.owner, &owner) || is_under(&owner, &write.owner));
+        let was_taken =
+            |write: &&Write| matches!(self.entries[write.position].status, Some(200..300));
+        let related = || {
+            self.writes
+                .iter()
+                .filter(|write| is_under(&write.owner, &owner) || is_under(&owner, &write.owner))
+        };
         let own = || related().filter(|write| write.owner == owner);
         let own_last = own().filter(|write| write.is_made).map(|write| write.position).next_back();
-        let end = related().find(|write| !write.is_made && Some(write.position) > own_last).map_or(usize::MAX, |write| write.position);
-        let start = related().filter(|write| write.is_made && write.position < end).map(|write| write.position).next_back();
+        let end = related()
+            .find(|write| !write.is_made && Some(write.position) > own_last)
+            .map_or(usize::MAX, |write| write.position);
+        let start = related()
+            .filter(|write| write.is_made && write.position < end)
+            .map(|write| write.position)
+            .next_back();
 
         // What the writes so far leave, if no read says.
         let decisive = |write: &&Write| {
             let entry = &self.entries[write.position];
-            entry.is_write() && (write.owner == owner || entry.method == "DELETE" && is_under(&owner, &write.owner))
+            entry.is_write()
+                && (write.owner == owner
+                    || entry.method == "DELETE" && is_under(&owner, &write.owner))
         };
-        let last = related().filter(|write| write.is_made).filter(was_taken).rfind(decisive).map(|write| write.position);
+        let last = related()
+            .filter(|write| write.is_made)
+            .filter(was_taken)
+            .rfind(decisive)
+            .map(|write| write.position);
         let next = own().filter(|write| !write.is_made).find(was_taken).map(|write| write.position);
         let is_deleted = last.is_some_and(|last| self.entries[last].method == "DELETE");
         let is_resource = request.url().resource().is_some();
 
         let recorded = self.reads.get(&question).map_or(&[][..], Vec::as_slice);
-        let between = |after: Option<usize>, before: usize| recorded.iter().copied().filter(move |at| Some(*at) > after && *at < before);
-        let states = |positions: Vec<usize>| self.settled_states(positions, request, last.map(|_| is_deleted));
+        let between = |after: Option<usize>, before: usize| {
+            recorded.iter().copied().filter(move |at| Some(*at) > after && *at < before)
+        };
+        let states = |positions: Vec<usize>| {
+            self.settled_states(positions, request, last.map(|_| is_deleted))
+        };
         let in_phase = states(between(start, end).collect());
         let chosen = if in_phase.is_empty() {
-            states(between(last, end).collect()).pop().or_else(|| states(between(last, next.unwrap_or(usize::MAX)).collect()).first().copied())
+            states(between(last, end).collect()).pop().or_else(|| {
+                states(between(last, next.unwrap_or(usize::MAX)).collect()).first().copied()
+            })
         } else {
             // If the state drifted during the phase, it does so again, and then stays.
             let given = self.given.get(&(question.clone(), start)).copied().unwrap_or(0);
@@ -152,16 +184,29 @@ impl Script {
 
         let entry = |position: usize| &self.entries[position];
         match (chosen.map(entry), last.map(entry)) {
-            (chosen, _) if is_deleted && is_resource && chosen.is_none_or(is_running) => Found::Absent,
+            (chosen, _) if is_deleted && is_resource && chosen.is_none_or(is_running) => {
+                Found::Absent
+            }
             (Some(chosen), _) => Found::Recorded(chosen),
-            (None, Some(write)) if is_resource && write.response.body.is_some() => Found::Written(write),
-            (None, None) if is_resource && next.is_some_and(|next| entry(next).status == Some(201)) => Found::Absent,
+            (None, Some(write)) if is_resource && write.response.body.is_some() => {
+                Found::Written(write)
+            }
+            (None, None)
+                if is_resource && next.is_some_and(|next| entry(next).status == Some(201)) =>
+            {
+                Found::Absent
+            }
             _ => fallback.map(entry).map_or(Found::Nothing, Found::Recorded),
         }
     }
 
     /// The distinct states among these reads, less whatever a patient client would have waited out.
-    fn settled_states(&self, mut positions: Vec<usize>, request: &Entry, is_deleted: Option<bool>) -> Vec<usize> {
+    fn settled_states(
+        &self,
+        mut positions: Vec<usize>,
+        request: &Entry,
+        is_deleted: Option<bool>,
+    ) -> Vec<usize> {
         let preferences: [&dyn Fn(&Entry) -> bool; 4] = [
             &|read| !matches!(read.status, Some(408 | 429 | 500..)),
             &|read| is_deleted.is_none_or(|is_deleted| is_deleted == (read.status == Some(404))),
@@ -173,7 +218,8 @@ impl Script {
                 positions.retain(|at| is_better(&self.entries[*at]));
             }
         }
-        positions.dedup_by_key(|at| (self.entries[*at].status, self.entries[*at].response.body.clone()));
+        positions
+            .dedup_by_key(|at| (self.entries[*at].status, self.entries[*at].response.body.clone()));
         positions
     }
 }

@@ -17,14 +17,25 @@ pub fn line(entry: &Summary) -> String {
         return format!("{start}  {BAD}{}{BAD:#}\n", shorten(&inert(&text), WIDTH - 29));
     }
     let method = if is_write(&entry.method) { BOLD } else { PLAIN };
-    let outcome = if matches!(entry.status, Some(..400)) && entry.error.is_none() { PLAIN } else { BAD };
+    let outcome =
+        if matches!(entry.status, Some(..400)) && entry.error.is_none() { PLAIN } else { BAD };
     let status = entry.status.map_or("?".to_owned(), |status| status.to_string());
     let tool = shorten(&inert(entry.writer.as_ref().map_or("", |writer| &writer.tool)), 10);
     let mut screen = Screen::default();
     entry.error.iter().for_each(|error| screen.line(8, BAD, error));
     // The end of a path says the most.
-    let place: String = shorten(&inert(&Url::split(&entry.url).label()).chars().rev().collect::<String>(), WIDTH - 52).chars().rev().collect();
-    format!("{start}  {method}{:<6}{method:#} {outcome}{status:>3}{outcome:#}  {DIM}{tool:<10}{DIM:#} {place}\n{}", shorten(&inert(&entry.method), 6), screen.into_text())
+    let place: String = shorten(
+        &inert(&Url::split(&entry.url).label()).chars().rev().collect::<String>(),
+        WIDTH - 52,
+    )
+    .chars()
+    .rev()
+    .collect();
+    format!(
+        "{start}  {method}{:<6}{method:#} {outcome}{status:>3}{outcome:#}  {DIM}{tool:<10}{DIM:#} {place}\n{}",
+        shorten(&inert(&entry.method), 6),
+        screen.into_text()
+    )
 }
 
 pub fn show(entry: &Entry) -> String {
@@ -32,9 +43,19 @@ pub fn show(entry: &Entry) -> String {
         return line(&entry.into());
     }
     let mut screen = Screen::default();
-    screen.say(0, (BOLD, &format!("#{} {} ", entry.seq, shorten(&entry.method, 12))), (PLAIN, &entry.url));
+    screen.say(
+        0,
+        (BOLD, &format!("#{} {} ", entry.seq, shorten(&entry.method, 12))),
+        (PLAIN, &entry.url),
+    );
     let taken = entry.duration_ms.map(|taken| format!("{taken:.1} ms"));
-    screen.facts(0, DIM, [Some(moment(entry.time)), taken, entry.writer.as_ref().map(ToString::to_string)].into_iter().flatten());
+    screen.facts(
+        0,
+        DIM,
+        [Some(moment(entry.time)), taken, entry.writer.as_ref().map(ToString::to_string)]
+            .into_iter()
+            .flatten(),
+    );
     entry.error.iter().for_each(|error| screen.line(0, BAD, error));
     message(&mut screen, "Request", &entry.request);
     match entry.status {
@@ -47,9 +68,20 @@ pub fn show(entry: &Entry) -> String {
 fn message(screen: &mut Screen, title: &str, message: &Message) {
     screen.blank();
     screen.line(0, BOLD, title);
-    message.headers.iter().for_each(|(name, value)| screen.say(2, (DIM, &format!("{name:.60}: ")), (PLAIN, value)));
-    message.omitted.iter().for_each(|reason| screen.line(2, DIM, &format!("(body omitted: {reason})")));
-    for line in message.body.iter().flat_map(serde_json::to_string_pretty).flat_map(|text| text.lines().map(str::to_owned).collect::<Vec<_>>()) {
+    message
+        .headers
+        .iter()
+        .for_each(|(name, value)| screen.say(2, (DIM, &format!("{name:.60}: ")), (PLAIN, value)));
+    message
+        .omitted
+        .iter()
+        .for_each(|reason| screen.line(2, DIM, &format!("(body omitted: {reason})")));
+    for line in message
+        .body
+        .iter()
+        .flat_map(serde_json::to_string_pretty)
+        .flat_map(|text| text.lines().map(str::to_owned).collect::<Vec<_>>())
+    {
         screen.line((2 + line.len() - line.trim_start().len()).min(60), PLAIN, line.trim_start());
     }
 }
@@ -80,37 +112,71 @@ impl Diff {
     pub fn between(from: &Entry, to: &Entry) -> Result<Self, String> {
         let (old, new) = (document(from)?.node(), document(to)?.node());
         let resource_type = to.url().resource_type();
-        let (keys, profile) = (&Profile::of_family(&resource_type).array_keys, Profile::of(&resource_type));
-        let changes = Differ::new(keys).diff(&Path::default(), old, new).into_iter().map(|change| Difference {
-            path: change.path.to_string(),
-            kind: match (change.old, change.new) {
-                _ if change.reordered => "reordered",
-                (None, _) => "added",
-                (_, None) => "removed",
-                _ => "changed",
-            },
-            read_only: profile.is_read_only(&change.path) || change.path.last_key().is_some_and(crate::arm::is_bookkeeping),
-            old: change.old.map(Node::to_value),
-            new: change.new.map(Node::to_value),
-        });
-        Ok(Self { from: from.seq, to: to.seq, changes: changes.collect(), patch: to_patch(old, new, keys) })
+        let (keys, profile) =
+            (&Profile::of_family(&resource_type).array_keys, Profile::of(&resource_type));
+        let changes =
+            Differ::new(keys).diff(&Path::default(), old, new).into_iter().map(|change| {
+                Difference {
+                    path: change.path.to_string(),
+                    kind: match (change.old, change.new) {
+                        _ if change.reordered => "reordered",
+                        (None, _) => "added",
+                        (_, None) => "removed",
+                        _ => "changed",
+                    },
+                    read_only: profile.is_read_only(&change.path)
+                        || change.path.last_key().is_some_and(crate::arm::is_bookkeeping),
+                    old: change.old.map(Node::to_value),
+                    new: change.new.map(Node::to_value),
+                }
+            });
+        Ok(Self {
+            from: from.seq,
+            to: to.seq,
+            changes: changes.collect(),
+            patch: to_patch(old, new, keys),
+        })
     }
 
     pub fn no_previous(entry: &Entry) -> String {
-        format!("no write to the same resource came before #{}; name two exchanges to compare", entry.seq)
+        format!(
+            "no write to the same resource came before #{}; name two exchanges to compare",
+            entry.seq
+        )
     }
 
     pub fn to_text(&self) -> String {
         let mut screen = Screen::default();
         if self.changes.is_empty() {
             screen.line(0, BOLD, &format!("#{} and #{} are identical.", self.from, self.to));
-            screen.line(0, DIM, "If such writes keep coming, `armtap report` compares them with what Azure holds.");
+            screen.line(
+                0,
+                DIM,
+                "If such writes keep coming, `armtap report` compares them with what Azure holds.",
+            );
         } else {
-            screen.line(0, BOLD, &format!("#{} → #{}: {}", self.from, self.to, plural(self.changes.len() as u64, "difference")));
+            screen.line(
+                0,
+                BOLD,
+                &format!(
+                    "#{} → #{}: {}",
+                    self.from,
+                    self.to,
+                    plural(self.changes.len() as u64, "difference")
+                ),
+            );
         }
         for change in &self.changes {
-            let remarks = [(change.kind == "reordered", " (order)"), (change.read_only, " (read-only)")];
-            screen.line(0, FIELD, &remarks.iter().filter(|(holds, _)| *holds).fold(change.path.clone(), |text, (_, remark)| text + remark));
+            let remarks =
+                [(change.kind == "reordered", " (order)"), (change.read_only, " (read-only)")];
+            screen.line(
+                0,
+                FIELD,
+                &remarks
+                    .iter()
+                    .filter(|(holds, _)| *holds)
+                    .fold(change.path.clone(), |text, (_, remark)| text + remark),
+            );
             screen.say(2, (BAD, "- "), (BAD, &brief(change.old.as_ref(), 400)));
             screen.say(2, (GOOD, "+ "), (GOOD, &brief(change.new.as_ref(), 400)));
         }

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use crate::record::{Entry, Gap, Message};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, utoipa::ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum ExportFormat {
     #[default]
@@ -14,7 +16,11 @@ pub enum ExportFormat {
     Har,
 }
 
-pub fn write<E: From<io::Error>>(mut entries: impl Iterator<Item = Result<Entry, E>>, format: ExportFormat, out: &mut impl Write) -> Result<(), E> {
+pub fn write<E: From<io::Error>>(
+    mut entries: impl Iterator<Item = Result<Entry, E>>,
+    format: ExportFormat,
+    out: &mut impl Write,
+) -> Result<(), E> {
     if format == ExportFormat::Jsonl {
         return entries.try_for_each(|entry| Ok(entry?.write_line(&mut *out)?));
     }
@@ -26,40 +32,49 @@ pub fn write<E: From<io::Error>>(mut entries: impl Iterator<Item = Result<Entry,
         if entry.gap.is_some() {
             gap = entry.gap;
         } else {
-            write!(out, "{}\n{}", std::mem::replace(&mut separator, ","), to_har(&entry, gap.take())?)?;
+            write!(
+                out,
+                "{}\n{}",
+                std::mem::replace(&mut separator, ","),
+                to_har(&entry, gap.take())?
+            )?;
         }
     }
     Ok(out.write_all(b"\n]}}\n")?)
 }
 
 fn to_har(entry: &Entry, gap_before: Option<Gap>) -> io::Result<Value> {
-        let (sent, received) = (text(&entry.request)?, text(&entry.response)?);
-        let query: Vec<_> = entry.url().parameters().map(|(name, value)| json!({"name": name, "value": value})).collect();
-        let (status, taken) = (entry.status.unwrap_or(0), entry.duration_ms.unwrap_or(0.0));
-        let mut har = json!({
-            "startedDateTime": format!("{:.6}", entry.time),
-            "time": taken,
-            "request": {
-                "method": entry.method, "url": entry.url, "httpVersion": "HTTP/1.1", "cookies": [],
-                "headers": headers(&entry.request), "queryString": query, "headersSize": -1, "bodySize": sent.len(),
-            },
-            "response": {
-                "status": status,
-                "statusText": http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()).unwrap_or_default(),
-                "httpVersion": "HTTP/1.1", "cookies": [], "headers": headers(&entry.response),
-                "content": {"size": received.len(), "mimeType": "application/json", "text": received},
-                "redirectURL": "", "headersSize": -1, "bodySize": received.len(),
-            },
-            "cache": {},
-            "timings": {"send": 0, "wait": taken, "receive": 0},
-            "_armtap": {
-                "seq": entry.seq, "writer": entry.writer, "error": entry.error, "gap_before": gap_before,
-                "request_omitted": entry.request.omitted, "response_omitted": entry.response.omitted,
-            },
-        });
-        if !sent.is_empty() {
-            har["request"]["postData"] = json!({"mimeType": "application/json", "text": sent});
-        }
+    let (sent, received) = (text(&entry.request)?, text(&entry.response)?);
+    let query: Vec<_> = entry
+        .url()
+        .parameters()
+        .map(|(name, value)| json!({"name": name, "value": value}))
+        .collect();
+    let (status, taken) = (entry.status.unwrap_or(0), entry.duration_ms.unwrap_or(0.0));
+    let mut har = json!({
+        "startedDateTime": format!("{:.6}", entry.time),
+        "time": taken,
+        "request": {
+            "method": entry.method, "url": entry.url, "httpVersion": "HTTP/1.1", "cookies": [],
+            "headers": headers(&entry.request), "queryString": query, "headersSize": -1, "bodySize": sent.len(),
+        },
+        "response": {
+            "status": status,
+            "statusText": http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()).unwrap_or_default(),
+            "httpVersion": "HTTP/1.1", "cookies": [], "headers": headers(&entry.response),
+            "content": {"size": received.len(), "mimeType": "application/json", "text": received},
+            "redirectURL": "", "headersSize": -1, "bodySize": received.len(),
+        },
+        "cache": {},
+        "timings": {"send": 0, "wait": taken, "receive": 0},
+        "_armtap": {
+            "seq": entry.seq, "writer": entry.writer, "error": entry.error, "gap_before": gap_before,
+            "request_omitted": entry.request.omitted, "response_omitted": entry.response.omitted,
+        },
+    });
+    if !sent.is_empty() {
+        har["request"]["postData"] = json!({"mimeType": "application/json", "text": sent});
+    }
     Ok(har)
 }
 

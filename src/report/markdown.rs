@@ -11,25 +11,45 @@ pub fn report(report: &Report) -> String {
     report.caveats().iter().for_each(|caveat| _ = writeln!(out, "\nIncomplete: {caveat}."));
     for (finding, symptoms) in report.grouped() {
         let ended = if finding.active { "" } else { " (ended)" };
-        _ = writeln!(out, "\n### {} `{}`: {}{ended}\n", finding.severity, finding.rule, prose(&finding.title));
+        _ = writeln!(
+            out,
+            "\n### {} `{}`: {}{ended}\n",
+            finding.severity,
+            finding.rule,
+            prose(&finding.title)
+        );
         // In code spans, `#12` is not taken for a link to an issue.
-        std::iter::once(finding.place()).chain(circumstances(finding)).for_each(|fact| _ = writeln!(out, "- {}", code(&fact)));
+        std::iter::once(finding.place())
+            .chain(circumstances(finding))
+            .for_each(|fact| _ = writeln!(out, "- {}", code(&fact)));
 
         let (culprit, others) = split_suspects(finding);
         for suspect in culprit {
             _ = writeln!(out, "\n{}: {}.\n", code(&suspect.path), suspect.cause.describe());
-            contrast(suspect, 400).iter().for_each(|(label, value)| _ = writeln!(out, "- {}: {}", prose(label), code(value)));
+            contrast(suspect, 400).iter().for_each(|(label, value)| {
+                _ = writeln!(out, "- {}: {}", prose(label), code(value))
+            });
         }
         if let Some(fix) = &finding.fix {
             _ = writeln!(out, "\n**Fix:** {}", prose(&fix.advice));
             if let (Some(snippet), Some(language)) = (&fix.snippet, &fix.language) {
-                let (fence, lines) = (fence(snippet, 3), snippet.lines().map(inert).collect::<Vec<_>>());
+                let (fence, lines) =
+                    (fence(snippet, 3), snippet.lines().map(inert).collect::<Vec<_>>());
                 _ = writeln!(out, "\n{fence}{language}\n{}\n{fence}", lines.join("\n"));
             }
         }
-        let others = others.iter().map(|suspect| format!("{}: {}: {}", others_label(finding), code(&suspect.path), suspect.cause.describe()));
+        let others = others.iter().map(|suspect| {
+            format!(
+                "{}: {}: {}",
+                others_label(finding),
+                code(&suspect.path),
+                suspect.cause.describe()
+            )
+        });
         let notes = finding.notes.iter().cloned().chain(symptoms.into_iter().map(symptom));
-        for (at, remark) in others.chain(notes.map(|note| format!("note: {}", prose(&note)))).enumerate() {
+        for (at, remark) in
+            others.chain(notes.map(|note| format!("note: {}", prose(&note)))).enumerate()
+        {
             _ = writeln!(out, "{}- {remark}", if at == 0 { "\n" } else { "" });
         }
     }
@@ -48,7 +68,13 @@ fn code(text: &str) -> String {
 
 /// Words with markup, a mention or a link in them become code, where none of that is active.
 fn prose(text: &str) -> String {
-    let is_active = |word: &str| word.contains(|c| "\\`*_[]<>#@|~&$".contains(c)) || word.contains("://") || word.contains("www.");
-    let words = text.split(' ').map(|word| if is_active(word) { code(word.trim_matches('`')) } else { inert(word) });
+    let is_active = |word: &str| {
+        word.contains(|c| "\\`*_[]<>#@|~&$".contains(c))
+            || word.contains("://")
+            || word.contains("www.")
+    };
+    let words = text
+        .split(' ')
+        .map(|word| if is_active(word) { code(word.trim_matches('`')) } else { inert(word) });
     words.collect::<Vec<_>>().join(" ")
 }

@@ -39,7 +39,8 @@ impl Report {
 
     /// Each finding that stands alone, with its symptoms.
     fn grouped(&self) -> Vec<(&Finding, Vec<&Finding>)> {
-        let mut groups: indexmap::IndexMap<&str, (&Finding, Vec<&Finding>)> = indexmap::IndexMap::new();
+        let mut groups: indexmap::IndexMap<&str, (&Finding, Vec<&Finding>)> =
+            indexmap::IndexMap::new();
         for finding in self.findings.iter().filter(|finding| finding.symptom_of.is_none()) {
             groups.insert(&finding.id, (finding, Vec::new()));
         }
@@ -56,29 +57,55 @@ impl Report {
     /// One sentence: what was found, in how much.
     fn verdict(&self) -> String {
         let groups = self.grouped();
-        let count = |wanted: &dyn Fn(&Finding) -> bool| groups.iter().filter(|(finding, _)| wanted(finding)).count() as u64;
+        let count = |wanted: &dyn Fn(&Finding) -> bool| {
+            groups.iter().filter(|(finding, _)| wanted(finding)).count() as u64
+        };
         let active = |severity| count(&|finding| finding.active && finding.severity == severity);
         let counts = [
             (active(Severity::Error), "error"),
             (active(Severity::Warning), "warning"),
             (count(&|finding| finding.severity == Severity::Note), "note"),
-            (count(&|finding| !finding.active && finding.severity > Severity::Note), "ended finding"),
+            (
+                count(&|finding| !finding.active && finding.severity > Severity::Note),
+                "ended finding",
+            ),
         ];
-        let found: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, noun)| plural(*count, noun)).collect();
+        let found: Vec<_> = counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, noun)| plural(*count, noun))
+            .collect();
         let found = if found.is_empty() { "No findings".to_owned() } else { found.join(", ") };
-        let ignored = if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
-        format!("{found} in {} and {}{ignored}.", plural(self.totals.writes, "write"), plural(self.totals.exchanges - self.totals.writes, "other exchange"))
+        let ignored =
+            if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
+        format!(
+            "{found} in {} and {}{ignored}.",
+            plural(self.totals.writes, "write"),
+            plural(self.totals.exchanges - self.totals.writes, "other exchange")
+        )
     }
 
     /// Whatever makes the verdict less than complete.
     fn caveats(&self) -> Vec<String> {
         let totals = &self.totals;
         let caveats = [
-            (totals.gaps, "gap", "in the log; nothing is concluded across a gap, and `armtap log` shows each"),
+            (
+                totals.gaps,
+                "gap",
+                "in the log; nothing is concluded across a gap, and `armtap log` shows each",
+            ),
             (totals.unjudged_writes, "write", "could not be judged, as the log lacks the body"),
             (totals.unanswered_writes, "write", "got no response, with unknown outcome"),
-            (totals.forgotten_resources, "idle resource", "had to be forgotten, to stay within the limit on tracked resources"),
+            (
+                totals.forgotten_resources,
+                "idle resource",
+                "had to be forgotten, to stay within the limit on tracked resources",
+            ),
         ];
-        caveats.iter().filter(|(count, ..)| *count > 0).map(|(count, noun, rest)| format!("{} {rest}", plural(*count, noun))).collect()
+        caveats
+            .iter()
+            .filter(|(count, ..)| *count > 0)
+            .map(|(count, noun, rest)| format!("{} {rest}", plural(*count, noun)))
+            .collect()
     }
 }

@@ -42,7 +42,14 @@ pub(super) fn lanes(marks: &[Arc<Mark>]) -> Vec<Row> {
             Effect::Unseen | Effect::Unknown => ('?', "unknown"),
             Effect::Outside => ('~', "unknown"),
         };
-        let title = format!("#{} {} {} {}, {}", mark.seq, mark.method, Url::split(&mark.target).label(), mark.effect.describe(), moment(mark.time));
+        let title = format!(
+            "#{} {} {} {}, {}",
+            mark.seq,
+            mark.method,
+            Url::split(&mark.target).label(),
+            mark.effect.describe(),
+            moment(mark.time)
+        );
         Cell { seq: mark.seq, sign, class: class.into(), title }
     };
     let lane = |writer: &&Option<_>| Row {
@@ -55,7 +62,11 @@ pub(super) fn lanes(marks: &[Arc<Mark>]) -> Vec<Row> {
 }
 
 pub(super) fn strips(marks: &[Arc<Mark>], findings: &[&Finding]) -> Vec<Row> {
-    let serious = || findings.iter().filter(|finding| finding.severity > Severity::Note && finding.symptom_of.is_none());
+    let serious = || {
+        findings
+            .iter()
+            .filter(|finding| finding.severity > Severity::Note && finding.symptom_of.is_none())
+    };
     let mut rows = Vec::new();
     // In a dead loop nothing changes, so its strips show the two values that never meet.
     for finding in serious().filter(|finding| finding.rule != Rule::FlipFlop) {
@@ -70,22 +81,42 @@ pub(super) fn strips(marks: &[Arc<Mark>], findings: &[&Finding]) -> Vec<Row> {
         let mut palette = Vec::new();
         for (side, value) in [("sent", &suspect.sent), ("held", &suspect.held)] {
             let values = marks.iter().map(|mark| is_in_loop(mark).then_some(value.as_ref()));
-            rows.push(strip(format!("{}, {side}", short(&suspect.path)), true, marks, values, &mut palette));
+            rows.push(strip(
+                format!("{}, {side}", short(&suspect.path)),
+                true,
+                marks,
+                values,
+                &mut palette,
+            ));
         }
     }
 
     let mut counts = indexmap::IndexMap::<&Path, usize>::new();
-    marks.iter().flat_map(|mark| &mark.changes).for_each(|change| *counts.entry(&change.path).or_default() += 1);
-    let is_suspect = |path: &Path| serious().filter_map(|finding| finding.culprit()).any(|suspect| suspect.keyed_path().matches(path));
+    marks
+        .iter()
+        .flat_map(|mark| &mark.changes)
+        .for_each(|change| *counts.entry(&change.path).or_default() += 1);
+    let is_suspect = |path: &Path| {
+        serious()
+            .filter_map(|finding| finding.culprit())
+            .any(|suspect| suspect.keyed_path().matches(path))
+    };
     counts.sort_by_cached_key(|path, count| std::cmp::Reverse((is_suspect(path), *count)));
     for path in counts.keys().take(MOST_STRIPS) {
-        let changes = marks.iter().map(|mark| mark.changes.iter().find(|change| change.path == **path));
+        let changes =
+            marks.iter().map(|mark| mark.changes.iter().find(|change| change.path == **path));
         let mut value = changes.clone().flatten().next().and_then(|first| first.from.as_ref());
         let values = changes.map(|change| {
             value = change.map_or(value, |change| change.to.as_ref());
             Some(value)
         });
-        rows.push(strip(short(&path.to_string()), is_suspect(path), marks, values, &mut Vec::new()));
+        rows.push(strip(
+            short(&path.to_string()),
+            is_suspect(path),
+            marks,
+            values,
+            &mut Vec::new(),
+        ));
     }
     rows
 }
@@ -94,7 +125,13 @@ fn short(path: &str) -> String {
     path.trim_start_matches("properties.").to_owned()
 }
 
-fn strip<'a>(label: String, is_suspect: bool, marks: &[Arc<Mark>], values: impl Iterator<Item = Option<Option<&'a Value>>>, palette: &mut Vec<String>) -> Row {
+fn strip<'a>(
+    label: String,
+    is_suspect: bool,
+    marks: &[Arc<Mark>],
+    values: impl Iterator<Item = Option<Option<&'a Value>>>,
+    palette: &mut Vec<String>,
+) -> Row {
     let mut legend: Vec<Cell> = Vec::new();
     let mut cell = |seq, value: Option<&Value>| {
         let title = brief(value, 70);
@@ -112,6 +149,7 @@ fn strip<'a>(label: String, is_suspect: bool, marks: &[Arc<Mark>], values: impl 
         }
         cell
     };
-    let cells = marks.iter().zip(values).map(|(mark, value)| Some(cell(mark.seq, value?))).collect();
+    let cells =
+        marks.iter().zip(values).map(|(mark, value)| Some(cell(mark.seq, value?))).collect();
     Row { label, is_suspect, cells, legend }
 }

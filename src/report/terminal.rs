@@ -31,7 +31,9 @@ pub fn inert(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for c in text.chars() {
         match c {
-            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => _ = write!(clean, "\\u{:04x}", c as u32),
+            '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                _ = write!(clean, "\\u{:04x}", c as u32)
+            }
             _ if c.is_control() => _ = write!(clean, "\\u{:04x}", c as u32),
             _ => clean.push(c),
         }
@@ -48,7 +50,10 @@ impl Screen {
         let label = (label.0, inert(label.1));
         let width = textwrap::core::display_width(&label.1);
         let (first, rest) = (" ".repeat(indent + width), " ".repeat(indent + width.min(30)));
-        let options = textwrap::Options::new(WIDTH).initial_indent(&first).subsequent_indent(&rest).word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let options = textwrap::Options::new(WIDTH)
+            .initial_indent(&first)
+            .subsequent_indent(&rest)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
         for (number, line) in textwrap::wrap(&inert(text.1), options).iter().enumerate() {
             let line = if number == 0 { line.get(first.len()..).unwrap_or_default() } else { line };
             if number == 0 {
@@ -64,7 +69,8 @@ impl Screen {
 
     /// Text that is to be copied, so that wrapping would break it.
     pub fn verbatim(&mut self, indent: usize, style: Style, text: &str) {
-        text.lines().for_each(|line| _ = writeln!(self.0, "{:indent$}{style}{}{style:#}", "", inert(line)));
+        text.lines()
+            .for_each(|line| _ = writeln!(self.0, "{:indent$}{style}{}{style:#}", "", inert(line)));
     }
 
     /// Parts with dots between them, broken only between parts where they fit.
@@ -72,7 +78,9 @@ impl Screen {
         let mut lines: Vec<String> = Vec::new();
         for part in parts {
             match lines.last_mut() {
-                Some(line) if indent + line.chars().count() + 3 + part.chars().count() <= WIDTH => _ = write!(line, " · {part}"),
+                Some(line) if indent + line.chars().count() + 3 + part.chars().count() <= WIDTH => {
+                    _ = write!(line, " · {part}")
+                }
                 _ => lines.push(part),
             }
         }

@@ -1,8 +1,10 @@
 //! Findings, the summary of a run and `blame`, for a terminal.
 
-use super::terminal::{BAD, BOLD, DIM, FIELD, GOOD, PLAIN, Screen, style_of};
-use super::words::{brief, circumstances, contrast, moment, others_label, plural, shorten, split_suspects, symptom};
 use super::Report;
+use super::terminal::{BAD, BOLD, DIM, FIELD, GOOD, PLAIN, Screen, style_of};
+use super::words::{
+    brief, circumstances, contrast, moment, others_label, plural, shorten, split_suspects, symptom,
+};
 use crate::analysis::{Effect, FieldHistory, Finding, Mark, Severity};
 use crate::arm::Url;
 
@@ -12,21 +14,37 @@ const MOST_CHANGES: usize = 8;
 
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
-    let (notes, serious): (Vec<_>, Vec<_>) = report.grouped().into_iter().partition(|(finding, _)| finding.severity == Severity::Note);
+    let (notes, serious): (Vec<_>, Vec<_>) =
+        report.grouped().into_iter().partition(|(finding, _)| finding.severity == Severity::Note);
     for (finding, symptoms) in &serious {
         in_full(&mut screen, finding, symptoms);
         screen.blank();
     }
     for (note, _) in notes.iter().take(MOST_NOTES) {
         heading(&mut screen, note);
-        note.culprit().iter().for_each(|suspect| screen.say(2, (FIELD, ""), (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe()))));
+        note.culprit().iter().for_each(|suspect| {
+            screen.say(
+                2,
+                (FIELD, ""),
+                (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe())),
+            )
+        });
         note.notes.iter().for_each(|text| screen.line(2, DIM, text));
         screen.blank();
     }
     if notes.len() > MOST_NOTES {
-        screen.line(0, DIM, &format!("{} are left out; --format json has them all.", plural((notes.len() - MOST_NOTES) as u64, "further note")));
+        screen.line(
+            0,
+            DIM,
+            &format!(
+                "{} are left out; --format json has them all.",
+                plural((notes.len() - MOST_NOTES) as u64, "further note")
+            ),
+        );
     }
-    report.caveats().iter().for_each(|caveat| screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat)));
+    report.caveats().iter().for_each(|caveat| {
+        screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat))
+    });
     screen.line(0, BOLD, &report.verdict());
     if let Some((worst, _)) = serious.first() {
         screen.line(0, DIM, &format!("`armtap explain {}` says more about the rule.", worst.rule));
@@ -41,8 +59,13 @@ pub fn finding(finding: &Finding) -> String {
 }
 
 fn heading(screen: &mut Screen, finding: &Finding) {
-    let (style, ended) = if finding.active { (style_of(finding.severity), "") } else { (DIM, " (ended)") };
-    screen.say(0, (style, &format!("{}[{}]: ", finding.severity, finding.rule)), (BOLD, &format!("{}{ended}", finding.title)));
+    let (style, ended) =
+        if finding.active { (style_of(finding.severity), "") } else { (DIM, " (ended)") };
+    screen.say(
+        0,
+        (style, &format!("{}[{}]: ", finding.severity, finding.rule)),
+        (BOLD, &format!("{}{ended}", finding.title)),
+    );
     screen.facts(2, DIM, std::iter::once(finding.place()).chain(circumstances(finding)));
 }
 
@@ -54,7 +77,11 @@ fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
         screen.line(2, FIELD.bold(), &suspect.path);
         let rows = contrast(suspect, 240);
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).max(11);
-        for (label, value) in rows.iter().map(|(label, value)| (&**label, &**value)).chain([("because", suspect.cause.describe())]) {
+        for (label, value) in rows
+            .iter()
+            .map(|(label, value)| (&**label, &**value))
+            .chain([("because", suspect.cause.describe())])
+        {
             screen.say(4, (DIM, &format!("{label:width$}   ")), (PLAIN, value));
         }
     }
@@ -62,15 +89,22 @@ fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
     if let Some(fix) = &finding.fix {
         screen.say(2, (GOOD.bold(), "fix:  "), (PLAIN, &fix.advice));
         match (&fix.snippet, fix.language.as_deref()) {
-            (Some(line), Some("sh")) if line.len() > 90 => screen.verbatim(8, GOOD, &line.replace(" --", " \\\n  --")),
+            (Some(line), Some("sh")) if line.len() > 90 => {
+                screen.verbatim(8, GOOD, &line.replace(" --", " \\\n  --"))
+            }
             (Some(snippet), _) => screen.verbatim(8, GOOD, snippet),
             (None, _) => {}
         }
     }
     for suspect in others.iter().take(3) {
-        screen.say(2, (DIM, &format!("{}: ", others_label(finding))), (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe())));
+        screen.say(
+            2,
+            (DIM, &format!("{}: ", others_label(finding))),
+            (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe())),
+        );
     }
-    for note in finding.notes.iter().cloned().chain(symptoms.iter().map(|finding| symptom(finding))) {
+    for note in finding.notes.iter().cloned().chain(symptoms.iter().map(|finding| symptom(finding)))
+    {
         screen.say(2, (BOLD, "note: "), (PLAIN, &note));
     }
 }
@@ -79,7 +113,14 @@ fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
 pub fn writes(marks: &[Mark]) -> String {
     let mut screen = Screen::default();
     if marks.len() > MOST_WRITES {
-        screen.line(0, DIM, &format!("{} are left out; `armtap log` lists them.", plural((marks.len() - MOST_WRITES) as u64, "earlier write")));
+        screen.line(
+            0,
+            DIM,
+            &format!(
+                "{} are left out; `armtap log` lists them.",
+                plural((marks.len() - MOST_WRITES) as u64, "earlier write")
+            ),
+        );
     }
     for mark in &marks[marks.len().saturating_sub(MOST_WRITES)..] {
         let style = match mark.effect {
@@ -87,14 +128,32 @@ pub fn writes(marks: &[Mark]) -> String {
             Effect::Rejected(_) => BAD,
             _ => PLAIN,
         };
-        let label = format!("#{} {} {} ", mark.seq, mark.method, shorten(&Url::split(&mark.target).label(), 60));
+        let label = format!(
+            "#{} {} {} ",
+            mark.seq,
+            mark.method,
+            shorten(&Url::split(&mark.target).label(), 60)
+        );
         screen.say(0, (BOLD, &label), (style, &mark.effect.describe()));
         let changes = if mark.effect == Effect::Changed { &mark.changes[..] } else { &[] };
         for change in changes.iter().take(MOST_CHANGES) {
-            screen.line(4, PLAIN, &format!("{}: {} → {}", change.path, brief(change.from.as_ref(), 60), brief(change.to.as_ref(), 60)));
+            screen.line(
+                4,
+                PLAIN,
+                &format!(
+                    "{}: {} → {}",
+                    change.path,
+                    brief(change.from.as_ref(), 60),
+                    brief(change.to.as_ref(), 60)
+                ),
+            );
         }
         if changes.len() > MOST_CHANGES {
-            screen.line(4, DIM, &format!("and {} more", changes.len() - MOST_CHANGES + mark.more_changes));
+            screen.line(
+                4,
+                DIM,
+                &format!("and {} more", changes.len() - MOST_CHANGES + mark.more_changes),
+            );
         }
     }
     screen.into_text()
@@ -109,12 +168,21 @@ pub fn blame(resource: &str, fields: &[FieldHistory]) -> String {
     for field in fields {
         screen.line(0, FIELD, &field.path);
         for (age, change) in field.changes.iter().take(5).enumerate() {
-            let writer = change.writer.as_ref().map_or("outside the proxy".to_owned(), ToString::to_string);
-            let facts = [brief(change.value.as_ref(), 90), writer, format!("{} #{}", moment(change.time), change.seq)];
+            let writer =
+                change.writer.as_ref().map_or("outside the proxy".to_owned(), ToString::to_string);
+            let facts = [
+                brief(change.value.as_ref(), 90),
+                writer,
+                format!("{} #{}", moment(change.time), change.seq),
+            ];
             screen.facts(4, if age == 0 { PLAIN } else { DIM }, facts);
         }
         if field.count > 5 {
-            screen.line(4, DIM, &format!("and {}", plural(field.count as u64 - 5, "earlier change")));
+            screen.line(
+                4,
+                DIM,
+                &format!("and {}", plural(field.count as u64 - 5, "earlier change")),
+            );
         }
     }
     screen.into_text()

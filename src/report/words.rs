@@ -15,8 +15,18 @@ pub fn brief(value: Option<&Value>, width: usize) -> String {
     let text = match value {
         None => return "(absent)".into(),
         // A long list of members is known by their names.
-        Some(list @ Value::Array(members)) if list.to_string().len() > width && members.iter().all(|member| member["name"].is_string()) => {
-            format!("[{}]", members.iter().filter_map(|member| member["name"].as_str()).collect::<Vec<_>>().join(", "))
+        Some(list @ Value::Array(members))
+            if list.to_string().len() > width
+                && members.iter().all(|member| member["name"].is_string()) =>
+        {
+            format!(
+                "[{}]",
+                members
+                    .iter()
+                    .filter_map(|member| member["name"].as_str())
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         Some(value) => value.to_string(),
     };
@@ -24,7 +34,11 @@ pub fn brief(value: Option<&Value>, width: usize) -> String {
 }
 
 pub(super) fn shorten(text: &str, width: usize) -> String {
-    if text.chars().count() <= width { text.to_owned() } else { text.chars().take(width - 1).chain(['…']).collect() }
+    if text.chars().count() <= width {
+        text.to_owned()
+    } else {
+        text.chars().take(width - 1).chain(['…']).collect()
+    }
 }
 
 pub(super) fn moment(time: Timestamp) -> String {
@@ -33,7 +47,7 @@ pub(super) fn moment(time: Timestamp) -> String {
 
 fn period(seconds: f64) -> String {
     match seconds {
-        ..1.0 => "second or less".to_owned(),
+        ..1.5 => "second".to_owned(),
         ..90.0 => format!("{seconds:.0} s"),
         ..5400.0 => format!("{:.0} min", seconds / 60.0),
         ..172_800.0 => format!("{:.0} h", seconds / 3600.0),
@@ -45,11 +59,13 @@ fn period(seconds: f64) -> String {
 pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
     let writers = finding.writers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let first = finding.first.strftime("%F %T");
-    let same_day = finding.first.strftime("%F").to_string() == finding.last.strftime("%F").to_string();
+    let same_day =
+        finding.first.strftime("%F").to_string() == finding.last.strftime("%F").to_string();
     let last = finding.last.strftime(if same_day { "%T" } else { "%F %T" });
     let when = match finding.period_seconds {
+        _ if first.to_string().ends_with(&last.to_string()) => moment(finding.first),
         Some(seconds) => format!("every {}, {first} to {last} UTC", period(seconds)),
-        None if finding.first == finding.last => moment(finding.first),
+
         None => format!("{first} to {last} UTC"),
     };
     let mut numbers: Vec<_> = finding.evidence.iter().map(|seq| format!("#{seq}")).collect();
@@ -64,8 +80,16 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
     let row = |label: &str, value: &Option<Value>| (label.to_owned(), brief(value.as_ref(), width));
     match suspect.cause {
         _ if !suspect.turns.is_empty() => {
-            let by = |writer: &Option<_>| writer.as_ref().map_or("outside the proxy".to_owned(), crate::arm::Writer::to_string);
-            suspect.turns.iter().map(|turn| row(&format!("#{} {}", turn.seq, by(&turn.writer)), &turn.value)).collect()
+            let by = |writer: &Option<_>| {
+                writer
+                    .as_ref()
+                    .map_or("outside the proxy".to_owned(), crate::arm::Writer::to_string)
+            };
+            suspect
+                .turns
+                .iter()
+                .map(|turn| row(&format!("#{} {}", turn.seq, by(&turn.writer)), &turn.value))
+                .collect()
         }
         Cause::FlapsInRequests | Cause::FlapsInResponses => Vec::new(),
         Cause::Omitted => vec![row("you send", &suspect.sent), row("Azure had", &suspect.held)],
@@ -89,8 +113,16 @@ pub(super) fn others_label(finding: &Finding) -> &'static str {
 
 /// A symptom, as it is mentioned under its cause.
 pub(super) fn symptom(finding: &Finding) -> String {
-    let mut paths: Vec<_> = finding.suspects.iter().take(2).map(|suspect| suspect.path.trim_start_matches("properties.")).collect();
+    let mut paths: Vec<_> = finding
+        .suspects
+        .iter()
+        .take(2)
+        .map(|suspect| suspect.path.trim_start_matches("properties."))
+        .collect();
     paths.extend((finding.suspects.len() > 2).then_some("…"));
     let fields = if paths.is_empty() { String::new() } else { format!(" ({})", paths.join(", ")) };
-    format!("{}{fields}. That is a symptom of this, not its cause [{}]", finding.title, finding.rule)
+    format!(
+        "{}{fields}. That is a symptom of this, not its cause [{}]",
+        finding.title, finding.rule
+    )
 }

@@ -56,26 +56,55 @@ impl Service {
     pub fn start(mut settings: Settings, lock: Lock) -> anyhow::Result<Arc<Self>> {
         settings.options = settings.options.with_defaults();
         let Settings { home, options, .. } = &settings;
-        let dialer = Dialer::new(options.connect_to.clone(), options.upstream_proxy.as_deref(), &settings.no_proxy)?;
+        let dialer = Dialer::new(
+            options.connect_to.clone(),
+            options.upstream_proxy.as_deref(),
+            &settings.no_proxy,
+        )?;
         let trust = tls::client_config(&options.upstream_ca)?;
-        let authority = Authority::choose(home, options.ca_cert.as_deref(), options.ca_key.as_deref())?;
+        let authority =
+            Authority::choose(home, options.ca_cert.as_deref(), options.ca_key.as_deref())?;
         authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
         let (token, redactor) = (home.api_token()?, Redactor::new(home.redaction_key()?));
 
         let store = Store::open_or_replace(&home.store());
-        let monitor = Monitor::start(Arc::clone(&store), settings.ignores.clone(), settings.announces)?;
-        let retention = Retention { max_size: options.max_size.map(|size| size.as_u64()).filter(|size| *size > 0), max_age: options.max_age.map(|age| age.0) };
+        let monitor =
+            Monitor::start(Arc::clone(&store), settings.ignores.clone(), settings.announces)?;
+        let retention = Retention {
+            max_size: options.max_size.map(|size| size.as_u64()).filter(|size| *size > 0),
+            max_age: options.max_age.map(|age| age.0),
+        };
         let feed = monitor.clone();
-        let recorder = Recorder::start(Arc::clone(&store), redactor, retention, move |entry| feed.push(entry))?;
+        let recorder = Recorder::start(Arc::clone(&store), redactor, retention, move |entry| {
+            feed.push(entry)
+        })?;
         let timeout = options.upstream_timeout.map_or(Duration::MAX, |age| age.0);
-        let forwarder = Forwarder::new(dialer.clone(), trust, timeout, recorder.clone(), options.scope.clone());
-        let proxy = Proxy::new(authority, Backend::Forward(forwarder.into()), settings.credential.as_deref());
+        let forwarder =
+            Forwarder::new(dialer.clone(), trust, timeout, recorder.clone(), options.scope.clone());
+        let proxy = Proxy::new(
+            authority,
+            Backend::Forward(forwarder.into()),
+            settings.credential.as_deref(),
+        );
         let (leases, stopping) = Default::default();
-        Ok(Arc::new(Self { settings, token, store, recorder, monitor, proxy, leases, stopping, dialer, _lock: lock }))
+        Ok(Arc::new(Self {
+            settings,
+            token,
+            store,
+            recorder,
+            monitor,
+            proxy,
+            leases,
+            stopping,
+            dialer,
+            _lock: lock,
+        }))
     }
 
     pub async fn bind(&self, address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
         let bound = listener.local_addr()?;
         self.dialer.avoid(bound);
         Ok((listener, bound))
@@ -86,16 +115,30 @@ impl Service {
     }
 
     /// Lets other armtap commands find this process.
-    pub fn announce(&self, control: SocketAddr, proxy: Option<SocketAddr>) -> anyhow::Result<Holder> {
-        let holder = Holder { control, proxy, credential: self.settings.credential.clone(), ca_pem: self.proxy.authority().pem() };
+    pub fn announce(
+        &self,
+        control: SocketAddr,
+        proxy: Option<SocketAddr>,
+    ) -> anyhow::Result<Holder> {
+        let holder = Holder {
+            control,
+            proxy,
+            credential: self.settings.credential.clone(),
+            ca_pem: self.proxy.authority().pem(),
+        };
         self.settings.home.announce(&holder).map_err(|error| self.settings.home.error(error))?;
         Ok(holder)
     }
 
     /// Runs `ask` on an analysis that has seen every exchange that has finished.
-    pub async fn analyse<T: Send + 'static>(&self, ask: impl FnOnce(&mut Live) -> T + Send + 'static) -> anyhow::Result<T> {
+    pub async fn analyse<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(&mut Live) -> T + Send + 'static,
+    ) -> anyhow::Result<T> {
         self.recorder.settle().await;
-        self.monitor.ask(ask).await.context("the analysis has stopped; traffic is still recorded, and a restart brings it back")
+        self.monitor.ask(ask).await.context(
+            "the analysis has stopped; traffic is still recorded, and a restart brings it back",
+        )
     }
 
     /// Waits for joined commands and for requests under way, unless `hurry` ends first, and then
@@ -104,7 +147,9 @@ impl Service {
         self.leases.close();
         let orderly = async {
             if tokio::time::timeout(Duration::from_millis(500), self.leases.wait()).await.is_err() {
-                tracing::warn!("waiting for the commands that have joined this proxy; a further signal stops it at once");
+                tracing::warn!(
+                    "waiting for the commands that have joined this proxy; a further signal stops it at once"
+                );
                 self.leases.wait().await;
             }
             self.proxy.drain(DRAIN_TIME).await;

@@ -61,13 +61,19 @@ pub struct Live {
 }
 
 impl Monitor {
-    pub fn start(store: Arc<Store>, ignores: Vec<Ignore>, announces: bool) -> std::io::Result<Self> {
+    pub fn start(
+        store: Arc<Store>,
+        ignores: Vec<Ignore>,
+        announces: bool,
+    ) -> std::io::Result<Self> {
         let ((feed, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
         let monitor = Self { feed, queued_bytes: Arc::default(), events: events.clone() };
         let analyzer = Analyzer::new(History { marks: MARKS, ..History::default() });
         let (inherited, requests, announced) = Default::default();
-        let mut live = Live { analyzer, ignores, inherited, requests, announces, events, announced };
-        let (backlog, queued_bytes) = (store.entries(&Filter::default()), Arc::clone(&monitor.queued_bytes));
+        let mut live =
+            Live { analyzer, ignores, inherited, requests, announces, events, announced };
+        let (backlog, queued_bytes) =
+            (store.entries(&Filter::default()), Arc::clone(&monitor.queued_bytes));
         std::thread::Builder::new().name("monitor".into()).spawn(move || {
             for entry in backlog {
                 match entry {
@@ -84,10 +90,17 @@ impl Monitor {
     pub fn push(&self, entry: Entry) {
         let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED;
         self.queued_bytes.fetch_add(if has_room { entry.weight() } else { 0 }, Relaxed);
-        _ = self.feed.send(if has_room { Feed::Entry(entry.into()) } else { Feed::Stored(entry.seq) });
+        _ = self.feed.send(if has_room {
+            Feed::Entry(entry.into())
+        } else {
+            Feed::Stored(entry.seq)
+        });
     }
 
-    pub async fn ask<T: Send + 'static>(&self, ask: impl FnOnce(&mut Live) -> T + Send + 'static) -> Option<T> {
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(&mut Live) -> T + Send + 'static,
+    ) -> Option<T> {
         let (answer, wait) = oneshot::channel();
         self.feed.send(Feed::Ask(Box::new(move |live| _ = answer.send(ask(live))))).ok()?;
         wait.await.ok()
@@ -100,7 +113,11 @@ impl Monitor {
 
 impl Live {
     pub fn report(&self) -> Report {
-        Report::new(self.analyzer.findings(Timestamp::now()), self.analyzer.totals().clone(), &self.ignores)
+        Report::new(
+            self.analyzer.findings(Timestamp::now()),
+            self.analyzer.totals().clone(),
+            &self.ignores,
+        )
     }
 
     fn follow(&mut self, queue: &Receiver<Feed>, store: &Arc<Store>, queued_bytes: &AtomicUsize) {
@@ -112,13 +129,22 @@ impl Live {
                     self.take(&entry);
                 }
                 Ok(Feed::Stored(seq)) => {
-                    let find = |rows: &[crate::store::Row]| rows.iter().find(|row| row.seq == seq).and_then(|row| row.entry().ok());
+                    let find = |rows: &[crate::store::Row]| {
+                        rows.iter().find(|row| row.seq == seq).and_then(|row| row.entry().ok())
+                    };
                     // A write that was still in flight when its neighbours were read is read again.
-                    let entry = find(&nearby).filter(|entry| entry.status.is_some()).or_else(|| {
-                        nearby = store.rows(seq.saturating_sub(64), &Filter::default()).take(256).flatten().collect();
-                        find(&nearby)
-                    });
-                    self.take(&entry.unwrap_or_else(|| Entry::gap(seq, Timestamp::now(), "the analysis fell behind", 1)));
+                    let entry =
+                        find(&nearby).filter(|entry| entry.status.is_some()).or_else(|| {
+                            nearby = store
+                                .rows(seq.saturating_sub(64), &Filter::default())
+                                .take(256)
+                                .flatten()
+                                .collect();
+                            find(&nearby)
+                        });
+                    self.take(&entry.unwrap_or_else(|| {
+                        Entry::gap(seq, Timestamp::now(), "the analysis fell behind", 1)
+                    }));
                 }
                 Ok(Feed::Ask(ask)) => ask(self),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -140,8 +166,10 @@ impl Live {
         if entry.gap.is_none() {
             let methods = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD"];
             let classes = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
-            let method = methods.into_iter().find(|method| *method == entry.method).unwrap_or("other");
-            let status = classes.get(usize::from(entry.status.unwrap_or(0) / 100)).unwrap_or(&"other");
+            let method =
+                methods.into_iter().find(|method| *method == entry.method).unwrap_or("other");
+            let status =
+                classes.get(usize::from(entry.status.unwrap_or(0) / 100)).unwrap_or(&"other");
             self.requests.get_or_create(&RequestLabels { method, status }).inc();
         }
         if self.events.receiver_count() > 0 {
@@ -160,16 +188,25 @@ impl Live {
             Ignore::apply(&self.ignores, &mut findings);
             findings.iter_mut().for_each(|finding| finding.end_if_quiet(Timestamp::now()));
             let known = self.announced.remove(resource.key()).unwrap_or_default();
-            let state = |finding: &Finding| (finding.id.clone(), finding.severity, finding.count, finding.active);
+            let state = |finding: &Finding| {
+                (finding.id.clone(), finding.severity, finding.count, finding.active)
+            };
             for finding in findings.iter().filter(|finding| !known.contains(&state(finding))) {
                 self.publish("finding", finding);
-                let before = known.iter().find(|(id, ..)| *id == finding.id).map(|(_, severity, _, active)| (*severity, *active));
-                if finding.severity > Severity::Note && before != Some((finding.severity, finding.active)) && (finding.active || before.is_some()) {
+                let before = known
+                    .iter()
+                    .find(|(id, ..)| *id == finding.id)
+                    .map(|(_, severity, _, active)| (*severity, *active));
+                if finding.severity > Severity::Note
+                    && before != Some((finding.severity, finding.active))
+                    && (finding.active || before.is_some())
+                {
                     log(finding);
                 }
             }
             if !findings.is_empty() {
-                self.announced.insert(resource.key().to_owned(), findings.iter().map(state).collect());
+                self.announced
+                    .insert(resource.key().to_owned(), findings.iter().map(state).collect());
             }
         }
     }

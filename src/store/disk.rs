@@ -88,7 +88,9 @@ impl Disk {
         let db = sled::Config::new().path(dir).cache_capacity(CACHE).open()?;
         let meta = match db.get(b"m")? {
             Some(bytes) => match decode::<serde_json::Value>(&bytes)?["version"].as_u64() {
-                Some(version) if version > VERSION.into() => return Err(StoreError::Newer(version as u32)),
+                Some(version) if version > VERSION.into() => {
+                    return Err(StoreError::Newer(version as u32));
+                }
                 _ => decode(&bytes)?,
             },
             None => {
@@ -97,10 +99,13 @@ impl Disk {
                 meta
             }
         };
-        let mut disk = Self { db, meta, tail: BTreeMap::new(), tail_bytes: 0, commits: VecDeque::new() };
+        let mut disk =
+            Self { db, meta, tail: BTreeMap::new(), tail_bytes: 0, commits: VecDeque::new() };
         for commit in disk.db.scan_prefix(b"j") {
             let (key, packed) = commit?;
-            let counter = key[1..].try_into().map_err(|_| StoreError::Damaged("a key is malformed".into()))?;
+            let counter = key[1..]
+                .try_into()
+                .map_err(|_| StoreError::Damaged("a key is malformed".into()))?;
             disk.remember(u64::from_be_bytes(counter), Stretch::Packed(packed).unpack()?);
         }
         Ok(disk)
@@ -108,8 +113,16 @@ impl Disk {
 
     /// Reads every block, so that sled checks its sums.
     pub fn verify(&self) -> Result<(), StoreError> {
-        let bytes = self.db.scan_prefix(b"b").values().try_fold(0, |sum, block| block.map(|block| sum + block.len() as u64))?;
-        if bytes == self.meta.bytes { Ok(()) } else { Err(StoreError::Damaged("blocks are missing".into())) }
+        let bytes = self
+            .db
+            .scan_prefix(b"b")
+            .values()
+            .try_fold(0, |sum, block| block.map(|block| sum + block.len() as u64))?;
+        if bytes == self.meta.bytes {
+            Ok(())
+        } else {
+            Err(StoreError::Damaged("blocks are missing".into()))
+        }
     }
 
     fn remember(&mut self, counter: u64, rows: Vec<Row>) {
@@ -126,7 +139,8 @@ impl Disk {
 
     /// Adds rows, or replaces those with the same numbers.
     pub fn append(&mut self, rows: Vec<Row>) -> Result<(), StoreError> {
-        let (late, fresh): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.seq <= self.meta.sealed);
+        let (late, fresh): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.seq <= self.meta.sealed);
         late.into_iter().try_for_each(|row| self.amend(row))?;
         if !fresh.is_empty() {
             let counter = self.commits.back().map_or(0, |(counter, _)| counter + 1);
@@ -165,7 +179,9 @@ impl Disk {
 
     /// Replaces a row that was sealed while its exchange was still going on.
     fn amend(&mut self, row: Row) -> Result<(), StoreError> {
-        let Some(index) = self.index_from(row.seq)?.filter(|index| index.first <= row.seq) else { return Ok(()) };
+        let Some(index) = self.index_from(row.seq)?.filter(|index| index.first <= row.seq) else {
+            return Ok(());
+        };
         let mut rows = self.block(&index)?.unpack()?;
         match rows.binary_search_by_key(&row.seq, |each| each.seq) {
             Ok(at) => rows[at] = row,
@@ -175,7 +191,13 @@ impl Disk {
     }
 
     /// Removes the block `old` and adds one of `rows`, together with `batch`, all or nothing.
-    fn replace_block(&mut self, mut batch: Batch, old: Option<&Index>, rows: &[Row], mut meta: Meta) -> Result<(), StoreError> {
+    fn replace_block(
+        &mut self,
+        mut batch: Batch,
+        old: Option<&Index>,
+        rows: &[Row],
+        mut meta: Meta,
+    ) -> Result<(), StoreError> {
         if let Some(old) = old {
             batch.remove(&key(b'b', old.last));
             batch.remove(&key(b'i', old.last));
@@ -183,8 +205,16 @@ impl Disk {
         }
         if let (Some(first), Some(last)) = (rows.first(), rows.last()) {
             let (packed, times) = (pack(rows.iter())?, rows.iter().map(|row| row.time));
-            let (earliest, latest) = (times.clone().min().unwrap_or(first.time), times.max().unwrap_or(last.time));
-            let index = Index { first: first.seq, last: last.seq, earliest, latest, rows: rows.len() as u64, bytes: packed.len() as u64 };
+            let (earliest, latest) =
+                (times.clone().min().unwrap_or(first.time), times.max().unwrap_or(last.time));
+            let index = Index {
+                first: first.seq,
+                last: last.seq,
+                earliest,
+                latest,
+                rows: rows.len() as u64,
+                bytes: packed.len() as u64,
+            };
             meta.bytes += index.bytes;
             batch.insert(&key(b'i', last.seq), encode(&index)?);
             batch.insert(&key(b'b', last.seq), packed);
@@ -203,22 +233,27 @@ impl Disk {
             let must_seal = self.tail.values().next().is_some_and(|row| is_expired(row.time));
             return if must_seal { self.seal().map(|()| true) } else { Ok(false) };
         };
-        let too_large = retention.max_size.is_some_and(|size| self.meta.bytes * AMPLIFICATION + OVERHEAD > size);
+        let too_large = retention
+            .max_size
+            .is_some_and(|size| self.meta.bytes * AMPLIFICATION + OVERHEAD > size);
         if !too_large && !is_expired(index.earliest) {
             return Ok(false);
         }
         let rows = self.block(&index)?.unpack()?;
-        let (gone, kept) = rows.split_at(rows.iter().take_while(|row| too_large || is_expired(row.time)).count());
+        let (gone, kept) =
+            rows.split_at(rows.iter().take_while(|row| too_large || is_expired(row.time)).count());
         let Some(last) = gone.last() else { return Ok(false) };
         let rows = self.meta.cut.as_ref().map_or(0, |cut| cut.rows) + gone.len() as u64;
-        let meta = Meta { cut: Some(Cut { seq: last.seq, time: last.time, rows }), ..self.meta.clone() };
+        let meta =
+            Meta { cut: Some(Cut { seq: last.seq, time: last.time, rows }), ..self.meta.clone() };
         self.replace_block(Batch::default(), Some(&index), kept, meta)?;
         Ok(true)
     }
 
     /// The first block that ends at or after `seq`.
     fn index_from(&self, seq: u64) -> Result<Option<Index>, StoreError> {
-        let found = self.db.range(key(b'i', seq)..=key(b'i', u64::MAX)).values().next().transpose()?;
+        let found =
+            self.db.range(key(b'i', seq)..=key(b'i', u64::MAX)).values().next().transpose()?;
         found.map(|bytes| decode(&bytes)).transpose()
     }
 
@@ -228,14 +263,20 @@ impl Disk {
     }
 
     /// The next rows after `after`, and the last number that they account for.
-    pub fn stretch_after(&self, after: u64, filter: &Filter) -> Result<Option<(u64, Stretch)>, StoreError> {
+    pub fn stretch_after(
+        &self,
+        after: u64,
+        filter: &Filter,
+    ) -> Result<Option<(u64, Stretch)>, StoreError> {
         if let Some(cut) = self.meta.cut.as_ref().filter(|cut| cut.seq > after) {
             let gap = Entry::gap(cut.seq, cut.time, "removed by retention", cut.rows);
             return Ok(Some((cut.seq, Stretch::Loose(vec![Row::new(&gap)?]))));
         }
         let next = after.saturating_add(1);
         Ok(match self.index_from(next)? {
-            Some(index) if filter.spans(index.earliest, index.latest) => Some((index.last, self.block(&index)?)),
+            Some(index) if filter.spans(index.earliest, index.latest) => {
+                Some((index.last, self.block(&index)?))
+            }
             Some(index) => Some((index.last, Stretch::Loose(Vec::new()))),
             None => {
                 let rows: Vec<Row> = self.tail.range(next..).map(|(_, row)| row.clone()).collect();
@@ -250,7 +291,8 @@ impl Disk {
         if !rows.is_empty() {
             return Ok(Some(Stretch::Loose(rows)));
         }
-        let earlier = || self.db.range(key(b'i', 0)..key(b'i', before)).values().next_back().transpose();
+        let earlier =
+            || self.db.range(key(b'i', 0)..key(b'i', before)).values().next_back().transpose();
         let index = match self.index_from(before)?.filter(|index| index.first < before) {
             Some(index) => Some(index),
             None => earlier()?.map(|bytes| decode(&bytes)).transpose()?,

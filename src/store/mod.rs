@@ -76,11 +76,26 @@ impl Store {
     }
 
     fn read<T>(&self, read: impl FnOnce(&Disk) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        read(self.disk.read().unwrap_or_else(PoisonError::into_inner).as_ref().ok_or(StoreError::Closed)?)
+        read(
+            self.disk
+                .read()
+                .unwrap_or_else(PoisonError::into_inner)
+                .as_ref()
+                .ok_or(StoreError::Closed)?,
+        )
     }
 
-    fn write<T>(&self, write: impl FnOnce(&mut Disk) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        write(self.disk.write().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or(StoreError::Closed)?)
+    fn write<T>(
+        &self,
+        write: impl FnOnce(&mut Disk) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        write(
+            self.disk
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .as_mut()
+                .ok_or(StoreError::Closed)?,
+        )
     }
 
     fn swap(&self, disk: Option<Disk>) -> Option<Disk> {
@@ -101,18 +116,28 @@ impl Store {
 
     /// The rows after `after`, up to the last that there is now. Stretches that lie wholly outside
     /// the filter's times are left out.
-    pub fn rows(self: &Arc<Self>, after: u64, filter: &Filter) -> impl Iterator<Item = Result<Row, StoreError>> + use<> {
-        let (store, filter, end) = (Arc::clone(self), filter.clone(), self.last_seq().unwrap_or(u64::MAX));
+    pub fn rows(
+        self: &Arc<Self>,
+        after: u64,
+        filter: &Filter,
+    ) -> impl Iterator<Item = Result<Row, StoreError>> + use<> {
+        let (store, filter, end) =
+            (Arc::clone(self), filter.clone(), self.last_seq().unwrap_or(u64::MAX));
         let (mut after, mut ready) = (after, VecDeque::<Row>::new());
         std::iter::from_fn(move || {
             while ready.is_empty() && after < end {
                 let (last, packed) = match store.read(|disk| disk.stretch_after(after, &filter)) {
                     Ok(stretch) => stretch?,
-                    Err(error) => return (std::mem::replace(&mut after, end) < end).then_some(Err(error)),
+                    Err(error) => {
+                        return (std::mem::replace(&mut after, end) < end).then_some(Err(error));
+                    }
                 };
                 match packed.unpack() {
-                    Ok(rows) => ready.extend(rows.into_iter().filter(|row| row.seq > after && row.seq <= end)),
-                    Err(error) => return (std::mem::replace(&mut after, end) < end).then_some(Err(error)),
+                    Ok(rows) => ready
+                        .extend(rows.into_iter().filter(|row| row.seq > after && row.seq <= end)),
+                    Err(error) => {
+                        return (std::mem::replace(&mut after, end) < end).then_some(Err(error));
+                    }
                 }
                 after = last;
             }
@@ -120,7 +145,10 @@ impl Store {
         })
     }
 
-    pub fn entries(self: &Arc<Self>, filter: &Filter) -> impl Iterator<Item = Result<Entry, StoreError>> + use<> {
+    pub fn entries(
+        self: &Arc<Self>,
+        filter: &Filter,
+    ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<> {
         self.rows(0, filter).map(|row| row?.entry())
     }
 
@@ -145,7 +173,10 @@ impl Store {
     }
 
     /// Adds entries at the end, with numbers of the store's own, and says how many.
-    pub fn import(&self, entries: impl Iterator<Item = io::Result<Redacted>>) -> Result<u64, StoreError> {
+    pub fn import(
+        &self,
+        entries: impl Iterator<Item = io::Result<Redacted>>,
+    ) -> Result<u64, StoreError> {
         let (first, mut rows) = (self.last_seq()?, Vec::new());
         for (entry, seq) in entries.zip(first + 1..) {
             rows.push(Row::new(&entry?.numbered(seq))?);

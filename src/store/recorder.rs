@@ -71,17 +71,36 @@ pub struct Recorder {
 
 impl Recorder {
     /// `observe` is given each exchange once it is finished and stored, and each gap.
-    pub fn start(store: Arc<Store>, redactor: Redactor, retention: Retention, observe: impl FnMut(Entry) + Send + 'static) -> std::io::Result<Self> {
+    pub fn start(
+        store: Arc<Store>,
+        redactor: Redactor,
+        retention: Retention,
+        observe: impl FnMut(Entry) + Send + 'static,
+    ) -> std::io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let (wake_syncer, syncer_queue) = mpsc::sync_channel(1);
         let counters = Arc::<Counters>::default();
         let (dir, shared) = (store.dir.clone(), Arc::clone(&counters));
-        let syncer = std::thread::Builder::new().name("syncer".into()).spawn(move || sync_on_demand(&dir, &shared, &syncer_queue))?;
+        let syncer = std::thread::Builder::new()
+            .name("syncer".into())
+            .spawn(move || sync_on_demand(&dir, &shared, &syncer_queue))?;
         let last_seq = store.last_seq().unwrap_or(0);
         counters.flushed.store(last_seq, Relaxed);
         let (counters_too, observe) = (Arc::clone(&counters), Box::new(observe));
         let (begun, rows, finished, waiting) = Default::default();
-        let writer = Writer { store, redactor, retention, observe, counters: counters_too, last_seq, unflushed: 0, begun, rows, finished, waiting };
+        let writer = Writer {
+            store,
+            redactor,
+            retention,
+            observe,
+            counters: counters_too,
+            last_seq,
+            unflushed: 0,
+            begun,
+            rows,
+            finished,
+            waiting,
+        };
         std::thread::Builder::new().name("recorder".into()).spawn(move || {
             let stopped = writer.work(&queue, &wake_syncer);
             _ = wake_syncer.send(());
@@ -120,7 +139,8 @@ impl Recorder {
                 self.counters.dropped.fetch_add(1, Relaxed);
                 return;
             }
-            (raw.response.body, raw.response.omitted) = (Default::default(), Some(Omitted::TooLarge));
+            (raw.response.body, raw.response.omitted) =
+                (Default::default(), Some(Omitted::TooLarge));
             self.counters.queued_bytes.fetch_add(raw.weight(), Relaxed);
         }
         _ = self.jobs.send(Job::Finish(ticket, raw.into(), Arc::clone(traffic)));
@@ -175,8 +195,13 @@ struct Writer {
 }
 
 impl Writer {
-    fn work(mut self, queue: &Receiver<Job>, syncer: &mpsc::SyncSender<()>) -> Option<(Arc<Store>, oneshot::Sender<()>)> {
-        let (mut ticked, mut retained, mut synced) = (Instant::now(), Instant::now(), (self.last_seq, 0));
+    fn work(
+        mut self,
+        queue: &Receiver<Job>,
+        syncer: &mpsc::SyncSender<()>,
+    ) -> Option<(Arc<Store>, oneshot::Sender<()>)> {
+        let (mut ticked, mut retained, mut synced) =
+            (Instant::now(), Instant::now(), (self.last_seq, 0));
         let mut is_dirty = false;
         loop {
             let first = match queue.recv_timeout(TICK.saturating_sub(ticked.elapsed())) {
@@ -213,7 +238,9 @@ impl Writer {
             }
             if retained.elapsed() >= RETENTION_TICK && self.store.is_open() {
                 retained = Instant::now();
-                if let Err(error) = without_panics(|| self.store.retain(self.retention, Timestamp::now())) {
+                if let Err(error) =
+                    without_panics(|| self.store.retain(self.retention, Timestamp::now()))
+                {
                     self.fail(&error);
                 }
             }
@@ -276,15 +303,19 @@ impl Writer {
     fn note_dropped(&mut self) {
         match self.counters.dropped.swap(0, Relaxed) {
             0 => {}
-            dropped if self.store.is_open() => self.stage_gap("the recorder could not keep up", dropped),
+            dropped if self.store.is_open() => {
+                self.stage_gap("the recorder could not keep up", dropped)
+            }
             dropped => _ = self.counters.lost.fetch_add(dropped, Relaxed),
         }
     }
 
     fn commit(&mut self, must_flush: bool) {
         let rows = std::mem::take(&mut self.rows);
-        self.unflushed += self.finished.iter().filter(|(entry, _)| entry.gap.is_none()).count() as u64;
-        let must_flush = !self.waiting.is_empty() || must_flush && self.unflushed + rows.len() as u64 > 0;
+        self.unflushed +=
+            self.finished.iter().filter(|(entry, _)| entry.gap.is_none()).count() as u64;
+        let must_flush =
+            !self.waiting.is_empty() || must_flush && self.unflushed + rows.len() as u64 > 0;
         let stored = without_panics(|| {
             self.store.write(|disk| disk.append(rows))?;
             if must_flush { self.store.read(Disk::flush) } else { Ok(()) }
@@ -318,7 +349,10 @@ impl Writer {
     fn fail(&mut self, error: &StoreError) {
         self.counters.lost.fetch_add(std::mem::take(&mut self.unflushed), Relaxed);
         if let Some(disk) = self.store.swap(None) {
-            tracing::error!("cannot write to the store in {}: {error}. Traffic still flows, but is not recorded until the disk recovers", self.store.dir.display());
+            tracing::error!(
+                "cannot write to the store in {}: {error}. Traffic still flows, but is not recorded until the disk recovers",
+                self.store.dir.display()
+            );
             _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(move || drop(disk)));
         }
     }
@@ -332,7 +366,12 @@ impl Writer {
         let lost = self.counters.lost.load(Relaxed);
         let reopened = without_panics(|| {
             let mut disk = recovery::open_in_place(&self.store.dir)?;
-            let gap = Entry::gap(self.last_seq.max(disk.last_seq()) + 1, Timestamp::now(), "the disk failed", lost);
+            let gap = Entry::gap(
+                self.last_seq.max(disk.last_seq()) + 1,
+                Timestamp::now(),
+                "the disk failed",
+                lost,
+            );
             disk.append(vec![Row::new(&gap)?])?;
             disk.flush()?;
             Ok((disk, gap))

@@ -31,12 +31,18 @@ pub(super) struct Mark {
 
 impl Mark {
     pub fn open(dir: &Path) -> io::Result<Self> {
-        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(dir.join(MARK))?;
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(dir.join(MARK))?;
         let mut bytes = Vec::new();
         (&mut file).take(64).read_to_end(&mut bytes)?;
         let text = String::from_utf8_lossy(&bytes);
         let mut numbers = text.split_whitespace().map(|number| number.parse().unwrap_or(0));
-        let mut mark = Self { synced: numbers.next().unwrap_or(0), lost: numbers.next().unwrap_or(0), file };
+        let mut mark =
+            Self { synced: numbers.next().unwrap_or(0), lost: numbers.next().unwrap_or(0), file };
         if bytes.is_empty() {
             mark.save()?;
         }
@@ -82,9 +88,15 @@ pub(super) fn open_or_replace(dir: &Path) -> Result<Disk, StoreError> {
         Err(problem @ (StoreError::Damaged(_) | StoreError::Newer(_))) => problem,
         other => return other,
     };
-    let aside = dir.with_file_name(format!("store-set-aside-{}", Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")));
+    let aside = dir.with_file_name(format!(
+        "store-set-aside-{}",
+        Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")
+    ));
     fs::rename(dir, &aside)?;
-    tracing::error!("the store would not open: {problem}. It has been set aside whole as {}, and a new one started", aside.display());
+    tracing::error!(
+        "the store would not open: {problem}. It has been set aside whole as {}, and a new one started",
+        aside.display()
+    );
     let mut disk = open(dir)?;
     let reason = "the earlier store would not open, and was set aside";
     disk.append(vec![Row::new(&Entry::gap(1, Timestamp::now(), reason, 0))?])?;
@@ -110,8 +122,11 @@ pub(super) fn has_room(dir: &Path) -> bool {
 }
 
 /// sled panics on some damaged files, and on some failures of the disk.
-pub(super) fn without_panics<T>(act: impl FnOnce() -> Result<T, StoreError>) -> Result<T, StoreError> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(act)).unwrap_or_else(|_| Err(StoreError::Damaged("sled gave up on it".into())))
+pub(super) fn without_panics<T>(
+    act: impl FnOnce() -> Result<T, StoreError>,
+) -> Result<T, StoreError> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(act))
+        .unwrap_or_else(|_| Err(StoreError::Damaged("sled gave up on it".into())))
 }
 
 fn rehearse(dir: &Path) -> Result<(), StoreError> {
@@ -125,7 +140,9 @@ fn rehearse(dir: &Path) -> Result<(), StoreError> {
         let (disk, synced) = (Disk::open(&copy)?, Mark::open(&copy)?.synced);
         disk.verify()?;
         match disk.last_seq() {
-            last if last < synced => Err(StoreError::Damaged(format!("it has {last} entries, and had {synced}"))),
+            last if last < synced => {
+                Err(StoreError::Damaged(format!("it has {last} entries, and had {synced}")))
+            }
             _ => Ok(()),
         }
     });
@@ -134,7 +151,9 @@ fn rehearse(dir: &Path) -> Result<(), StoreError> {
         Err(StoreError::Io(error)) => match error.kind() {
             // With no room for a trial, the real thing must do.
             ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => Ok(()),
-            ErrorKind::UnexpectedEof | ErrorKind::InvalidData | ErrorKind::NotFound => Err(StoreError::Damaged(error.to_string())),
+            ErrorKind::UnexpectedEof | ErrorKind::InvalidData | ErrorKind::NotFound => {
+                Err(StoreError::Damaged(error.to_string()))
+            }
             _ => Err(error.into()),
         },
         other => other,
@@ -154,9 +173,14 @@ pub(super) fn close(dir: &Path, disk: Disk) {
 pub(super) fn files(dir: &Path) -> Vec<(PathBuf, Metadata)> {
     let listed = |sub: &'static str| {
         let entries = fs::read_dir(dir.join(sub)).into_iter().flatten().flatten();
-        entries.filter_map(move |entry| Some((Path::new(sub).join(entry.file_name()), entry.metadata().ok()?)))
+        entries.filter_map(move |entry| {
+            Some((Path::new(sub).join(entry.file_name()), entry.metadata().ok()?))
+        })
     };
-    let mut files: Vec<_> = listed("").chain(listed("blobs")).filter(|(path, file)| file.is_file() && path != Path::new(CLOSED)).collect();
+    let mut files: Vec<_> = listed("")
+        .chain(listed("blobs"))
+        .filter(|(path, file)| file.is_file() && path != Path::new(CLOSED))
+        .collect();
     files.sort_by(|a, b| a.0.cmp(&b.0));
     files
 }

@@ -42,7 +42,8 @@ pub(super) enum Stretch {
 impl Stretch {
     pub fn unpack(self) -> Result<Vec<Row>, StoreError> {
         match self {
-            Self::Packed(bytes) => unpack(&bytes).ok_or_else(|| StoreError::Damaged("a block cannot be unpacked".into())),
+            Self::Packed(bytes) => unpack(&bytes)
+                .ok_or_else(|| StoreError::Damaged("a block cannot be unpacked".into())),
             Self::Loose(rows) => Ok(rows),
         }
     }
@@ -73,8 +74,14 @@ fn unpack(packed: &[u8]) -> Option<Vec<Row>> {
     let mut rows = Vec::new();
     while plain.has_remaining() {
         let (seq, micros) = (plain.try_get_u64().ok()?, plain.try_get_i64().ok()?);
-        let length = usize::try_from(plain.try_get_u32().ok()?).ok().filter(|length| *length <= plain.len())?;
-        rows.push(Row { seq, time: Timestamp::from_microsecond(micros).ok()?, line: plain.split_to(length) });
+        let length = usize::try_from(plain.try_get_u32().ok()?)
+            .ok()
+            .filter(|length| *length <= plain.len())?;
+        rows.push(Row {
+            seq,
+            time: Timestamp::from_microsecond(micros).ok()?,
+            line: plain.split_to(length),
+        });
     }
     Some(rows)
 }

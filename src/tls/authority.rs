@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, CidrSubnet, DistinguishedName, DnType, ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose, NameConstraints,
+    BasicConstraints, CertificateParams, CidrSubnet, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, GeneralSubtree, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    NameConstraints,
 };
 use rustls::RootCertStore;
 use rustls::client::WebPkiServerVerifier;
@@ -36,7 +38,10 @@ pub struct Authority {
 }
 
 fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
-    let date = |at: Timestamp| time::OffsetDateTime::from_unix_timestamp(at.as_second()).unwrap_or(time::OffsetDateTime::UNIX_EPOCH);
+    let date = |at: Timestamp| {
+        time::OffsetDateTime::from_unix_timestamp(at.as_second())
+            .unwrap_or(time::OffsetDateTime::UNIX_EPOCH)
+    };
     let mut params = CertificateParams::default();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
@@ -50,9 +55,13 @@ fn generate(hosts: &[&str], now: Timestamp) -> Result<String, rcgen::Error> {
     let mut params = params(&format!("armtap CA {:.8}", SecretKey::random_hex()), now, CA_DAYS);
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let every_address = [CidrSubnet::from_v4_prefix([0; 4], 0), CidrSubnet::from_v6_prefix([0; 16], 0)];
+    let every_address =
+        [CidrSubnet::from_v4_prefix([0; 4], 0), CidrSubnet::from_v6_prefix([0; 16], 0)];
     params.name_constraints = Some(NameConstraints {
-        permitted_subtrees: hosts.iter().map(|host| GeneralSubtree::DnsName((*host).to_owned())).collect(),
+        permitted_subtrees: hosts
+            .iter()
+            .map(|host| GeneralSubtree::DnsName((*host).to_owned()))
+            .collect(),
         excluded_subtrees: every_address.map(GeneralSubtree::IpAddress).into(),
     });
     let key = KeyPair::generate()?;
@@ -68,7 +77,12 @@ impl Authority {
 
     /// The user's CA if they name one, and otherwise the data directory's.
     pub fn choose(home: &Home, cert: Option<&Path>, key: Option<&Path>) -> Result<Self, TlsError> {
-        let read = |file: &Path| std::fs::read_to_string(file).map_err(|error| TlsError::File { file: file.to_owned(), problem: error.to_string() });
+        let read = |file: &Path| {
+            std::fs::read_to_string(file).map_err(|error| TlsError::File {
+                file: file.to_owned(),
+                problem: error.to_string(),
+            })
+        };
         match (cert, key) {
             (None, None) => Self::of_home(home, Timestamp::now()),
             (Some(cert), Some(key)) => Self::from_pem(&read(cert)?, &read(key)?, false)?.checked(),
@@ -77,28 +91,43 @@ impl Authority {
     }
 
     fn of_home(home: &Home, now: Timestamp) -> Result<Self, TlsError> {
-        let pem = home.secret_file(KEY_FILE, || generate(&ARM_HOSTS, now).map_err(std::io::Error::other))?;
-        let authority = Self::from_pem(&pem, &pem, true).map_err(|error| home.error(format!("{KEY_FILE}: {error}; delete it to have a new CA made")))?;
+        let pem = home
+            .secret_file(KEY_FILE, || generate(&ARM_HOSTS, now).map_err(std::io::Error::other))?;
+        let authority = Self::from_pem(&pem, &pem, true).map_err(|error| {
+            home.error(format!("{KEY_FILE}: {error}; delete it to have a new CA made"))
+        })?;
         if authority.expires <= now {
-            let aside = home.dir().join(format!("expired-{}-{KEY_FILE}", authority.expires.strftime("%F")));
+            let aside =
+                home.dir().join(format!("expired-{}-{KEY_FILE}", authority.expires.strftime("%F")));
             std::fs::rename(home.dir().join(KEY_FILE), aside).map_err(|error| home.error(error))?;
-            tracing::warn!("the CA has expired, and a new one is being made; give clients the new `armtap ca`");
+            tracing::warn!(
+                "the CA has expired, and a new one is being made; give clients the new `armtap ca`"
+            );
             return Self::of_home(home, now);
         }
-        home::publish(&home.dir().join("ca.pem"), &authority.pem()).map_err(|error| home.error(error))?;
+        home::publish(&home.dir().join("ca.pem"), &authority.pem())
+            .map_err(|error| home.error(error))?;
         Ok(authority)
     }
 
     fn from_pem(certificates: &str, key: &str, is_ours: bool) -> Result<Self, TlsError> {
         let unusable = |problem: &str| TlsError::Unusable(problem.to_owned());
-        let chain: Vec<_> = CertificateDer::pem_slice_iter(certificates.as_bytes()).map_while(Result::ok).collect();
-        let first = chain.first().ok_or_else(|| unusable("there is no PEM certificate in its file"))?;
-        let (_, parsed) = x509_parser::parse_x509_certificate(first).map_err(|_| unusable("its certificate is malformed"))?;
+        let chain: Vec<_> =
+            CertificateDer::pem_slice_iter(certificates.as_bytes()).map_while(Result::ok).collect();
+        let first =
+            chain.first().ok_or_else(|| unusable("there is no PEM certificate in its file"))?;
+        let (_, parsed) = x509_parser::parse_x509_certificate(first)
+            .map_err(|_| unusable("its certificate is malformed"))?;
         if !parsed.is_ca() {
-            return Err(unusable("its certificate is not that of a CA (basicConstraints lacks CA:TRUE)"));
+            return Err(unusable(
+                "its certificate is not that of a CA (basicConstraints lacks CA:TRUE)",
+            ));
         }
-        let expires = Timestamp::from_second(parsed.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX);
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().and_then(|key| KeyPair::try_from(&key).ok());
+        let expires = Timestamp::from_second(parsed.validity().not_after.timestamp())
+            .unwrap_or(Timestamp::MAX);
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
+            .ok()
+            .and_then(|key| KeyPair::try_from(&key).ok());
         let key = key.ok_or_else(|| unusable("its key is not unencrypted PKCS #8; convert it with `openssl pkcs8 -topk8 -nocrypt`"))?;
         Ok(Self { issuer: Issuer::from_ca_cert_der(first, key)?, chain, expires, is_ours })
     }
@@ -106,15 +135,27 @@ impl Authority {
     /// Finds out now, not in the middle of an apply, whether clients will accept what this signs.
     fn checked(self) -> Result<Self, TlsError> {
         if self.expires <= Timestamp::now() {
-            return Err(TlsError::Unusable(format!("it expired on {}", self.expires.strftime("%F"))));
+            return Err(TlsError::Unusable(format!(
+                "it expired on {}",
+                self.expires.strftime("%F")
+            )));
         }
         let mut roots = RootCertStore::empty();
         roots.add(self.chain[0].clone())?;
-        let unusable = |error: &dyn std::fmt::Display| TlsError::Unusable(format!("clients would refuse what it signs ({error}); is that its key?"));
-        let verifier = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), super::provider()).build().map_err(|error| unusable(&error))?;
+        let unusable = |error: &dyn std::fmt::Display| {
+            TlsError::Unusable(format!(
+                "clients would refuse what it signs ({error}); is that its key?"
+            ))
+        };
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(Arc::new(roots), super::provider())
+                .build()
+                .map_err(|error| unusable(&error))?;
         let name = ServerName::try_from(ARM_HOSTS[0]).map_err(|error| unusable(&error))?;
         let (chain, _) = self.issue(ARM_HOSTS[0])?;
-        verifier.verify_server_cert(&chain[0], &[], &name, &[], UnixTime::now()).map_err(|error| unusable(&error))?;
+        verifier
+            .verify_server_cert(&chain[0], &[], &name, &[], UnixTime::now())
+            .map_err(|error| unusable(&error))?;
         Ok(self)
     }
 
@@ -123,7 +164,10 @@ impl Authority {
     }
 
     /// A server's certificate chain and key.
-    pub fn issue(&self, host: &str) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
+    pub fn issue(
+        &self,
+        host: &str,
+    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
         let mut params = params(&format!("{host:.64}"), Timestamp::now(), LEAF_DAYS);
         params.subject_alt_names = vec![rcgen::SanType::DnsName(host.try_into()?)];
         params.is_ca = IsCa::ExplicitNoCa;
@@ -134,15 +178,22 @@ impl Authority {
         let key = KeyPair::generate()?;
         let leaf = params.signed_by(&key, &self.issuer)?.der().clone();
         let intermediates = self.chain.iter().filter(|_| !self.is_ours).cloned();
-        Ok((std::iter::once(leaf).chain(intermediates).collect(), PrivateKeyDer::Pkcs8(key.serialize_der().into())))
+        Ok((
+            std::iter::once(leaf).chain(intermediates).collect(),
+            PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+        ))
     }
 
     pub fn expiry_warning(&self, now: Timestamp) -> Option<String> {
         let remedy = match self.is_ours {
-            true => "stop armtap, delete ca-key.pem from the data directory, start it again and give clients the new `armtap ca`",
+            true => {
+                "stop armtap, delete ca-key.pem from the data directory, start it again and give clients the new `armtap ca`"
+            }
             false => "renew it, and restart armtap",
         };
-        (self.expires.duration_since(now) < DAY * WARNING_DAYS).then(|| format!("the CA expires on {}; before then, {remedy}", self.expires.strftime("%F")))
+        (self.expires.duration_since(now) < DAY * WARNING_DAYS).then(|| {
+            format!("the CA expires on {}; before then, {remedy}", self.expires.strftime("%F"))
+        })
     }
 }
 

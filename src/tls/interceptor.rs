@@ -23,12 +23,18 @@ impl Interceptor {
     }
 
     pub fn config_for(&self, host: &str) -> Result<Arc<ServerConfig>, TlsError> {
-        let (mut configs, now) = (self.configs.lock().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
-        if let Some((_, config)) = configs.get(host).filter(|(issued, _)| now.duration_since(*issued) < REISSUE_AFTER) {
+        let (mut configs, now) =
+            (self.configs.lock().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
+        if let Some((_, config)) =
+            configs.get(host).filter(|(issued, _)| now.duration_since(*issued) < REISSUE_AFTER)
+        {
             return Ok(Arc::clone(config));
         }
         let (chain, key) = self.authority.issue(host)?;
-        let mut config = ServerConfig::builder_with_provider(super::provider()).with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?;
+        let mut config = ServerConfig::builder_with_provider(super::provider())
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         // Go clients, which connect anew for every request, do not resume sessions.
         config.send_tls13_tickets = 0;

@@ -11,6 +11,8 @@ pub use interceptor::Interceptor;
 pub use trust::{ClientEnvironment, bundle, client_config};
 
 /// Named outright, since a program that uses armtap as a library may have another as its default.
+/// ring builds quickly and anywhere, at the price of having no post-quantum key exchange.
+#[allow(deprecated, reason = "for that lack")]
 fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

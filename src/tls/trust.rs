@@ -13,7 +13,8 @@ use super::TlsError;
 use crate::arm::host::ARM_HOSTS;
 
 /// For Go and OpenSSL, Python and az, curl, and Node.
-const BUNDLE_VARIABLES: [&str; 4] = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+const BUNDLE_VARIABLES: [&str; 4] =
+    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
 const LOOPBACK: [&str; 4] = ["localhost", "127.0.0.1", "::1", "127.0.0.0/8"];
 
 /// Verifies servers against the system's roots, and those in the `extra` files.
@@ -22,18 +23,27 @@ pub fn client_config(extra: &[PathBuf]) -> Result<ClientConfig, TlsError> {
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     for file in extra {
         let error = |problem: String| TlsError::File { file: file.clone(), problem };
-        let certificates = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-        if roots.add_parsable_certificates(certificates.map_err(|problem| error(problem.to_string()))?).0 == 0 {
+        let certificates =
+            CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        if roots
+            .add_parsable_certificates(certificates.map_err(|problem| error(problem.to_string()))?)
+            .0
+            == 0
+        {
             return Err(error("there is no PEM certificate in it".into()));
         }
     }
-    let builder = ClientConfig::builder_with_provider(super::provider()).with_safe_default_protocol_versions()?;
+    let builder = ClientConfig::builder_with_provider(super::provider())
+        .with_safe_default_protocol_versions()?;
     Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// The roots that the user's tools trust already, and then `ca_pem`. Tunnelled hosts need the first.
 pub fn bundle(ca_pem: &str) -> String {
-    let named = BUNDLE_VARIABLES.iter().filter_map(std::env::var_os).filter_map(|file| CertificateDer::pem_file_iter(file).ok());
+    let named = BUNDLE_VARIABLES
+        .iter()
+        .filter_map(std::env::var_os)
+        .filter_map(|file| CertificateDer::pem_file_iter(file).ok());
     let mut roots = rustls_native_certs::load_native_certs().certs;
     roots.extend(named.flat_map(|certificates| certificates.map_while(Result::ok)));
     roots.sort_by(|a, b| a.as_ref().cmp(b));
@@ -60,24 +70,45 @@ pub struct ClientEnvironment<'a> {
 
 impl ClientEnvironment<'_> {
     pub fn users_no_proxy() -> String {
-        ["NO_PROXY", "no_proxy"].iter().filter_map(|name| std::env::var(name).ok()).collect::<Vec<_>>().join(",")
+        ["NO_PROXY", "no_proxy"]
+            .iter()
+            .filter_map(|name| std::env::var(name).ok())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     pub fn variables(&self) -> Vec<(String, String)> {
         // With ARM among them, nothing would be seen. armtap honours those entries on its own leg.
         let hides_arm = |entry: &str| {
             let matcher = Matcher::builder().all("http://proxy").no(entry).build();
-            let hosts = ARM_HOSTS.iter().flat_map(|host| [format!("https://{host}"), format!("https://region.{host}")]);
+            let hosts = ARM_HOSTS
+                .iter()
+                .flat_map(|host| [format!("https://{host}"), format!("https://region.{host}")]);
             hosts.filter_map(|url| url.parse().ok()).any(|url| matcher.intercept(&url).is_none())
         };
         let entries = self.no_proxy.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-        let kept = entries.filter(|entry| !hides_arm(entry) && !hides_arm(entry.trim_start_matches('*').trim_end_matches(":443")));
-        let no_proxy = kept.chain(LOOPBACK).collect::<indexmap::IndexSet<_>>().into_iter().collect::<Vec<_>>().join(",");
+        let kept = entries.filter(|entry| {
+            !hides_arm(entry) && !hides_arm(entry.trim_start_matches('*').trim_end_matches(":443"))
+        });
+        let no_proxy = kept
+            .chain(LOOPBACK)
+            .collect::<indexmap::IndexSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>()
+            .join(",");
 
         let bundle = self.bundle.to_string_lossy();
-        let proxy = [("HTTPS_PROXY", self.proxy_url), ("https_proxy", self.proxy_url), ("NO_PROXY", &no_proxy), ("no_proxy", &no_proxy)];
+        let proxy = [
+            ("HTTPS_PROXY", self.proxy_url),
+            ("https_proxy", self.proxy_url),
+            ("NO_PROXY", &no_proxy),
+            ("no_proxy", &no_proxy),
+        ];
         // Node's own fetch and https look at the proxy variables only when told to.
-        let all = proxy.into_iter().chain(BUNDLE_VARIABLES.map(|name| (name, &*bundle))).chain([("NODE_USE_ENV_PROXY", "1")]);
+        let all = proxy
+            .into_iter()
+            .chain(BUNDLE_VARIABLES.map(|name| (name, &*bundle)))
+            .chain([("NODE_USE_ENV_PROXY", "1")]);
         all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 }
@@ -89,7 +120,9 @@ mod tests {
     #[test]
     fn no_proxy_keeps_the_users_entries_but_for_those_that_would_hide_arm() {
         let no_proxy = ".corp.example, .azure.com,*.azure.com,*,localhost,10.0.0.0/8";
-        let variables = ClientEnvironment { proxy_url: "http://p", bundle: Path::new("b"), no_proxy }.variables();
+        let variables =
+            ClientEnvironment { proxy_url: "http://p", bundle: Path::new("b"), no_proxy }
+                .variables();
         assert_eq!(variables[2].1, ".corp.example,localhost,10.0.0.0/8,127.0.0.1,::1,127.0.0.0/8");
     }
 }

@@ -31,7 +31,13 @@ struct Flap {
 
 impl FieldFlap {
     /// Takes in an accepted write, and the one that its writer sent before it.
-    pub fn request(&mut self, profile: &Profile, scope: &Path, previous: Option<&Doc>, episode: &Episode) {
+    pub fn request(
+        &mut self,
+        profile: &Profile,
+        scope: &Path,
+        previous: Option<&Doc>,
+        episode: &Episode,
+    ) {
         let Some((previous, sent)) = previous.zip(episode.sent.as_ref()) else { return };
         for change in profile.differ().diff(scope, previous.node(), sent.node()) {
             if profile.is_read_only(&change.path) {
@@ -43,7 +49,8 @@ impl FieldFlap {
     /// Takes in any document from Azure. `sent` is the last write's body.
     pub fn respond(&mut self, profile: &Profile, doc: &Doc, sent: Option<&Doc>, entry: &Entry) {
         let version = entry.url().api_version();
-        let Some((_, last)) = self.last_responses.iter_mut().find(|(known, _)| known == version) else {
+        let Some((_, last)) = self.last_responses.iter_mut().find(|(known, _)| known == version)
+        else {
             self.last_responses.insert(0, (version.to_owned(), doc.clone()));
             return self.last_responses.truncate(MOST_VERSIONS);
         };
@@ -54,7 +61,8 @@ impl FieldFlap {
             // With no profile to say so, a field is the server's own if nobody sends it and it is
             // missing just while an operation runs.
             let seems_read_only = || {
-                let (with, without) = if change.new.is_some() { (doc, &last) } else { (&last, doc) };
+                let (with, without) =
+                    if change.new.is_some() { (doc, &last) } else { (&last, doc) };
                 !profile.is_specific()
                     && change.path.last_key().is_some()
                     && is_running(without)
@@ -72,13 +80,21 @@ impl FieldFlap {
         let Some(value) = change.old.filter(filled).xor(change.new.filter(filled)) else { return };
         let is_present = change.new.filter(filled).is_some();
         let known = self.fields.iter().position(|flap| flap.path == change.path).or_else(|| {
-            let flap = Flap { path: change.path.clone(), cause, value: value.to_value().into(), is_present: !is_present, tally: Tally::default() };
+            let flap = Flap {
+                path: change.path.clone(),
+                cause,
+                value: value.to_value().into(),
+                is_present: !is_present,
+                tally: Tally::default(),
+            };
             (self.fields.len() < MOST_FIELDS).then(|| {
                 self.fields.push(flap);
                 self.fields.len() - 1
             })
         });
-        if let Some(flap) = known.map(|at| &mut self.fields[at]).filter(|flap| flap.is_present != is_present) {
+        if let Some(flap) =
+            known.map(|at| &mut self.fields[at]).filter(|flap| flap.is_present != is_present)
+        {
             flap.is_present = is_present;
             flap.tally.add(at);
         }
@@ -89,7 +105,11 @@ impl FieldFlap {
         flaps.sort_by_key(|flap| std::cmp::Reverse((flap.tally.count, flap.path.0.len())));
         let first = flaps.first()?;
         let in_requests = first.cause == Cause::FlapsInRequests;
-        let title = format!("a read-only field came and went {} times in the {}", first.tally.count, if in_requests { "requests" } else { "responses" });
+        let title = format!(
+            "a read-only field came and went {} times in the {}",
+            first.tally.count,
+            if in_requests { "requests" } else { "responses" }
+        );
         let mut finding = Finding::new(Rule::FieldFlap, Severity::Note, title, &first.tally);
         finding.period_seconds = first.tally.period(2).map(|period| period.as_secs_f64());
         for flap in flaps {

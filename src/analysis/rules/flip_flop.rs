@@ -62,11 +62,20 @@ impl FlipFlop {
 
     /// Takes in the changes that a write to `scope` made, or that a read of it showed.
     pub fn observe(&mut self, at: &Moment, scope: &Path, changes: &[FieldChange], past: &mut Past) {
-        for change in changes.iter().take(MOST_FIELDS).filter(|change| change.identities.0 != change.identities.1) {
+        for change in changes
+            .iter()
+            .take(MOST_FIELDS)
+            .filter(|change| change.identities.0 != change.identities.1)
+        {
             let known = self.chains.iter().position(|chain| chain.path.matches(&change.path));
             let mut chain = match known {
                 Some(known) => self.chains.remove(known),
-                None => Chain { path: change.path.clone(), values: Vec::new(), turns: VecDeque::new(), cycle: None },
+                None => Chain {
+                    path: change.path.clone(),
+                    values: Vec::new(),
+                    turns: VecDeque::new(),
+                    cycle: None,
+                },
             };
             past.keep(chain.turn(at, scope, change, self.in_requests), false);
             self.chains.push(chain);
@@ -97,7 +106,13 @@ impl FlipFlop {
 
 impl Chain {
     /// Gives the finding that this change ends, if it ends one.
-    fn turn(&mut self, at: &Moment, scope: &Path, change: &FieldChange, in_requests: bool) -> Option<Finding> {
+    fn turn(
+        &mut self,
+        at: &Moment,
+        scope: &Path,
+        change: &FieldChange,
+        in_requests: bool,
+    ) -> Option<Finding> {
         let (from, to) = change.identities;
         let previous = self.turns.back().map(|(previous, _)| previous.clone());
         let is_return = self.values.contains(&to);
@@ -106,12 +121,15 @@ impl Chain {
             (Some(writer), Some(previous)) if is_return => {
                 let cycle = self.cycle.get_or_insert_with(|| Cycle::after(&previous));
                 // If the value is not as it was left, a change went unseen.
-                let undoes_another = previous.writer != at.writer || self.values.last() != Some(&from);
+                let undoes_another =
+                    previous.writer != at.writer || self.values.last() != Some(&from);
                 cycle.has_outside_change |= self.values.last() != Some(&from);
                 cycle.count_return(writer, undoes_another, scope);
             }
             // The writer that insisted on an old value has moved on to a new one.
-            (Some(writer), _) if self.cycle.as_ref().is_some_and(|cycle| cycle.reverts[0].0 == *writer) => {
+            (Some(writer), _)
+                if self.cycle.as_ref().is_some_and(|cycle| cycle.reverts[0].0 == *writer) =>
+            {
                 ended = self.finding(in_requests);
                 (self.cycle, self.values) = (None, Vec::new());
             }
@@ -133,10 +151,17 @@ impl Chain {
 
     /// A write that could have taken its turn, and did not, breaks the pattern.
     fn pass(&mut self, at: &Moment, scope: &Path) {
-        let (Some(cycle), Some((last, _)), Some(writer)) = (&mut self.cycle, self.turns.back(), &at.writer) else { return };
+        let (Some(cycle), Some((last, _)), Some(writer)) =
+            (&mut self.cycle, self.turns.back(), &at.writer)
+        else {
+            return;
+        };
         let is_alone = cycle.tally.writers.len() == 1 && !cycle.has_outside_change;
         let is_party = cycle.reverts.iter().any(|(party, _)| party == writer);
-        cycle.is_broken |= last.seq != at.seq && is_party && cycle.scope == *scope && (is_alone || last.writer != at.writer);
+        cycle.is_broken |= last.seq != at.seq
+            && is_party
+            && cycle.scope == *scope
+            && (is_alone || last.writer != at.writer);
     }
 
     fn finding(&self, in_requests: bool) -> Option<Finding> {
@@ -148,23 +173,41 @@ impl Chain {
         let (cause, how) = match writers.len() {
             _ if in_requests => (Cause::Alternates, "in the requests, and Azure ignores it"),
             2.. => (Cause::AnotherWriter, "as writers undo each other's work"),
-            _ if cycle.has_outside_change => (Cause::OutsideChange, "against changes made outside the proxy"),
+            _ if cycle.has_outside_change => {
+                (Cause::OutsideChange, "against changes made outside the proxy")
+            }
             _ => (Cause::Alternates, "in one writer's writes"),
         };
         let title = format!("a field went back and forth {} times {how}", cycle.tally.count);
-        let mut finding = Finding::new(Rule::FlipFlop, if is_loop { Severity::Error } else { Severity::Note }, title, &cycle.tally);
+        let mut finding = Finding::new(
+            Rule::FlipFlop,
+            if is_loop { Severity::Error } else { Severity::Note },
+            title,
+            &cycle.tally,
+        );
         finding.active = !cycle.is_broken;
         finding.period_seconds = cycle.tally.period(2).map(|period| period.as_secs_f64());
         // The writer that keeps undoing comes first, as the fix is written for it.
-        let insists = |writer: &Writer| cycle.reverts.iter().find(|(party, _)| **party == *writer).map(|(_, reverts)| *reverts);
-        finding.writers.sort_by_key(|writer| (writer.kind() == Tool::Az, std::cmp::Reverse(insists(writer))));
+        let insists = |writer: &Writer| {
+            cycle.reverts.iter().find(|(party, _)| **party == *writer).map(|(_, reverts)| *reverts)
+        };
+        finding
+            .writers
+            .sort_by_key(|writer| (writer.kind() == Tool::Az, std::cmp::Reverse(insists(writer))));
 
-        let ours = self.turns.iter().rposition(|(at, _)| at.writer.as_deref() == finding.writers.first());
+        let ours =
+            self.turns.iter().rposition(|(at, _)| at.writer.as_deref() == finding.writers.first());
         let sent = ours.and_then(|ours| self.turns[ours].1.clone());
         let other = self.turns.iter().rev().map(|(_, value)| value).find(|value| **value != sent);
         let mut suspect = Suspect::new(&self.path, cause, sent.clone(), other.cloned().flatten());
         let turns = self.turns.iter().filter(|(at, _)| cycle.tally.evidence.contains(&at.seq));
-        suspect.turns = turns.map(|(at, value)| Turn { seq: at.seq, writer: at.writer.as_deref().cloned(), value: value.clone() }).collect();
+        suspect.turns = turns
+            .map(|(at, value)| Turn {
+                seq: at.seq,
+                writer: at.writer.as_deref().cloned(),
+                value: value.clone(),
+            })
+            .collect();
         finding.suspects.push(suspect);
         Some(finding)
     }
@@ -176,7 +219,14 @@ impl Cycle {
         let mut tally = Tally::default();
         tally.add(undone);
         let has_outside_change = undone.writer.is_none();
-        Box::new(Self { tally, returns: 0, reverts: Vec::new(), scope: Path::default(), has_outside_change, is_broken: false })
+        Box::new(Self {
+            tally,
+            returns: 0,
+            reverts: Vec::new(),
+            scope: Path::default(),
+            has_outside_change,
+            is_broken: false,
+        })
     }
 
     fn count_return(&mut self, writer: &Arc<Writer>, undoes_another: bool, scope: &Path) {

@@ -18,29 +18,55 @@ struct Run {
 impl IgnoredWrite {
     /// `asked` is how the request differs from its writer's last one, if there was one. Gives the
     /// finding that this write ends, if it ends one.
-    pub fn observe(&mut self, site: &Site, episode: &Episode, asked: Option<&[FieldChange]>) -> Option<Finding> {
-        if episode.outcome != Outcome::Accepted || asked.is_some_and(<[_]>::is_empty) && self.0.is_none() {
+    pub fn observe(
+        &mut self,
+        site: &Site,
+        episode: &Episode,
+        asked: Option<&[FieldChange]>,
+    ) -> Option<Finding> {
+        if episode.outcome != Outcome::Accepted
+            || asked.is_some_and(<[_]>::is_empty) && self.0.is_none()
+        {
             return None;
         }
         if episode.method == Method::Delete {
             return std::mem::take(self).finding();
         }
-        let (Some(before), Some(after), Some(intended)) = (episode.before.stored(), episode.after.stored(), episode.intended()) else {
+        let (Some(before), Some(after), Some(intended)) =
+            (episode.before.stored(), episode.after.stored(), episode.intended())
+        else {
             return None;
         };
-        let is_known = |each: &Mismatch| self.0.iter().flat_map(|run| &run.suspects).any(|suspect| suspect.keyed_path() == each.path);
+        let is_known = |each: &Mismatch| {
+            self.0
+                .iter()
+                .flat_map(|run| &run.suspects)
+                .any(|suspect| suspect.keyed_path() == each.path)
+        };
         let is_change = |each: &Mismatch| {
             let old = each.path.below(&site.mount.scope).find(before);
             // Some fields are write-only. One that Azure has never shown counts only where the type
             // is known, or the writer has just changed it.
             let is_shown = old.is_some() || each.held.is_some() || site.profile.is_specific();
-            old != each.sent && asked.map_or(is_shown, |asked| asked.iter().any(|change| change.path.overlaps(&each.path)))
+            old != each.sent
+                && asked.map_or(is_shown, |asked| {
+                    asked.iter().any(|change| change.path.overlaps(&each.path))
+                })
         };
         let mut ignored = suspects::contradictions(site, intended.node(), after);
-        ignored.retain(|each| is_known(each) || is_change(each));
-        let ended = if ignored.iter().any(is_known) { None } else { std::mem::take(self).finding() };
+        let was_asked_for = |each: &Mismatch| {
+            site.profile
+                .twin_of(&each.path)
+                .and_then(|twin| twin.find(intended.node()))
+                .is_some_and(|twin| Some(twin) == each.held)
+        };
+        ignored.retain(|each| (is_known(each) || is_change(each)) && !was_asked_for(each));
+        let ended =
+            if ignored.iter().any(is_known) { None } else { std::mem::take(self).finding() };
         if !ignored.is_empty() {
-            let run = self.0.get_or_insert_with(|| Box::new(Run { tally: Tally::default(), suspects: Vec::new() }));
+            let run = self.0.get_or_insert_with(|| {
+                Box::new(Run { tally: Tally::default(), suspects: Vec::new() })
+            });
             run.tally.add(&episode.at);
             run.suspects = ignored.iter().take(5).map(Mismatch::to_suspect).collect();
         }
@@ -49,7 +75,13 @@ impl IgnoredWrite {
 
     pub fn finding(&self) -> Option<Finding> {
         let run = self.0.as_ref()?;
-        let title = format!("{} succeeded, and Azure stored something else", counted(run.tally.count, "write"));
-        Some(Finding { suspects: run.suspects.clone(), ..Finding::new(Rule::IgnoredWrite, Severity::Warning, title, &run.tally) })
+        let title = format!(
+            "{} succeeded, and Azure stored something else",
+            counted(run.tally.count, "write")
+        );
+        Some(Finding {
+            suspects: run.suspects.clone(),
+            ..Finding::new(Rule::IgnoredWrite, Severity::Warning, title, &run.tally)
+        })
     }
 }

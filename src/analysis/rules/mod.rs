@@ -28,7 +28,18 @@ pub(super) use write_loop::WriteLoop;
 const MOST_PAST: usize = 24;
 const MOST_PAST_NOTES: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum, utoipa::ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    utoipa::ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Rule {
     WriteLoop,
@@ -75,7 +86,10 @@ pub(super) struct Site<'a> {
 
 impl Site<'_> {
     pub fn place(&self, finding: Finding) -> Finding {
-        Finding { child: (!self.mount.scope.is_root()).then(|| self.mount.target.to_string()), ..finding }
+        Finding {
+            child: (!self.mount.scope.is_root()).then(|| self.mount.target.to_string()),
+            ..finding
+        }
     }
 }
 
@@ -96,7 +110,9 @@ impl Past {
     }
 
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
-        let child = child.findings().map(|finding| Finding { child: Some(mount.target.to_string()), ..finding });
+        let child = child
+            .findings()
+            .map(|finding| Finding { child: Some(mount.target.to_string()), ..finding });
         self.keep(child, true);
     }
 
@@ -111,7 +127,8 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { plural })
 }
 
-const NO_SUSPECT: &str = "the evidence singles out no field; compare the client's plan or diff with `armtap diff`";
+const NO_SUSPECT: &str =
+    "the evidence singles out no field; compare the client's plan or diff with `armtap diff`";
 
 #[cfg(test)]
 mod tests {

@@ -38,12 +38,16 @@ impl RecreateLoop {
             self.deleted(&episode.at, &episode.before);
         }
         if !episode.created {
-            if self.body.is_none() && episode.method == Method::Put && episode.outcome == Outcome::Accepted {
+            if self.body.is_none()
+                && episode.method == Method::Put
+                && episode.outcome == Outcome::Accepted
+            {
                 self.body.clone_from(&episode.sent);
             }
             return None;
         }
-        let is_same = equivalent(site.profile, &site.mount.scope, self.body.as_ref(), episode.sent.as_ref());
+        let is_same =
+            equivalent(site.profile, &site.mount.scope, self.body.as_ref(), episode.sent.as_ref());
         let Some(deletion) = self.deletion.take() else {
             self.body.clone_from(&episode.sent);
             return None;
@@ -65,14 +69,23 @@ impl RecreateLoop {
             1 => Severity::Warning,
             _ => Severity::Error,
         };
-        let title = format!("deleted and created again from the same body, {}", counted(self.tally.count, "time"));
+        let title = format!(
+            "deleted and created again from the same body, {}",
+            counted(self.tally.count, "time")
+        );
         let mut finding = Finding::new(Rule::RecreateLoop, severity, title, &self.tally);
         if self.deleted_outside {
-            finding.notes.push("something outside the proxy deletes it; the Activity Log names the caller".into());
+            finding.notes.push(
+                "something outside the proxy deletes it; the Activity Log names the caller".into(),
+            );
         } else if self.tally.writers.len() > 1 {
-            finding.notes.push("more than one writer deletes or creates it; leave it to one of them".into());
+            finding
+                .notes
+                .push("more than one writer deletes or creates it; leave it to one of them".into());
         } else {
-            if let (Some(writer), Some(sent), Some(held)) = (self.tally.writers.first(), &self.body, &self.held) {
+            if let (Some(writer), Some(sent), Some(held)) =
+                (self.tally.writers.first(), &self.body, &self.held)
+            {
                 finding.suspects = suspects::rank(site, writer, sent, held, &[]);
             }
             finding.notes.extend(finding.culprit().is_none().then(|| NO_SUSPECT.into()));

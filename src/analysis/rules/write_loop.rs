@@ -30,18 +30,39 @@ struct Run {
 
 impl WriteLoop {
     /// Gives the finding that this write ends, if it ends one.
-    pub fn observe(&mut self, site: &Site, episode: &Episode, effect: &Effect, is_repeat: bool, earlier: &[Doc]) -> Option<Finding> {
+    pub fn observe(
+        &mut self,
+        site: &Site,
+        episode: &Episode,
+        effect: &Effect,
+        is_repeat: bool,
+        earlier: &[Doc],
+    ) -> Option<Finding> {
         // A loop is often throttled or told to wait; that does not end it.
         if episode.outcome != Outcome::Accepted {
             return None;
         }
-        let ended = if *effect == Effect::Nothing && is_repeat { None } else { std::mem::take(self).finding(site) };
+        let ended = if *effect == Effect::Nothing && is_repeat {
+            None
+        } else {
+            std::mem::take(self).finding(site)
+        };
         if *effect == Effect::Nothing {
             let run = self.0.get_or_insert_with(|| {
                 let (tally, sent, held) = Default::default();
-                Box::new(Run { tally, streak: 0, longest_streak: 0, method: episode.method, sent, held, is_stored: false, earlier: earlier.to_vec() })
+                Box::new(Run {
+                    tally,
+                    streak: 0,
+                    longest_streak: 0,
+                    method: episode.method,
+                    sent,
+                    held,
+                    is_stored: false,
+                    earlier: earlier.to_vec(),
+                })
             });
-            let is_resync = episode.resyncs && episode.at.time.duration_since(run.tally.last()) >= RESYNC;
+            let is_resync =
+                episode.resyncs && episode.at.time.duration_since(run.tally.last()) >= RESYNC;
             run.streak = if is_resync { 1 } else { run.streak + 1 };
             run.longest_streak = run.longest_streak.max(run.streak);
             run.tally.add(&episode.at);
@@ -64,15 +85,23 @@ impl WriteLoop {
         };
         let title = match run.tally.count {
             1 => format!("a {} changed nothing", run.method.name()),
-            count => format!("{} changed nothing", counted(count, &format!("identical {}", run.method.name()))),
+            count => format!(
+                "{} changed nothing",
+                counted(count, &format!("identical {}", run.method.name()))
+            ),
         };
         let mut finding = Finding::new(Rule::WriteLoop, severity, title, &run.tally);
-        if let (Some(writer), Some(sent), Some(held)) = (run.tally.writers.first(), &run.sent, &run.held) {
+        if let (Some(writer), Some(sent), Some(held)) =
+            (run.tally.writers.first(), &run.sent, &run.held)
+        {
             finding.suspects = suspects::rank(site, writer, sent, held, &run.earlier);
         }
         if severity == Severity::Note && run.tally.count > 1 {
             finding.suspects.iter_mut().for_each(|suspect| suspect.likely = false);
-            finding.notes.push("Azure Service Operator sends every resource again from time to time, by design".into());
+            finding.notes.push(
+                "Azure Service Operator sends every resource again from time to time, by design"
+                    .into(),
+            );
         } else if finding.culprit().is_none() {
             finding.notes.push(NO_SUSPECT.into());
         }
