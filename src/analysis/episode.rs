@@ -11,7 +11,7 @@ use super::mount::Mount;
 use super::state::{Basis, Seen, State};
 use crate::arm::operation::Progress;
 use crate::arm::{ArmError, Writer};
-use crate::json::{Doc, Path};
+use crate::json::{Doc, Node, Path};
 use crate::record::Entry;
 
 /// A read this soon after a write that finished at once shows what the write stored. A later one
@@ -211,12 +211,10 @@ impl Episode {
         }
     }
 
-    /// The whole document that the write asked for. A PATCH is a merge patch, but for `tags`, which
-    /// it replaces whole.
-    pub fn intended(&self) -> Option<Doc> {
-        let (Method::Patch, Some(sent), Some(before)) =
-            (self.method, &self.sent, self.before.node())
-        else {
+    /// The whole document that the write asks for, if it is sent to `state`. A PATCH is a merge
+    /// patch, but for `tags`, which it replaces whole.
+    pub fn intended(&self, state: Option<Node>) -> Option<Doc> {
+        let (Method::Patch, Some(sent), Some(before)) = (self.method, &self.sent, state) else {
             return self.sent.clone();
         };
         let (mut merged, patch) = (before.to_value(), sent.node().to_value());

@@ -278,11 +278,12 @@ impl<'s, 'a> Search<'s, 'a> {
             () if ours == theirs && sent.kind() != held.kind() => {
                 (Cause::Rewritten, self.respelt())
             }
-            // ARM respells every id and location, and clients have had to learn that.
-            () if ours == theirs
-                && (ours.starts_with('/') || self.path.last_key() == Some("location")) =>
-            {
-                (Cause::LetterCase, self.respelt() - 15)
+            // ARM respells every location and many ids, and clients have had to learn that.
+            () if ours == theirs && self.path.last_key() == Some("location") => {
+                (Cause::LetterCase, self.respelt() - 30)
+            }
+            () if ours == theirs && ours.starts_with('/') => {
+                (Cause::LetterCase, (self.respelt() - 12).max(LIKELY - 2))
             }
             () if ours == theirs => (Cause::LetterCase, self.respelt()),
             () if instant(sent).is_some() && instant(sent) == instant(held) => {

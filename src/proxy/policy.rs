@@ -65,6 +65,21 @@ mod tests {
     }
 
     #[test]
+    fn an_upstream_proxy_at_our_own_address_is_known_for_ours() {
+        let is_ours = |address: &str, bound: &str| {
+            is_own(address.parse().unwrap(), &[bound.parse().unwrap()], |_| false)
+        };
+        assert!(
+            is_ours("127.0.0.1:8480", "127.0.0.1:8480")
+                && is_ours("127.0.0.1:8480", "0.0.0.0:8480")
+        );
+        assert!(
+            !is_ours("127.0.0.1:3128", "127.0.0.1:8480")
+                && !is_ours("10.0.0.7:8480", "0.0.0.0:8480")
+        );
+    }
+
+    #[test]
     fn private_and_public_addresses_are_not() {
         for address in ["10.0.0.5:443", "10.0.0.7:8480", "192.0.2.1:443", "[2001:db8::1]:443"] {
             assert!(!is_refused(address), "{address}");

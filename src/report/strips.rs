@@ -82,7 +82,7 @@ pub(super) fn strips(marks: &[Arc<Mark>], findings: &[&Finding]) -> Vec<Row> {
         for (side, value) in [("sent", &suspect.sent), ("held", &suspect.held)] {
             let values = marks.iter().map(|mark| is_in_loop(mark).then_some(value.as_ref()));
             rows.push(strip(
-                format!("{}, {side}", short(&suspect.path)),
+                format!("{}, {side}", short(&suspect.keyed_path())),
                 true,
                 marks,
                 values,
@@ -110,19 +110,18 @@ pub(super) fn strips(marks: &[Arc<Mark>], findings: &[&Finding]) -> Vec<Row> {
             value = change.map_or(value, |change| change.to.as_ref());
             Some(value)
         });
-        rows.push(strip(
-            short(&path.to_string()),
-            is_suspect(path),
-            marks,
-            values,
-            &mut Vec::new(),
-        ));
+        rows.push(strip(short(path), is_suspect(path), marks, values, &mut Vec::new()));
     }
     rows
 }
 
-fn short(path: &str) -> String {
-    path.trim_start_matches("properties.").to_owned()
+/// The end of a path, which is what tells it from its neighbours.
+fn short(path: &Path) -> String {
+    let from = (0..path.0.len()).find(|from| {
+        path.0[*from].as_key().is_some_and(|key| key != "properties")
+            && Path(path.0[*from..].to_vec()).to_string().len() <= 44
+    });
+    Path(path.0[from.unwrap_or(0)..].to_vec()).to_string()
 }
 
 fn strip<'a>(

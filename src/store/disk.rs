@@ -7,9 +7,9 @@
 //! | Key | Value |
 //! |---|---|
 //! | `m` | [`Meta`], as JSON |
-//! | `j`, a counter | the packed rows of one commit; a later row replaces one with its number |
-//! | `b`, the last row's number | the packed rows of a block |
-//! | `i`, the same | that block's [`Index`], as JSON |
+//! | `j`, a counter, a piece's number | the packed rows of one commit; a later row replaces one with its number |
+//! | `b`, the last row's number, a piece's number | the packed rows of a block |
+//! | `i`, the last row's number | that block's [`Index`], as JSON |
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::Path;
@@ -26,6 +26,10 @@ use crate::record::{Entry, Filter};
 const VERSION: u32 = 1;
 const BLOCK: usize = 1 << 20;
 const CACHE: u64 = 2 << 20;
+
+/// Packed rows are stored in pieces of this size. With larger values sled's pages spill into files
+/// of their own, whose old versions it is very slow to delete, and the disk would not stay bounded.
+const PIECE: usize = 4 << 10;
 
 /// sled takes more room on disk than its values do, and retention allows for that.
 const AMPLIFICATION: u64 = 3;
@@ -65,14 +69,26 @@ pub(super) struct Disk {
     /// The rows that are only in the journal.
     tail: BTreeMap<u64, Row>,
     tail_bytes: usize,
-    /// The counter of each commit in the journal, and its highest row.
-    commits: VecDeque<(u64, u64)>,
+
+    commits: VecDeque<Commit>,
+}
+
+struct Commit {
+    counter: u64,
+    highest_row: u64,
+    bytes: usize,
 }
 
 fn key(kind: u8, number: u64) -> [u8; 9] {
     let mut key = [kind; 9];
     key[1..].copy_from_slice(&number.to_be_bytes());
     key
+}
+
+/// The keys of the pieces of a value that has this many bytes.
+fn pieces(kind: u8, number: u64, bytes: usize) -> impl Iterator<Item = Vec<u8>> {
+    (0..bytes.div_ceil(PIECE) as u32)
+        .map(move |piece| [&key(kind, number)[..], &piece.to_be_bytes()].concat())
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
@@ -101,12 +117,16 @@ impl Disk {
         };
         let mut disk =
             Self { db, meta, tail: BTreeMap::new(), tail_bytes: 0, commits: VecDeque::new() };
-        for commit in disk.db.scan_prefix(b"j") {
-            let (key, packed) = commit?;
+        let mut journal = BTreeMap::<u64, Vec<u8>>::new();
+        for piece in disk.db.scan_prefix(b"j") {
+            let (key, bytes) = piece?;
             let counter = key[1..]
-                .try_into()
-                .map_err(|_| StoreError::Damaged("a key is malformed".into()))?;
-            disk.remember(u64::from_be_bytes(counter), Stretch::Packed(packed).unpack()?);
+                .first_chunk()
+                .ok_or_else(|| StoreError::Damaged("a key is malformed".into()))?;
+            journal.entry(u64::from_be_bytes(*counter)).or_default().extend_from_slice(&bytes);
+        }
+        for (counter, packed) in journal {
+            disk.remember(counter, packed.len(), Stretch::Packed(packed).unpack()?);
         }
         Ok(disk)
     }
@@ -125,8 +145,9 @@ impl Disk {
         }
     }
 
-    fn remember(&mut self, counter: u64, rows: Vec<Row>) {
-        self.commits.push_back((counter, rows.iter().map(|row| row.seq).max().unwrap_or(0)));
+    fn remember(&mut self, counter: u64, bytes: usize, rows: Vec<Row>) {
+        let highest_row = rows.iter().map(|row| row.seq).max().unwrap_or(0);
+        self.commits.push_back(Commit { counter, highest_row, bytes });
         for row in rows.into_iter().filter(|row| row.seq > self.meta.sealed) {
             self.tail_bytes += row.line.len();
             self.tail_bytes -= self.tail.insert(row.seq, row).map_or(0, |old| old.line.len());
@@ -143,9 +164,13 @@ impl Disk {
             rows.into_iter().partition(|row| row.seq <= self.meta.sealed);
         late.into_iter().try_for_each(|row| self.amend(row))?;
         if !fresh.is_empty() {
-            let counter = self.commits.back().map_or(0, |(counter, _)| counter + 1);
-            self.db.insert(key(b'j', counter), pack(fresh.iter())?)?;
-            self.remember(counter, fresh);
+            let counter = self.commits.back().map_or(0, |commit| commit.counter + 1);
+            let (packed, mut batch) = (pack(fresh.iter())?, Batch::default());
+            for (key, piece) in pieces(b'j', counter, packed.len()).zip(packed.chunks(PIECE)) {
+                batch.insert(key, piece);
+            }
+            self.db.apply_batch(batch)?;
+            self.remember(counter, packed.len(), fresh);
         }
         // The newest rows stay, since writes that are in flight have yet to get their responses.
         while self.tail_bytes >= BLOCK + BLOCK / 2 {
@@ -167,8 +192,10 @@ impl Disk {
         };
         let rows: Vec<Row> = self.tail.values().take_while(has_room).cloned().collect();
         let sealed = rows.last().map_or(self.meta.sealed, |row| row.seq);
-        let done = self.commits.iter().take_while(|(_, highest)| *highest <= sealed).count();
-        self.commits.iter().take(done).for_each(|(counter, _)| batch.remove(&key(b'j', *counter)));
+        let done = self.commits.iter().take_while(|commit| commit.highest_row <= sealed).count();
+        for commit in self.commits.iter().take(done) {
+            pieces(b'j', commit.counter, commit.bytes).for_each(|key| batch.remove(key));
+        }
         self.replace_block(batch, None, &rows, Meta { sealed, ..self.meta.clone() })?;
 
         self.commits.drain(..done);
@@ -199,7 +226,7 @@ impl Disk {
         mut meta: Meta,
     ) -> Result<(), StoreError> {
         if let Some(old) = old {
-            batch.remove(&key(b'b', old.last));
+            pieces(b'b', old.last, old.bytes as usize).for_each(|key| batch.remove(key));
             batch.remove(&key(b'i', old.last));
             meta.bytes -= old.bytes;
         }
@@ -217,7 +244,9 @@ impl Disk {
             };
             meta.bytes += index.bytes;
             batch.insert(&key(b'i', last.seq), encode(&index)?);
-            batch.insert(&key(b'b', last.seq), packed);
+            for (key, piece) in pieces(b'b', last.seq, packed.len()).zip(packed.chunks(PIECE)) {
+                batch.insert(key, piece);
+            }
         }
         batch.insert(b"m", encode(&meta)?);
         self.db.apply_batch(batch)?;
@@ -258,8 +287,14 @@ impl Disk {
     }
 
     fn block(&self, index: &Index) -> Result<Stretch, StoreError> {
-        let packed = self.db.get(key(b'b', index.last))?;
-        packed.map(Stretch::Packed).ok_or_else(|| StoreError::Damaged("a block is missing".into()))
+        let mut packed = Vec::with_capacity(index.bytes as usize);
+        for key in pieces(b'b', index.last, index.bytes as usize) {
+            let piece = self.db.get(key)?;
+            packed.extend_from_slice(
+                &piece.ok_or_else(|| StoreError::Damaged("a block is missing".into()))?,
+            );
+        }
+        Ok(Stretch::Packed(packed))
     }
 
     /// The next rows after `after`, and the last number that they account for.

@@ -35,7 +35,7 @@ impl Row {
 
 /// Rows in the order of their numbers. Unpacking is left until the store's lock is released.
 pub(super) enum Stretch {
-    Packed(sled::IVec),
+    Packed(Vec<u8>),
     Loose(Vec<Row>),
 }
 

@@ -12,7 +12,10 @@ provider "azurerm" {
 
 variable "group" { default = "rg-1" }
 variable "vm_size" { default = "Standard_D4s_v3" }
-variable "max_surge" { default = [] }
+variable "max_surge" {
+  type    = list(string)
+  default = []
+}
 
 resource "azurerm_resource_group" "this" {
   name     = var.group

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# A partner id in a User-Agent names the tool, and stays.
+GUID = re.compile(r"(?<!pid-)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def armtap(*arguments: str | Path, stdin: str | None = None) -> str:
@@ -38,7 +39,7 @@ def check_exports(har: Path) -> None:
     for export in (plain, anonymous, armtap("export", "--format=har", har)):
         assert verdict(export) == original, f"{har.name}: an export gives other findings"
         assert not re.search("CANARY-SECRET|FAKE-[A-Z-]*SECRET", export), f"{har.name}: a secret"
-    names = re.findall(r"/(?:managedClusters|resourceGroups)/([\w-]{6,})", plain)
+    names = re.findall(r"/resourceGroups/[\w-]+/providers/[\w.]+/\w+/([\w-]{6,})", plain)
     for private in {*GUID.findall(plain), *names}:
         assert private not in anonymous, f"{har.name}: {private} was not anonymized"
 

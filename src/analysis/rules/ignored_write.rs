@@ -32,9 +32,11 @@ impl IgnoredWrite {
         if episode.method == Method::Delete {
             return std::mem::take(self).finding();
         }
-        let (Some(before), Some(after), Some(intended)) =
-            (episode.before.stored(), episode.after.stored(), episode.intended())
-        else {
+        let (Some(before), Some(after), Some(intended)) = (
+            episode.before.stored(),
+            episode.after.stored(),
+            episode.intended(episode.before.node()),
+        ) else {
             return None;
         };
         let is_known = |each: &Mismatch| {

@@ -66,12 +66,13 @@ impl WriteLoop {
             run.streak = if is_resync { 1 } else { run.streak + 1 };
             run.longest_streak = run.longest_streak.max(run.streak);
             run.tally.add(&episode.at);
-            run.sent = episode.intended();
+
             let stored = episode.after.stored().or(episode.before.stored());
             if stored.is_some() || !run.is_stored {
                 run.held = stored.or(episode.after.node()).map(|node| node.to_doc());
                 run.is_stored = stored.is_some();
             }
+            run.sent = episode.intended(run.held.as_ref().map(Doc::node));
         }
         ended
     }

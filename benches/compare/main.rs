@@ -1,0 +1,30 @@
+//! Measures armtap against a direct connection and mitmdump, on loopback. See `docs/performance.md`.
+//!
+//! ```sh
+//! cargo bench --bench compare -- peers    # needs nginx and mitmdump; about two minutes
+//! cargo bench --bench compare -- scale    # needs nginx, curl, python3, GNU time and 12 GB of disk
+//! ```
+#![allow(clippy::unwrap_used, reason = "a failure should stop the run")]
+
+mod load;
+mod peers;
+mod rig;
+mod scale;
+
+fn main() {
+    let wanted = |name: &str| std::env::args().any(|argument| argument == name);
+    if wanted("peers") {
+        peers::run();
+    }
+    if wanted("scale") {
+        scale::run();
+    }
+    if !wanted("peers") && !wanted("scale") {
+        eprintln!("name what to run: cargo bench --bench compare -- peers scale");
+    }
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}

@@ -1,0 +1,262 @@
+//! Crashes, bad disks, bad upstreams and bad clients: traffic flows, and no write is lost unannounced.
+
+use std::collections::HashSet;
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit, setrlimit};
+use serde_json::{Value, json};
+
+use crate::support::net::*;
+use crate::support::*;
+
+/// `ARMTAP_TEST_KILLS=100` makes the long run.
+#[test]
+fn after_kill_9_under_load_every_write_that_reached_the_upstream_is_in_the_log() {
+    let kills: usize = std::env::var("ARMTAP_TEST_KILLS").map_or(4, |kills| kills.parse().unwrap());
+    let (sandbox, origin, mut rng) = (Sandbox::new(), Origin::aks(), fastrand::Rng::with_seed(9));
+    for round in 0..kills {
+        let server = sandbox.serve(&origin, &[]);
+        let enough = origin.count() + rng.usize(10..150);
+        std::thread::scope(|threads| {
+            for writer in 0..8 {
+                let client = server.client();
+                threads.spawn(move || {
+                    let body = |n| json!({"tags": {"id": format!("{round}-{writer}-{n}"), "filler": "x".repeat(6000)}}).to_string();
+                    (0..10_000).find(|&n| client.try_send(client.request("PUT", &cluster("a")).body(whole(body(n))).unwrap()).is_err())
+                });
+            }
+            eventually("the load is on", || origin.count() >= enough);
+            drop(server);
+        });
+    }
+    let logged: HashSet<String> = sandbox
+        .exported()
+        .iter()
+        .map(|entry| entry["request"]["body"]["tags"]["id"].to_string())
+        .collect();
+    for request in origin.requests.lock().unwrap().iter() {
+        let id = serde_json::from_slice::<Value>(request.body()).unwrap()["tags"]["id"].to_string();
+        assert!(logged.contains(&id), "{id} reached the upstream, and is not in the log");
+    }
+    println!(
+        "{kills} kills: all {} writes that reached the upstream are in the log",
+        origin.count()
+    );
+}
+
+#[test]
+fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let mut command = sandbox.program("sh");
+    command
+        .args(["-c", r#"trap "" XFSZ; exec "$ARMTAP" serve "$@""#, "-"])
+        .args(sandbox.to(&origin));
+    let server = Server::start(&sandbox, command);
+    let limit_files = |size| {
+        prlimit(
+            Some(Pid::from_child(&server.child)),
+            Resource::Fsize,
+            Rlimit { current: size, maximum: None },
+        )
+        .unwrap()
+    };
+    let write =
+        |name: &str| assert_eq!(server.client().put(&cluster(name), &json!({})).status(), 200);
+
+    write("before");
+    assert_eq!(sandbox.exported().len(), 1);
+    limit_files(Some(100));
+    (0..5).for_each(|_| write("during"));
+    assert_eq!(server.json("/healthz")["recording"], false);
+    assert!(text(&server.get("/metrics")).contains("armtap_recording 0\n"));
+    limit_files(None);
+    eventually("it records again", || server.json("/healthz")["recording"] == true);
+    write("after");
+
+    let entries = sandbox.exported();
+    assert!(
+        entries[0]["url"].as_str().unwrap().ends_with("before")
+            && entries.last().unwrap()["url"].as_str().unwrap().ends_with("after")
+    );
+    assert_eq!(entries[entries.len() - 2]["gap"], json!({"reason": "the disk failed", "lost": 5}));
+    assert!(
+        sandbox.armtap(&["report"]).out.contains("1 gap in the log")
+            && server.log().contains("Traffic still flows")
+    );
+}
+
+#[test]
+fn a_damaged_store_is_left_alone_by_readers_and_set_aside_whole_by_the_proxy() {
+    let damages: [(&str, fn(&mut Vec<u8>)); 4] = [
+        ("db", |bytes| bytes.fill(b'x')),
+        ("db", |bytes| bytes.truncate(300)),
+        ("db", |bytes| bytes[2000..2100].fill(0xff)),
+        ("conf", |bytes| bytes.fill(b'x')),
+    ];
+    let origin = Origin::aks();
+    for (file, damage) in damages {
+        let (sandbox, file) = (Sandbox::new(), format!("data/store/{file}"));
+        sandbox.armtap(&["import", LOOP]).expect(0, "imported");
+        let mut bytes = std::fs::read(sandbox.path(&file)).unwrap();
+        damage(&mut bytes);
+        sandbox.write(&file, bytes);
+        let damaged = sandbox.snapshot("data/store");
+        for arguments in [&["report"][..], &["export"], &["show", "1"], &["import", LOOP]] {
+            sandbox.armtap(arguments).expect(2, "It was left as it is");
+        }
+        assert!(sandbox.snapshot("data/store") == damaged);
+
+        let server = sandbox.serve(&origin, &[]);
+        assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
+        let log = server.log();
+        let aside = &log[log.find("store-set-aside-").unwrap()..].split(',').next().unwrap();
+        assert!(
+            log.contains(r#""level":"ERROR""#)
+                && sandbox.snapshot(&format!("data/{aside}")) == damaged
+        );
+        assert_eq!(sandbox.exported()[1]["status"], 200);
+    }
+}
+
+#[test]
+fn resets_stalls_and_throttling_reach_the_client_once_and_the_log() {
+    let origin =
+        Origin::start(HTTP1, |request| match request.uri().path().rsplit('/').next().unwrap() {
+            "reset" => Reply::HangUp,
+            "stall" => Reply::After(Duration::from_secs(60), reply(200, &json!({}))),
+            _ => Reply::Now(
+                http::Response::builder()
+                    .status(429)
+                    .header("retry-after", "17")
+                    .body(whole("{}"))
+                    .unwrap(),
+            ),
+        });
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &["--upstream-timeout=2s"]);
+    for name in ["reset", "stall"] {
+        let response = server.client().put(&cluster(name), &json!({}));
+        assert!(
+            response.status() == 502 && text(&response).contains("the outcome is unknown"),
+            "{response:?}"
+        );
+    }
+    assert_eq!(server.client().put(&cluster("busy"), &json!({})).headers()["retry-after"], "17");
+    assert_eq!(
+        sandbox.exported().iter().map(|entry| entry["status"].clone()).collect::<Value>(),
+        json!([null, null, 429])
+    );
+    assert_eq!(origin.count(), 3);
+}
+
+#[test]
+fn a_client_that_hangs_up_leaves_a_write_with_an_unknown_outcome() {
+    let (sandbox, origin) = (
+        Sandbox::new(),
+        Origin::start(HTTP2, |_| Reply::After(Duration::from_secs(60), reply(200, &json!({})))),
+    );
+    let server = sandbox.serve(&origin, &[]);
+    for (length, logged) in [(100, 1), (2, 2)] {
+        let mut client = server.client().raw();
+        write!(
+            client,
+            "PUT {} HTTP/1.1\r\nHost: management.azure.com\r\nContent-Length: {length}\r\n\r\n{{}}",
+            cluster("a")
+        )
+        .unwrap();
+        eventually("a whole request has arrived", || origin.count() == logged - 1);
+        drop(client);
+        eventually("it is logged", || {
+            sandbox.exported().iter().filter(|entry| entry["error"].is_string()).count() == logged
+        });
+    }
+    let entries = sandbox.exported();
+    assert_eq!(entries[0]["request"]["omitted"], "incomplete");
+    assert!(
+        entries[1]["status"].is_null()
+            && entries[1]["error"].as_str().unwrap().contains("the outcome is unknown")
+    );
+}
+
+#[test]
+fn a_write_that_is_slow_while_the_log_moves_on_still_gets_its_outcome() {
+    let wait = |request: &http::Request<_>| {
+        Duration::from_secs(if request.uri().path().ends_with("slow") { 4 } else { 0 })
+    };
+    let (sandbox, origin) = (
+        Sandbox::new(),
+        Origin::start(HTTP2, move |request| Reply::After(wait(request), reply(200, &json!({})))),
+    );
+    let server = sandbox.serve(&origin, &[]);
+    let client = server.client();
+    let slow = std::thread::spawn(move || client.put(&cluster("slow"), &json!({})));
+    eventually("the write is under way", || origin.count() == 1);
+    (0..4)
+        .for_each(|_| _ = server.client().put(&cluster("a"), &json!({"x": "x ".repeat(400_000)})));
+    slow.join().unwrap();
+    assert_eq!(
+        sandbox
+            .armtap(&["log", "--format=json"])
+            .lines()
+            .iter()
+            .map(|entry| entry["status"].clone())
+            .collect::<Value>(),
+        json!([200, 200, 200, 200, 200])
+    );
+    assert_eq!(server.json("/v1/diff?to=5")["from"], 4);
+}
+
+#[test]
+fn garbage_silence_oversized_headers_and_a_thousand_idle_tunnels_hold_nothing_up() {
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: getrlimit(Resource::Nofile).maximum.or(Some(65_536)),
+            ..getrlimit(Resource::Nofile)
+        },
+    )
+    .unwrap();
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let server = sandbox.serve(&origin, &[]);
+    let tunnel = |host: &str| connect(server.proxy, &format!("{host}:443"), "").unwrap();
+    let idle: Vec<_> = (0..1000).map(|_| tunnel("login.example")).collect();
+    assert!(idle.iter().all(|(_, status)| *status == 200));
+    let silent =
+        [std::net::TcpStream::connect(server.proxy).unwrap(), tunnel("management.azure.com").0];
+    for mut stream in
+        [std::net::TcpStream::connect(server.proxy).unwrap(), tunnel("management.azure.com").0]
+    {
+        stream.write_all(b"\x00\x01 garbage\r\n\r\n").unwrap();
+        _ = stream.read_to_end(&mut Vec::new());
+    }
+    let mut client = server.client().raw();
+    _ = write!(
+        client,
+        "GET / HTTP/1.1\r\nHost: management.azure.com\r\nX: {}",
+        "x".repeat(128 << 10)
+    );
+    assert!(read_head(&mut client).map_or(true, |head| head.starts_with("HTTP/1.1 431")));
+
+    assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
+    assert_eq!(origin.count(), 1);
+    for mut stream in silent {
+        stream.set_read_timeout(Some(Duration::from_secs(40))).unwrap();
+        assert!(stream.read_to_end(&mut Vec::new()).is_ok(), "an unfinished handshake is closed");
+    }
+}
+
+#[test]
+fn past_the_limit_on_connections_the_next_is_refused_at_once() {
+    let most = getrlimit(Resource::Nofile).maximum.or(Some(65_536));
+    setrlimit(Resource::Nofile, Rlimit { current: most, ..getrlimit(Resource::Nofile) }).unwrap();
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let server = sandbox.serve(&origin, &[]);
+    let open = || connect(server.proxy, "management.azure.com:443", "").unwrap();
+    // Where the system allows fewer files than that, its own limit comes first.
+    if most > Some(10_000) {
+        let held: Vec<_> = (0..4096).map(|_| open()).collect();
+        assert_eq!((held[4095].1, open().1), (200, 503));
+    }
+    eventually("there is room again", || open().1 == 200);
+}

@@ -1,0 +1,31 @@
+//! What users stored with an earlier release opens whole. Never regenerate these fixtures.
+
+use crate::support::scenario::verdict;
+use crate::support::*;
+
+const V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1");
+
+#[test]
+fn a_version_1_store_and_export_open_whole() {
+    let (sandbox, export) = (Sandbox::new(), format!("{V1}/export.jsonl"));
+    std::fs::create_dir_all(sandbox.path("data/store")).unwrap();
+    for file in std::fs::read_dir(format!("{V1}/store")).unwrap().map(Result::unwrap) {
+        let name = file.file_name().into_string().unwrap();
+        sandbox.write(
+            &format!("data/store/{}", name.trim_end_matches(".zst")),
+            zstd::decode_all(std::fs::File::open(file.path()).unwrap()).unwrap(),
+        );
+    }
+    let frozen: Vec<serde_json::Value> = std::fs::read_to_string(&export)
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    assert_eq!(sandbox.exported(), frozen);
+    assert_eq!(sandbox.armtap(&["export", &export]).lines(), frozen);
+    for files in [&[][..], &[export.as_str()]] {
+        assert_eq!(verdict(&sandbox.findings(files)), [format!("error write-loop {SURGE}")]);
+    }
+    sandbox.armtap(&["import", LOOP]).expect(0, "imported 29 exchanges");
+    assert_eq!(sandbox.exported()[..frozen.len()], frozen);
+}

@@ -1,0 +1,16 @@
+//! armtap as its users meet it: the binary, on loopback, with nothing else installed.
+#![allow(clippy::unwrap_used, reason = "these are tests")]
+
+mod commands;
+#[cfg(target_os = "linux")]
+mod faults;
+mod files;
+mod frozen;
+mod replay;
+mod rules;
+#[cfg(unix)]
+mod running;
+mod serving;
+mod support;
+mod suspects;
+mod transparency;

@@ -1,0 +1,526 @@
+//! For each rule, what fires it, and the nearest thing that must not.
+
+use serde_json::{Value, json};
+
+use crate::support::scenario::*;
+use crate::support::{GROUP, SURGE, Sandbox};
+
+fn unset() -> Value {
+    with_pool(json!({"upgradeSettings": {}}))
+}
+
+fn filled() -> Value {
+    with_pool(json!({"upgradeSettings": {"maxSurge": "10%"}}))
+}
+
+fn tagged(owner: &str) -> Value {
+    json!({"tags": {"owner": owner}, "properties": {}})
+}
+
+fn add_ons(add_ons: Value) -> Value {
+    properties(json!({"addonProfiles": add_ons}))
+}
+
+fn subnets(names: &[&str]) -> Value {
+    let subnet = |name| json!({"name": name, "id": format!("{GROUP}/providers/Some.Provider/things/thing/subnets/{name}"), "properties": {"prefix": name}});
+    properties(json!({"subnets": names.iter().map(subnet).collect::<Vec<_>>()}))
+}
+
+mod write_loop {
+    use super::*;
+
+    #[test]
+    fn rises_from_a_note_to_an_error() {
+        for (writes, severity) in [(1, "note"), (2, "warning"), (3, "error")] {
+            let story = Scenario::aks()
+                .creates(&unset(), &filled())
+                .times(writes, |story, _| story.after_minutes(3).puts(&unset(), &filled()));
+            let [finding] = &story.findings()[..] else { panic!("{:?}", story.findings()) };
+            assert_eq!(
+                (&finding["rule"], &finding["severity"]),
+                (&json!("write-loop"), &json!(severity))
+            );
+            assert_eq!(finding["evidence"], json!([6, 10, 14][..writes]));
+            assert_eq!(
+                finding["suspects"][0],
+                json!({"path": SURGE, "cause": "server-default", "likely": true, "held": "10%"})
+            );
+        }
+    }
+
+    #[test]
+    fn writes_that_each_change_something_are_no_loop() {
+        Scenario::aks()
+            .reads(&tagged("a"))
+            .times(9, |story, n| story.sets(&tagged(&n.to_string())))
+            .is_innocent();
+    }
+
+    #[test]
+    fn a_pools_writes_are_settled_by_reads_of_its_cluster() {
+        let pool = json!({"properties": {"mode": "System", "upgradeSettings": {}}});
+        let apply = |story: Scenario, _| {
+            story
+                .child("agentPools/system", |story| {
+                    story.starts(&pool, &json!({"status": "Succeeded"}))
+                })
+                .reads(&filled())
+        };
+        let story = Scenario::aks().reads(&filled()).times(3, apply);
+        assert_eq!(story.verdict(), [format!("error write-loop {SURGE}")]);
+        assert!(story.findings()[0]["child"].as_str().unwrap().ends_with("/agentPools/system"));
+    }
+
+    #[test]
+    fn the_operators_resync_is_a_note_until_it_comes_too_often() {
+        let every = |minutes, agent| {
+            Scenario::aks()
+                .by(agent)
+                .reads(&filled())
+                .times(6, |story, _| story.after_minutes(minutes).puts(&unset(), &filled()))
+        };
+        every(30, ASO).is_innocent();
+        assert_eq!(every(5, ASO).findings()[0]["severity"], "error");
+        assert_eq!(every(60, TERRAFORM).findings()[0]["severity"], "error");
+    }
+
+    #[test]
+    fn a_synchronous_patch_of_an_extension_resource_is_followed_past_the_servers_stamps() {
+        let stored = |n: usize| {
+            properties(
+                json!({"level": "readonly", "revision": n, "changed": format!("2026-03-01T09:00:{n:02}Z")}),
+            )
+        };
+        let patch = json!({"properties": {"level": "ReadOnly"}});
+        let story = Scenario::unknown().by(PULUMI).child(
+            "providers/Microsoft.Authorization/locks/lock",
+            |story| {
+                story.reads(&stored(0)).times(4, |story, n| {
+                    story.exchange("PATCH", Some(&patch), 200, &stored(n + 1)).reads(&stored(n + 1))
+                })
+            },
+        );
+        assert_eq!(story.verdict(), ["error write-loop properties.level"]);
+    }
+
+    #[test]
+    fn a_new_secret_is_a_change_though_no_read_shows_it() {
+        let sent = |n: usize| {
+            properties(json!({"servicePrincipalProfile": {"secret": format!("secret-{n}")}}))
+        };
+        Scenario::aks()
+            .creates(&sent(9), &properties(json!({})))
+            .times(5, |story, n| story.puts(&sent(n), &properties(json!({}))))
+            .is_innocent();
+    }
+
+    #[test]
+    fn it_ends_when_a_write_breaks_it_or_it_goes_quiet() {
+        let looping = || Scenario::aks().loops(&unset(), &filled());
+        let state = |story: Scenario| {
+            story
+                .findings()
+                .iter()
+                .map(|f| (f["severity"].clone(), f["active"].clone()))
+                .next()
+                .unwrap()
+        };
+        assert_eq!(
+            state(looping().after_minutes(55).reads(&filled())),
+            (json!("error"), json!(true))
+        );
+        assert_eq!(
+            state(looping().after_minutes(65).reads(&filled())),
+            (json!("error"), json!(false))
+        );
+        let mended = looping().sets(&with_pool(json!({"upgradeSettings": {"maxSurge": "33%"}})));
+        assert_eq!(Sandbox::new().piped(&["report", "-"], mended.har()).code, 0);
+        assert_eq!(state(mended), (json!("error"), json!(false)));
+    }
+
+    #[test]
+    fn nothing_is_counted_across_a_gap() {
+        let mut story = Scenario::aks().loops(&unset(), &filled());
+        story.entries[9]["_armtap"] =
+            json!({"gap_before": {"reason": "the disk failed", "lost": 1}});
+        assert_eq!(story.verdict(), [format!("warning write-loop {SURGE}")]);
+    }
+
+    #[test]
+    fn using_up_the_limit_on_puts_is_said() {
+        let notes = |minutes| {
+            Scenario::aks()
+                .reads(&filled())
+                .times(12, |story, _| story.after_minutes(minutes).puts(&unset(), &filled()))
+                .findings()[0]["notes"]
+                .to_string()
+        };
+        assert!(notes(0).contains("limit of 20 PUTs"));
+        assert!(!notes(2).contains("limit"));
+    }
+}
+
+mod flip_flop {
+    use super::*;
+
+    fn switched(times: usize) -> Scenario {
+        let state = |n: usize| add_ons(json!({"azurepolicy": {"enabled": n % 2 == 1}}));
+        Scenario::aks().reads(&state(0)).times(times, |story, n| story.sets(&state(n + 1)))
+    }
+
+    #[test]
+    fn one_writer_gets_as_far_as_healthy_work_does() {
+        assert_eq!(switched(2).findings()[0]["rule"], "flip-flop");
+        switched(5).is_innocent();
+        assert_eq!(
+            switched(6).verdict(),
+            ["error flip-flop properties.addonProfiles.azurepolicy.enabled"]
+        );
+    }
+
+    #[test]
+    fn two_writers_are_both_named_and_the_fix_is_for_the_one_with_a_configuration() {
+        let story = Scenario::aks().reads(&tagged("dev")).times(3, |story, _| {
+            story.by(AZ).sets(&tagged("ops")).by(TERRAFORM).sets(&tagged("dev"))
+        });
+        let finding = &story.findings()[0];
+        assert_eq!(story.verdict(), ["error flip-flop tags.owner"]);
+        assert_eq!(
+            [&finding["writers"][0]["tool"], &finding["writers"][1]["tool"]],
+            ["azurerm", "az"]
+        );
+        assert!(
+            finding["fix"]["snippet"]
+                .as_str()
+                .unwrap()
+                .contains(r#"ignore_changes = [tags["owner"]]"#)
+        );
+    }
+
+    #[test]
+    fn undoing_an_outside_change_counts_and_merely_seeing_it_does_not() {
+        let count = |n: usize| with_pool(json!({"count": n}));
+        let story = Scenario::aks()
+            .reads(&count(1))
+            .times(3, |story, n| story.after_minutes(5).reads(&count(n + 2)).sets(&count(1)));
+        assert_eq!(story.findings()[0]["suspects"][0]["cause"], "outside-change");
+        assert_eq!(
+            story.verdict(),
+            ["error flip-flop properties.agentPoolProfiles[name=system].count"]
+        );
+        assert!(
+            Scenario::aks()
+                .times(12, |story, n| story.reads(&count(n % 2 + 1)))
+                .findings()
+                .is_empty()
+        );
+    }
+
+    #[test]
+    fn a_cycle_of_three_values_counts() {
+        let story = Scenario::unknown()
+            .reads(&tagged("0"))
+            .times(8, |story, n| story.sets(&tagged(&((n + 1) % 3).to_string())));
+        assert_eq!(story.verdict(), ["error flip-flop tags.owner"]);
+    }
+
+    #[test]
+    fn it_is_seen_in_the_requests_when_azure_ignores_it() {
+        let ranges =
+            properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
+        let story = Scenario::aks()
+            .reads(&ranges)
+            .times(4, |story, _| story.sets(&ranges).puts(&properties(json!({})), &ranges));
+        assert_eq!(
+            story.verdict(),
+            ["error flip-flop properties.apiServerAccessProfile.authorizedIPRanges"]
+        );
+    }
+
+    #[test]
+    fn a_parent_and_a_child_that_own_one_list_share_a_timeline() {
+        let add = |story: Scenario| {
+            story
+                .child("subnets/a", |story| story.sets(&json!({"properties": {"prefix": "a"}})))
+                .reads(&subnets(&["a"]))
+        };
+        let story = Scenario::unknown().times(4, |story, _| add(story).sets(&subnets(&[])));
+        assert_eq!(story.verdict(), ["error flip-flop properties.subnets[name=a]"]);
+    }
+
+    #[test]
+    fn members_without_names_count() {
+        let rules = |addresses: &[&str]| {
+            properties(
+                json!({"rules": addresses.iter().map(|ip| json!({"ip": ip})).collect::<Vec<_>>()}),
+            )
+        };
+        let story = Scenario::unknown()
+            .reads(&rules(&["a"]))
+            .times(3, |story, _| story.sets(&rules(&["a", "b"])).sets(&rules(&["a"])));
+        assert_eq!(story.verdict(), ["error flip-flop properties.rules[1]"]);
+    }
+}
+
+mod field_flap {
+    use super::*;
+
+    const IDENTITY: &str = "properties.addonProfiles.azurepolicy.identity";
+
+    fn states() -> (Value, Value) {
+        let bare = with(&unset(), add_ons(json!({"azurepolicy": {"enabled": true}})));
+        (
+            bare,
+            with(
+                &filled(),
+                add_ons(json!({"azurepolicy": {"enabled": true, "identity": {"clientId": "c"}}})),
+            ),
+        )
+    }
+
+    #[test]
+    fn in_responses_it_is_a_symptom_of_the_loop_and_alone_a_note() {
+        let (sent, held) = states();
+        let findings = Scenario::aks().loops(&sent, &held).findings();
+        assert_eq!(
+            verdict(&findings),
+            [format!("error write-loop {SURGE}"), format!("warning field-flap {IDENTITY}")]
+        );
+        assert_eq!(
+            (&findings[1]["symptom_of"], &findings[1]["suspects"][0]["cause"]),
+            (&findings[0]["id"], &json!("flaps-in-responses"))
+        );
+
+        let retag = |story: Scenario, n: usize| {
+            story.puts(&with(&sent, tagged(&n.to_string())), &with(&held, tagged(&n.to_string())))
+        };
+        let healthy = Scenario::aks().reads(&held).times(4, retag);
+        healthy.is_innocent();
+        assert_eq!(healthy.findings()[0]["rule"], "field-flap");
+    }
+
+    #[test]
+    fn in_requests_it_does_not_make_the_writes_differ() {
+        let ((bare, held), identity) =
+            (states(), add_ons(json!({"azurepolicy": {"identity": {"clientId": "c"}}})));
+        let bodies = [with(&bare, identity), bare];
+        let findings = Scenario::aks()
+            .reads(&held)
+            .times(4, |story, n| {
+                story.exchange("PUT", Some(&bodies[n % 2]), 200, &held).reads(&held)
+            })
+            .findings();
+        assert_eq!(
+            verdict(&findings),
+            [format!("error write-loop {SURGE}"), format!("warning field-flap {IDENTITY}")]
+        );
+        assert_eq!(findings[1]["suspects"][0]["cause"], "flaps-in-requests");
+    }
+}
+
+mod recreate_loop {
+    use super::*;
+
+    fn pools(names: [&str; 2]) -> Value {
+        properties(json!({"agentPoolProfiles": names.map(|name| json!({"name": name}))}))
+    }
+
+    fn recreated(times: usize, between: impl Fn(Scenario) -> Scenario) -> Scenario {
+        let create = |story: Scenario| story.creates(&pools(["web", "db"]), &pools(["db", "web"]));
+        create(Scenario::aks()).times(times, |story, _| create(between(story.deletes())))
+    }
+
+    #[test]
+    fn once_is_a_warning_and_twice_an_error() {
+        assert_eq!(
+            recreated(1, |story| story).verdict(),
+            ["warning recreate-loop properties.agentPoolProfiles"]
+        );
+        let finding = &recreated(2, |story| story).findings()[0];
+        assert_eq!(
+            (&finding["severity"], &finding["suspects"][0]["cause"]),
+            (&json!("error"), &json!("order"))
+        );
+        assert_eq!(finding["evidence"], json!([6, 8, 12, 14]));
+    }
+
+    #[test]
+    fn a_new_body_a_new_day_and_a_teardown_are_not_loops() {
+        Scenario::aks()
+            .times(4, |story, n| {
+                story.creates(&tagged(&n.to_string()), &tagged(&n.to_string())).deletes()
+            })
+            .is_innocent();
+        recreated(3, |story| story.after_minutes(12 * 60)).is_innocent();
+        recreated(3, |story| story.at(GROUP).deletes().at(&crate::support::cluster("shop-aks")))
+            .is_innocent();
+    }
+}
+
+mod rejected_loop {
+    use super::*;
+
+    fn refused(times: usize, status: u16, code: &str, minutes: i64) -> Scenario {
+        let error =
+            json!({"code": code, "message": "The value of agentPoolProfile.vmSize is invalid."});
+        Scenario::aks().times(times, |story, _| {
+            story.after_minutes(minutes).is_refused(
+                &with_pool(json!({"vmSize": "x"})),
+                status,
+                error.clone(),
+            )
+        })
+    }
+
+    #[test]
+    fn the_fifth_refusal_is_an_error_that_names_the_field() {
+        refused(4, 400, "InvalidParameter", 1).is_innocent();
+        assert_eq!(
+            refused(5, 400, "InvalidParameter", 1).verdict(),
+            ["error rejected-loop properties.agentPoolProfiles[name=system].vmSize"]
+        );
+    }
+
+    #[test]
+    fn a_field_that_the_request_lacks_is_placed_in_its_pool() {
+        let refuse = |story: Scenario, _| {
+            story.is_refused(
+                &json!({"properties": {}}),
+                400,
+                json!({"target": "agentPoolProfile.count"}),
+            )
+        };
+        let findings =
+            Scenario::aks().child("agentPools/apps", |story| story.times(5, refuse)).findings();
+        assert_eq!(
+            findings[0]["suspects"],
+            json!([{"path": "properties.agentPoolProfiles[name=apps].count", "cause": "refused", "likely": true}])
+        );
+    }
+
+    #[test]
+    fn waiting_is_a_note() {
+        for (status, code) in [
+            (429, "Throttled"),
+            (400, "ServicePrincipalNotFound"),
+            (409, "AnotherOperationInProgress"),
+        ] {
+            let story = refused(30, status, code, 2);
+            story.is_innocent();
+            assert_eq!(story.findings()[0]["rule"], "rejected-loop");
+        }
+        refused(8, 503, "Unavailable", 1).is_innocent();
+        assert_eq!(refused(8, 503, "Unavailable", 5).findings()[0]["severity"], "error");
+    }
+
+    #[test]
+    fn an_operation_that_keeps_failing_counts_and_one_that_succeeds_with_an_error_does_not() {
+        let ending = |status| {
+            Scenario::aks().times(5, |story, _| {
+                story.starts(
+                    &unset(),
+                    &json!({"status": status, "error": {"code": "QuotaExceeded"}}),
+                )
+            })
+        };
+        assert_eq!(ending("Failed").verdict(), ["error rejected-loop -"]);
+        assert!(
+            ending("Succeeded").findings().iter().all(|finding| finding["rule"] != "rejected-loop")
+        );
+    }
+
+    #[test]
+    fn trying_something_new_each_time_is_no_loop() {
+        Scenario::aks()
+            .times(8, |story, n| {
+                story.is_refused(&tagged(&n.to_string()), 400, json!({"code": "Bad"}))
+            })
+            .is_innocent();
+    }
+}
+
+mod dropped_field {
+    use super::*;
+
+    const POLICY: &str = "dropped-field properties.addonProfiles.azurepolicy";
+
+    #[test]
+    fn an_omitted_add_on_is_a_warning_and_one_error_however_often_it_is_denied() {
+        let (policy, other) = (
+            add_ons(json!({"azurepolicy": {"enabled": true}})),
+            add_ons(json!({"omsagent": {"enabled": true}})),
+        );
+        let begun = || Scenario::aks().creates(&policy, &policy);
+        assert_eq!(
+            begun().puts(&other, &with(&policy, other.clone())).verdict(),
+            [format!("warning {POLICY}")]
+        );
+        let denied = begun().times(6, |story, _| {
+            story.is_refused(&other, 403, json!({"code": "RequestDisallowedByPolicy"}))
+        });
+        assert_eq!(denied.verdict(), [format!("error {POLICY}"), "warning rejected-loop -".into()]);
+
+        begun().sets(&add_ons(json!({"azurepolicy": {"enabled": false}}))).is_innocent();
+        begun().is_refused(&other, 400, json!({"code": "QuotaExceeded"})).is_innocent();
+        begun()
+            .exchange("PATCH", Some(&tagged("a")), 200, &with(&policy, tagged("a")))
+            .is_innocent();
+    }
+
+    #[test]
+    fn a_lost_collection_is_an_error_and_a_removed_member_is_deliberate() {
+        let begun = || Scenario::unknown().reads(&subnets(&["a", "b"]));
+        assert_eq!(
+            begun().puts(&tagged("a"), &with(&subnets(&[]), tagged("a"))).verdict(),
+            ["error dropped-field properties.subnets"]
+        );
+        begun().sets(&subnets(&["a"])).sets(&subnets(&[])).is_innocent();
+        // As with the default rules of a security group, which no write has.
+        begun().puts(&tagged("a"), &with(&subnets(&["a", "b"]), tagged("a"))).is_innocent();
+    }
+}
+
+mod ignored_write {
+    use super::*;
+
+    fn changed(from: Value, to: Value, stored: Value) -> Scenario {
+        let [from, to, stored] =
+            [from, to, stored].map(|value| properties(json!({"setting": value})));
+        Scenario::unknown().creates(&from, &from).puts(&to, &stored)
+    }
+
+    #[test]
+    fn a_change_that_is_echoed_and_not_stored_is_a_warning() {
+        assert_eq!(
+            changed(json!(1), json!(2), json!(1)).verdict(),
+            ["warning ignored-write properties.setting"]
+        );
+    }
+
+    #[test]
+    fn the_same_value_in_another_form_is_not() {
+        changed(json!("basic"), json!("standard"), json!("Standard")).is_innocent();
+        changed(json!("1.31.2"), json!("1.32"), json!("1.32.6")).is_innocent();
+        changed(json!(["a"]), json!(["b", "a"]), json!(["a", "b"])).is_innocent();
+        changed(json!(""), json!("2026-01-01T00:00:00.000Z"), json!("2026-01-01T00:00:00Z"))
+            .is_innocent();
+    }
+
+    #[test]
+    fn a_patch_merges_properties_and_replaces_tags() {
+        let before = json!({"tags": {"a": "1"}, "properties": {"x": 1, "y": 1}});
+        let patched = |after: Value| {
+            Scenario::unknown().reads(&before).exchange(
+                "PATCH",
+                Some(&json!({"tags": {"b": "2"}, "properties": {"y": 2}})),
+                200,
+                &after,
+            )
+        };
+        patched(json!({"tags": {"b": "2"}, "properties": {"x": 1, "y": 2}})).is_innocent();
+        assert_eq!(
+            patched(json!({"tags": {"b": "2"}, "properties": {"x": 1, "y": 1}})).verdict(),
+            ["warning ignored-write properties.y"]
+        );
+    }
+}

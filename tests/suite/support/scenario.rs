@@ -1,0 +1,189 @@
+//! Builds the HAR of a story: who wrote what, and what Azure then held.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+use super::{ARM, GROUP, Sandbox, cluster};
+
+pub const TERRAFORM: &str = "terraform-provider-azurerm/4.74.0";
+pub const CROSSPLANE: &str = "crossplane-provider-upjet-azure/v1.0.0";
+pub const CAPZ: &str = "cluster-api-provider-azure/v1.10.2";
+pub const ASO: &str = "aso-controller/v2.9.0";
+pub const PULUMI: &str = "pulumi-azure-native/3.1.0";
+pub const AZ: &str = "AZURECLI/2.91.0";
+
+pub struct Scenario {
+    pub entries: Vec<Value>,
+    path: String,
+    agent: &'static str,
+    now: Timestamp,
+}
+
+/// `base` with `patch` merged into it.
+pub fn with(base: &Value, patch: Value) -> Value {
+    let mut merged = base.clone();
+    json_patch::merge(&mut merged, &patch);
+    merged
+}
+
+pub fn properties(properties: Value) -> Value {
+    json!({"location": "westeurope", "properties": properties})
+}
+
+/// A cluster with one pool.
+pub fn with_pool(pool: Value) -> Value {
+    properties(
+        json!({"agentPoolProfiles": [with(&json!({"name": "system", "mode": "System"}), pool)]}),
+    )
+}
+
+impl Scenario {
+    pub fn aks() -> Self {
+        Self {
+            entries: Vec::new(),
+            path: cluster("shop-aks"),
+            agent: TERRAFORM,
+            now: "2026-03-01T09:00:00Z".parse().unwrap(),
+        }
+    }
+
+    /// A type that armtap has no profile of.
+    pub fn unknown() -> Self {
+        Self::aks().at(&format!("{GROUP}/providers/Some.Provider/things/thing"))
+    }
+
+    pub fn at(self, path: &str) -> Self {
+        Self { path: path.to_owned(), ..self }
+    }
+
+    /// Goes on with a child, for the length of `story`.
+    pub fn child(self, child: &str, story: impl FnOnce(Self) -> Self) -> Self {
+        let parent = self.path.clone();
+        story(self.at(&format!("{parent}/{child}"))).at(&parent)
+    }
+
+    pub fn by(self, agent: &'static str) -> Self {
+        Self { agent, ..self }
+    }
+
+    pub fn after_minutes(self, minutes: i64) -> Self {
+        Self { now: self.now + SignedDuration::from_mins(minutes), ..self }
+    }
+
+    pub fn times(self, count: usize, story: impl Fn(Self, usize) -> Self) -> Self {
+        (0..count).fold(self, story)
+    }
+
+    pub fn exchange(
+        mut self,
+        method: &str,
+        sent: Option<&Value>,
+        status: u16,
+        answer: &Value,
+    ) -> Self {
+        self.now += SignedDuration::from_secs(2);
+        let token = format!(
+            "Bearer e30.{}.x",
+            URL_SAFE_NO_PAD.encode(r#"{"appid":"33333333-3333-4333-8333-333333333333"}"#)
+        );
+        let headers = json!([{"name": "User-Agent", "value": self.agent}, {"name": "Authorization", "value": token}]);
+        self.entries.push(json!({
+            "startedDateTime": self.now, "time": 50,
+            "request": {
+                "method": method, "url": format!("{ARM}{}?api-version=2025-10-01", self.path), "headers": headers,
+                "postData": sent.map(|sent| json!({"text": sent.to_string()})),
+            },
+            "response": {"status": status, "headers": [], "content": {"text": answer.to_string()}},
+        }));
+        self
+    }
+
+    pub fn reads(self, state: &Value) -> Self {
+        self.exchange(
+            "GET",
+            None,
+            200,
+            &with(state, json!({"properties": {"provisioningState": "Succeeded"}})),
+        )
+    }
+
+    pub fn finds_nothing(self) -> Self {
+        self.exchange("GET", None, 404, &json!({"error": {"code": "ResourceNotFound"}}))
+    }
+
+    /// A PUT that is echoed, polled for until it ends as `outcome` says.
+    pub fn starts(self, sent: &Value, outcome: &Value) -> Self {
+        let echo = with(sent, json!({"properties": {"provisioningState": "Updating"}}));
+        let mut story = self.exchange("PUT", Some(sent), 200, &echo);
+        let poll = format!(
+            "/subscriptions/s/providers/Some.Provider/locations/l/operations/{}",
+            story.entries.len()
+        );
+        let path = story.path.clone();
+        story.entries.last_mut().unwrap()["response"]["headers"] =
+            json!([{"name": "Azure-AsyncOperation", "value": format!("{ARM}{poll}?s=signed")}]);
+        story
+            .at(&poll)
+            .exchange("GET", None, 200, &json!({"status": "InProgress"}))
+            .exchange("GET", None, 200, outcome)
+            .at(&path)
+    }
+
+    /// A long-running PUT, and the read that shows what came of it.
+    pub fn puts(self, sent: &Value, stored: &Value) -> Self {
+        self.starts(sent, &json!({"status": "Succeeded"})).reads(stored)
+    }
+
+    /// The same, where Azure stores just what it is sent.
+    pub fn sets(self, state: &Value) -> Self {
+        self.puts(state, state)
+    }
+
+    pub fn creates(self, sent: &Value, stored: &Value) -> Self {
+        self.finds_nothing().puts(sent, stored)
+    }
+
+    pub fn is_refused(self, sent: &Value, status: u16, error: Value) -> Self {
+        self.exchange("PUT", Some(sent), status, &json!({"error": error}))
+    }
+
+    pub fn deletes(self) -> Self {
+        self.exchange("DELETE", None, 200, &json!({}))
+    }
+
+    /// Joins a loop in which `sent` keeps leaving `held`.
+    pub fn loops(self, sent: &Value, held: &Value) -> Self {
+        self.reads(held).times(3, |story, _| story.after_minutes(3).puts(sent, held))
+    }
+
+    pub fn har(&self) -> String {
+        json!({"log": {"version": "1.2", "entries": self.entries}}).to_string()
+    }
+
+    pub fn findings(&self) -> Vec<Value> {
+        Sandbox::new().piped(&["report", "--format=json", "-"], self.har()).json()["findings"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    /// Each warning and error, as its severity, rule and first suspect.
+    pub fn verdict(&self) -> Vec<String> {
+        verdict(&self.findings())
+    }
+
+    #[track_caller]
+    pub fn is_innocent(&self) {
+        assert_eq!(self.verdict(), [""; 0]);
+    }
+}
+
+pub fn verdict(findings: &[Value]) -> Vec<String> {
+    let word = |value: &Value| value.as_str().unwrap_or("-").to_owned();
+    let serious = findings.iter().filter(|finding| finding["severity"] != "note");
+    serious
+        .map(|f| [&f["severity"], &f["rule"], &f["suspects"][0]["path"]].map(word).join(" "))
+        .collect()
+}

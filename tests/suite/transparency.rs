@@ -1,0 +1,290 @@
+//! Bytes pass unchanged, secrets are not kept, and failures name their cause.
+
+use std::io::{Read, Write};
+use std::sync::atomic::Ordering::SeqCst;
+
+use http::Response;
+use serde_json::{Value, json};
+
+use crate::support::net::*;
+use crate::support::*;
+
+fn echo(leg: Leg) -> Origin {
+    Origin::start(leg, |request| {
+        let response =
+            Response::builder().status(201).header("x-twice", "1").header("x-twice", "2");
+        let response = request
+            .headers()
+            .get("content-encoding")
+            .into_iter()
+            .fold(response, |response, value| response.header("content-encoding", value));
+        Reply::Now(response.body(chunked(request.body())).unwrap())
+    })
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn requests_and_responses_pass_unchanged_whatever_each_leg_speaks() {
+    let body = b"{ \"b\" : 1.50,\n\"a\":\"\\u00e9\" }";
+    let targets = [
+        "//metadata/endpoints?api-version=1".to_owned(),
+        format!("{}/%2e./x?s={}&t=%2B+", cluster("a"), "A".repeat(4096)),
+    ];
+    for upstream in [HTTP1, HTTP2] {
+        let (sandbox, origin) = (Sandbox::new(), echo(upstream));
+        let server = sandbox.serve(&origin, &[]);
+        for (client, target) in [HTTP1, HTTP2]
+            .into_iter()
+            .flat_map(|leg| targets.iter().map(move |target| (leg, target)))
+        {
+            let client = server.client().speaking(client);
+            let request = client
+                .request("PUT", target)
+                .header("authorization", "Bearer x")
+                .header("x-odd", &b"caf\xe9"[..]);
+            let response = client.try_send(request.body(whole(&body[..])).unwrap()).unwrap();
+            assert_eq!((response.status().as_u16(), response.body().as_ref()), (201, &body[..]));
+            assert_eq!(
+                response.headers().get_all("x-twice").iter().collect::<Vec<_>>(),
+                ["1", "2"]
+            );
+
+            let seen = origin.requests.lock().unwrap().last().cloned().unwrap();
+            assert_eq!(
+                (seen.uri().path_and_query().unwrap().as_str(), seen.body().as_ref()),
+                (target.as_str(), &body[..])
+            );
+            assert_eq!(seen.version() == http::Version::HTTP_2, upstream.alpn == "h2");
+            let mut names: Vec<_> = seen
+                .headers()
+                .keys()
+                .map(|name| name.as_str())
+                .filter(|name| *name != "host")
+                .collect();
+            names.sort_unstable();
+            assert_eq!(names, ["authorization", "content-length", "user-agent", "x-odd"]);
+            assert_eq!(seen.headers()["x-odd"].as_bytes(), b"caf\xe9");
+        }
+        assert_eq!(
+            (origin.count(), origin.connections.load(SeqCst)),
+            (4, 1),
+            "one pooled connection, and no retries"
+        );
+    }
+}
+
+#[test]
+fn any_body_is_forwarded_whole_and_is_logged_decoded_or_as_omitted() {
+    let (sandbox, origin) = (Sandbox::new(), echo(HTTP1));
+    let server = sandbox.serve(&origin, &[]);
+    let text = |size: usize| format!("\"{}\"", "x".repeat(size)).into_bytes();
+    let cases = [
+        ("gzip", gzip(br#"{"a":1}"#), None),
+        ("identity", text(8 << 20), None),
+        ("identity", b"<html>".to_vec(), Some("not-json")),
+        ("identity", text(17 << 20), Some("too-large")),
+        ("gzip", gzip(&text(40 << 20)), Some("too-large")),
+        ("gzip", b"not gzip".to_vec(), Some("undecodable")),
+        ("identity", b"[".repeat(100_000), Some("too-deep")),
+    ];
+    for (seq, (encoding, body, omitted)) in (1..).zip(cases) {
+        let client = server.client();
+        let response = client.try_send(
+            client
+                .request("PUT", &cluster("a"))
+                .header("content-encoding", encoding)
+                .body(chunked(&body))
+                .unwrap(),
+        );
+        assert!(*response.unwrap().body() == body, "case {seq}");
+        let entry = server.json(&format!("/v1/exchanges/{seq}"));
+        for side in ["request", "response"] {
+            assert_eq!(
+                (entry[side]["omitted"].as_str(), entry[side].get("body").is_some()),
+                (omitted, omitted.is_none()),
+                "case {seq}"
+            );
+        }
+    }
+    assert_eq!(server.json("/v1/exchanges/1")["response"]["body"], json!({"a": 1}));
+}
+
+#[test]
+fn other_hosts_are_tunnelled_unread() {
+    let (sandbox, origin) = (Sandbox::new(), echo(HTTP1));
+    let server = sandbox.serve(&origin, &[]);
+    // This client trusts the origin alone, so it would refuse a certificate of armtap's.
+    let mut client = Client::new(server.proxy, &origin.ca_pem);
+    client.host = "login.example";
+    assert_eq!(text(&client.send("POST", "/token", whole("secret"))), "secret");
+    assert_eq!(sandbox.exported(), [Value::Null; 0]);
+}
+
+#[test]
+fn the_scope_decides_whose_bodies_are_kept() {
+    let poll = "/providers/Elsewhere.Provider/results/1";
+    let origin = Origin::start(HTTP2, move |request| {
+        let response = Response::builder().header(
+            if request.method() == "PUT" { "location" } else { "x-none" },
+            format!("{ARM}{poll}"),
+        );
+        Reply::Now(response.body(whole("{}")).unwrap())
+    });
+    let network = format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/hub/subnets/a");
+    for (scope, expected) in [
+        ("aks", [true, true, false]),
+        ("all", [true; 3]),
+        ("microsoft.network/virtualNetworks", [false, false, true]),
+    ] {
+        let sandbox = Sandbox::new();
+        let server = sandbox.serve(&origin, &["--scope", scope]);
+        server.client().put(&format!("{}/agentPools/p", cluster("a")), &json!({}));
+        server.client().get(poll);
+        server.client().get(&network);
+        let entries = sandbox.exported();
+        assert_eq!(
+            entries.iter().map(|entry| entry["response"].get("body").is_some()).collect::<Vec<_>>(),
+            expected,
+            "{scope}"
+        );
+        assert!(entries.iter().all(|entry| entry["status"] == 200));
+    }
+}
+
+#[test]
+fn planted_secrets_reach_neither_the_store_nor_an_export_nor_a_trace() {
+    let origin = Origin::start(HTTP2, |request| {
+        let body = match request.method().as_str() {
+            "POST" => {
+                json!({"kubeconfigs": [{"name": "clusterUser", "value": "PLANTED-kubeconfig"}]})
+            }
+            _ => json!({"error": {"message": "PLANTED-password is too weak"}}),
+        };
+        let response = Response::builder()
+            .header("set-cookie", "PLANTED-cookie")
+            .header("azure-asyncoperation", format!("{ARM}/op?s=PLANTED-signature"));
+        Reply::Now(response.body(whole(body.to_string())).unwrap())
+    });
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.command(&["serve"]);
+    command.args(sandbox.to(&origin)).env("ARMTAP_LOG", "trace");
+    let server = Server::start(&sandbox, command);
+    let (client, path) = (server.client(), format!("{}?sig=PLANTED-query", cluster("a")));
+    let body = json!({"properties": {
+        "servicePrincipalProfile": {"secret": "PLANTED-secret"}, "windowsProfile": {"adminPassword": "PLANTED-password"},
+        "httpProxyConfig": {"httpsProxy": "http://user:PLANTED-proxy@proxy:3128"},
+    }});
+    let request = client
+        .request("PUT", &path)
+        .header("authorization", "Bearer PLANTED-token")
+        .header("x-ms-authorization-auxiliary", "PLANTED-auxiliary");
+    client.try_send(request.body(whole(body.to_string())).unwrap()).unwrap();
+    client.send(
+        "POST",
+        &format!("{}/runCommand", cluster("a")),
+        whole(r#"{"command":"PLANTED-command"}"#),
+    );
+    assert!(
+        text(&client.send(
+            "POST",
+            &format!("{}/listClusterUserCredential", cluster("a")),
+            whole("")
+        ))
+        .contains("PLANTED")
+    );
+
+    let outputs = [
+        &["export"][..],
+        &["export", "--format=har"],
+        &["show", "1"],
+        &["report", "--format=html"],
+    ]
+    .map(|arguments| sandbox.armtap(arguments).out);
+    assert!(outputs[0].matches("redacted:").count() >= 6 && server.log().contains("forwarded"));
+    outputs
+        .into_iter()
+        .chain([server.log()])
+        .for_each(|output| assert!(!output.contains("PLANTED"), "{output}"));
+    drop(server);
+
+    // The store is compressed, so each frame in its files is unpacked and searched too.
+    let mut unpacked = String::new();
+    for (_, bytes) in sandbox.snapshot("data") {
+        unpacked += &String::from_utf8_lossy(&bytes);
+        for start in memchr::memmem::find_iter(&bytes, &[0x28, 0xb5, 0x2f, 0xfd]) {
+            let mut plain = Vec::new();
+            _ = zstd::Decoder::new(&bytes[start..]).unwrap().single_frame().read_to_end(&mut plain);
+            unpacked += &String::from_utf8_lossy(&plain);
+        }
+    }
+    assert!(unpacked.contains("adminPassword") && !unpacked.contains("PLANTED"));
+}
+
+#[test]
+fn an_unreachable_or_untrusted_upstream_is_a_502_that_says_which() {
+    let origin = echo(HTTP1);
+    for (port, cause) in [(1, "refused"), (origin.address.port(), "--upstream-ca")] {
+        let sandbox = Sandbox::new();
+        let server = Server::start(
+            &sandbox,
+            sandbox.command(&["serve", &format!("--connect-to=::127.0.0.1:{port}")]),
+        );
+        let response = server.client().put(&cluster("a"), &json!({}));
+        assert!(response.status() == 502 && text(&response).contains(cause), "{response:?}");
+        let entry = sandbox.exported().remove(0);
+        assert!(
+            entry["status"].is_null() && entry["error"].as_str().unwrap().contains(cause),
+            "{entry}"
+        );
+    }
+    assert_eq!(origin.count(), 0);
+}
+
+#[test]
+fn the_connect_target_the_server_name_and_the_host_must_agree() {
+    let (sandbox, origin) = (Sandbox::new(), echo(HTTP1));
+    let server = sandbox.serve(&origin, &[]);
+    let mut client = server.client();
+    let elsewhere =
+        http::Request::get("/").header("host", "login.example").body(whole("")).unwrap();
+    assert_eq!(client.try_send(elsewhere).unwrap().status(), 421);
+    client.server_name = Some("westus.management.azure.com");
+    assert!(client.try_send(client.request("GET", "/").body(whole("")).unwrap()).is_err());
+    eventually("it is logged", || server.log().contains("named another host"));
+    assert_eq!(origin.count(), 0);
+}
+
+#[test]
+fn a_corporate_proxy_is_taken_from_the_environment() {
+    let (outer, inner, origin) = (Sandbox::new(), Sandbox::new(), echo(HTTP2));
+    let corporate = outer.serve(&origin, &["--proxy-auth=user:p@ss"]);
+    inner.write("corporate.pem", &corporate.ca_pem);
+    let mut command = inner.command(&["serve", "--upstream-ca=corporate.pem"]);
+    command.env("HTTPS_PROXY", format!("http://user:p%40ss@{}", corporate.proxy));
+    assert_eq!(
+        Server::start(&inner, command).client().put(&cluster("a"), &json!({})).status(),
+        201
+    );
+    assert_eq!(outer.exported().len(), 1);
+}
+
+#[test]
+fn the_users_own_ca_is_used_and_checked_first() {
+    let (sandbox, origin, key) = (Sandbox::new(), echo(HTTP1), rcgen::KeyPair::generate().unwrap());
+    let mut params = rcgen::CertificateParams::default();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let ca = params.self_signed(&key).unwrap().pem();
+    sandbox.write("ca.pem", &ca);
+    sandbox.write("key.pem", key.serialize_pem());
+    sandbox.write("other.pem", rcgen::KeyPair::generate().unwrap().serialize_pem());
+    sandbox
+        .armtap(&["serve", "--ca-cert=ca.pem", "--ca-key=other.pem"])
+        .expect(2, "is that its key?");
+    let server = sandbox.serve(&origin, &["--ca-cert=ca.pem", "--ca-key=key.pem"]);
+    assert_eq!(Client::new(server.proxy, &ca).get("/").status(), 201);
+}
