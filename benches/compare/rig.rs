@@ -75,9 +75,11 @@ impl Rig {
         // Under `target`, as the temporary directory may be in memory.
         let (dir, origin) =
             (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), free_address());
-        let made = rcgen::generate_simple_self_signed([HOST.to_owned()]).unwrap();
-        fs::write(dir.path().join("origin.pem"), made.cert.pem()).unwrap();
-        fs::write(dir.path().join("origin.key"), made.signing_key.serialize_pem()).unwrap();
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        let certificate =
+            rcgen::CertificateParams::new([HOST.to_owned()]).unwrap().self_signed(&key).unwrap();
+        fs::write(dir.path().join("origin.pem"), certificate.pem()).unwrap();
+        fs::write(dir.path().join("origin.key"), key.serialize_pem()).unwrap();
         let variables = [
             ("@NAME@", "http_x_name"),
             ("@ID@", "http_x_id"),

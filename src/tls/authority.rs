@@ -50,6 +50,11 @@ fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
     params
 }
 
+/// P-256: azurerm makes a handshake for every request, and the default curve is far slower.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// A new CA's key and certificate, as PEM.
 fn generate(hosts: &[&str], now: Timestamp) -> Result<String, rcgen::Error> {
     let mut params = params(&format!("armtap CA {:.8}", SecretKey::random_hex()), now, CA_DAYS);
@@ -64,7 +69,7 @@ fn generate(hosts: &[&str], now: Timestamp) -> Result<String, rcgen::Error> {
             .collect(),
         excluded_subtrees: every_address.map(GeneralSubtree::IpAddress).into(),
     });
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok(key.serialize_pem() + &params.self_signed(&key)?.pem())
 }
 
@@ -175,7 +180,7 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         // Python 3.13, and so az, refuses a certificate without it.
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let leaf = params.signed_by(&key, &self.issuer)?.der().clone();
         let intermediates = self.chain.iter().filter(|_| !self.is_ours).cloned();
         Ok((
