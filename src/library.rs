@@ -191,13 +191,11 @@ impl ReplayServer {
             let (address, stop) = (listener.local_addr()?, CancellationToken::new());
             let (runtime, stopped) =
                 (tokio::runtime::Builder::new_current_thread().enable_all().build()?, stop.clone());
-            let serve = async move {
-                Some(
-                    proxy
-                        .serve(tokio::net::TcpListener::from_std(listener).ok()?, Arc::default())
-                        .await,
-                )
+            let listener = {
+                let _context = runtime.enter();
+                tokio::net::TcpListener::from_std(listener)?
             };
+            let serve = proxy.serve(listener, Arc::default());
             std::thread::Builder::new()
                 .name("replay".into())
                 .spawn(move || runtime.block_on(stopped.run_until_cancelled(serve)))?;

@@ -104,6 +104,12 @@ impl Signals {
     }
 }
 
+/// Makes a limit on the size of files an error to recover from, as a full disk is, not the end.
+pub fn survive_file_size_limit() {
+    #[cfg(unix)]
+    drop(tokio::signal::unix::signal(rustix::process::Signal::XFSZ.as_raw().into()));
+}
+
 /// Keeps the proxy up when the terminal closes, for a child that is still winding down.
 pub fn survive_hangup() {
     #[cfg(unix)]

@@ -8,7 +8,7 @@ use super::rules::Site;
 use super::{Cause, Suspect, fix};
 use crate::arm::{Tool, Writer, is_bookkeeping};
 use crate::json::{Doc, Kind, Node, Pair, Path, Step, pair_members};
-use crate::redact::has_marker;
+use crate::redact::{comparable, has_marker};
 
 /// The log shows that the user took this value out, and Azure kept it.
 const WITHDRAWN: i32 = 100;
@@ -54,7 +54,9 @@ pub(super) fn rank(
     held: &Doc,
     earlier: &[Doc],
 ) -> Vec<Suspect> {
-    let mut found = Search::run(site, writer, sent.node(), held.node(), true);
+    let mut search = Search::new(site, writer, true);
+    search.compare(Some(sent.node()), Some(held.node()));
+    let mut found = search.found;
     let omissions = found.iter().filter(|each| each.sent.is_none() && each.score > NOISE).count();
     for each in &mut found {
         let relative = each.path.below(&site.mount.scope);
@@ -81,11 +83,37 @@ pub(super) fn rank(
         .collect()
 }
 
-/// The values in `sent` that Azure does not hold as sent.
-pub(super) fn contradictions<'a>(site: &Site, sent: Node<'a>, held: Node<'a>) -> Vec<Mismatch<'a>> {
-    let mut found = Search::run(site, &Writer::default(), sent, held, false);
-    found.retain(|each| each.score >= CONTRADICTED && each.cause != Cause::MemberAddedByServer);
-    found
+/// The values in `sent`, at or under `paths`, that Azure does not hold as sent.
+pub(super) fn contradictions<'a>(
+    site: &Site,
+    paths: impl Iterator<Item = Path>,
+    sent: Node<'a>,
+    held: Node<'a>,
+) -> Vec<Mismatch<'a>> {
+    let (mut search, scope) = (Search::new(site, &Writer::default(), false), &site.mount.scope);
+    // Of a member that was taken out, what is left to compare is the list that it was in.
+    let present = |mut path: Path| {
+        while path.0.len() > scope.0.len()
+            && (path.last_key().is_none() || path.below(scope).find(sent).is_none())
+        {
+            path.0.pop();
+        }
+        path
+    };
+    for path in paths.map(present).collect::<indexmap::IndexSet<_>>() {
+        let relative = path.below(scope);
+        search.path = path;
+        search.compare(relative.find(sent), relative.find(held));
+    }
+    let is_contradiction =
+        |each: &Mismatch| each.score >= CONTRADICTED && each.cause != Cause::MemberAddedByServer;
+    let distinct: indexmap::IndexMap<_, _> = search
+        .found
+        .into_iter()
+        .filter(is_contradiction)
+        .map(|each| (each.path.clone(), each))
+        .collect();
+    distinct.into_values().collect()
 }
 
 fn weigh_omission(
@@ -124,23 +152,15 @@ struct Search<'s, 'a> {
 }
 
 impl<'s, 'a> Search<'s, 'a> {
-    fn run(
-        site: &'s Site,
-        writer: &Writer,
-        sent: Node<'a>,
-        held: Node<'a>,
-        with_omissions: bool,
-    ) -> Vec<Mismatch<'a>> {
+    fn new(site: &'s Site, writer: &Writer, with_omissions: bool) -> Self {
         let is_tolerant = matches!(writer.kind(), Tool::Azurerm | Tool::Crossplane | Tool::Az);
-        let mut search = Self {
+        Self {
             site,
             is_tolerant,
             with_omissions,
             path: site.mount.scope.clone(),
             found: Vec::new(),
-        };
-        search.compare(Some(sent), Some(held));
-        search.found
+        }
     }
 
     fn note(&mut self, cause: Cause, score: i32, sent: Option<Node<'a>>, held: Option<Node<'a>>) {
@@ -268,6 +288,13 @@ impl<'s, 'a> Search<'s, 'a> {
         let instant = |node: Node| node.text().parse::<jiff::Timestamp>().ok();
         let (ours, theirs) = (squeezed(sent), squeezed(held));
         let (cause, score) = match () {
+            // What redaction hid may be any setting, or a secret that Azure reads back masked.
+            () if has_marker(sent.text())
+                && has_marker(held.text())
+                && comparable(sent.text(), held.text()) =>
+            {
+                (Cause::Rewritten, LIKELY)
+            }
             () if has_marker(sent.text()) || has_marker(held.text()) => return,
             () if sent.is_zero() && self.site.profile.is_server_filled(&self.path) => {
                 (Cause::ServerDefault, NOISE)

@@ -98,5 +98,5 @@ pub async fn serve_control(
         router().merge(control::router()),
         Guard::new(&service.token, Vec::new(), SecretKey::random_hex(), address.port()),
     );
-    service.announce(address, proxy)
+    Ok(service.announce(address, proxy))
 }

@@ -4,20 +4,11 @@
 //! the hashes a diff skips whatever is equal, and the flat layout takes two allocations where a
 //! `serde_json::Value` takes hundreds. The parsing itself is `serde_json`'s.
 
-use std::fmt::{self, Write};
-use std::hash::BuildHasher;
-use std::sync::{Arc, LazyLock};
+use std::fmt;
+use std::sync::Arc;
 
-use foldhash::quality::RandomState;
-use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer, de};
 use serde_json::{Number, Value};
-
-/// The deepest nesting that a document may have.
-pub const MAX_DEPTH: usize = 64;
-
-/// Seeded at random, so that nobody can prepare two documents with one hash.
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -43,21 +34,47 @@ pub struct Node<'a> {
     at: usize,
 }
 
-/// Values in document order: a container is followed by everything inside it.
-struct Tape {
-    slots: Vec<Slot>,
-    text: String,
+/// Values in document order: a container is followed by everything inside it. A value's text is its
+/// key and then, for a scalar, the scalar; it ends where the next value's starts.
+pub(super) struct Tape {
+    /// With one more at the end, to end the last value's text.
+    pub slots: Vec<Slot>,
+    pub text: String,
 }
 
 #[derive(Clone, Copy)]
-struct Slot {
-    hash: u64,
-    /// Where the key starts in the text. A scalar's own text follows its key.
+pub(super) struct Slot {
+    pub hash: u64,
     start: u32,
-    key_len: u32,
-    /// A scalar's length in bytes, or the number of slots inside a container.
-    len: u32,
-    kind: Kind,
+    /// The kind in the low three bits. Above them, the length of a scalar's key, or the number of
+    /// slots inside a container.
+    packed: u32,
+}
+
+impl Slot {
+    /// Texts and counts must be shorter than this.
+    pub const LIMIT: usize = 1 << 29;
+
+    pub fn new(kind: Kind, hash: u64, start: usize, length: usize) -> Self {
+        Self { hash, start: start as u32, packed: (length as u32) << 3 | kind as u32 }
+    }
+
+    #[inline]
+    fn kind(self) -> Kind {
+        match self.packed & 7 {
+            0 => Kind::Null,
+            1 => Kind::Bool,
+            2 => Kind::Number,
+            3 => Kind::String,
+            4 => Kind::Array,
+            _ => Kind::Object,
+        }
+    }
+
+    #[inline]
+    fn length(self) -> usize {
+        (self.packed >> 3) as usize
+    }
 }
 
 impl Doc {
@@ -71,6 +88,10 @@ impl Doc {
         Self::deserialize(value).ok()
     }
 
+    pub(super) fn from_tape(tape: Tape) -> Self {
+        Self { tape: Arc::new(tape), root: 0 }
+    }
+
     pub fn node(&self) -> Node<'_> {
         Node { tape: &self.tape, at: self.root }
     }
@@ -82,14 +103,17 @@ impl Doc {
 }
 
 impl<'a> Node<'a> {
+    #[inline]
     fn slot(self) -> &'a Slot {
         &self.tape.slots[self.at]
     }
 
+    #[inline]
     pub fn kind(self) -> Kind {
-        self.slot().kind
+        self.slot().kind()
     }
 
+    #[inline]
     pub fn hash(self) -> u64 {
         self.slot().hash
     }
@@ -99,31 +123,40 @@ impl<'a> Node<'a> {
         self.at
     }
 
+    /// Where the key starts, where it ends, and where the scalar after it ends.
+    #[inline]
+    fn bounds(self) -> (usize, usize, usize) {
+        let (start, end) =
+            (self.slot().start as usize, self.tape.slots[self.at + 1].start as usize);
+        (start, if self.is_container() { end } else { start + self.slot().length() }, end)
+    }
+
     /// The key that this value stands under; empty for the root and for array members.
+    #[inline]
     pub fn key(self) -> &'a str {
-        let slot = self.slot();
-        &self.tape.text[slot.start as usize..][..slot.key_len as usize]
+        let (start, end, _) = self.bounds();
+        &self.tape.text[start..end]
     }
 
     /// A scalar's text, without quotes; empty for a container.
+    #[inline]
     pub fn text(self) -> &'a str {
-        let slot = self.slot();
-        if self.is_container() {
-            return "";
-        }
-        &self.tape.text[(slot.start + slot.key_len) as usize..][..slot.len as usize]
+        let (_, start, end) = self.bounds();
+        &self.tape.text[start..end]
     }
 
     pub fn as_str(self) -> Option<&'a str> {
         (self.kind() == Kind::String).then(|| self.text())
     }
 
+    #[inline]
     pub fn is_container(self) -> bool {
         matches!(self.kind(), Kind::Array | Kind::Object)
     }
 
+    #[inline]
     fn inside(self) -> usize {
-        if self.is_container() { self.slot().len as usize } else { 0 }
+        if self.is_container() { self.slot().length() } else { 0 }
     }
 
     /// An object's values or an array's members, in order.
@@ -148,7 +181,9 @@ impl<'a> Node<'a> {
             return None;
         }
         let mut found = None;
-        for child in self.children().filter(|child| child.slot().key_len as usize == key.len()) {
+        let is_as_long =
+            |child: &Node| matches!(child.bounds(), (start, end, _) if end - start == key.len());
+        for child in self.children().filter(is_as_long) {
             if child.key() == key {
                 return Some(child);
             }
@@ -239,158 +274,10 @@ impl Serialize for Doc {
     }
 }
 
-impl<'de> Deserialize<'de> for Doc {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let mut tape = Tape { slots: Vec::with_capacity(256), text: String::with_capacity(6000) };
-        Filler { tape: &mut tape, start: 0, depth: 0 }.deserialize(input)?;
-        if u32::try_from(tape.text.len()).is_err() {
-            return Err(de::Error::custom("document too large"));
-        }
-        // Copies have no spare capacity, and the roomy originals go back to the allocator.
-        let tape = Tape { slots: tape.slots.clone(), text: tape.text.clone() };
-        Ok(Self { tape: Arc::new(tape), root: 0 })
-    }
-}
-
-/// Appends one value, whose key is the text from `start` on, and gives its hash.
-struct Filler<'t> {
-    tape: &'t mut Tape,
-    start: usize,
-    depth: usize,
-}
-
-impl Filler<'_> {
-    fn push(&mut self, kind: Kind, hash: u64, write: impl FnOnce(&mut String)) -> u64 {
-        let key_end = self.tape.text.len();
-        write(&mut self.tape.text);
-        self.tape.slots.push(Slot {
-            hash,
-            start: self.start as u32,
-            key_len: (key_end - self.start) as u32,
-            len: (self.tape.text.len() - key_end) as u32,
-            kind,
-        });
-        hash
-    }
-
-    fn text(mut self, kind: Kind, text: &str) -> u64 {
-        self.push(kind, HASHER.hash_one(text) ^ kind as u64, |out| out.push_str(text))
-    }
-
-    /// `identity` is the same for `1` and `1.0`: ARM answers one with the other.
-    fn number(mut self, identity: (bool, i128), number: impl fmt::Debug) -> u64 {
-        self.push(Kind::Number, HASHER.hash_one(identity), |out| _ = write!(out, "{number:?}"))
-    }
-
-    fn open<E: de::Error>(&mut self, kind: Kind) -> Result<usize, E> {
-        if self.depth >= MAX_DEPTH {
-            return Err(E::custom(format_args!("nested more than {MAX_DEPTH} deep")));
-        }
-        self.push(kind, 0, |_| ());
-        Ok(self.tape.slots.len() - 1)
-    }
-
-    fn child(&mut self, start: usize) -> Filler<'_> {
-        Filler { tape: self.tape, start, depth: self.depth + 1 }
-    }
-
-    fn close(self, at: usize, contents: u64) -> u64 {
-        let len = (self.tape.slots.len() - at - 1) as u32;
-        let slot = &mut self.tape.slots[at];
-        (slot.len, slot.hash) = (len, HASHER.hash_one((slot.kind, contents)));
-        slot.hash
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Filler<'_> {
-    type Value = u64;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<u64, D::Error> {
-        input.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Filler<'_> {
-    type Value = u64;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<u64, E> {
-        Ok(self.text(Kind::Null, "null"))
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<u64, E> {
-        Ok(self.text(Kind::Bool, if value { "true" } else { "false" }))
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<u64, E> {
-        Ok(self.text(Kind::String, value))
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<u64, E> {
-        Ok(self.number((true, value.into()), value))
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<u64, E> {
-        Ok(self.number((true, value.into()), value))
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<u64, E> {
-        let whole = value.fract() == 0.0 && value.abs() < 1e30;
-        Ok(self.number((whole, if whole { value as i128 } else { value.to_bits().into() }), value))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut members: A) -> Result<u64, A::Error> {
-        let (at, mut contents) = (self.open(Kind::Array)?, 0);
-        while let Some(hash) = members.next_element_seed(self.child(self.tape.text.len()))? {
-            contents = HASHER.hash_one((contents, hash));
-        }
-        Ok(self.close(at, contents))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<u64, A::Error> {
-        let (at, mut contents) = (self.open(Kind::Object)?, 0_u64);
-        loop {
-            let start = self.tape.text.len();
-            let Some(key) = fields.next_key_seed(KeyFiller(&mut self.tape.text))? else {
-                return Ok(self.close(at, contents));
-            };
-            let value = fields.next_value_seed(self.child(start))?;
-            // A sum, so that the order of keys does not matter.
-            contents = contents.wrapping_add(HASHER.hash_one((key, value)));
-        }
-    }
-}
-
-/// Appends an object's key, and gives its hash.
-struct KeyFiller<'t>(&'t mut String);
-
-impl<'de> DeserializeSeed<'de> for KeyFiller<'_> {
-    type Value = u64;
-
-    fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<u64, D::Error> {
-        input.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for KeyFiller<'_> {
-    type Value = u64;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E>(self, key: &str) -> Result<u64, E> {
-        self.0.push_str(key);
-        Ok(HASHER.hash_one(key))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::json::fill::MAX_DEPTH;
     use crate::json::random;
 
     fn doc(text: &str) -> Doc {

@@ -2,6 +2,7 @@
 
 mod diff;
 mod doc;
+mod fill;
 mod pair;
 mod patch;
 mod path;

@@ -38,10 +38,10 @@ pub fn mutated(rng: &mut Rng, from: &Value) -> Value {
             }
             members.into()
         }
-        Value::Object(fields) => fields
-            .iter()
-            .filter_map(|(key, each)| (rng.u8(..8) != 0).then(|| (key.clone(), mutated(rng, each))))
-            .collect(),
+        Value::Object(fields) => {
+            let kept: Vec<_> = fields.iter().filter(|_| rng.u8(..8) != 0).collect();
+            kept.into_iter().map(|(key, each)| (key.clone(), mutated(rng, each))).collect()
+        }
         same => same.clone(),
     }
 }

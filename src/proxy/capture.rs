@@ -97,8 +97,11 @@ impl Tap {
         in_scope: bool,
     ) -> Self {
         let request = raw_message(&head.headers);
+        // To the microsecond, which is what HAR readers keep.
+        let time =
+            Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default();
         let raw = RawExchange {
-            time: Timestamp::now(),
+            time,
             method: head.method.to_string(),
             url,
             request,
@@ -201,7 +204,7 @@ impl hyper::body::Body for Rejoined {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.size.clone()
+        self.size
     }
 }
 

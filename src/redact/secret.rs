@@ -113,32 +113,36 @@ fn may_have_shape(text: &str) -> bool {
 
 /// Goes by the end of a name, as `azureKeyvaultSecretsProvider` and `secretName` hold no secret.
 pub(super) fn is_secret_name(name: &str) -> bool {
-    let name = name.trim_end_matches(|c: char| c.is_ascii_digit()).as_bytes();
-    let ends_with = |suffix: &&str| {
-        let mut letters = name.iter().rev().filter(|byte| byte.is_ascii_alphanumeric());
-        suffix
-            .bytes()
-            .rev()
-            .all(|wanted| letters.next().is_some_and(|b| b.eq_ignore_ascii_case(&wanted)))
-    };
-    let suffixes: &[&str] = match name.last().map(u8::to_ascii_lowercase) {
-        Some(b'a') => &["customdata", "userdata", "clientkeydata"],
-        Some(b'd') => &["password", "passwd", "pwd"],
-        Some(b'e') => {
-            &["passphrase", "signature", "secretvalue", "keyvalue", "commandtoexecute", "authcode"]
-        }
-        Some(b'g') => &["connectionstring", "kubeconfig"],
-        Some(b'l') => &["credential", "sasurl", "webhookurl", "callbackurl"],
-        Some(b'i') => &["sasuri", "webhookuri", "serviceuri"],
-        Some(b'n') => &["token"],
-        Some(b's') => {
-            &["accesssas", "passwords", "secrets", "connectionstrings", "accesskeys", "apikeys"]
-        }
-        Some(b't') => &["secret"],
-        Some(b'x') => &["pfx"],
-        Some(b'y') if name.len() > 3 && !["publickey", "partitionkey"].iter().any(ends_with) => {
-            &["key"]
-        }
+    let backwards = name.bytes().rev().skip_while(u8::is_ascii_digit);
+    let letters =
+        backwards.filter(u8::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase());
+    let ends_with = |suffix: &&str| letters.clone().take(suffix.len()).eq(suffix.bytes().rev());
+    // This runs for every key of every body, so the last two letters choose what to try.
+    let mut last = letters.clone();
+    let (Some(z), Some(y)) = (last.next(), last.next()) else { return false };
+    let suffixes: &[&str] = match &[y, z] {
+        b"al" => &["credential"],
+        b"as" => &["accesssas"],
+        b"de" => &["authcode"],
+        b"ds" => &["passwords"],
+        b"en" => &["token"],
+        b"et" => &["secret"],
+        b"ey" if name.len() > 3 && !["publickey", "partitionkey"].iter().any(ends_with) => &["key"],
+        b"fx" => &["pfx"],
+        b"gs" => &["connectionstrings"],
+        b"ig" => &["kubeconfig"],
+        b"ng" => &["connectionstring"],
+        b"rd" => &["password"],
+        b"re" => &["signature"],
+        b"ri" => &["sasuri", "webhookuri", "serviceuri"],
+        b"rl" => &["sasurl", "webhookurl", "callbackurl"],
+        b"se" => &["passphrase"],
+        b"ta" => &["customdata", "userdata", "clientkeydata"],
+        b"te" => &["commandtoexecute"],
+        b"ts" => &["secrets"],
+        b"ue" => &["secretvalue", "keyvalue"],
+        b"wd" => &["passwd", "pwd"],
+        b"ys" => &["accesskeys", "apikeys"],
         _ => &[],
     };
     suffixes.iter().any(ends_with)

@@ -54,6 +54,7 @@ pub struct Service {
 impl Service {
     /// Opens no port. Everything that can be wrong with the settings shows here.
     pub fn start(mut settings: Settings, lock: Lock) -> anyhow::Result<Arc<Self>> {
+        crate::sys::survive_file_size_limit();
         settings.options = settings.options.with_defaults();
         let Settings { home, options, .. } = &settings;
         let dialer = Dialer::new(
@@ -115,19 +116,19 @@ impl Service {
     }
 
     /// Lets other armtap commands find this process.
-    pub fn announce(
-        &self,
-        control: SocketAddr,
-        proxy: Option<SocketAddr>,
-    ) -> anyhow::Result<Holder> {
+    pub fn announce(&self, control: SocketAddr, proxy: Option<SocketAddr>) -> Holder {
         let holder = Holder {
             control,
             proxy,
             credential: self.settings.credential.clone(),
             ca_pem: self.proxy.authority().pem(),
         };
-        self.settings.home.announce(&holder).map_err(|error| self.settings.home.error(error))?;
-        Ok(holder)
+        if let Err(error) = self.settings.home.announce(&holder) {
+            tracing::warn!(
+                "other armtap commands will not find this proxy, as proxy.json cannot be written: {error}"
+            );
+        }
+        holder
     }
 
     /// Runs `ask` on an analysis that has seen every exchange that has finished.

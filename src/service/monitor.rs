@@ -18,8 +18,8 @@ use crate::report::Report;
 use crate::store::Store;
 
 /// Past this much waiting, only numbers are queued, and the entries are read back from the store.
-const MOST_QUEUED: usize = 8 << 20;
-const MARKS: usize = 12_000;
+const MOST_QUEUED: usize = 3 << 20;
+const MARKS: usize = 6000;
 const TICK: Duration = Duration::from_millis(300);
 
 /// Something for the event stream, with its JSON.

@@ -18,6 +18,7 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import WebDriverWait
+
 from serving import apply, serving
 
 SURGE = "properties.agentPoolProfiles[name=system].upgradeSettings.maxSurge"

@@ -2,7 +2,7 @@
 # What needs other programs, or root: OpenSSL, Python, Node, strace, a really full disk, mitmproxy.
 # Run inside with-fake-azure, with armtap and mitmdump on PATH.
 set -euo pipefail
-read -ra to_fake <<<"$TO_FAKE"
+read -ra to_fake <<<"${TO_FAKE:?}"
 export ARMTAP_DATA_DIR=$PWD/data
 export GROUP=https://management.azure.com/subscriptions/$ARM_SUBSCRIPTION_ID/resourceGroups/rg-1
 fail() { echo "FAILED: $*" >&2; exit 1; }

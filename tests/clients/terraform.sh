@@ -4,7 +4,7 @@
 #   terraform.sh PLUGIN_DIR
 set -euo pipefail
 here=$(dirname "$0") plugins=$1 top=$PWD
-read -ra to_fake <<<"$TO_FAKE"
+read -ra to_fake <<<"${TO_FAKE:?}"
 apply=(terraform apply -auto-approve -no-color)
 surge='properties.agentPoolProfiles[name=system].upgradeSettings.maxSurge'
 

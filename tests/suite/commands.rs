@@ -126,7 +126,7 @@ fn text_from_the_wire_stays_text_and_fits() {
         story
             .sets(&tags("b"))
             .times(5, |story, _| {
-                story.is_refused(&tags("c"), 400, json!({"code": hostile, "message": hostile}))
+                story.gets_refused(&tags("c"), 400, json!({"code": hostile, "message": hostile}))
             })
             .har(),
     );

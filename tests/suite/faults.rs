@@ -48,11 +48,7 @@ fn after_kill_9_under_load_every_write_that_reached_the_upstream_is_in_the_log()
 #[test]
 fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
-    let mut command = sandbox.program("sh");
-    command
-        .args(["-c", r#"trap "" XFSZ; exec "$ARMTAP" serve "$@""#, "-"])
-        .args(sandbox.to(&origin));
-    let server = Server::start(&sandbox, command);
+    let server = sandbox.serve(&origin, &[]);
     let limit_files = |size| {
         prlimit(
             Some(Pid::from_child(&server.child)),
@@ -88,7 +84,8 @@ fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
 
 #[test]
 fn a_damaged_store_is_left_alone_by_readers_and_set_aside_whole_by_the_proxy() {
-    let damages: [(&str, fn(&mut Vec<u8>)); 4] = [
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(&str, Damage); 4] = [
         ("db", |bytes| bytes.fill(b'x')),
         ("db", |bytes| bytes.truncate(300)),
         ("db", |bytes| bytes[2000..2100].fill(0xff)),
@@ -247,7 +244,7 @@ fn garbage_silence_oversized_headers_and_a_thousand_idle_tunnels_hold_nothing_up
 }
 
 #[test]
-fn past_the_limit_on_connections_the_next_is_refused_at_once() {
+fn past_the_limit_on_connections_the_next_gets_refused_at_once() {
     let most = getrlimit(Resource::Nofile).maximum.or(Some(65_536));
     setrlimit(Resource::Nofile, Rlimit { current: most, ..getrlimit(Resource::Nofile) }).unwrap();
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());

@@ -65,7 +65,7 @@ fn a_write_must_equal_the_recorded_one_but_for_key_order_secrets_and_exempt_path
 }
 
 #[test]
-fn login_is_made_up_and_every_other_host_is_refused() {
+fn login_is_made_up_and_every_other_host_gets_refused() {
     let kubeconfig = json!({"kubeconfigs": [{"name": "clusterUser", "value": "c2VjcmV0"}]});
     let (server, mut client) = replay(
         &Scenario::aks().child("listClusterUserCredential", |story| {

@@ -364,7 +364,7 @@ mod rejected_loop {
         let error =
             json!({"code": code, "message": "The value of agentPoolProfile.vmSize is invalid."});
         Scenario::aks().times(times, |story, _| {
-            story.after_minutes(minutes).is_refused(
+            story.after_minutes(minutes).gets_refused(
                 &with_pool(json!({"vmSize": "x"})),
                 status,
                 error.clone(),
@@ -384,7 +384,7 @@ mod rejected_loop {
     #[test]
     fn a_field_that_the_request_lacks_is_placed_in_its_pool() {
         let refuse = |story: Scenario, _| {
-            story.is_refused(
+            story.gets_refused(
                 &json!({"properties": {}}),
                 400,
                 json!({"target": "agentPoolProfile.count"}),
@@ -433,7 +433,7 @@ mod rejected_loop {
     fn trying_something_new_each_time_is_no_loop() {
         Scenario::aks()
             .times(8, |story, n| {
-                story.is_refused(&tagged(&n.to_string()), 400, json!({"code": "Bad"}))
+                story.gets_refused(&tagged(&n.to_string()), 400, json!({"code": "Bad"}))
             })
             .is_innocent();
     }
@@ -456,12 +456,12 @@ mod dropped_field {
             [format!("warning {POLICY}")]
         );
         let denied = begun().times(6, |story, _| {
-            story.is_refused(&other, 403, json!({"code": "RequestDisallowedByPolicy"}))
+            story.gets_refused(&other, 403, json!({"code": "RequestDisallowedByPolicy"}))
         });
         assert_eq!(denied.verdict(), [format!("error {POLICY}"), "warning rejected-loop -".into()]);
 
         begun().sets(&add_ons(json!({"azurepolicy": {"enabled": false}}))).is_innocent();
-        begun().is_refused(&other, 400, json!({"code": "QuotaExceeded"})).is_innocent();
+        begun().gets_refused(&other, 400, json!({"code": "QuotaExceeded"})).is_innocent();
         begun()
             .exchange("PATCH", Some(&tagged("a")), 200, &with(&policy, tagged("a")))
             .is_innocent();

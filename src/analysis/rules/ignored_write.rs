@@ -55,7 +55,12 @@ impl IgnoredWrite {
                     asked.iter().any(|change| change.path.overlaps(&each.path))
                 })
         };
-        let mut ignored = suspects::contradictions(site, intended.node(), after);
+        let known = self.0.iter().flat_map(|run| &run.suspects).map(Suspect::keyed_path);
+        let paths = match asked.filter(|asked| asked.len() <= 16) {
+            Some(asked) => asked.iter().map(|change| change.path.clone()).chain(known).collect(),
+            None => vec![site.mount.scope.clone()],
+        };
+        let mut ignored = suspects::contradictions(site, paths.into_iter(), intended.node(), after);
         let was_asked_for = |each: &Mismatch| {
             site.profile
                 .twin_of(&each.path)

@@ -145,7 +145,7 @@ impl Scenario {
         self.finds_nothing().puts(sent, stored)
     }
 
-    pub fn is_refused(self, sent: &Value, status: u16, error: Value) -> Self {
+    pub fn gets_refused(self, sent: &Value, status: u16, error: Value) -> Self {
         self.exchange("PUT", Some(sent), status, &json!({"error": error}))
     }
 
