@@ -6,6 +6,7 @@
 mod blame;
 mod causes;
 mod changes;
+mod effect;
 mod episode;
 mod finding;
 mod fix;

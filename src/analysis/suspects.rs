@@ -58,6 +58,13 @@ pub(super) fn rank(
     search.compare(Some(sent.node()), Some(held.node()));
     let mut found = search.found;
     let omissions = found.iter().filter(|each| each.sent.is_none() && each.score > NOISE).count();
+    // What a client sends, it surely compares. If just one such value is amiss, that stands out.
+    let is_amiss = |each: &Mismatch| {
+        each.sent.is_some() && each.score >= ROUTINE && each.cause != Cause::NeverReturned
+    };
+    if let [only] = &mut found.iter_mut().filter(|each| is_amiss(each)).collect::<Vec<_>>()[..] {
+        only.score = only.score.max(LIKELY);
+    }
     for each in &mut found {
         let relative = each.path.below(&site.mount.scope);
         let before: Vec<_> = earlier.iter().map(|body| relative.find(body.node())).collect();
@@ -218,14 +225,16 @@ impl<'s, 'a> Search<'s, 'a> {
         // more each field stands out.
         let filled =
             held.descendants().filter(|node| !node.is_container() && !node.is_zero()).count();
-        let boost = if !sent.is_empty() {
-            0
-        } else if filled <= 3 {
-            45
-        } else {
-            20
+        let left_out: Vec<_> =
+            held.children().filter(|field| sent_fields(field.key()).is_none()).collect();
+        let is_inner_block = self.path.last_key().is_some_and(|key| key != "properties");
+        let boost = match (sent.is_empty(), filled) {
+            (true, ..=3) => 45,
+            (true, _) => 20,
+            _ if is_inner_block && left_out.len() <= 2 => 15,
+            _ => 0,
         };
-        for field in held.children().filter(|field| sent_fields(field.key()).is_none()) {
+        for field in left_out {
             self.within(Step::key(field.key()), |search| search.omitted(field, boost));
         }
     }
@@ -342,7 +351,9 @@ impl<'s, 'a> Search<'s, 'a> {
             for field in sent.children().filter(|field| !field.is_zero()) {
                 self.within(Step::key(field.key()), |search| search.missing(field, None));
             }
-        } else if !sent.descendants().any(|each| has_marker(each.text())) {
+        } else if sent.descendants().any(|each| has_marker(each.text())) {
+            self.note(Cause::NeverReturned, ROUTINE + 10, Some(sent), held);
+        } else {
             let score = if profile.is_default(&self.path, sent) == Some(true) {
                 ROUTINE + 5
             } else {

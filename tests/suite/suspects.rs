@@ -148,3 +148,27 @@ fn values_from_the_wire_stay_values_in_a_snippet() {
         .loops(&properties(json!({})), &ranges);
     assert!(story.findings()[0]["fix"]["snippet"].as_str().unwrap().contains("--name 'a;b$(c)' "));
 }
+
+#[test]
+fn weak_evidence_still_comes_before_the_servers_own_settings() {
+    let unsent = properties(
+        json!({"autoUpgradeProfile": {"upgradeChannel": "stable"}, "a": 1, "b": 2, "c": 3}),
+    );
+    let first = |sent: Value, held: Value| {
+        Scenario::aks()
+            .by(CAPZ)
+            .loops(&with_pool(sent), &with(&with_pool(held), unsent.clone()))
+            .findings()[0]["suspects"][0]["path"]
+            .clone()
+    };
+    assert_eq!(
+        first(json!({"nodeTaints": []}), json!({})),
+        "properties.agentPoolProfiles[name=system].nodeTaints"
+    );
+    let settings =
+        |more: Value| json!({"upgradeSettings": with(&json!({"drainTimeoutInMinutes": 5}), more)});
+    assert_eq!(
+        first(settings(json!({})), settings(json!({"maxSurge": "33%"}))),
+        crate::support::SURGE
+    );
+}
