@@ -40,6 +40,18 @@ pub(super) fn clean(headers: &mut Headers, key: &SecretKey) {
 }
 
 pub(super) fn clean_url(url: &mut String) {
+    // Masking a shape can take a `?` with it, after which the query starts somewhere else.
+    for _ in 0..4 {
+        mask_parameters(url);
+        match mask_shapes(url, |_| MASK.to_owned()) {
+            Some(masked) => *url = masked,
+            None => return,
+        }
+    }
+    MASK.clone_into(url);
+}
+
+fn mask_parameters(url: &mut String) {
     // ARM signs poll URLs with t, c, s and h.
     let is_secret = |name: &str| {
         matches!(name, "t" | "c" | "s" | "h" | "sig" | "code" | "key")
@@ -53,8 +65,5 @@ pub(super) fn clean_url(url: &mut String) {
         });
         let query = masked.collect::<Vec<_>>().join("&");
         url.replace_range(url.len() - parts.query.len().., &query);
-    }
-    if let Some(masked) = mask_shapes(url, |_| MASK.to_owned()) {
-        *url = masked;
     }
 }

@@ -124,3 +124,9 @@ fn redacting_twice_changes_nothing_even_under_another_key() {
         assert_eq!(once, twice, "seed {seed}");
     }
 }
+
+#[test]
+fn a_query_is_still_masked_when_a_secret_before_it_holds_a_question_mark() {
+    let line = stored(raw("GET", &format!("Password=a?b=1&c?s={PLANT}"), &json!({}), &json!({})));
+    assert!(!line.contains(PLANT), "{line}");
+}
