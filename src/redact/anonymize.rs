@@ -20,10 +20,10 @@ use crate::record::Entry;
 /// The parts of a text that have a form of their own. Names are looked for in what lies between.
 static FORMS: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?xi)
-          (?<kept>redacted:[0-9a-f]{8}:[0-9a-f]{16}|api-version=[\w.-]+|Microsoft\.[A-Za-z]+(/[A-Za-z]+)+)
+          (?<kept>redacted:[0-9a-f]{8}:[0-9a-f]{16}|api-version=[\w.-]+|Microsoft\.[a-z]+/[a-z]+)
         | (?<id>/(subscriptions|providers)/[^\s"'?\#,;<>]+)
         | (?<email>[\w.+-]+@[\w-]+(\.[\w-]+)*)
-        | (?<host>://[a-z0-9-]*[a-z][a-z0-9.-]*
+        | (?<host>(?<scheme>[a-z]*://)[a-z0-9-]*[a-z][a-z0-9.-]*
             | \b([a-z0-9_-]+\.)+(com|net|org|io|dev|edu|gov|int|biz|info|app|cloud|corp|internal|local|lan|invalid|example|test|[a-z]{2})\b)
         | (?<guid>[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})
         | (?<v4>\b[0-9]{1,3}(\.[0-9]{1,3}){3}\b)
@@ -251,14 +251,15 @@ fn rewrite_text(text: &str, swap: Swap) -> String {
 
 fn rewrite_form(form: &Captures, swap: Swap) -> String {
     let (text, is) = (&form[0], |name| form.name(name).is_some());
+    let (scheme, address) = text.split_at(form.name("scheme").map_or(0, |scheme| scheme.len()));
     if is("id") {
         rewrite_id(text, swap)
-    } else if is("host") && !is_arm(text.trim_start_matches("://")) || is("email") {
-        let parts = text.split_inclusive(['.', '@', '/', ':']).map(|part| {
-            let label = part.trim_end_matches(['.', '@', '/', ':']);
+    } else if is("host") && !is_arm(address) || is("email") {
+        let parts = address.split_inclusive(['.', '@']).map(|part| {
+            let label = part.trim_end_matches(['.', '@']);
             rewrite_name(label, swap) + &part[label.len()..]
         });
-        parts.collect()
+        scheme.to_owned() + &parts.collect::<String>()
     } else if is("guid") || is("v6") && text.parse::<Ipv6Addr>().is_ok() {
         swap(Token::Hex(text))
     } else if let Some(address) = text.parse().ok().filter(|_| is("v4")) {

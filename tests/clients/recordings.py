@@ -39,8 +39,8 @@ def check_exports(har: Path) -> None:
     for export in (plain, anonymous, armtap("export", "--format=har", har)):
         assert verdict(export) == original, f"{har.name}: an export gives other findings"
         assert not re.search("CANARY-SECRET|FAKE-[A-Z-]*SECRET", export), f"{har.name}: a secret"
-    names = re.findall(r"/resourceGroups/[\w-]+/providers/[\w.]+/\w+/([\w-]{6,})", plain)
-    for private in {*GUID.findall(plain), *names}:
+    names = re.findall(r"/resourceGroups/([\w-]+)/[\w./]+/managedClusters/([\w-]+)", plain)
+    for private in {*GUID.findall(plain), *(name for pair in names for name in pair)}:
         assert private not in anonymous, f"{har.name}: {private} was not anonymized"
 
 

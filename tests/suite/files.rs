@@ -243,7 +243,8 @@ fn anonymizing_hides_names_and_keeps_shape_case_order_and_findings() {
     let body = |pools: [&str; 2], group: &str| {
         json!({"id": cluster("shop-aks").replace("shop-rg", group), "tags": {"contact": "team@corp.example.org"}, "properties": {
             "agentPoolProfiles": pools.map(|name| json!({"name": name})), "fqdn": "shopfront.hcp.westeurope.azmk8s.io",
-            "nodeResourceGroup": "MC_shop-rg_shop-aks_westeurope", "ranges": ["203.0.113.7/32", "2001:db8::5"], "note": "see shop-aks",
+            "nodeResourceGroup": "MC_shop-rg_shop-aks_westeurope", "ranges": ["203.0.113.7/32", "2001:db8::5"], "note": "see Microsoft.ContainerService/managedClusters/shop-aks",
+            "rules": [{"name": "https"}],
         }})
     };
     let story = Scenario::aks().times(3, |story, _| {
