@@ -32,8 +32,8 @@ const CACHE: u64 = 2 << 20;
 const PIECE: usize = 4 << 10;
 
 /// sled takes more room on disk than its values do, and retention allows for that.
-const AMPLIFICATION: u64 = 3;
-const OVERHEAD: u64 = 8 << 20;
+const AMPLIFICATION: u64 = 4;
+const OVERHEAD: u64 = 32 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Meta {
@@ -256,15 +256,17 @@ impl Disk {
 
     /// Removes the oldest block, or its expired rows, if retention asks for it. Says whether it did.
     pub fn cut_oldest(&mut self, retention: Retention, now: Timestamp) -> Result<bool, StoreError> {
+        let room = |size: u64| size.saturating_sub(OVERHEAD).max(size / 4) / AMPLIFICATION;
+        let too_large = retention.max_size.is_some_and(|size| self.meta.bytes > room(size));
+        if !too_large && retention.max_age.is_none() {
+            return Ok(false);
+        }
         let expiry = retention.max_age.and_then(|age| now.checked_sub(age).ok());
         let is_expired = |time: Timestamp| expiry.is_some_and(|expiry| time < expiry);
         let Some(index) = self.index_from(0)? else {
             let must_seal = self.tail.values().next().is_some_and(|row| is_expired(row.time));
             return if must_seal { self.seal().map(|()| true) } else { Ok(false) };
         };
-        let too_large = retention
-            .max_size
-            .is_some_and(|size| self.meta.bytes * AMPLIFICATION + OVERHEAD > size);
         if !too_large && !is_expired(index.earliest) {
             return Ok(false);
         }

@@ -236,13 +236,16 @@ impl Writer {
                     (synced, is_dirty) = (now, false);
                 }
             }
-            if retained.elapsed() >= RETENTION_TICK && self.store.is_open() {
-                retained = Instant::now();
-                if let Err(error) =
-                    without_panics(|| self.store.retain(self.retention, Timestamp::now()))
-                {
-                    self.fail(&error);
-                }
+            // sled never gives room back, so the size is checked before it can take any more.
+            let checks_age = retained.elapsed() >= RETENTION_TICK;
+            retained = if checks_age { Instant::now() } else { retained };
+            let max_age = self.retention.max_age.filter(|_| checks_age);
+            let retain =
+                || self.store.retain(Retention { max_age, ..self.retention }, Timestamp::now());
+            if self.store.is_open()
+                && let Err(error) = without_panics(retain)
+            {
+                self.fail(&error);
             }
         }
     }
