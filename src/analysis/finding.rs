@@ -94,6 +94,9 @@ pub struct Suspect {
     /// For a field that alternates: its latest values, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
+    /// The log shows that the writer used to ask for what Azure holds, and took that out.
+    #[serde(skip)]
+    pub withdrawn: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -152,7 +155,8 @@ impl Cause {
 
 impl Suspect {
     pub(super) fn new(path: &Path, cause: Cause, sent: Option<Value>, held: Option<Value>) -> Self {
-        Self { path: path.to_string(), cause, likely: true, sent, held, turns: Vec::new() }
+        let (path, turns) = (path.to_string(), Vec::new());
+        Self { path, cause, likely: true, sent, held, turns, withdrawn: false }
     }
 
     pub fn keyed_path(&self) -> Path {

@@ -32,6 +32,7 @@ struct Recipe {
     rules: Option<Vec<Rule>>,
     tools: Option<Vec<String>>,
     path: Option<Path>,
+    withdrawn: Option<bool>,
     advice: String,
     command: Option<String>,
     snippet: Option<Snippet>,
@@ -114,6 +115,7 @@ pub(super) fn suggest(
         (suspect.keyed_path(), finding.writers.first()?, Profile::of(resource.resource_type()));
     let recipe = RECIPES.iter().find(|recipe| {
         recipe.causes.contains(&suspect.cause)
+            && recipe.withdrawn.is_none_or(|wanted| wanted == suspect.withdrawn)
             && recipe.rules.as_ref().is_none_or(|rules| rules.contains(&finding.rule))
             && recipe.tools.as_ref().is_none_or(|tools| tools.contains(&writer.tool))
             && recipe.path.as_ref().is_none_or(|known| profile.is_specific() && known.covers(&path))
@@ -189,6 +191,7 @@ fn order_of(list: Option<&Value>) -> String {
 fn shell_line(template: &str, resource: &ResourceId) -> Option<String> {
     let words = template.split(' ').map(|word| match word {
         "{group}" => shlex::try_quote(resource.group()?).ok(),
+        "{subscription}" => shlex::try_quote(resource.subscription()?).ok(),
         "{name}" => shlex::try_quote(resource.name()).ok(),
         plain => Some(plain.into()),
     });

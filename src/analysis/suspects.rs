@@ -30,6 +30,7 @@ pub(super) struct Mismatch<'a> {
     pub path: Path,
     pub cause: Cause,
     pub score: i32,
+    pub withdrawn: bool,
     pub sent: Option<Node<'a>>,
     pub held: Option<Node<'a>>,
 }
@@ -42,7 +43,7 @@ impl Mismatch<'_> {
             self.sent.map(Node::to_value),
             self.held.map(Node::to_value),
         );
-        Suspect { likely: self.score >= LIKELY, ..suspect }
+        Suspect { likely: self.score >= LIKELY, withdrawn: self.withdrawn, ..suspect }
     }
 }
 
@@ -134,6 +135,7 @@ fn weigh_omission(
         each.held.and_then(|held| site.profile.is_default(&each.path, held)) == Some(true);
     // Some clients send a cluster's pools only when they create it.
     let was_sent = before.contains(&each.held) && !site.profile.is_flattened_child(&each.path);
+    each.withdrawn = was_sent;
     match site.flips.last_writer(&each.path) {
         _ if was_sent && is_default => each.score += 25,
         _ if was_sent => (each.score, each.cause) = (WITHDRAWN, Cause::KeptWhenOmitted),
@@ -172,7 +174,14 @@ impl<'s, 'a> Search<'s, 'a> {
 
     fn note(&mut self, cause: Cause, score: i32, sent: Option<Node<'a>>, held: Option<Node<'a>>) {
         if !self.site.profile.is_read_only(&self.path) {
-            self.found.push(Mismatch { path: self.path.clone(), cause, score, sent, held });
+            self.found.push(Mismatch {
+                path: self.path.clone(),
+                cause,
+                score,
+                withdrawn: false,
+                sent,
+                held,
+            });
         }
     }
 

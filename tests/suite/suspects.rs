@@ -115,17 +115,19 @@ fn the_fix_is_in_the_clients_own_terms_or_else_in_arms() {
 }
 
 #[test]
-fn terraform_is_not_told_to_send_an_empty_list_that_it_would_leave_out() {
+fn only_a_writer_that_withdrew_its_ranges_is_told_how_to_clear_them() {
     let ranges =
         properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
     let fix =
         Scenario::aks().creates(&ranges, &ranges).loops(&properties(json!({})), &ranges).findings()
             [0]["fix"]
             .clone();
-    assert!(fix["advice"].as_str().unwrap().contains("does not help"));
+    assert!(fix["advice"].as_str().unwrap().contains("opens the API server"));
+    let joined = Scenario::aks().loops(&properties(json!({})), &ranges).findings();
+    assert!(!joined[0]["fix"].to_string().contains("az aks"));
     assert_eq!(
         fix["snippet"],
-        r#"az aks update --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges """#
+        r#"az aks update --subscription 22222222-2222-4222-8222-222222222222 --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges """#
     );
 }
 
@@ -145,6 +147,7 @@ fn values_from_the_wire_stay_values_in_a_snippet() {
         properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
     let story = Scenario::aks()
         .at(&crate::support::cluster("a;b$(c)"))
+        .creates(&ranges, &ranges)
         .loops(&properties(json!({})), &ranges);
     assert!(story.findings()[0]["fix"]["snippet"].as_str().unwrap().contains("--name 'a;b$(c)' "));
 }
