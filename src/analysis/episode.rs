@@ -110,7 +110,7 @@ impl Episode {
             None => Outcome::Unknown,
             Some(200..300)
                 if body.and_then(Progress::of_resource) == Some(Progress::Failed)
-                    && entry.poll_urls().next().is_none() =>
+                    && entry.polls().next().is_none() =>
             {
                 Outcome::Rejected(ArmError::read(200, body))
             }

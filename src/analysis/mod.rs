@@ -21,13 +21,12 @@ mod suspects;
 mod tally;
 mod timeline;
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use lru::LruCache;
 
-use crate::arm::operation::is_operation_type;
+use crate::arm::operation::{Operations, is_operation_type};
 use crate::arm::{Profile, ResourceId, ResourceQuery};
 use crate::record::{Entry, Omitted};
 use history::Ledger;
@@ -46,12 +45,11 @@ pub use timeline::Resource;
 /// Past either limit, the resource that has been quiet longest is forgotten.
 pub const MAX_RESOURCES: usize = 20_000;
 const MAX_WEIGHT: usize = 1 << 30;
-const FOLLOWED_OPERATIONS: NonZeroUsize = NonZeroUsize::new(8192).expect("not zero");
 
 pub struct Analyzer {
     timelines: LruCache<String, Box<Timeline>>,
     /// For the path of each poll, the timeline and the write that it belongs to.
-    operations: LruCache<String, (ResourceId, u64)>,
+    operations: Operations<(ResourceId, u64)>,
     ledger: Ledger,
     weight: usize,
     /// The findings of forgotten resources.
@@ -68,7 +66,7 @@ impl Analyzer {
     pub fn new(history: History) -> Self {
         Self {
             timelines: LruCache::unbounded(),
-            operations: LruCache::sparse(FOLLOWED_OPERATIONS),
+            operations: Operations::default(),
             ledger: Ledger::new(history),
             weight: 0,
             orphans: Vec::new(),
@@ -78,7 +76,7 @@ impl Analyzer {
     pub fn push(&mut self, entry: &Entry) {
         self.ledger.count(entry);
         if entry.gap.is_some() {
-            self.operations.clear();
+            self.operations = Operations::default();
             self.timelines
                 .iter_mut()
                 .for_each(|(_, timeline)| timeline.interrupt(&mut self.ledger));
@@ -86,7 +84,7 @@ impl Analyzer {
         }
         let url = entry.url();
         if entry.method == "GET"
-            && let Some((id, seq)) = self.operations.peek(&url.key())
+            && let Some((_, (id, seq))) = self.operations.find(url)
         {
             if let Some(timeline) = self.timelines.get_mut(id.key()) {
                 timeline.poll(*seq, entry, &mut self.ledger);
@@ -115,12 +113,11 @@ impl Analyzer {
     }
 
     fn write(&mut self, id: ResourceId, entry: &Entry) {
-        let polls: Vec<_> =
-            entry.poll_urls().map(|url| url.key()).filter(|key| key != id.key()).collect();
+        let polls: Vec<_> = entry.polls().filter(|(_, url)| url.key() != id.key()).collect();
         let root =
             self.visit(id, entry, |timeline, mount, ledger| timeline.write(mount, entry, ledger));
-        for key in polls {
-            self.operations.put(key, (root.clone(), entry.seq));
+        for poll in polls {
+            self.operations.follow(poll, (root.clone(), entry.seq));
         }
     }
 

@@ -1,9 +1,53 @@
 //! How ARM says that work is still going on.
 
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
+
+use super::Url;
 use crate::json::Node;
 
 /// Response headers that name where to poll, in the order in which clients prefer them.
 pub const POLL_HEADERS: [&str; 2] = ["azure-asyncoperation", "location"];
+
+/// Far more operations than one subscription may have running.
+const FOLLOWED: NonZeroUsize = NonZeroUsize::new(8192).expect("not zero");
+
+/// The two kinds of URL at which a client follows an operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Poll {
+    /// From `Azure-AsyncOperation`. It answers 200, with the outcome in its body.
+    Status,
+    /// From `Location`. It answers 202 until it gives the response that the request was owed.
+    Result,
+}
+
+/// The polls that a response asks for, given a way to look up its headers.
+pub fn polls<'a>(
+    header: impl Fn(&str) -> Option<&'a str>,
+) -> impl Iterator<Item = (Poll, Url<'a>)> {
+    let named = [Poll::Status, Poll::Result].into_iter().zip(POLL_HEADERS);
+    named.filter_map(move |(poll, name)| Some((poll, Url::split(header(name)?))))
+}
+
+/// Links polls to the request that started their operation, which their URLs need not name.
+pub struct Operations<T>(LruCache<String, (Poll, T)>);
+
+impl<T> Default for Operations<T> {
+    fn default() -> Self {
+        Self(LruCache::sparse(FOLLOWED))
+    }
+}
+
+impl<T> Operations<T> {
+    pub fn follow(&mut self, (poll, url): (Poll, Url), about: T) {
+        self.0.put(url.key(), (poll, about));
+    }
+
+    pub fn find(&self, url: Url) -> Option<&(Poll, T)> {
+        (!self.0.is_empty()).then(|| self.0.peek(&url.key()))?
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {

@@ -1,6 +1,5 @@
 //! Sends a decrypted request on to ARM as it came, and the response back as it came.
 
-use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -11,19 +10,17 @@ use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use lru::LruCache;
 use rustls::ClientConfig;
 
 use super::capture::Tap;
 use super::{Body, Dialer, MAX_HEADERS, Target, explain, refusal};
 use crate::arm::Url;
-use crate::arm::operation::POLL_HEADERS;
+use crate::arm::operation::{self, Operations};
 use crate::record::Scope;
 use crate::store::{Recorder, Traffic};
 
 /// Well inside the four minutes after which Azure's load balancers drop an idle connection.
 const POOL_IDLE_TIME: Duration = Duration::from_secs(50);
-const FOLLOWED_OPERATIONS: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
 
 pub struct Forwarder {
     pub dialer: Dialer,
@@ -32,7 +29,7 @@ pub struct Forwarder {
     recorder: Recorder,
     scope: Vec<Scope>,
     /// Polls that are in scope because their write was, wherever their URLs point.
-    polls: Mutex<LruCache<String, ()>>,
+    polls: Mutex<Operations<()>>,
 }
 
 impl Forwarder {
@@ -53,28 +50,18 @@ impl Forwarder {
             .http2_max_header_list_size(MAX_HEADERS as u32)
             .http2_keep_alive_interval(Duration::from_secs(30))
             .build(connector.enable_all_versions().wrap_connector(dialer.clone()));
-        Self {
-            dialer,
-            client,
-            timeout,
-            recorder,
-            scope,
-            polls: Mutex::new(LruCache::sparse(FOLLOWED_OPERATIONS)),
-        }
+        Self { dialer, client, timeout, recorder, scope, polls: Mutex::default() }
     }
 
     fn is_in_scope(&self, url: Url) -> bool {
         self.scope.iter().any(|scope| scope.includes(url))
-            || self.polls.lock().unwrap_or_else(PoisonError::into_inner).contains(&url.key())
+            || self.polls.lock().unwrap_or_else(PoisonError::into_inner).find(url).is_some()
     }
 
     fn follow_polls(&self, headers: &HeaderMap) {
-        let urls = POLL_HEADERS
-            .iter()
-            .filter_map(|name| headers.get(*name)?.to_str().ok())
-            .map(Url::split);
-        for url in urls.filter(|url| !self.is_in_scope(*url)) {
-            self.polls.lock().unwrap_or_else(PoisonError::into_inner).put(url.key(), ());
+        let polls = operation::polls(|name| headers.get(name)?.to_str().ok());
+        for poll in polls.filter(|(_, url)| !self.is_in_scope(*url)) {
+            self.polls.lock().unwrap_or_else(PoisonError::into_inner).follow(poll, ());
         }
     }
 

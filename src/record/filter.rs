@@ -1,15 +1,11 @@
 //! Selects entries by resource, method, writer and time.
 
-use std::num::NonZeroUsize;
-
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
-use lru::LruCache;
 
 use super::{Entry, Summary};
+use crate::arm::operation::Operations;
 use crate::arm::{ResourceQuery, Url};
-
-const FOLLOWED_OPERATIONS: NonZeroUsize = NonZeroUsize::new(10_000).expect("not zero");
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -42,16 +38,16 @@ impl Filter {
     /// A test for entries in log order that also lets through the polls of the writes that it
     /// chose. Their URLs need not name the resource.
     pub fn with_polls(self) -> impl FnMut(&Entry) -> bool {
-        let mut polls = LruCache::sparse(FOLLOWED_OPERATIONS);
+        let mut polls = Operations::default();
         move |entry| {
             if self.resource.is_none() && self.method.is_none() && self.writer.is_none() {
                 return self.spans(entry.time, entry.time);
             }
             let chosen = self.matches(&entry.into());
             if chosen && self.resource.is_some() && self.method.is_none() {
-                entry.poll_urls().for_each(|url| _ = polls.put(url.key(), ()));
+                entry.polls().for_each(|poll| polls.follow(poll, ()));
             }
-            chosen || polls.contains(&entry.url().key())
+            chosen || polls.find(entry.url()).is_some()
         }
     }
 }

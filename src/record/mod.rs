@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::arm::operation::POLL_HEADERS;
+use crate::arm::operation::{self, Poll};
 use crate::arm::{Url, Writer};
 use crate::json::Doc;
 
@@ -185,8 +185,8 @@ impl Entry {
     }
 
     /// The URLs at which the client is told to follow this request's operation.
-    pub fn poll_urls(&self) -> impl Iterator<Item = Url<'_>> {
-        POLL_HEADERS.iter().filter_map(|name| self.response.header(name)).map(Url::split)
+    pub fn polls(&self) -> impl Iterator<Item = (Poll, Url<'_>)> {
+        operation::polls(|name| self.response.header(name))
     }
 
     /// Roughly the memory that this entry takes, in bytes.

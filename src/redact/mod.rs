@@ -12,12 +12,11 @@ mod stand_in;
 mod tests;
 
 use std::collections::VecDeque;
-use std::num::NonZeroUsize;
 use std::ops::Deref;
 
 use jiff::Timestamp;
-use lru::LruCache;
 
+use crate::arm::operation::Operations;
 use crate::arm::{Profile, Writer};
 use crate::record::{Entry, Omitted, VERSION};
 use body::Walk;
@@ -27,7 +26,6 @@ pub use secret::{SecretKey, comparable, has_marker, is_marker, without_markers};
 
 /// Errors quote the request, sometimes in a poll much later, so recent secrets are remembered.
 const REMEMBERED_SECRETS: usize = 64;
-const REMEMBERED_ACTIONS: NonZeroUsize = NonZeroUsize::new(1024).expect("not zero");
 
 /// An entry that is safe to keep.
 #[derive(Clone, Debug)]
@@ -61,16 +59,12 @@ pub struct Redactor {
     key: SecretKey,
     sent_secrets: VecDeque<String>,
     /// Where the results of running actions will be fetched from.
-    action_polls: LruCache<String, ()>,
+    action_polls: Operations<()>,
 }
 
 impl Redactor {
     pub fn new(key: SecretKey) -> Self {
-        Self {
-            key,
-            sent_secrets: VecDeque::new(),
-            action_polls: LruCache::sparse(REMEMBERED_ACTIONS),
-        }
+        Self { key, sent_secrets: VecDeque::new(), action_polls: Operations::default() }
     }
 
     /// Redacts the request, and the response if there is one yet.
@@ -132,10 +126,9 @@ impl Redactor {
             self.key.scrub_in_place(error);
         }
         // Any action may answer with credentials, under any name: listKeys, regenerateKey, runCommand.
-        let is_action = entry.method == "POST"
-            || !self.action_polls.is_empty() && self.action_polls.contains(&entry.url().key());
+        let is_action = entry.method == "POST" || self.action_polls.find(entry.url()).is_some();
         if is_action {
-            entry.poll_urls().for_each(|url| _ = self.action_polls.put(url.key(), ()));
+            entry.polls().for_each(|poll| self.action_polls.follow(poll, ()));
         }
         if let Some(body) = &entry.response.body {
             let profile = Profile::of_family(&entry.url().resource_type());

@@ -6,11 +6,10 @@ mod script;
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use crate::analysis::{Analyzer, Finding, Totals};
-use crate::arm::operation::Progress;
+use crate::arm::operation::{Operations, Poll, Progress};
 use crate::arm::{Url, host};
 use crate::json::{Doc, Node, Path};
 use crate::record::{Entry, Message, Omitted};
@@ -137,7 +136,7 @@ pub struct Player {
     exempt: Vec<Path>,
     redactor: Redactor,
     /// The final answer for each operation that a replayed write has started.
-    polls: HashMap<String, Answer>,
+    polls: Operations<Answer>,
     analyzer: Analyzer,
     requests: u64,
     misses: Vec<String>,
@@ -201,7 +200,7 @@ impl Player {
         if script::is_write(request) {
             return self.write(request);
         }
-        if let Some(answer) = self.polls.get(&request.url().key()) {
+        if let Some((_, answer)) = self.polls.find(request.url()) {
             return Ok(answer.clone());
         }
         match self.script.read(request) {
@@ -239,22 +238,18 @@ impl Player {
                 differences.join("\n")
             ));
         }
-        for url in next.poll_urls().filter(|url| url.key() != request.url().key()) {
-            let is_status = next
-                .response
-                .header("azure-asyncoperation")
-                .is_some_and(|named| Url::split(named).key() == url.key());
-            let made_up = || match (is_status, &next.response.body) {
-                (true, _) => Answer::json(200, &json!({"status": "Succeeded"})),
-                (false, None) => Answer { status: 204, message: Message::default() },
-                (false, body) => Answer {
+        for (poll, url) in next.polls().filter(|(_, url)| url.key() != request.url().key()) {
+            let made_up = || match (poll, &next.response.body) {
+                (Poll::Status, _) => Answer::json(200, &json!({"status": "Succeeded"})),
+                (Poll::Result, None) => Answer { status: 204, message: Message::default() },
+                (Poll::Result, body) => Answer {
                     status: 200,
                     message: Message { body: body.clone(), ..Message::default() },
                 }
                 .finished(),
             };
-            self.polls.insert(
-                url.key(),
+            self.polls.follow(
+                (poll, url),
                 self.script.last_poll(next, url).map_or_else(made_up, Answer::recorded),
             );
         }
