@@ -84,10 +84,10 @@ impl Analyzer {
         }
         let url = entry.url();
         if entry.method == "GET"
-            && let Some((_, (id, seq))) = self.operations.find(url)
+            && let Some((poll, (id, seq))) = self.operations.find(url)
         {
             if let Some(timeline) = self.timelines.get_mut(id.key()) {
-                timeline.poll(*seq, entry, &mut self.ledger);
+                timeline.poll(*poll, *seq, entry, &mut self.ledger);
             }
             return;
         }

@@ -76,7 +76,7 @@ impl Progress {
     }
 
     /// What a poll says. `None` if the poll itself failed, which says nothing of the operation.
-    pub fn of_poll(status: u16, body: Option<Node>) -> Option<Self> {
+    pub fn of_poll(poll: Poll, status: u16, body: Option<Node>) -> Option<Self> {
         match status {
             202 => Some(Self::Running),
             200..300 => Some(
@@ -85,6 +85,9 @@ impl Progress {
                 })
                 .unwrap_or(Self::Succeeded),
             ),
+            // Clients try these again, or sign in again.
+            401 | 408 | 429 | 500 | 502..=504 => None,
+            400.. if poll == Poll::Result => Some(Self::Failed),
             _ => None,
         }
     }

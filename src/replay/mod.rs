@@ -250,7 +250,7 @@ impl Player {
             };
             self.polls.follow(
                 (poll, url),
-                self.script.last_poll(next, url).map_or_else(made_up, Answer::recorded),
+                self.script.last_poll(next, (poll, url)).map_or_else(made_up, Answer::recorded),
             );
         }
         self.script.advance(request);

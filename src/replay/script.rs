@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 
 use crate::arm::Url;
-use crate::arm::operation::{Progress, is_operation_type};
+use crate::arm::operation::{Poll, Progress, is_operation_type};
 use crate::json::Doc;
 use crate::record::Entry;
 
@@ -45,7 +45,7 @@ pub(super) fn is_write(entry: &Entry) -> bool {
 pub(super) fn is_running(entry: &Entry) -> bool {
     let body = entry.response.body.as_ref().map(Doc::node);
     let progress = match is_operation_type(&entry.url().resource_type()) {
-        true => entry.status.and_then(|status| Progress::of_poll(status, body)),
+        true => entry.status.and_then(|status| Progress::of_poll(Poll::Status, status, body)),
         false => body.and_then(Progress::of_resource),
     };
     progress == Some(Progress::Running)
@@ -114,15 +114,15 @@ impl Script {
     }
 
     /// The poll at `url` that saw the end of the operation that `write` started.
-    pub fn last_poll(&self, write: &Entry, url: Url) -> Option<&Entry> {
+    pub fn last_poll(&self, write: &Entry, (kind, url): (Poll, Url)) -> Option<&Entry> {
         let key = url.key();
         let later = &self.entries[self.entries.partition_point(|entry| entry.seq <= write.seq)..];
         let is_final = |poll: &&Entry| {
             let progress = poll.status.and_then(|status| {
-                Progress::of_poll(status, poll.response.body.as_ref().map(Doc::node))
+                Progress::of_poll(kind, status, poll.response.body.as_ref().map(Doc::node))
             });
             progress.is_some_and(|progress| progress != Progress::Running)
-                && poll.response.omitted.is_none()
+                && (poll.response.omitted.is_none() || poll.status >= Some(400))
         };
         later.iter().filter(|poll| poll.method == "GET" && poll.url().key() == key).find(is_final)
     }

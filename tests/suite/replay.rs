@@ -142,3 +142,13 @@ fn the_command_gets_dummy_credentials_and_fails_on_unused_writes_and_bad_files()
     }
     assert!(!sandbox.path("started").exists());
 }
+
+#[test]
+fn an_operation_that_failed_at_its_location_fails_again() {
+    let error = json!({"error": {"code": "PodDrainFailure"}});
+    let (_server, client) = replay(&Scenario::aks().deletes_slowly(409, &error), &[]);
+    let delete = client.request("DELETE", &cluster("shop-aks")).body(whole("")).unwrap();
+    let accepted = client.try_send(delete).unwrap();
+    let result = client.get(&accepted.headers()["location"].to_str().unwrap()[ARM.len()..]);
+    assert_eq!((result.status().as_u16(), body(&result)), (409, error));
+}

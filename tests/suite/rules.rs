@@ -430,6 +430,18 @@ mod rejected_loop {
     }
 
     #[test]
+    fn an_error_at_a_location_is_the_operations_unless_clients_retry_it() {
+        let ending = |status| {
+            let error = json!({"error": {"code": "PodDrainFailure"}});
+            Scenario::aks()
+                .times(5, |story, _| story.reads(&unset()).deletes_slowly(status, &error))
+        };
+        assert_eq!(ending(409).verdict(), ["error rejected-loop -"]);
+        assert!(ending(409).findings()[0]["title"].as_str().unwrap().ends_with("PodDrainFailure"));
+        ending(503).is_innocent();
+    }
+
+    #[test]
     fn trying_something_new_each_time_is_no_loop() {
         Scenario::aks()
             .times(8, |story, n| {

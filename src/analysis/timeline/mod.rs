@@ -13,7 +13,7 @@ use super::history::{Effect, Ledger, Mark};
 use super::lane::{Lane, Shared};
 use super::mount::Mount;
 use super::state::{Basis, Holdings};
-use crate::arm::operation::Progress;
+use crate::arm::operation::{Poll, Progress};
 use crate::arm::{ArmError, ResourceId};
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Entry;
@@ -155,7 +155,7 @@ impl Timeline {
         })
     }
 
-    pub fn poll(&mut self, write: u64, entry: &Entry, ledger: &mut Ledger) {
+    pub fn poll(&mut self, poll: Poll, write: u64, entry: &Entry, ledger: &mut Ledger) {
         let is_polled = |lane: &Lane| lane.open.as_ref().is_some_and(|open| open.at.seq == write);
         let Some(lane) = self.lanes.iter().position(is_polled) else { return };
         let (Some(open), body) =
@@ -167,7 +167,7 @@ impl Timeline {
         match entry
             .status
             .filter(|_| entry.response.omitted.is_none())
-            .and_then(|status| Progress::of_poll(status, body))
+            .and_then(|status| Progress::of_poll(poll, status, body))
         {
             Some(Progress::Succeeded) => open.finish(entry.seq),
             Some(Progress::Failed) => {

@@ -116,15 +116,9 @@ impl Scenario {
     /// A PUT that is echoed, polled for until it ends as `outcome` says.
     pub fn starts(self, sent: &Value, outcome: &Value) -> Self {
         let echo = with(sent, json!({"properties": {"provisioningState": "Updating"}}));
-        let mut story = self.exchange("PUT", Some(sent), 200, &echo);
-        let poll = format!(
-            "/subscriptions/s/providers/Some.Provider/locations/l/operations/{}",
-            story.entries.len()
-        );
-        let path = story.path.clone();
-        story.entries.last_mut().unwrap()["response"]["headers"] =
-            json!([{"name": "Azure-AsyncOperation", "value": format!("{ARM}{poll}?s=signed")}]);
-        story
+        let (path, poll) = (self.path.clone(), self.next_poll());
+        self.exchange("PUT", Some(sent), 200, &echo)
+            .polled_at("Azure-AsyncOperation", &poll)
             .at(&poll)
             .exchange("GET", None, 200, &json!({"status": "InProgress"}))
             .exchange("GET", None, 200, outcome)
@@ -151,6 +145,24 @@ impl Scenario {
 
     pub fn deletes(self) -> Self {
         self.exchange("DELETE", None, 200, &json!({}))
+    }
+
+    /// A DELETE whose `Location` gives `status` and `answer`.
+    pub fn deletes_slowly(self, status: u16, answer: &Value) -> Self {
+        let (path, poll) = (self.path.clone(), self.next_poll());
+        let story = self.exchange("DELETE", None, 202, &json!({})).polled_at("Location", &poll);
+        story.at(&poll).exchange("GET", None, status, answer).at(&path)
+    }
+
+    fn next_poll(&self) -> String {
+        let number = self.entries.len() + 1;
+        format!("/subscriptions/s/providers/Some.Provider/locations/l/operations/{number}")
+    }
+
+    fn polled_at(mut self, header: &str, poll: &str) -> Self {
+        self.entries.last_mut().unwrap()["response"]["headers"] =
+            json!([{"name": header, "value": format!("{ARM}{poll}?s=signed")}]);
+        self
     }
 
     /// Joins a loop in which `sent` keeps leaving `held`.
