@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::unescaped;
+
 /// The id of one resource. It keeps its spelling, and compares without regard to case.
 #[derive(Clone, Debug)]
 pub struct ResourceId(Arc<Parts>);
@@ -41,6 +43,11 @@ fn split(path: &str) -> Vec<&str> {
     path.split('/').filter(|segment| !segment.is_empty()).collect()
 }
 
+fn comparable(path: &str) -> String {
+    let segments: Vec<_> = split(path).into_iter().map(unescaped).collect();
+    segments.join("/").to_ascii_lowercase()
+}
+
 impl ResourceId {
     pub fn parse(path: &str) -> Option<Self> {
         Self::parse_start(path).filter(|(_, rest)| rest.is_empty()).map(|(id, _)| id)
@@ -52,7 +59,7 @@ impl ResourceId {
         let (end, types) = scan(&segments);
         let rest = segments.split_off(end);
         let mut text = String::with_capacity(path.len() + 1);
-        segments.iter().for_each(|segment| text.extend(["/", segment]));
+        segments.iter().for_each(|segment| text.extend(["/", &unescaped(segment)]));
         let (key, resource_type) =
             (text.to_ascii_lowercase(), types.join("/").to_ascii_lowercase());
         (end > 0).then(|| (Self(Arc::new(Parts { text, key, resource_type })), rest))
@@ -145,7 +152,7 @@ pub struct ResourceQuery(String);
 
 impl From<String> for ResourceQuery {
     fn from(text: String) -> Self {
-        Self(split(text.trim()).join("/").to_ascii_lowercase())
+        Self(comparable(text.trim()))
     }
 }
 
@@ -153,7 +160,7 @@ impl ResourceQuery {
     /// A match never splits a word or a number, so `aks-1` does not find `aks-10`. A full id
     /// finds that resource and what lies under it.
     pub fn matches(&self, path: &str) -> bool {
-        let path = split(path).join("/").to_ascii_lowercase();
+        let path = comparable(path);
         if self.0.starts_with("subscriptions/") && self.0.matches('/').count() % 2 == 1 {
             return path
                 .strip_prefix(&self.0)
@@ -190,6 +197,14 @@ mod tests {
         let lock = ResourceId::parse(&format!("{AKS}/providers/Microsoft.Authorization/locks/l"));
         assert_eq!(lock.as_ref().unwrap().resource_type(), "microsoft.authorization/locks");
         assert_eq!(lock.unwrap().parent(), None);
+    }
+
+    #[test]
+    fn an_escaped_name_is_the_same_name() {
+        let group = |name| ResourceId::parse(&format!("/subscriptions/s/resourceGroups/{name}"));
+        assert_eq!(group("rg%28eu%29"), group("rg(eu)"));
+        assert_eq!(group("a%2Fb").unwrap().name(), "a%2Fb");
+        assert!(ResourceQuery::from("rg(eu)".to_owned()).matches("/resourceGroups/rg%28eu%29"));
     }
 
     #[test]

@@ -11,5 +11,5 @@ mod writer;
 pub use error::ArmError;
 pub use id::{ResourceId, ResourceQuery};
 pub use profile::{Profile, is_bookkeeping};
-pub use url::Url;
+pub use url::{Url, unescaped};
 pub use writer::{Tool, Writer};

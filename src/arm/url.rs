@@ -1,6 +1,19 @@
 //! A URL split into its parts, with nothing normalised: `//metadata/endpoints` stays as it is.
 
+use std::borrow::Cow;
+
+use percent_encoding::percent_decode_str;
+
 use super::ResourceId;
+
+/// A segment of a path as ARM reads it: Python escapes `(` in a name, and Go does not. A name that
+/// would then read as more than a name stays escaped.
+pub fn unescaped(segment: &str) -> Cow<'_, str> {
+    let plain = percent_decode_str(segment).decode_utf8().ok();
+    let is_name =
+        |plain: &Cow<str>| matches!(plain, Cow::Borrowed(_)) || !plain.contains(['/', '%', '?']);
+    plain.filter(is_name).unwrap_or(segment.into())
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Url<'a> {
@@ -28,7 +41,7 @@ impl<'a> Url<'a> {
     /// The path as ARM compares it. Polls are joined by this, as their queries are signatures.
     pub fn key(self) -> String {
         let mut key = String::with_capacity(self.path.len());
-        self.segments().for_each(|segment| key.extend(["/", segment]));
+        self.segments().for_each(|segment| key.extend(["/", &unescaped(segment)]));
         key.make_ascii_lowercase();
         key
     }

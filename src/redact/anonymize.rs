@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::stand_in::{self, HEX, WORDS};
 use crate::arm::host::is_arm;
 use crate::arm::operation::is_operation_type;
-use crate::arm::{Profile, Url};
+use crate::arm::{Profile, Url, unescaped};
 use crate::json::{Doc, Kind, Node};
 use crate::record::Entry;
 
@@ -290,7 +290,7 @@ fn rewrite_id(text: &str, swap: Swap) -> String {
             segment.to_owned()
         }
         Some(_) if is_operation && segment.len() > 64 => segment.to_owned(),
-        Some(_) => rewrite_name(segment, swap),
+        Some(_) => rewrite_name(&unescaped(segment), swap),
         None => {
             kind = Some(segment).filter(|segment| !segment.is_empty());
             segment.to_owned()
