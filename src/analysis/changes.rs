@@ -85,7 +85,7 @@ fn in_state(
             None => {
                 same_view && (asked.is_some() || !change.new.is_some_and(is_time))
                     || change.path.last_key().is_none()
-                    || profile.is_in_free_form(&change.path)
+                    || profile.is_in_map(&change.path)
                     || both_read
                         && change.old.is_some_and(|old| sent.is_some() && old.holds_objects())
                     || asked.is_some_and(|asked| match change.new {

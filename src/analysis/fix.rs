@@ -78,7 +78,7 @@ fn field_for(
     path: &Path,
     is_further_pool: bool,
 ) -> Option<(Field, &'static Names)> {
-    let known = NAMES.iter().filter(|_| Profile::of(resource.resource_type()).is_specific());
+    let known = NAMES.iter().filter(|_| Profile::of(resource.resource_type()).lists_in_full);
     let names = known
         .filter(|names| names.arm.covers(path))
         .max_by_key(|names| (names.arm.0.len(), names.arm.last_key().is_some()))?;
@@ -118,14 +118,14 @@ pub(super) fn suggest(
             && recipe.withdrawn.is_none_or(|wanted| wanted == suspect.withdrawn)
             && recipe.rules.as_ref().is_none_or(|rules| rules.contains(&finding.rule))
             && recipe.tools.as_ref().is_none_or(|tools| tools.contains(&writer.tool))
-            && recipe.path.as_ref().is_none_or(|known| profile.is_specific() && known.covers(&path))
+            && recipe.path.as_ref().is_none_or(|known| profile.lists_in_full && known.covers(&path))
     })?;
     // A cluster's own pool is always a system pool.
     let is_further_pool = made_apart || pool.and_then(|pool| pool.get_str("mode")) == Some("User");
     let named = field_for(resource, writer, &path, is_further_pool);
     let is_exact = named.as_ref().is_some_and(|(_, names)| names.arm.matches(&path));
     let is_entry = named.as_ref().is_some_and(|(field, names)| {
-        field.is_verbatim && profile.is_free_form_entry(&path) && names.arm.matches(&path.parent())
+        field.is_verbatim && profile.is_map_entry(&path) && names.arm.matches(&path.parent())
     });
     let entry = path.last_key().filter(|_| is_entry);
 

@@ -150,11 +150,15 @@ impl Analyzer {
         let listed = id.parent().and_then(|parent| {
             let mount = match Profile::of(parent.resource_type()).flattened_list(id.collection()) {
                 Some(list) => Mount::member(id.clone(), list, true),
-                None => Mount::member(
-                    id.clone(),
-                    &self.timelines.peek(parent.key())?.list_of(&id)?,
-                    false,
-                ),
+                None => {
+                    let list = self.timelines.peek(parent.key())?.list_of(&id);
+                    let profile = Profile::of(parent.resource_type());
+                    Mount::member(
+                        id.clone(),
+                        &list.filter(|list| !profile.is_read_only(list))?,
+                        false,
+                    )
+                }
             };
             Some((parent, mount))
         });

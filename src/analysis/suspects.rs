@@ -216,7 +216,7 @@ impl<'s, 'a> Search<'s, 'a> {
             if other != Some(field) || is_respelt {
                 self.within(Step::key(field.key()), |search| {
                     if let Some(other) = other.filter(|_| is_respelt) {
-                        let score = if search.site.profile.is_in_free_form(&search.path) {
+                        let score = if search.site.profile.is_in_map(&search.path) {
                             search.respelt()
                         } else {
                             ROUTINE
@@ -347,8 +347,8 @@ impl<'s, 'a> Search<'s, 'a> {
     fn missing(&mut self, sent: Node<'a>, held: Option<Node<'a>>) {
         let profile = self.site.profile;
         if sent.is_zero() {
-            let is_block = sent.kind() == Kind::Object
-                && !profile.is_in_free_form(&self.path.child(Step::Any));
+            let is_block =
+                sent.kind() == Kind::Object && !profile.is_in_map(&self.path.child(Step::Any));
             let score = match sent.children().next() {
                 Some(_) if is_block => UNUSUAL + 5,
                 None if is_block => LIKELY + 5,
@@ -360,7 +360,9 @@ impl<'s, 'a> Search<'s, 'a> {
             for field in sent.children().filter(|field| !field.is_zero()) {
                 self.within(Step::key(field.key()), |search| search.missing(field, None));
             }
-        } else if sent.descendants().any(|each| has_marker(each.text())) {
+        } else if profile.is_write_only(&self.path)
+            || sent.descendants().any(|each| has_marker(each.text()))
+        {
             self.note(Cause::NeverReturned, ROUTINE + 10, Some(sent), held);
         } else {
             let score = if profile.is_default(&self.path, sent) == Some(true) {
@@ -393,7 +395,7 @@ impl<'s, 'a> Search<'s, 'a> {
             Some(true) => (Cause::ServerDefault, ROUTINE - 5),
             _ if held.holds_objects() => (Cause::KeptWhenOmitted, ROUTINE),
             _ if held.kind() == Kind::Array => (Cause::KeptWhenOmitted, UNUSUAL),
-            _ if profile.is_free_form_entry(&self.path) => (Cause::KeptWhenOmitted, UNUSUAL + 5),
+            _ if profile.is_map_entry(&self.path) => (Cause::KeptWhenOmitted, UNUSUAL + 5),
             Some(false) => (Cause::KeptWhenOmitted, ROUTINE + 8),
             None => (Cause::ServerDefault, ROUTINE),
         };

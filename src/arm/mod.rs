@@ -1,6 +1,7 @@
 //! What armtap knows about Azure Resource Manager: hosts, ids, operations, errors and clients.
 
 mod error;
+mod facts;
 pub mod host;
 mod id;
 pub mod operation;

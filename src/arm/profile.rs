@@ -1,21 +1,30 @@
-//! What is known about a resource type's fields, from the data in `config/`.
+//! What is known about a resource type: the generated facts, and its file in `config/types`.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use serde::Deserialize;
 
+use super::facts;
 use crate::json::{ArrayKeys, Differ, Doc, Node, Path};
 
-#[derive(Default, Deserialize)]
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/types.rs"));
+
+/// `docs/architecture.md` explains each key.
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
     #[serde(rename = "type")]
     resource_type: String,
+    #[serde(skip)]
+    is_known: bool,
     pub put_limit: Option<u32>,
+    pub lists_in_full: bool,
+    pub shows_what_it_stores: bool,
     read_only: Vec<Path>,
+    write_only: Vec<Path>,
     server_filled: Vec<Path>,
-    free_form: Vec<Path>,
+    maps: Vec<Path>,
     pub add_ons: Vec<Path>,
     twins: Vec<[Path; 2]>,
     pub secret: Vec<Path>,
@@ -29,18 +38,27 @@ fn in_order<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<(Path, Doc
     Ok(indexmap::IndexMap::<Path, Doc>::deserialize(input)?.into_iter().collect())
 }
 
-fn load(text: &str) -> Profile {
-    toml::from_str(text).expect("the compiled-in profiles are valid")
+struct Profiles {
+    any: Profile,
+    /// The types that have a file.
+    described: Vec<Profile>,
+    /// One for each row of the facts, made when its type is first met.
+    generated: Vec<OnceLock<Box<Profile>>>,
 }
 
-static ANY: LazyLock<Profile> = LazyLock::new(|| load(include_str!("../../config/arm.toml")));
-
-static AKS: LazyLock<Profile> = LazyLock::new(|| {
-    let mut aks = load(include_str!("../../config/aks.toml"));
-    aks.read_only.extend_from_slice(&ANY.read_only);
-    aks.free_form.extend_from_slice(&ANY.free_form);
-    aks.secret.extend_from_slice(&ANY.secret);
-    aks
+static PROFILES: LazyLock<Profiles> = LazyLock::new(|| {
+    let read = |(name, text): &(&str, &str)| {
+        toml::from_str(text).unwrap_or_else(|error| panic!("config/types/{name}: {error}"))
+    };
+    let (mut any, files): (Vec<Profile>, _) =
+        FILES.iter().map(read).partition(|file: &Profile| file.resource_type == "*");
+    let any = any.pop().unwrap_or_default();
+    let complete = |file: Profile| {
+        let row = facts::row_of(&file.resource_type.to_ascii_lowercase());
+        file.completed(&any, row)
+    };
+    let described = files.into_iter().map(complete).collect();
+    Profiles { any, described, generated: vec![OnceLock::new(); facts::count()] }
 });
 
 /// Keys that are the server's own on any type and at any depth, and say nothing of settings.
@@ -50,9 +68,30 @@ pub fn is_bookkeeping(key: &str) -> bool {
 }
 
 impl Profile {
-    /// The profile for documents of exactly this type.
+    /// The profile for documents of exactly this type, which must be in lower case.
     pub fn of(resource_type: &str) -> &'static Self {
-        if resource_type.eq_ignore_ascii_case(&AKS.resource_type) { &AKS } else { &ANY }
+        let Profiles { any, described, generated } = &*PROFILES;
+        let has_file = |profile: &&Self| profile.resource_type.eq_ignore_ascii_case(resource_type);
+        let generate = || {
+            let row = facts::row_of(resource_type)?;
+            Some(&**generated[row].get_or_init(|| Self::default().completed(any, Some(row)).into()))
+        };
+        described.iter().find(has_file).or_else(generate).unwrap_or(any)
+    }
+
+    /// This, with what holds for any type and what the facts say of this one.
+    fn completed(mut self, any: &Self, row: Option<usize>) -> Self {
+        self.is_known = true;
+        self.read_only.extend_from_slice(&any.read_only);
+        self.write_only.extend_from_slice(&any.write_only);
+        self.maps.extend_from_slice(&any.maps);
+        self.secret.extend_from_slice(&any.secret);
+        if let Some(facts) = row.map(facts::in_row) {
+            self.read_only.extend(facts.read_only);
+            self.write_only.extend(facts.write_only.into_iter().chain(facts.secret));
+            self.maps.extend(facts.maps);
+        }
+        self
     }
 
     /// The profile for this type or the top-level type that it lies under.
@@ -61,9 +100,9 @@ impl Profile {
         Self::of(&resource_type[..end])
     }
 
-    /// Whether this describes one type, rather than what all types have in common.
-    pub fn is_specific(&self) -> bool {
-        !self.resource_type.is_empty()
+    /// Whether the type's own fields are known, and not just what all types have in common.
+    pub fn is_known(&self) -> bool {
+        self.is_known
     }
 
     /// A differ that passes over bookkeeping.
@@ -75,18 +114,23 @@ impl Profile {
         self.read_only.iter().any(|pattern| pattern.covers(path))
     }
 
+    /// Whether a read never shows the field as it was sent.
+    pub fn is_write_only(&self, path: &Path) -> bool {
+        self.write_only.iter().any(|pattern| pattern.covers(path))
+    }
+
     pub fn is_server_filled(&self, path: &Path) -> bool {
         self.server_filled.iter().any(|pattern| pattern.covers(path))
     }
 
     /// Whether `path` lies in a map whose keys the user chooses, such as `tags`.
-    pub fn is_in_free_form(&self, path: &Path) -> bool {
-        self.free_form.iter().any(|map| map.0.len() < path.0.len() && map.covers(path))
+    pub fn is_in_map(&self, path: &Path) -> bool {
+        self.maps.iter().any(|map| map.0.len() < path.0.len() && map.covers(path))
     }
 
     /// Whether `path` is one of the entries of such a map, rather than something inside one.
-    pub fn is_free_form_entry(&self, path: &Path) -> bool {
-        self.free_form.iter().any(|map| map.0.len() + 1 == path.0.len() && map.covers(path))
+    pub fn is_map_entry(&self, path: &Path) -> bool {
+        self.maps.iter().any(|map| map.0.len() + 1 == path.0.len() && map.covers(path))
     }
 
     /// Whether `value` is the documented default; `None` if there is no such default.

@@ -63,7 +63,7 @@ impl FieldFlap {
             let seems_read_only = || {
                 let (with, without) =
                     if change.new.is_some() { (doc, &last) } else { (&last, doc) };
-                !profile.is_specific()
+                !profile.is_known()
                     && change.path.last_key().is_some()
                     && is_running(without)
                     && !is_running(with)

@@ -49,7 +49,8 @@ impl IgnoredWrite {
             let old = each.path.below(&site.mount.scope).find(before);
             // Some fields are write-only. One that Azure has never shown counts only where the type
             // is known, or the writer has just changed it.
-            let is_shown = old.is_some() || each.held.is_some() || site.profile.is_specific();
+            let is_shown =
+                old.is_some() || each.held.is_some() || site.profile.shows_what_it_stores;
             old != each.sent
                 && asked.map_or(is_shown, |asked| {
                     asked.iter().any(|change| change.path.overlaps(&each.path))

@@ -36,7 +36,7 @@ impl Timeline {
         // Some providers list less than a read shows, so a list is the view of last resort.
         let settles =
             self.lanes.iter().any(|lane| lane.open.is_some() && lane.mount.target == mount.target);
-        let is_trusted = self.shared.profile.is_specific();
+        let is_trusted = self.shared.profile.lists_in_full;
         if let Some(doc) =
             mount.reshape(member).filter(|_| is_trusted && (settles || !mount.scope.is_root()))
         {
