@@ -21,6 +21,10 @@ pub struct Profile {
     pub put_limit: Option<u32>,
     pub lists_in_full: bool,
     pub shows_what_it_stores: bool,
+    pub plain_parameters: bool,
+    /// The API definitions give every `parameters` of this type fixed fields, and none is a secret.
+    #[serde(skip)]
+    pub typed_parameters: bool,
     read_only: Vec<Path>,
     write_only: Vec<Path>,
     server_filled: Vec<Path>,
@@ -87,6 +91,9 @@ impl Profile {
         self.maps.extend_from_slice(&any.maps);
         self.secret.extend_from_slice(&any.secret);
         if let Some(facts) = row.map(facts::in_row) {
+            let mut steps = facts.secret.iter().flat_map(|path| &path.0);
+            self.typed_parameters = !steps.any(|step| step.as_key() == Some("parameters"))
+                && facts.maps.iter().all(|map| map.last_key() != Some("parameters"));
             self.read_only.extend(facts.read_only);
             self.write_only.extend(facts.write_only.into_iter().chain(facts.secret));
             self.maps.extend(facts.maps);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::secret::{SecretKey, is_marker, is_secret_name};
-use crate::arm::Profile;
+use crate::arm::{Profile, Url};
 use crate::json::{Doc, Kind, Node};
 
 /// Objects whose users choose the names in them, so that no name gives a secret away.
@@ -29,8 +29,9 @@ const OPAQUE: [&str; 14] = [
 ];
 
 /// Keys that stay readable where all else is hidden: clients and rules need them.
-const STRUCTURAL: [&str; 12] = [
+const STRUCTURAL: [&str; 13] = [
     "endTime",
+    "httpMethod",
     "id",
     "keyName",
     "location",
@@ -59,6 +60,8 @@ enum Trust {
 pub(super) struct Walk<'a> {
     key: &'a SecretKey,
     profile: &'a Profile,
+    /// That of the top-level type, whose secrets its children's documents may hold too.
+    family: &'a Profile,
     /// Secrets that were sent, and that an error message may quote.
     sent: &'a VecDeque<String>,
     secret_positions: Vec<usize>,
@@ -67,9 +70,11 @@ pub(super) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(key: &'a SecretKey, profile: &'a Profile, sent: &'a VecDeque<String>) -> Self {
+    pub fn new(key: &'a SecretKey, url: Url, sent: &'a VecDeque<String>) -> Self {
+        let resource_type = url.resource_type();
+        let (profile, family) = (Profile::of(&resource_type), Profile::of_family(&resource_type));
         let (secret_positions, replacements, named_secrets) = Default::default();
-        Self { key, profile, sent, secret_positions, replacements, named_secrets }
+        Self { key, profile, family, sent, secret_positions, replacements, named_secrets }
     }
 
     /// With `sealed`, every string is hidden but those that give the document its structure.
@@ -78,7 +83,7 @@ impl<'a> Walk<'a> {
         // A web app's settings are its `properties`, under names that the user chose.
         let is_settings = root.get_str("type").is_none_or(|kind| kind.ends_with("/config"))
             && root.get_str("name").is_some_and(|name| name.eq_ignore_ascii_case("appsettings"));
-        let known = self.profile.secret.iter().filter_map(|path| path.find(root));
+        let known = self.family.secret.iter().filter_map(|path| path.find(root));
         self.secret_positions = known.map(Node::position).collect();
         self.visit(root, if sealed || is_settings { Trust::Sealed } else { Trust::Open });
         if self.replacements.is_empty() {
@@ -128,7 +133,8 @@ impl<'a> Walk<'a> {
                 Trust::Secret
             }
         } else if field.is_container() {
-            if OPAQUE.into_iter().any(is) {
+            if OPAQUE.into_iter().any(is) && !(is("parameters") && self.are_settings(field, object))
+            {
                 Trust::Sealed
             } else if is("error") {
                 Trust::Open
@@ -140,6 +146,21 @@ impl<'a> Walk<'a> {
         } else {
             around
         }
+    }
+
+    /// Whether these `parameters` are ordinary fields of the type, as a trigger's are, rather than
+    /// values under names that the user chose, as a template's are.
+    fn are_settings(&self, parameters: Node, owner: Node) -> bool {
+        let is_user_named = |node: Node| {
+            ["value", "defaultValue"].iter().any(|key| key.eq_ignore_ascii_case(node.key()))
+        };
+        self.profile.plain_parameters
+            || self.profile.typed_parameters
+                && parameters.kind() == Kind::Object
+                // Straight under `properties`, the definitions often leave them untyped.
+                && owner.key() != "properties"
+                && owner.position() > 0
+                && !parameters.descendants().any(is_user_named)
     }
 
     fn hide(&mut self, node: Node, trust: Trust) {

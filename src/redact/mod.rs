@@ -16,8 +16,8 @@ use std::ops::Deref;
 
 use jiff::Timestamp;
 
+use crate::arm::Writer;
 use crate::arm::operation::Operations;
-use crate::arm::{Profile, Writer};
 use crate::record::{Entry, Omitted, VERSION};
 use body::Walk;
 
@@ -103,8 +103,7 @@ impl Redactor {
             self.key.scrub_in_place(&mut writer.tool);
         }
         if let Some(body) = &entry.request.body {
-            let profile = Profile::of_family(&entry.url().resource_type());
-            let mut walk = Walk::new(&self.key, profile, &self.sent_secrets);
+            let mut walk = Walk::new(&self.key, entry.url(), &self.sent_secrets);
             let clean = walk.redact(body, entry.method == "POST");
             // What an action is sent is hidden for want of knowing better; most of it is harmless.
             for secret in walk.into_named_secrets() {
@@ -131,9 +130,8 @@ impl Redactor {
             entry.polls().for_each(|poll| self.action_polls.follow(poll, ()));
         }
         if let Some(body) = &entry.response.body {
-            let profile = Profile::of_family(&entry.url().resource_type());
             let sealed = is_action && entry.status.is_none_or(|status| status < 400);
-            let clean = Walk::new(&self.key, profile, &self.sent_secrets).redact(body, sealed);
+            let clean = Walk::new(&self.key, entry.url(), &self.sent_secrets).redact(body, sealed);
             entry.response.omitted = clean.is_none().then_some(Omitted::TooDeep);
             entry.response.body = clean;
         }

@@ -12,11 +12,12 @@ const MARKER_PREFIX: &str = "redacted:";
 /// `redacted:`, the id of the key, and the hash of the secret under that key.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| compile("redacted:([0-9a-f]{8}):[0-9a-f]{16}"));
 
-/// Each alternative has one group, which is the secret.
+/// Each alternative has one group, which is the secret, or none if it only looks like one.
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r#"(?x)
           (-----BEGIN\ [A-Z\ ]*PRIVATE\ KEY(?s:.)*)
+        | (?:ssh-rsa|ssh-ed25519|ecdsa-sha2-nistp[0-9]{3})\ AAAA[A-Za-z0-9+/]+=*  # a public key
         | (eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)            # a JWT
         | (YXBpVmVyc2lvbjog[A-Za-z0-9+/=]{16,})                                   # a kubeconfig
         | ([A-Za-z0-9+/]{86}==)                                                   # a storage key
@@ -161,11 +162,13 @@ pub fn without_markers(text: &str) -> Cow<'_, str> {
     MARKER.replace_all(text, "(secret)")
 }
 
-/// Whether a difference between two texts means anything. Hashes under different keys do not.
+/// Whether a difference between two texts means anything. Hashes under different keys do not,
+/// nor does a hash against text that another release, or Azure's own masking, left in clear.
 pub fn comparable(a: &str, b: &str) -> bool {
     let key_of = |text: &str| MARKER.captures(text).map(|found| found[1].to_owned());
-    !has_marker(a)
-        || !has_marker(b)
-        || key_of(a) == key_of(b)
-        || without_markers(a) != without_markers(b)
+    match (has_marker(a), has_marker(b)) {
+        (false, false) => true,
+        (true, true) => key_of(a) == key_of(b) || without_markers(a) != without_markers(b),
+        _ => a.is_empty() || b.is_empty() || a == "null" || b == "null",
+    }
 }

@@ -56,6 +56,34 @@ fn settings_that_only_sound_secret_are_kept() {
 }
 
 #[test]
+fn a_public_key_stays_whole_though_it_ends_like_a_storage_key() {
+    let public = format!("ssh-rsa AAAA{}== build", "B".repeat(200));
+    let body = json!({"keyData": format!("{public} {PLANT}{}==", "A".repeat(62))});
+    let line = stored(raw("PUT", "Some.Provider/things/t", &body, &json!({})));
+    assert!(line.contains(&public) && !line.contains(PLANT), "{line}");
+}
+
+#[test]
+fn parameters_are_kept_only_where_they_are_known_to_be_settings() {
+    let is_kept = |path, properties: Value| {
+        stored(raw("PUT", path, &json!({"properties": properties}), &json!({}))).contains(PLANT)
+    };
+    let nested = |parameters: Value| json!({"trigger": {"parameters": parameters}});
+    let task = "Microsoft.Storage/storageAccounts/a/storageTaskAssignments/t";
+    assert!(is_kept(task, nested(json!({"intervalUnit": PLANT}))));
+    let named = json!({"parameters": {"effect": {"value": PLANT}}});
+    assert!(is_kept("Microsoft.Authorization/policyAssignments/p", named.clone()));
+
+    assert!(!is_kept(task, nested(json!({"password": PLANT}))));
+    assert!(!is_kept(task, nested(json!({"x": {"value": PLANT}}))));
+    assert!(!is_kept(task, json!({"parameters": {"x": PLANT}})));
+    assert!(!is_kept("Microsoft.Resources/deployments/d", named));
+    for other in ["Microsoft.Logic/workflows/w", "Some.Provider/things/t"] {
+        assert!(!is_kept(other, nested(json!({"x": PLANT}))), "{other}");
+    }
+}
+
+#[test]
 fn an_action_keeps_only_its_structure_even_when_its_result_is_polled_for() {
     let mut redactor = Redactor::new(SecretKey::new(b"k"));
     let result = json!({"things": [{"name": "first", "blob": PLANT}]});
