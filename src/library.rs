@@ -85,8 +85,9 @@ impl Recording {
     /// What `armtap report` finds in it, worst first.
     pub fn findings(&self) -> Vec<Finding> {
         let mut analyzer = Analyzer::default();
-        self.0.iter().for_each(|entry| analyzer.push(entry));
-        analyzer.final_findings().into_iter().map(Finding).collect()
+        analysis::in_finishing_order(self.0.iter().cloned())
+            .for_each(|entry| analyzer.push(&entry));
+        analyzer.final_verdict().findings.into_iter().map(Finding).collect()
     }
 
     /// For tests.
@@ -132,7 +133,7 @@ pub struct Finding(analysis::Finding);
 impl Finding {
     /// The rule's name, such as `write-loop`.
     pub fn rule(&self) -> &str {
-        self.0.rule.name()
+        &self.0.rule
     }
 
     /// How much it matters.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Mark;
+use super::history::Mark;
 use crate::arm::Writer;
 
 /// The latest changes that are listed for a field.

@@ -1,5 +1,6 @@
 //! What the analysis concludes. This is also the JSON that `report` and the API give.
 
+use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::fmt;
 
@@ -8,10 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::tally::Tally;
-use super::{Fix, Rule};
-use crate::arm::{ResourceId, ResourceQuery, Writer};
-use crate::json::Path;
+use crate::arm::{Release, ResourceId, ResourceQuery, Writer};
+use crate::json::{Doc, Path};
 use crate::record::present;
 
 /// How much a finding matters. Severities compare in this order.
@@ -47,16 +46,23 @@ impl fmt::Display for Severity {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     /// Stays the same while the finding grows.
     pub id: String,
-    pub rule: Rule,
+    /// Such as `write-loop`. `armtap explain` has a page for each.
+    pub rule: String,
     pub severity: Severity,
-    /// False once a later write has broken the pattern, or it has long been quiet.
+    /// False once it has ended.
     pub active: bool,
+    /// Why it ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Ending>,
     pub title: String,
     pub resource: String,
+    /// The ARM type of `resource`.
+    #[serde(default)]
+    pub resource_type: String,
     /// The child of `resource` that was written to, if one was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<String>,
@@ -77,14 +83,82 @@ pub struct Finding {
     /// The `id` of the finding that causes this one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub symptom_of: Option<String>,
+    #[serde(skip)]
+    pub background: Background,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    Resolved,
+    MovedOn,
+    Succeeded,
+    Resyncing,
+    Deleted,
+    Continued,
+    Quiet,
+}
+
+impl Ending {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Resolved => "the difference is gone",
+            Self::MovedOn => "a later write broke the pattern",
+            Self::Succeeded => "a later write went through",
+            Self::Resyncing => "the writer has gone back to its regular resync",
+            Self::Deleted => "the resource was deleted",
+            Self::Continued => "it goes on in a later finding",
+            Self::Quiet => "its writer has gone quiet",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Fix {
+    /// The field as the client's user writes it or, where that is not known, its ARM path.
+    pub field: String,
+    pub advice: String,
+    /// To be merged into the configuration, or run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snippet: Option<String>,
+    /// Of the snippet: `hcl`, `yaml` or `sh`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<String>,
+}
+
+/// What advice needs to know beyond what a finding shows.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Background {
+    /// Of the first writer's client.
+    pub release: Release,
+    /// The children that the suspects lie in, and then the resource itself.
+    pub owners: Vec<Owner>,
+}
+
+/// A resource or a child, as a client defines it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Owner {
+    pub id: String,
+    /// A path that starts with `scope` starts with `prefix` in the owner's own document.
+    pub scope: Path,
+    pub prefix: Path,
+    /// The writer writes to it at its own URL.
+    pub is_target: bool,
+    /// Whether a client defines this pool in its cluster. `None` if the log cannot tell.
+    pub is_inline: Option<bool>,
+    /// What Azure holds at `scope`.
+    pub held: Option<Doc>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Suspect {
     pub path: String,
     pub cause: Cause,
-    /// False if healthy traffic is full of such differences.
+    /// True if the evidence sets it apart from the others, so that armtap is sure of it.
     pub likely: bool,
+    /// Why it ranks where it does.
+    #[serde(default)]
+    pub reasons: Vec<Reason>,
     /// Left out if the field was absent from the request.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub sent: Option<Value>,
@@ -94,9 +168,13 @@ pub struct Suspect {
     /// For a field that alternates: its latest values, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
-    /// The log shows that the writer used to ask for what Azure holds, and took that out.
-    #[serde(skip)]
-    pub withdrawn: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Reason {
+    #[schema(value_type = String)]
+    pub name: Cow<'static, str>,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -113,10 +191,14 @@ pub struct Turn {
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     KeptWhenOmitted,
+    KeptWhenEmptied,
     ServerDefault,
+    AddedByAzure,
+    NotSent,
     EmptyValueDropped,
     LetterCase,
     Order,
+    AnotherForm,
     Rewritten,
     NotStored,
     NeverReturned,
@@ -134,13 +216,17 @@ impl Cause {
     pub fn describe(self) -> &'static str {
         match self {
             Self::KeptWhenOmitted => "Azure keeps the old value when a write leaves it out",
+            Self::KeptWhenEmptied => "Azure keeps a value when a write sends an empty one",
+            Self::AddedByAzure => "Azure adds it by itself",
+            Self::NotSent => "Azure holds it, and the write does not have it",
+            Self::AnotherForm => "Azure stores the same meaning in another form",
             Self::ServerDefault => "Azure fills in a default",
             Self::EmptyValueDropped => "Azure drops an empty value",
             Self::LetterCase => "Azure changes the letter case",
             Self::Order => "Azure returns the members in another order",
             Self::Rewritten => "Azure stores another value",
             Self::NotStored => "Azure accepts the value and does not store it",
-            Self::NeverReturned => "it is a secret, which no read returns",
+            Self::NeverReturned => "it is a secret or write-only, so no read returns it",
             Self::MemberAddedByServer => "Azure holds a member that the write does not list",
             Self::AnotherWriter => "another writer sets it",
             Self::OutsideChange => "something outside the proxy sets it",
@@ -148,15 +234,24 @@ impl Cause {
             Self::FlapsInRequests => "read-only, and comes and goes in the requests",
             Self::FlapsInResponses => "read-only, and comes and goes in the responses",
             Self::Omitted => "it is set, and the write leaves it out",
-            Self::Refused => "Azure's error names it",
+            Self::Refused => "Azure refuses the write for it",
         }
     }
 }
 
 impl Suspect {
     pub(super) fn new(path: &Path, cause: Cause, sent: Option<Value>, held: Option<Value>) -> Self {
-        let (path, turns) = (path.to_string(), Vec::new());
-        Self { path, cause, likely: true, sent, held, turns, withdrawn: false }
+        let (path, reasons, turns) = (path.to_string(), Vec::new(), Vec::new());
+        Self { path, cause, likely: true, reasons, sent, held, turns }
+    }
+
+    pub(super) fn because(mut self, name: &'static str, text: impl Into<String>) -> Self {
+        self.reasons.push(Reason { name: name.into(), text: text.into() });
+        self
+    }
+
+    pub fn has_reason(&self, name: &str) -> bool {
+        self.reasons.iter().any(|reason| reason.name == name)
     }
 
     pub fn keyed_path(&self) -> Path {
@@ -165,33 +260,17 @@ impl Suspect {
 }
 
 impl Finding {
-    /// A finding that its timeline has yet to give a resource, an id and a fix.
-    pub(super) fn new(rule: Rule, severity: Severity, title: String, tally: &Tally) -> Self {
-        Self {
-            id: String::new(),
-            rule,
-            severity,
-            active: true,
-            title,
-            resource: String::new(),
-            child: None,
-            writers: tally.writers.iter().map(|writer| Writer::clone(writer)).collect(),
-            count: tally.count,
-            period_seconds: tally.period(1).map(|period| period.as_secs_f64()),
-            first: tally.first,
-            last: tally.last(),
-            suspects: Vec::new(),
-            evidence: tally.evidence.clone(),
-            fix: None,
-            notes: Vec::new(),
-            symptom_of: None,
-        }
+    /// A finding keeps the first reason for which it ended.
+    pub(super) fn end(&mut self, why: Ending) {
+        (self.active, self.ended) = (false, self.ended.or(Some(why)));
     }
 
     /// A finding ends once it has been quiet for three of its periods, and at least an hour.
     pub fn end_if_quiet(&mut self, now: Timestamp) {
         let patience = (3.0 * self.period_seconds.unwrap_or(0.0)).max(3600.0);
-        self.active &= now.duration_since(self.last).as_secs_f64() <= patience;
+        if now.duration_since(self.last).as_secs_f64() > patience {
+            self.end(Ending::Quiet);
+        }
     }
 
     /// Only active findings count for exit codes.
@@ -202,6 +281,11 @@ impl Finding {
     /// The best suspect, unless the evidence singles out nothing.
     pub fn culprit(&self) -> Option<&Suspect> {
         self.suspects.first().filter(|suspect| suspect.likely)
+    }
+
+    /// The suspects that armtap is sure of. They come first, and are all part of one fault.
+    pub fn culprits(&self) -> &[Suspect] {
+        &self.suspects[..self.suspects.iter().take_while(|suspect| suspect.likely).count()]
     }
 
     pub fn concerns(&self, query: &ResourceQuery) -> bool {
@@ -217,13 +301,14 @@ impl Finding {
             Some(child) if child.collection().eq_ignore_ascii_case("agentPools") => {
                 format!("{label}, pool \"{}\"", child.name())
             }
+            Some(child) if child.tagged().is_some() => format!("{label}, through the Tags API"),
             Some(child) => format!("{label}, {} \"{}\"", child.collection(), child.name()),
             None => label,
         }
     }
 }
 
-pub fn worst_first(a: &Finding, b: &Finding) -> Ordering {
+pub(super) fn worst_first(a: &Finding, b: &Finding) -> Ordering {
     let rank = |f: &Finding| {
         (
             Reverse(f.active && f.severity > Severity::Note),

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::FieldChange;
-use crate::arm::{ResourceQuery, Writer};
-use crate::json::{Doc, Path};
+use super::changes::{self, FieldChange};
+use super::timeline::{Effect, Event, Method};
+use crate::arm::{Profile, ResourceQuery, Writer};
+use crate::json::{Doc, Node, Path};
 use crate::record::{Entry, Omitted};
 
 /// Every resource may keep this many marks, however many the others have.
@@ -26,7 +27,7 @@ pub struct History {
     pub only: Option<ResourceQuery>,
 }
 
-/// A write, or a change that was made outside the proxy and seen in a read.
+/// A write, or a change that a read showed and that something else made.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mark {
     pub seq: u64,
@@ -46,36 +47,6 @@ pub struct Mark {
     pub documents: Option<Documents>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Effect {
-    Created,
-    Changed,
-    Nothing,
-    Deleted,
-    Rejected(String),
-    /// Accepted, but no read shows the state on both sides.
-    Unseen,
-    /// No response was seen.
-    Unknown,
-    Outside,
-}
-
-impl Effect {
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Created => "created it",
-            Self::Changed => "changed it",
-            Self::Nothing => "changed nothing",
-            Self::Deleted => "deleted it",
-            Self::Rejected(error) => return format!("failed: {error}"),
-            Self::Unseen => "was accepted; no read shows its effect",
-            Self::Unknown => "got no response; its outcome is unknown",
-            Self::Outside => "showed a change made outside the proxy",
-        }
-        .to_owned()
-    }
-}
-
 /// A write's documents, each of which stands at `scope` in its resource.
 #[derive(Clone, Debug)]
 pub struct Documents {
@@ -92,6 +63,18 @@ pub struct Totals {
     pub writes: u64,
     /// Writes whose body is not in the log, and that could therefore not be judged.
     pub unjudged_writes: u64,
+    /// Writes whose body was not recorded, as their type is outside the scope.
+    #[serde(default)]
+    pub out_of_scope_writes: u64,
+    /// Requests to `/batch` that hold writes, or may. What is in them is not judged.
+    #[serde(default)]
+    pub batches: u64,
+    /// Writes whose effect the log shows, or that Azure refused.
+    #[serde(default)]
+    pub judged_writes: u64,
+    /// Writes that were accepted, with no read to show their effect.
+    #[serde(default)]
+    pub unseen_writes: u64,
     /// Writes that got no response.
     pub unanswered_writes: u64,
     pub gaps: u64,
@@ -127,15 +110,71 @@ impl Ledger {
             totals.unanswered_writes += u64::from(entry.status.is_none());
             let lacks_body = entry.request.omitted.is_some_and(|why| why != Omitted::OutOfScope);
             totals.unjudged_writes += u64::from(lacks_body);
+            totals.out_of_scope_writes +=
+                u64::from(entry.request.omitted == Some(Omitted::OutOfScope));
         }
+        totals.batches += u64::from(may_batch_writes(entry));
     }
 
-    pub fn wants(&self, target: &str) -> bool {
-        self.history.marks > 0
-            && self.history.only.as_ref().is_none_or(|query| query.matches(target))
+    /// Counts what an event did, and adds its mark to `marks` if the history wants that.
+    pub fn record(&mut self, event: Event, profile: &Profile, marks: &mut VecDeque<Arc<Mark>>) {
+        let (at, target) = match &event {
+            Event::Write(write) => {
+                let lacks_body = write.sent.is_none() && write.method != Method::Delete;
+                let is_unknown = matches!(write.effect, Effect::Unseen | Effect::Unknown);
+                self.totals.judged_writes += u64::from(!is_unknown);
+                self.totals.unseen_writes +=
+                    u64::from(write.effect == Effect::Unseen && !lacks_body);
+                self.totals.no_effect_writes += u64::from(write.effect == Effect::Nothing);
+                (&write.at, write.target())
+            }
+            Event::Changed { at, mount, .. } => (at, &mount.target),
+            _ => return,
+        };
+        let only = self.history.only.as_ref();
+        if self.history.marks == 0 || only.is_some_and(|query| !query.matches(target.as_str())) {
+            return;
+        }
+        let mut mark = Mark {
+            seq: at.seq,
+            time: at.time,
+            writer: at.writer.as_deref().cloned(),
+            method: "GET".to_owned(),
+            target: target.to_string(),
+            effect: Effect::Outside,
+            changes: Vec::new(),
+            more_changes: 0,
+            sources: Vec::new(),
+            documents: None,
+        };
+        match event {
+            Event::Write(write) => {
+                let scope = write.mount.scope;
+                mark.changes = match (&write.effect, &write.sent) {
+                    (Effect::Created, Some(sent)) if only.is_some() => {
+                        changes::leaves(profile, &scope, sent.node())
+                    }
+                    _ => write.changes,
+                };
+                let [before, after] = [write.before, write.after].map(|it| it.doc().cloned());
+                let documents = Documents { scope, before, sent: write.sent, after };
+                mark.documents = self.history.documents.then_some(documents);
+                (mark.method, mark.effect) = (write.method.name().to_owned(), write.effect);
+                mark.sources = write.sources;
+            }
+            Event::Changed { through, changes, .. } => {
+                mark.changes = changes;
+                if let Some((method, path)) = through {
+                    (mark.method, mark.target, mark.effect) =
+                        (method.into(), path, Effect::Changed);
+                }
+            }
+            _ => {}
+        }
+        self.keep(marks, mark);
     }
 
-    pub fn keep(&mut self, marks: &mut VecDeque<Arc<Mark>>, mut mark: Mark) {
+    fn keep(&mut self, marks: &mut VecDeque<Arc<Mark>>, mut mark: Mark) {
         if self.history.only.is_none() && mark.changes.len() > MOST_CHANGES {
             mark.more_changes = mark.changes.len() - MOST_CHANGES;
             mark.changes.truncate(MOST_CHANGES);
@@ -150,4 +189,13 @@ impl Ledger {
             self.marks -= 1;
         }
     }
+}
+
+/// The portal sends most of its requests in batches, nearly all of them reads.
+fn may_batch_writes(entry: &Entry) -> bool {
+    let is_read = |request: Node| request.get_str("httpMethod") == Some("GET");
+    let requests = || entry.request.body.as_ref()?.node().get("requests");
+    entry.method == "POST"
+        && entry.url().key() == "/batch"
+        && requests().is_none_or(|requests| !requests.children().all(is_read))
 }

@@ -20,7 +20,7 @@ use tokio_stream::wrappers::ReceiverStream;
 
 use super::State;
 use super::problem::Problem;
-use crate::analysis::{Finding, Mark};
+use crate::analysis::{Background, Finding, Mark};
 use crate::config::ProxyOptions;
 use crate::service::Service;
 use crate::store::Traffic;
@@ -38,6 +38,9 @@ pub struct RunSummary {
     pub marks: Vec<Mark>,
     /// Those that its writes added to, and their symptoms. Nothing is ignored yet.
     pub findings: Vec<Finding>,
+    /// One for each finding, whose JSON leaves it out. An ignore may have its fix drawn up again.
+    #[serde(default)]
+    pub backgrounds: Vec<Background>,
 }
 
 pub(super) fn router() -> Router<Arc<Service>> {
@@ -93,14 +96,14 @@ async fn summary(
     service.recorder.settle().await;
     let writes: foldhash::HashSet<u64> = traffic.writes().into_iter().collect();
     let count = writes.len() as u64;
-    let (marks, findings) = match count {
+    let (marks, findings): (_, Vec<Finding>) = match count {
         // Nothing to wait for, however long the analysis of the store may take.
         0 => Default::default(),
         _ => {
             service
                 .analyse(move |live| {
                     let marks = live.analyzer.marks_where(|mark| writes.contains(&mark.seq));
-                    let mut findings = live.analyzer.findings(jiff::Timestamp::now());
+                    let mut findings = live.analyzer.verdict(jiff::Timestamp::now()).findings;
                     let ours = findings
                         .iter()
                         .filter(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
@@ -120,6 +123,7 @@ async fn summary(
         unrecorded: traffic.unrecorded.load(Relaxed),
         tunnels: traffic.tunnels.load(Relaxed),
         refused_handshakes: traffic.refused_handshakes.load(Relaxed),
+        backgrounds: findings.iter().map(|finding| finding.background.clone()).collect(),
         marks,
         findings,
     }))

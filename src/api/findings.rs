@@ -13,7 +13,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::State;
 use super::problem::{Problem, Query, time};
-use crate::analysis::{Resource, Rule, Severity};
+use crate::analysis::{Resource, RuleName, Severity};
 use crate::arm::ResourceQuery;
 use crate::report::Report;
 
@@ -24,7 +24,9 @@ pub struct FindingsQuery {
     /// A name, a part of an id, or a full id, in any letter case.
     #[param(value_type = Option<String>)]
     resource: Option<ResourceQuery>,
-    rule: Option<Rule>,
+    /// Such as `write-loop`.
+    #[param(value_type = Option<String>)]
+    rule: Option<RuleName>,
     /// The least severity.
     severity: Option<Severity>,
     active: Option<bool>,
@@ -42,7 +44,7 @@ pub async fn findings(
     let mut report = service.analyse(|live| live.report()).await?;
     report.findings.retain(|finding| {
         query.resource.as_ref().is_none_or(|resource| finding.concerns(resource))
-            && query.rule.is_none_or(|rule| rule == finding.rule)
+            && query.rule.is_none_or(|rule| rule.as_str() == finding.rule)
             && query.active.is_none_or(|active| active == finding.active)
             && Some(finding.severity) >= query.severity
             && Some(finding.last) >= since

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::IntoResponse;
-use clap::ValueEnum;
 use http::header::CONTENT_TYPE;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::family::Family;
@@ -14,7 +13,7 @@ use serde::Serialize;
 
 use super::State;
 use super::problem::{Problem, blocking};
-use crate::analysis::{Rule, Severity};
+use crate::analysis::{RuleName, Severity};
 
 /// Metrics, in OpenMetrics text. Counters start at zero with the process.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
@@ -26,10 +25,10 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     let store_bytes = blocking(move || Ok(store.size_on_disk())).await?;
 
     let active = Family::<[(&str, String); 2], Gauge>::default();
-    for rule in Rule::value_variants() {
+    for rule in RuleName::all() {
         for severity in [Severity::Note, Severity::Warning, Severity::Error] {
             let found = report.findings.iter().filter(|finding| {
-                finding.active && (finding.rule, finding.severity) == (*rule, severity)
+                finding.active && finding.rule == rule.as_str() && finding.severity == severity
             });
             active
                 .get_or_create(&[("rule", rule.to_string()), ("severity", severity.to_string())])
@@ -46,7 +45,7 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     registry.register(
         "no_effect_writes",
         "Accepted writes that changed nothing",
-        ConstCounter::new(totals.no_effect_writes - inherited.no_effect_writes),
+        ConstCounter::new(totals.no_effect_writes.saturating_sub(inherited.no_effect_writes)),
     );
     registry.register("gaps", "Gaps in the log", ConstCounter::new(totals.gaps - inherited.gaps));
     registry.register("active_findings", "Active findings that are not ignored", active);

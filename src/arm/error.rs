@@ -4,24 +4,46 @@ use crate::json::Node;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ArmError {
-    /// 200 for an operation that was accepted and then failed.
-    pub status: u16,
+    /// `None` for an operation that was accepted and then failed.
+    pub status: Option<u16>,
     pub code: String,
     pub message: String,
-    pub target: String,
+    /// What the error and its details say they are about. Often that is a field.
+    pub targets: Vec<String>,
+    /// The fields that a policy tested before it denied the write.
+    pub policy_fields: Vec<String>,
 }
 
+const MOST_NAMES: usize = 8;
+
 impl ArmError {
-    pub fn read(status: u16, body: Option<Node>) -> Self {
+    pub fn read(status: Option<u16>, body: Option<Node>) -> Self {
         let error = body.map(|body| body.get("error").unwrap_or(body));
         let detail = error.and_then(|error| error.get("details")?.children().next());
+        let cut = |text: &str| text.chars().take(600).collect::<String>();
         let field = |key| {
             let found = [error, detail]
                 .into_iter()
                 .find_map(|node| node?.get_str(key).filter(|t| !t.is_empty()));
-            found.unwrap_or_default().chars().take(600).collect()
+            cut(found.unwrap_or_default())
         };
-        Self { status, code: field("code"), message: field("message"), target: field("target") }
+        let under = |key: &'static str| {
+            let all = error.into_iter().flat_map(Node::descendants);
+            all.filter(move |node| node.key().eq_ignore_ascii_case(key))
+        };
+        let targets = under("target").filter_map(Node::as_str).filter(|text| !text.is_empty());
+        // Every policy tests the type, to pick the resources that it is about.
+        let tested = under("evaluatedExpressions")
+            .flat_map(Node::children)
+            .filter_map(|test| test.get_str("path"))
+            .filter(|path| *path != "type");
+        Self {
+            status,
+            code: field("code"),
+            message: field("message"),
+            targets: targets.take(MOST_NAMES).map(cut).collect(),
+            policy_fields: tested.take(MOST_NAMES).map(cut).collect(),
+        }
     }
 
     pub fn is_policy_denial(&self) -> bool {
@@ -32,12 +54,12 @@ impl ArmError {
     pub fn wait(&self) -> Option<&'static str> {
         let (code, message) = (self.code.to_lowercase(), self.message.to_lowercase());
         let busy = ["in progress", "in-progress", "another operation"];
-        if self.status == 429 || code.contains("throttl") {
+        if self.status == Some(429) || code.contains("throttl") {
             Some("Azure is throttling the client")
         } else if code.ends_with("principalnotfound") {
             Some("a new principal takes some minutes to propagate")
         } else if code.ends_with("inprogress")
-            || self.status == 409 && busy.iter().any(|words| message.contains(words))
+            || self.status == Some(409) && busy.iter().any(|words| message.contains(words))
         {
             Some("another operation is still running")
         } else {
@@ -45,17 +67,22 @@ impl ArmError {
         }
     }
 
-    /// Errors that often pass by themselves: a fault in Azure, a parent that is still being
-    /// created, a role assignment that has not propagated.
+    /// Errors that often pass by themselves: a fault in Azure, a role assignment that has not
+    /// propagated, and a dependency that is still being created or has yet to let go.
     pub fn may_pass(&self) -> bool {
-        matches!(self.status, 404 | 408 | 500..) || self.code == "AuthorizationFailed"
+        let text = format!("{} {}", self.code, self.message).to_lowercase().replace(' ', "");
+        let dependency =
+            ["inuse", "cannotbedeleted", "notready", "notprovisioned", "notfound", "busy", "retry"];
+        matches!(self.status, Some(404 | 408 | 409 | 412 | 423 | 424 | 500..))
+            || self.code.ends_with("AuthorizationFailed")
+            || dependency.iter().any(|words| text.contains(words))
     }
 
     pub fn summary(&self) -> String {
         match self.status {
-            200 if self.code.is_empty() => "Failed".to_owned(),
-            200 => self.code.clone(),
-            status => format!("{status} {}", self.code).trim_end().to_owned(),
+            None if self.code.is_empty() => "Failed".to_owned(),
+            None => self.code.clone(),
+            Some(status) => format!("{status} {}", self.code).trim_end().to_owned(),
         }
     }
 }

@@ -86,6 +86,11 @@ impl ResourceId {
         &self.0.resource_type
     }
 
+    /// The type as the id spells it.
+    pub fn spelt_type(&self) -> String {
+        scan(&split(&self.0.text)).1.join("/")
+    }
+
     pub fn name(&self) -> &str {
         self.0.text.rsplit('/').next().unwrap_or_default()
     }
@@ -110,6 +115,18 @@ impl ResourceId {
             return None;
         }
         Self::parse(self.0.text.rsplitn(3, '/').nth(2)?)
+    }
+
+    /// The key of the top-level resource that this one is, or lies under.
+    pub fn family_key(&self) -> &str {
+        let depth = self.0.resource_type.matches('/').count().saturating_sub(1);
+        self.key().rsplitn(2 * depth + 1, '/').last().unwrap_or_default()
+    }
+
+    /// The resource whose tags this is, if this is an id of the Tags API.
+    pub fn tagged(&self) -> Option<Self> {
+        let own = self.key().strip_suffix("/providers/microsoft.resources/tags/default")?;
+        Self::parse(&self.0.text[..own.len()])
     }
 
     /// Whether `other` lies under this resource.

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use super::Url;
+use super::{Url, facts};
 use crate::json::Node;
 
 /// Response headers that name where to poll, in the order in which clients prefer them.
@@ -93,10 +93,12 @@ impl Progress {
     }
 }
 
-/// Whether a resource type, in lower case, is where providers usually keep their operations.
+/// Whether a resource type, in lower case, is where providers usually keep their operations. Some
+/// types that users write to are named the same way, such as API Management's.
 pub fn is_operation_type(resource_type: &str) -> bool {
     let last = resource_type.rsplit('/').next().unwrap_or_default();
-    last.ends_with("operations")
+    let is_named_so = last.ends_with("operations")
         || last.contains("operationresult")
-        || last.contains("operationstatus")
+        || last.contains("operationstatus");
+    is_named_so && facts::row_of(resource_type).is_none()
 }

@@ -28,6 +28,8 @@ pub struct Profile {
     read_only: Vec<Path>,
     write_only: Vec<Path>,
     server_filled: Vec<Path>,
+    often_differs: Vec<Path>,
+    guards: Vec<Path>,
     maps: Vec<Path>,
     pub add_ons: Vec<Path>,
     twins: Vec<[Path; 2]>,
@@ -36,6 +38,8 @@ pub struct Profile {
     pub array_keys: ArrayKeys,
     #[serde(deserialize_with = "in_order")]
     defaults: Vec<(Path, Doc)>,
+    /// Recipes, which the analysis reads.
+    pub advice: Vec<toml::Table>,
 }
 
 fn in_order<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<(Path, Doc)>, D::Error> {
@@ -88,6 +92,7 @@ impl Profile {
         self.is_known = true;
         self.read_only.extend_from_slice(&any.read_only);
         self.write_only.extend_from_slice(&any.write_only);
+        self.guards.extend_from_slice(&any.guards);
         self.maps.extend_from_slice(&any.maps);
         self.secret.extend_from_slice(&any.secret);
         if let Some(facts) = row.map(facts::in_row) {
@@ -105,6 +110,12 @@ impl Profile {
     pub fn of_family(resource_type: &str) -> &'static Self {
         let end = resource_type.match_indices('/').nth(1).map_or(resource_type.len(), |(at, _)| at);
         Self::of(&resource_type[..end])
+    }
+
+    /// Every type that has a file.
+    #[cfg(test)]
+    pub fn described() -> &'static [Self] {
+        &PROFILES.described
     }
 
     /// Whether the type's own fields are known, and not just what all types have in common.
@@ -128,6 +139,19 @@ impl Profile {
 
     pub fn is_server_filled(&self, path: &Path) -> bool {
         self.server_filled.iter().any(|pattern| pattern.covers(path))
+    }
+
+    pub fn often_differs(&self, path: &Path) -> bool {
+        self.often_differs.iter().any(|pattern| pattern.matches(path))
+    }
+
+    /// Whether the field restricts access or protects data.
+    pub fn is_guard(&self, path: &Path) -> bool {
+        self.guards.iter().any(|pattern| pattern.occurs_in(path))
+    }
+
+    pub fn is_map(&self, path: &Path) -> bool {
+        self.maps.iter().any(|map| map.matches(path))
     }
 
     /// Whether `path` lies in a map whose keys the user chooses, such as `tags`.
@@ -161,6 +185,13 @@ impl Profile {
     pub fn flattened_list(&self, collection: &str) -> Option<&Path> {
         let mut lists = self.flattened_children.iter();
         lists.find(|(name, _)| name.eq_ignore_ascii_case(collection)).map(|(_, path)| path)
+    }
+
+    /// The kind of child that `path` lies in, and how many of its steps lead to that child.
+    pub fn flattened_child_at(&self, path: &Path) -> Option<(&str, usize)> {
+        let holds = |(_, list): &(_, &Path)| list.covers(path) && path.0.len() > list.0.len() + 1;
+        let (collection, list) = self.flattened_children.iter().find(holds)?;
+        Some((collection, list.0.len() + 1))
     }
 
     /// Whether `path` is such an array, or one of its members.

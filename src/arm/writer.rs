@@ -6,12 +6,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 
+use super::Client;
 use crate::json::Doc;
 
 /// The tool and the principal behind a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Writer {
-    /// `azurerm`, `azapi`, `crossplane`, `capz`, `aso`, `pulumi`, `az`, or the User-Agent's first word.
+    /// A known client, such as `azurerm`, `crossplane` or `az`, or else the User-Agent's first word.
     pub tool: String,
     /// The application id of the principal.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,42 +25,12 @@ pub struct Writer {
     pub tid: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tool {
-    Crossplane,
-    Capz,
-    Aso,
-    Pulumi,
-    Azapi,
-    Azurerm,
-    Az,
-    Other,
-}
-
-/// The tool, its name in the log and for people, and its marks in a User-Agent. Wrappers repeat
-/// the mark of the tool inside them, so they come first.
-const TOOLS: [(Tool, &str, &str, &[&str]); 7] = [
-    (
-        Tool::Crossplane,
-        "crossplane",
-        "Crossplane",
-        &["crossplane-provider-", "pid-a9cee75d-8f11-42e4-bc19-953757f4ea3c"],
-    ),
-    (Tool::Capz, "capz", "CAPZ", &["cluster-api-provider-azure/"]),
-    (Tool::Aso, "aso", "Azure Service Operator", &["aso-controller/"]),
-    (Tool::Pulumi, "pulumi", "Pulumi", &["pulumi-azure-native"]),
-    (Tool::Azapi, "azapi", "Terraform azapi", &["terraform-provider-azapi"]),
-    (Tool::Azurerm, "azurerm", "Terraform azurerm", &["terraform-provider-azurerm/"]),
-    (Tool::Az, "az", "Azure CLI", &["AZURECLI/"]),
-];
-
 impl Writer {
     /// The token is read, not verified, and only three ids are taken from it.
     pub fn identify(user_agent: &str, authorization: &str) -> Self {
-        let known =
-            TOOLS.iter().find(|(.., marks)| marks.iter().any(|mark| user_agent.contains(mark)));
         let first_word = || user_agent.split(['/', ' ']).next().filter(|word| !word.is_empty());
-        let tool = known.map(|tool| tool.1).or_else(first_word).unwrap_or("unknown");
+        let known = Client::identify(user_agent).map(|client| client.name.as_str());
+        let tool = known.or_else(first_word).unwrap_or("unknown");
 
         let payload = authorization.split('.').nth(1).map(|part| part.trim_end_matches('='));
         let claims = payload.and_then(|part| Doc::parse(&URL_SAFE_NO_PAD.decode(part).ok()?).ok());
@@ -72,12 +43,12 @@ impl Writer {
         }
     }
 
-    pub fn kind(&self) -> Tool {
-        TOOLS.iter().find(|tool| tool.1 == self.tool).map_or(Tool::Other, |tool| tool.0)
+    pub fn client(&self) -> &'static Client {
+        Client::named(&self.tool)
     }
 
     fn tool_title(&self) -> &str {
-        TOOLS.iter().find(|tool| tool.1 == self.tool).map_or(&self.tool, |tool| tool.2)
+        self.client().title.as_deref().unwrap_or(&self.tool)
     }
 
     /// Whether `query` is the tool, a word of its title, or the start of the principal's id.
@@ -98,8 +69,7 @@ impl fmt::Display for Writer {
         // Every person who signs in to az shares its application id.
         let object = self.oid.as_ref().map(|id| ("principal", id));
         let application = self.appid.as_ref().map(|id| ("app", id));
-        match if self.kind() == Tool::Az { object.or(application) } else { application.or(object) }
-        {
+        match if self.client().by_hand { object.or(application) } else { application.or(object) } {
             Some((what, id)) => write!(f, ", {what} {id:.8}"),
             None => Ok(()),
         }
@@ -118,6 +88,7 @@ mod tests {
             "crossplane"
         );
         assert_eq!(tool("aso-controller/v2 cluster-api-provider-azure/v1.12"), "capz");
+        assert_eq!(tool("terraform-provider-azurerm/4.1.0 pulumi-azure/v6.1.0"), "pulumi-classic");
         assert_eq!(tool("curl/8.0"), "curl");
         assert_eq!(tool(""), "unknown");
     }

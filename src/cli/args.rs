@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::Timestamp;
 
-use crate::analysis::{Rule, Severity};
+use crate::analysis::{RuleName, Severity};
 use crate::arm::ResourceQuery;
 use crate::config::{ProxyOptions, ServeOptions};
 use crate::json::Path;
@@ -134,7 +135,10 @@ pub enum Command {
         format: Format,
     },
     /// Print a rule's page
-    Explain { rule: Rule },
+    Explain {
+        #[arg(value_parser = PossibleValuesParser::new(RuleName::all().map(RuleName::as_str)).try_map(|name| RuleName::parse(&name)))]
+        rule: RuleName,
+    },
     /// Write the log to standard output
     Export {
         #[command(flatten)]

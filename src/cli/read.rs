@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::args::{DiffFormat, Format, Level, ReportFormat, Selection};
 use super::source::Source;
 use super::{Context, FINDINGS, NO_TRAFFIC, SUCCESS, print, print_json, tell};
-use crate::analysis::{self, Analyzer, History, Severity};
+use crate::analysis::{self, Analyzer, History, Severity, in_finishing_order};
 use crate::arm::ResourceQuery;
 use crate::record::{Filter, Summary};
 use crate::report::exchange::{self, Diff};
@@ -43,10 +43,10 @@ fn analyse(
 ) -> anyhow::Result<Analyzer> {
     let mut analyzer = Analyzer::new(history);
     // A child's findings need its parent's reads, so resources are picked afterwards.
-    source
-        .entries(&Filter { since, ..Filter::default() })?
-        .try_for_each(|entry| entry.map(|entry| analyzer.push(&entry)))?;
-    Ok(analyzer)
+    let (entries, mut failure) = (source.entries(&Filter { since, ..Filter::default() })?, Ok(()));
+    let entries = entries.map_while(|entry| entry.map_err(|error| failure = Err(error)).ok());
+    in_finishing_order(entries).for_each(|entry| analyzer.push(&entry));
+    failure.map(|()| analyzer)
 }
 
 pub fn report(
@@ -62,15 +62,17 @@ pub fn report(
         only: None,
     };
     let analyzer = analyse(&Source::open(context, files)?, filter.since, history)?;
-    let mut findings = if files.is_empty() {
-        analyzer.findings(Timestamp::now())
+    let mut verdict = if files.is_empty() {
+        analyzer.verdict(Timestamp::now())
     } else {
-        analyzer.final_findings()
+        analyzer.final_verdict()
     };
     let resources =
         filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
-    findings.retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
-    let report = Report::new(findings, analyzer.totals().clone(), &context.config.ignore);
+    verdict
+        .findings
+        .retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
+    let report = Report::new(verdict, &context.config.ignore);
 
     let is_empty =
         report.totals.exchanges == 0 || filter.resource.is_some() && resources.is_empty();

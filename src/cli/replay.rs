@@ -6,7 +6,7 @@ use super::args::{ReplayArgs, Shell};
 use super::env::assignments;
 use super::source::read_files;
 use super::{Context, FINDINGS, SUCCESS, child, eprint, print, tell};
-use crate::analysis::Severity;
+use crate::analysis::{Severity, Verdict};
 use crate::library::{ReplayServer, whole_log};
 use crate::redact::SecretKey;
 use crate::replay::REAL_CREDENTIALS;
@@ -73,7 +73,10 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
             outcome.misses.len()
         ),
     );
-    let report = Report::new(outcome.findings, outcome.totals, &context.config.ignore);
+    let report = Report::new(
+        Verdict { findings: outcome.findings, totals: outcome.totals },
+        &context.config.ignore,
+    );
     eprint(&text::report(&report));
     let fails = !failures.is_empty() || args.fail_on.is_some_and(|level| level.is_met_by(&report));
     Ok(if code == SUCCESS && fails { FINDINGS } else { code })

@@ -8,7 +8,7 @@ use super::access::{Access, access};
 use super::args::RunArgs;
 use super::env::proxy_url;
 use super::{Context, FINDINGS, SUCCESS, child, eprint, tell};
-use crate::analysis::{Severity, Totals};
+use crate::analysis::{Severity, Totals, Verdict};
 use crate::api::{self, Client, Lease, Refusal, RunSummary};
 use crate::config::ProxyOptions;
 use crate::report::{Report, plural, text};
@@ -111,7 +111,7 @@ async fn supervise(
     Ok(if code == SUCCESS && fails { FINDINGS } else { code })
 }
 
-fn summarise(context: &Context, summary: RunSummary) -> Option<Report> {
+fn summarise(context: &Context, mut summary: RunSummary) -> Option<Report> {
     eprint("\n");
     if summary.refused_handshakes > 0 {
         let advice = "Make it use the bundle named in SSL_CERT_FILE, or add the output of `armtap ca` to its trust store. \
@@ -153,7 +153,11 @@ fn summarise(context: &Context, summary: RunSummary) -> Option<Report> {
         writes: summary.writes,
         ..Totals::default()
     };
-    let report = Report::new(summary.findings, totals, &context.config.ignore);
+    for (finding, background) in summary.findings.iter_mut().zip(summary.backgrounds) {
+        finding.background = background;
+    }
+    let report =
+        Report::new(Verdict { findings: summary.findings, totals }, &context.config.ignore);
     tell(
         Severity::Note,
         if summary.writes == 0 { "this run made no writes" } else { "what this run's writes did" },

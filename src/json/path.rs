@@ -5,7 +5,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Kind, Node};
 
@@ -87,6 +87,11 @@ impl Path {
         Self(self.0[..self.0.len().saturating_sub(1)].to_vec())
     }
 
+    /// Its first `steps` steps.
+    pub fn head(&self, steps: usize) -> Self {
+        Self(self.0.iter().take(steps).cloned().collect())
+    }
+
     /// The part of this path below `scope`, which must cover it.
     pub fn below(&self, scope: &Self) -> Self {
         Self(self.0.get(scope.0.len()..).unwrap_or_default().to_vec())
@@ -163,6 +168,12 @@ impl FromStr for Path {
             steps.push(step.ok_or_else(|| BadPath(text.to_owned()))?);
         }
         Ok(Self(steps))
+    }
+}
+
+impl Serialize for Path {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
     }
 }
 

@@ -178,6 +178,16 @@ impl Entry {
         is_write(&self.method)
     }
 
+    /// Whether this is a POST that may change something. One that is named like a read does not.
+    pub fn is_action(&self) -> bool {
+        let reads =
+            ["list", "get", "check", "validate", "query", "sharedkeys", "resources", "register"];
+        self.method == "POST" && {
+            let action = self.url().segments().next_back().unwrap_or_default().to_ascii_lowercase();
+            !reads.iter().any(|verb| action.starts_with(verb))
+        }
+    }
+
     /// When the response ended.
     pub fn end(&self) -> Timestamp {
         let taken = SignedDuration::from_micros((self.duration_ms.unwrap_or(0.0) * 1000.0) as i64);

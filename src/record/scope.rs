@@ -27,7 +27,13 @@ impl Scope {
         if self.0 == "all" {
             return true;
         }
-        let found = url.resource_type();
+        let mut found = url.resource_type();
+        // The Tags API writes to the resource that its URL starts with.
+        if found == "microsoft.resources/tags"
+            && let Some(tagged) = url.resource().and_then(|id| id.tagged())
+        {
+            tagged.resource_type().clone_into(&mut found);
+        }
         let namespace = |of: &str| of.split('/').next().unwrap_or_default().to_owned();
         found.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             || is_operation_type(&found) && namespace(&found) == namespace(&self.0)

@@ -120,7 +120,9 @@ impl<'a> Walk<'a> {
         let key = field.key();
         let is = |name: &str| name.eq_ignore_ascii_case(key);
         let labelled_secret = |label| object.get_str(label).is_some_and(is_secret_name);
-        let secret = is_secret_name(key)
+        // A vault's policy lists what may be done to secrets.
+        let is_permission = object.key() == "permissions" && field.kind() == Kind::Array;
+        let secret = is_secret_name(key) && !is_permission
             || self.secret_positions.contains(&field.position())
             || is("value") && ["name", "key", "keyName"].into_iter().any(labelled_secret)
             || is("secureValue")

@@ -48,7 +48,7 @@ fn settings_that_only_sound_secret_are_kept() {
         "addonProfiles": {"azureKeyvaultSecretsProvider": {"config": {"enableSecretRotation": "true"}}},
         "secretName": "db", "keyData": "ssh-rsa AAAA", "allowSharedKey": false, "adminPassword": "",
         "nodeTaints": ["key=value:NoSchedule"], "ipRules": [{"value": "192.0.2.1"}],
-        "httpProxy": "http://proxy:3128/",
+        "httpProxy": "http://proxy:3128/", "permissions": {"secrets": ["Get", "List"]},
     }});
     assert!(
         stored(raw("PUT", "Some.Provider/things/t", &body, &json!({}))).contains(&body.to_string())

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::analysis::{Analyzer, Finding, Totals};
+use crate::analysis::{Analyzer, Finding, Totals, Verdict};
 use crate::arm::operation::{Operations, Poll, Progress};
 use crate::arm::{Url, host};
 use crate::json::{Doc, Node, Path};
@@ -260,12 +260,13 @@ impl Player {
     pub fn outcome(&self) -> Outcome {
         let name =
             |entry: &Entry| format!("#{} {} {}", entry.seq, entry.method, entry.url().label());
+        let Verdict { findings, totals } = self.analyzer.final_verdict();
         Outcome {
-            totals: self.analyzer.totals().clone(),
+            totals,
             misses: self.misses.clone(),
             unused_writes: self.script.unused_writes().map(name).collect(),
             refused_hosts: self.refused_hosts.iter().cloned().collect(),
-            findings: self.analyzer.final_findings(),
+            findings,
         }
     }
 }

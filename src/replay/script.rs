@@ -34,12 +34,8 @@ pub(super) enum Found<'a> {
     Nothing,
 }
 
-/// A POST is a read if its action is named like one.
 pub(super) fn is_write(entry: &Entry) -> bool {
-    let action = entry.url().segments().next_back().unwrap_or_default().to_ascii_lowercase();
-    let reads =
-        ["list", "get", "check", "validate", "query", "sharedkeys", "resources", "register"];
-    entry.is_write() || entry.method == "POST" && !reads.iter().any(|verb| action.starts_with(verb))
+    entry.is_write() || entry.is_action()
 }
 
 pub(super) fn is_running(entry: &Entry) -> bool {

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use super::Report;
 use super::strips::{Row, lanes, strips};
 use super::words::{self, brief, moment};
-use crate::analysis::{Analyzer, Effect, Finding, Fix, Mark, Resource, leaves_of};
+use crate::analysis::{Analyzer, Finding, Fix, Mark, Resource, leaves_of};
 use crate::arm::{ResourceId, Url};
 use crate::json::Node;
 
@@ -76,6 +76,8 @@ struct Card {
     facts: String,
     culprit: Option<(String, &'static str)>,
     contrast: Vec<(String, String)>,
+    reasons: Vec<String>,
+    ending: String,
     remarks: Vec<String>,
 }
 
@@ -196,7 +198,7 @@ impl Page {
             true => section
                 .marks
                 .iter()
-                .any(|mark| mark.seq == *seq && mark.effect != Effect::Outside)
+                .any(|mark| mark.seq == *seq && !mark.sources.is_empty())
                 .then(|| format!("{}&write={seq}#w{seq}", section.here)),
             false => {
                 section.details.iter().any(|detail| detail.seq == *seq).then(|| format!("#w{seq}"))
@@ -249,15 +251,9 @@ impl Section {
 
 impl Card {
     fn new(finding: &Finding, symptoms: &[&Finding]) -> Self {
-        let (culprit, others) = words::split_suspects(finding);
-        let others = others.iter().take(3).map(|suspect| {
-            format!(
-                "{}: {}: {}",
-                words::others_label(finding),
-                suspect.path,
-                suspect.cause.describe()
-            )
-        });
+        let culprit = words::split_suspects(finding).0;
+        let others =
+            words::mentions(finding).into_iter().map(|(label, text)| format!("{label}: {text}"));
         Self {
             facts: std::iter::once(finding.place())
                 .chain(words::circumstances(finding))
@@ -267,6 +263,12 @@ impl Card {
                 .first()
                 .map(|suspect| (suspect.path.clone(), suspect.cause.describe())),
             contrast: culprit.iter().flat_map(|suspect| words::contrast(suspect, 300)).collect(),
+            reasons: culprit
+                .iter()
+                .flat_map(|it| words::grounds(it).skip(1))
+                .map(|(_, text)| text)
+                .collect(),
+            ending: words::ending(finding),
             remarks: others
                 .chain(finding.notes.iter().cloned())
                 .chain(symptoms.iter().map(|finding| words::symptom(finding)))

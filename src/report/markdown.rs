@@ -4,13 +4,13 @@ use std::fmt::Write;
 
 use super::Report;
 use super::terminal::inert;
-use super::words::{circumstances, contrast, others_label, split_suspects, symptom};
+use super::words::{circumstances, contrast, ending, grounds, mention, split_suspects, symptom};
 
 pub fn report(report: &Report) -> String {
     let mut out = format!("## armtap report\n\n{}\n", prose(&report.verdict()));
     report.caveats().iter().for_each(|caveat| _ = writeln!(out, "\nIncomplete: {caveat}."));
     for (finding, symptoms) in report.grouped() {
-        let ended = if finding.active { "" } else { " (ended)" };
+        let ended = ending(finding);
         _ = writeln!(
             out,
             "\n### {} `{}`: {}{ended}\n",
@@ -29,6 +29,7 @@ pub fn report(report: &Report) -> String {
             contrast(suspect, 400).iter().for_each(|(label, value)| {
                 _ = writeln!(out, "- {}: {}", prose(label), code(value))
             });
+            grounds(suspect).skip(1).for_each(|(_, text)| _ = writeln!(out, "- {}", prose(&text)));
         }
         if let Some(fix) = &finding.fix {
             _ = writeln!(out, "\n**Fix:** {}", prose(&fix.advice));
@@ -39,12 +40,8 @@ pub fn report(report: &Report) -> String {
             }
         }
         let others = others.iter().map(|suspect| {
-            format!(
-                "{}: {}: {}",
-                others_label(finding),
-                code(&suspect.path),
-                suspect.cause.describe()
-            )
+            let (label, text) = mention(finding, suspect);
+            format!("{label}: {}: {}", code(&suspect.path), prose(&text))
         });
         let notes = finding.notes.iter().cloned().chain(symptoms.into_iter().map(symptom));
         for (at, remark) in

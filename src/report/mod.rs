@@ -11,7 +11,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Finding, Ignore, Severity, Totals};
+use crate::analysis::{Finding, Ignore, Severity, Totals, Verdict};
 
 pub use words::{brief, plural};
 
@@ -28,7 +28,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(mut findings: Vec<Finding>, totals: Totals, ignores: &[Ignore]) -> Self {
+    pub fn new(Verdict { mut findings, totals }: Verdict, ignores: &[Ignore]) -> Self {
         let ignored = Ignore::apply(ignores, &mut findings);
         Self { version: 1, findings, ignored, totals }
     }
@@ -79,10 +79,30 @@ impl Report {
         let ignored =
             if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
         format!(
-            "{found} in {} and {}{ignored}.",
+            "{found} in {} and {}{ignored}.{}",
             plural(self.totals.writes, "write"),
-            plural(self.totals.exchanges - self.totals.writes, "other exchange")
+            plural(self.totals.exchanges - self.totals.writes, "other exchange"),
+            self.not_judged()
         )
+    }
+
+    /// Silence is not success, so the verdict's own line says what it does not cover.
+    fn not_judged(&self) -> String {
+        let totals = &self.totals;
+        let kinds = [
+            (totals.out_of_scope_writes, "write", "outside the scope (record with --scope all)"),
+            (totals.unjudged_writes, "write", "whose body the log lacks (`armtap show` says why)"),
+            (totals.unseen_writes, "write", "whose effect no read shows (record the reads too)"),
+            (
+                totals.batches,
+                "request",
+                "to /batch, which can hold writes (the Activity Log has them)",
+            ),
+        ];
+        let kinds = kinds.iter().filter(|(count, ..)| *count > 0);
+        let kinds: Vec<_> =
+            kinds.map(|(count, noun, rest)| format!("{} {rest}", plural(*count, noun))).collect();
+        if kinds.is_empty() { String::new() } else { format!(" Not judged: {}.", kinds.join("; ")) }
     }
 
     /// Whatever makes the verdict less than complete.
@@ -94,7 +114,6 @@ impl Report {
                 "gap",
                 "in the log; nothing is concluded across a gap, and `armtap log` shows each",
             ),
-            (totals.unjudged_writes, "write", "could not be judged, as the log lacks the body"),
             (totals.unanswered_writes, "write", "got no response, with unknown outcome"),
             (
                 totals.forgotten_resources,

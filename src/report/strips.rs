@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::words::{brief, moment};
-use crate::analysis::{Effect, Finding, Mark, Rule, Severity};
+use crate::analysis::{Effect, Finding, Mark, Severity};
 use crate::arm::Url;
 use crate::json::Path;
 
@@ -69,8 +69,8 @@ pub(super) fn strips(marks: &[Arc<Mark>], findings: &[&Finding]) -> Vec<Row> {
     };
     let mut rows = Vec::new();
     // In a dead loop nothing changes, so its strips show the two values that never meet.
-    for finding in serious().filter(|finding| finding.rule != Rule::FlipFlop) {
-        let Some(suspect) = finding.culprit() else { continue };
+    for finding in serious() {
+        let Some(suspect) = finding.culprit().filter(|it| it.turns.is_empty()) else { continue };
         let target = finding.child.as_ref().unwrap_or(&finding.resource);
         let is_in_loop = |mark: &Mark| {
             (finding.first..=finding.last).contains(&mark.time)

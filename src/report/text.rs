@@ -3,7 +3,8 @@
 use super::Report;
 use super::terminal::{BAD, BOLD, DIM, FIELD, GOOD, PLAIN, Screen, style_of};
 use super::words::{
-    brief, circumstances, contrast, moment, others_label, plural, shorten, split_suspects, symptom,
+    brief, circumstances, contrast, ending, grounds, mentions, moment, plural, shorten,
+    split_suspects, symptom,
 };
 use crate::analysis::{Effect, FieldHistory, Finding, Mark, Severity};
 use crate::arm::Url;
@@ -29,6 +30,7 @@ pub fn report(report: &Report) -> String {
                 (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe())),
             )
         });
+        fix(&mut screen, note);
         note.notes.iter().for_each(|text| screen.line(2, DIM, text));
         screen.blank();
     }
@@ -60,7 +62,7 @@ pub fn finding(finding: &Finding) -> String {
 
 fn heading(screen: &mut Screen, finding: &Finding) {
     let (style, ended) =
-        if finding.active { (style_of(finding.severity), "") } else { (DIM, " (ended)") };
+        (if finding.active { style_of(finding.severity) } else { DIM }, ending(finding));
     screen.say(
         0,
         (style, &format!("{}[{}]: ", finding.severity, finding.rule)),
@@ -71,21 +73,27 @@ fn heading(screen: &mut Screen, finding: &Finding) {
 
 fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
     heading(screen, finding);
-    let (culprit, others) = split_suspects(finding);
-    for suspect in culprit {
+    for suspect in split_suspects(finding).0 {
         screen.blank();
         screen.line(2, FIELD.bold(), &suspect.path);
-        let rows = contrast(suspect, 240);
+        let rows: Vec<_> = contrast(suspect, 240).into_iter().chain(grounds(suspect)).collect();
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).max(11);
-        for (label, value) in rows
-            .iter()
-            .map(|(label, value)| (&**label, &**value))
-            .chain([("because", suspect.cause.describe())])
-        {
+        for (label, value) in &rows {
             screen.say(4, (DIM, &format!("{label:width$}   ")), (PLAIN, value));
         }
     }
     screen.blank();
+    fix(screen, finding);
+    for (label, text) in mentions(finding) {
+        screen.say(2, (DIM, &format!("{label}: ")), (PLAIN, &text));
+    }
+    for note in finding.notes.iter().cloned().chain(symptoms.iter().map(|finding| symptom(finding)))
+    {
+        screen.say(2, (BOLD, "note: "), (PLAIN, &note));
+    }
+}
+
+fn fix(screen: &mut Screen, finding: &Finding) {
     if let Some(fix) = &finding.fix {
         screen.say(2, (GOOD.bold(), "fix:  "), (PLAIN, &fix.advice));
         match (&fix.snippet, fix.language.as_deref()) {
@@ -95,17 +103,6 @@ fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
             (Some(snippet), _) => screen.verbatim(8, GOOD, snippet),
             (None, _) => {}
         }
-    }
-    for suspect in others.iter().take(3) {
-        screen.say(
-            2,
-            (DIM, &format!("{}: ", others_label(finding))),
-            (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe())),
-        );
-    }
-    for note in finding.notes.iter().cloned().chain(symptoms.iter().map(|finding| symptom(finding)))
-    {
-        screen.say(2, (BOLD, "note: "), (PLAIN, &note));
     }
 }
 

@@ -3,8 +3,10 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::analysis::{Cause, Finding, Rule, Suspect};
+use crate::analysis::{Cause, Finding, Suspect};
 use crate::redact::without_markers;
+
+const MOST_MENTIONS: usize = 4;
 
 pub fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
@@ -55,7 +57,7 @@ fn period(seconds: f64) -> String {
     }
 }
 
-/// Who, when, and the evidence.
+/// The type, who, when, and the evidence.
 pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
     let writers = finding.writers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let first = finding.first.strftime("%F %T");
@@ -72,7 +74,10 @@ pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
     if numbers.len() > 10 {
         numbers.splice(3..numbers.len() - 5, ["…".to_owned()]);
     }
-    [writers, when, numbers.join(" ")].into_iter().filter(|part| !part.is_empty()).collect()
+    [finding.resource_type.clone(), writers, when, numbers.join(" ")]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect()
 }
 
 /// What was sent against what Azure holds, as labels and values.
@@ -88,7 +93,10 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
             suspect
                 .turns
                 .iter()
-                .map(|turn| row(&format!("#{} {}", turn.seq, by(&turn.writer)), &turn.value))
+                .map(|turn| {
+                    let value = brief(turn.value.as_ref(), width / 2);
+                    (format!("#{}", turn.seq), format!("{}: {value}", by(&turn.writer)))
+                })
                 .collect()
         }
         Cause::FlapsInRequests | Cause::FlapsInResponses => Vec::new(),
@@ -97,18 +105,49 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
     }
 }
 
-/// The suspects that are worth setting out in full, and the others.
+/// The cause and its reasons, as labels and sentences.
+pub(super) fn grounds(suspect: &Suspect) -> impl Iterator<Item = (String, String)> {
+    let reasons = suspect.reasons.iter().enumerate().map(|(at, reason)| {
+        let label = if at > 0 { "" } else { "evidence" };
+        (label.to_owned(), format!("{} [{}]", reason.text, reason.name))
+    });
+    let label = if suspect.likely { "because" } else { "perhaps" };
+    std::iter::once((label.to_owned(), suspect.cause.describe().to_owned())).chain(reasons)
+}
+
+/// The suspect that is set out in full, if armtap is sure of one.
 pub(super) fn split_suspects(finding: &Finding) -> (&[Suspect], &[Suspect]) {
     finding.suspects.split_at(usize::from(finding.culprit().is_some()))
 }
 
-/// What to call the suspects after the first.
-pub(super) fn others_label(finding: &Finding) -> &'static str {
-    match finding.rule {
-        Rule::WriteLoop | Rule::RecreateLoop if finding.culprit().is_some() => "less likely",
-        Rule::WriteLoop | Rule::RecreateLoop => "differs",
-        _ => "also",
+/// A suspect that is not set out in full: what to call it, and what is said of it after its path.
+pub(super) fn mention(finding: &Finding, suspect: &Suspect) -> (&'static str, String) {
+    if suspect.likely {
+        return ("also", suspect.cause.describe().to_owned());
     }
+    let [sent, held] = [&suspect.sent, &suspect.held].map(|value| brief(value.as_ref(), 60));
+    let reason = suspect.reasons.first().map(|it| format!("; {} [{}]", it.text, it.name));
+    let label = if finding.culprit().is_some() { "less likely" } else { "suspect" };
+    (label, format!("sent {sent}, held {held}{}", reason.unwrap_or_default()))
+}
+
+/// The other suspects that a terminal or a card has room for, and a line for the rest.
+pub(super) fn mentions(finding: &Finding) -> Vec<(&'static str, String)> {
+    let others = split_suspects(finding).1;
+    let line = |suspect: &Suspect| {
+        let (label, text) = mention(finding, suspect);
+        (label, format!("{}: {text}", suspect.path))
+    };
+    let rest = others.len().saturating_sub(MOST_MENTIONS) as u64;
+    let rest = (rest > 0)
+        .then(|| ("and", format!("{}, which --format json lists", plural(rest, "more field"))));
+    others.iter().take(MOST_MENTIONS).map(line).chain(rest).collect()
+}
+
+/// For a heading.
+pub(super) fn ending(finding: &Finding) -> String {
+    let why = finding.ended.map(|why| format!(": {}", why.describe())).unwrap_or_default();
+    if finding.active { String::new() } else { format!(" (ended{why})") }
 }
 
 /// A symptom, as it is mentioned under its cause.

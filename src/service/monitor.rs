@@ -12,7 +12,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{broadcast, oneshot};
 
-use crate::analysis::{Analyzer, Finding, History, Ignore, Severity, Totals};
+use crate::analysis::{Analyzer, Finding, History, Ignore, Severity, Totals, in_finishing_order};
 use crate::record::{Entry, Filter, Summary};
 use crate::report::Report;
 use crate::store::Store;
@@ -75,13 +75,11 @@ impl Monitor {
         let (backlog, queued_bytes) =
             (store.entries(&Filter::default()), Arc::clone(&monitor.queued_bytes));
         std::thread::Builder::new().name("monitor".into()).spawn(move || {
-            for entry in backlog {
-                match entry {
-                    Ok(entry) => live.analyzer.push(&entry),
-                    Err(error) => tracing::warn!("the analysis lacks part of the store: {error}"),
-                }
-            }
-            live.inherited = live.analyzer.totals().clone();
+            let lacking =
+                |error: &_| tracing::warn!("the analysis lacks part of the store: {error}");
+            let backlog = backlog.filter_map(|entry| entry.inspect_err(lacking).ok());
+            in_finishing_order(backlog).for_each(|entry| live.analyzer.push(&entry));
+            live.inherited = live.analyzer.final_verdict().totals;
             live.follow(&queue, &store, &queued_bytes);
         })?;
         Ok(monitor)
@@ -113,11 +111,7 @@ impl Monitor {
 
 impl Live {
     pub fn report(&self) -> Report {
-        Report::new(
-            self.analyzer.findings(Timestamp::now()),
-            self.analyzer.totals().clone(),
-            &self.ignores,
-        )
+        Report::new(self.analyzer.verdict(Timestamp::now()), &self.ignores)
     }
 
     fn follow(&mut self, queue: &Receiver<Feed>, store: &Arc<Store>, queued_bytes: &AtomicUsize) {

@@ -66,7 +66,7 @@ fn ignores_hide_findings_and_are_counted() {
         );
     }
     sandbox.write("armtap.toml", "[[ignore]]\nrule = 'typo'");
-    sandbox.armtap(&["report", LOOP]).expect(2, "armtap.toml: line 2: unknown variant `typo`");
+    sandbox.armtap(&["report", LOOP]).expect(2, "armtap.toml: line 2: `typo` is not a rule");
 }
 
 #[test]

@@ -235,7 +235,7 @@ fn azapi_without_bodies_is_not_taken_for_clean() {
         format!("2026-03-01T09:00:00Z [DEBUG] provider.azapi: Live traffic: {traffic}\n"),
     );
     output.expect(0, "AZAPI_LOG_SENSITIVE_DATA=true");
-    assert!(output.out.contains("1 write could not be judged"));
+    assert!(output.out.contains("Not judged: 1 write whose body"));
 }
 
 #[test]

@@ -42,9 +42,10 @@ mod write_loop {
             );
             assert_eq!(finding["evidence"], json!([6, 10, 14][..writes]));
             assert_eq!(
-                finding["suspects"][0],
-                json!({"path": SURGE, "cause": "server-default", "likely": true, "held": "10%"})
+                grounds(finding),
+                format!("sure: {SURGE} server-default empty-block-filled")
             );
+            assert_eq!(finding["suspects"][0]["held"], "10%");
         }
     }
 
@@ -393,8 +394,8 @@ mod rejected_loop {
         let findings =
             Scenario::aks().child("agentPools/apps", |story| story.times(5, refuse)).findings();
         assert_eq!(
-            findings[0]["suspects"],
-            json!([{"path": "properties.agentPoolProfiles[name=apps].count", "cause": "refused", "likely": true}])
+            grounds(&findings[0]),
+            "sure: properties.agentPoolProfiles[name=apps].count refused error-target"
         );
     }
 
@@ -438,7 +439,11 @@ mod rejected_loop {
         };
         assert_eq!(ending(409).verdict(), ["error rejected-loop -"]);
         assert!(ending(409).findings()[0]["title"].as_str().unwrap().ends_with("PodDrainFailure"));
-        ending(503).is_innocent();
+        let unknown = ending(503).report();
+        assert_eq!(
+            (&unknown["findings"], &unknown["totals"]["unseen_writes"]),
+            (&json!([]), &json!(5))
+        );
     }
 
     #[test]
@@ -470,7 +475,9 @@ mod dropped_field {
         let denied = begun().times(6, |story, _| {
             story.gets_refused(&other, 403, json!({"code": "RequestDisallowedByPolicy"}))
         });
-        assert_eq!(denied.verdict(), [format!("error {POLICY}"), "warning rejected-loop -".into()]);
+        let findings = denied.findings();
+        assert_eq!(verdict(&findings[..1]), [format!("error {POLICY}")]);
+        assert_eq!((findings.len(), &findings[1]["symptom_of"]), (2, &findings[0]["id"]));
 
         begun().sets(&add_ons(json!({"azurepolicy": {"enabled": false}}))).is_innocent();
         begun().gets_refused(&other, 400, json!({"code": "QuotaExceeded"})).is_innocent();

@@ -44,11 +44,8 @@ fn each_kind_of_cause_outranks_the_noise() {
                 json!({"maxUnavailable": "0", "drainTimeoutInMinutes": 30}),
             ),
         ),
-        (
-            "kept-when-omitted",
-            pool("nodeLabels", json!({"a": "1"}), json!({"a": "1", "team": "blue"})),
-        ),
-        ("kept-when-omitted", pool("nodeTaints", json!([]), json!(["a=b:NoSchedule"]))),
+        ("not-sent", pool("nodeLabels", json!({"a": "1"}), json!({"a": "1", "team": "blue"}))),
+        ("kept-when-emptied", pool("nodeTaints", json!([]), json!(["a=b:NoSchedule"]))),
         ("empty-value-dropped", pool("kubeletConfig", json!({"failSwapOn": false}), Value::Null)),
         ("letter-case", pool("osSKU", json!("azurelinux"), json!("AzureLinux"))),
         ("order", pool("availabilityZones", json!(["2", "1"]), json!(["1", "2"]))),
@@ -101,7 +98,7 @@ fn the_fix_is_in_the_clients_own_terms_or_else_in_arms() {
         fix(CROSSPLANE)["field"],
         "spec.forProvider.defaultNodePool.upgradeSettings.maxSurge"
     );
-    for agent in [CAPZ, PULUMI] {
+    for agent in [CAPZ, AZ] {
         assert_eq!(
             (&fix(agent)["field"], fix(agent).get("snippet")),
             (&json!(crate::support::SURGE), None)
@@ -127,7 +124,7 @@ fn only_a_writer_that_withdrew_its_ranges_is_told_how_to_clear_them() {
     assert!(!joined[0]["fix"].to_string().contains("az aks"));
     assert_eq!(
         fix["snippet"],
-        r#"az aks update --subscription 22222222-2222-4222-8222-222222222222 --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges """#
+        r#"az aks update --subscription 22222222-2222-4222-8222-222222222222 --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges="""#
     );
 }
 

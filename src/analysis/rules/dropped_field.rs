@@ -1,18 +1,34 @@
 //! `dropped-field`: a write omits an enabled add-on, or a whole collection of child resources.
 
-use super::{Site, counted};
-use crate::analysis::episode::{Episode, Method, Outcome};
-use crate::analysis::tally::Tally;
-use crate::analysis::{Cause, Finding, Rule, Severity, Suspect};
+use super::{About, Context, Grain, Rule, Tally, counted, share_a_field, share_a_write, start};
+use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
+use crate::analysis::timeline::{Episode, Event, Method, Outcome};
 use crate::json::{Doc, Kind, Node, Path, Step};
 
+pub(super) static ABOUT: About = About {
+    name: "dropped-field",
+    page: include_str!("../../../docs/rules/dropped-field.md"),
+    grain: Grain::Writer,
+    outlives_deletion: false,
+    start: start::<DroppedField>,
+    explains: |this, other| {
+        this.severity == Severity::Error
+            && share_a_write(this, other)
+            && (other.rule == "rejected-loop"
+                || other.rule != "flip-flop" && share_a_field(this, other))
+    },
+};
+
+const MOST_FIELDS: usize = 20;
+
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct DroppedField(Option<Box<Run>>);
+struct DroppedField(Option<Box<Run>>);
 
 #[derive(Clone)]
 struct Run {
     tally: Tally,
     fate: Fate,
+    /// Each path is below the scope.
     dropped: Vec<(Path, Doc)>,
 }
 
@@ -21,61 +37,56 @@ struct Run {
 enum Fate {
     Kept,
     SwitchedOff,
-    Denied,
+    Refused,
+    DeniedByPolicy,
     Lost,
 }
 
-impl DroppedField {
-    /// Gives the finding that this write ends, if it ends one.
-    pub fn observe(&mut self, site: &Site, episode: &Episode, earlier: &[Doc]) -> Option<Finding> {
-        let (Method::Put, Some(sent), Some(before)) =
-            (episode.method, &episode.sent, episode.before.node())
-        else {
-            return (episode.method == Method::Delete && episode.outcome == Outcome::Accepted)
-                .then(|| std::mem::take(self).finding())?;
-        };
-        let omission = Omission { episode, sent: sent.node(), earlier };
+impl Rule for DroppedField {
+    fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
+        let write = cx.own_write(event).filter(|write| write.method == Method::Put)?;
+        let (sent, before) = (write.sent.as_ref()?.node(), write.before.node()?);
+        let omission = Omission { write, sent, cx };
         let mut found: Vec<_> =
-            omission.add_ons(site, before).chain(omission.collections(site, before)).collect();
-        found.sort_by_key(|(fate, ..)| std::cmp::Reverse(*fate));
+            omission.add_ons(before).chain(omission.collections(before)).collect();
+        found.sort_by_cached_key(|(fate, path, _)| (std::cmp::Reverse(*fate), path.to_string()));
         let Some(&(fate, ..)) = found.first() else {
             // What was lost is no longer there to omit, so only sending it again mends that.
-            let sends_it = |run: &Run| {
-                run.dropped.iter().any(|(path, _)| !omission.omits(&path.below(&site.mount.scope)))
-            };
-            let is_over = episode.outcome == Outcome::Accepted
-                && self.0.as_deref().is_some_and(|run| run.fate != Fate::Lost || sends_it(run));
-            return is_over.then(|| std::mem::take(self).finding())?;
+            let run = self.0.as_ref().filter(|_| write.outcome == Outcome::Accepted)?;
+            let sends_it = run.dropped.iter().any(|(path, _)| !omission.omits(path));
+            return (run.fate != Fate::Lost || sends_it).then(|| self.end(Ending::Resolved, cx))?;
         };
         let run = self.0.get_or_insert_with(|| {
             Box::new(Run { tally: Tally::default(), fate, dropped: Vec::new() })
         });
-        run.tally.add(&episode.at);
+        run.tally.add(&write.at);
         run.fate = run.fate.max(fate);
-        run.dropped = found
-            .into_iter()
-            .take(20)
-            .map(|(_, path, held)| (site.mount.scope.join(&path), held.to_doc()))
-            .collect();
+        let dropped = found.into_iter().take(MOST_FIELDS);
+        run.dropped = dropped.map(|(_, path, held)| (path, held.to_doc())).collect();
         None
     }
 
-    pub fn finding(&self) -> Option<Finding> {
+    fn finding(&self, cx: &Context) -> Option<Finding> {
         let run = self.0.as_ref()?;
         let (severity, outcome) = match run.fate {
             Fate::Kept => (Severity::Warning, ""),
             Fate::SwitchedOff => (Severity::Warning, ", and Azure switched it off"),
-            Fate::Denied => (Severity::Error, ", and Azure denied the write"),
+            Fate::Refused => (Severity::Error, ", and Azure refused to delete it"),
+            Fate::DeniedByPolicy => (Severity::Error, ", and Azure denied the write"),
             Fate::Lost => (Severity::Error, ", and Azure deleted what was in it"),
         };
         let title =
             format!("{} left out something that is set{outcome}", counted(run.tally.count, "PUT"));
-        let mut finding = Finding::new(Rule::DroppedField, severity, title, &run.tally);
+        let mut finding = run.tally.finding(severity, title);
         let suspect = |(path, held): &(Path, Doc)| {
-            Suspect::new(path, Cause::Omitted, None, Some(held.node().to_value()))
+            Suspect::new(&cx.scope().join(path), Cause::Omitted, None, Some(held.node().to_value()))
+                .because(
+                    "left-out",
+                    "Azure held it before the write, and the write does not have it",
+                )
         };
         finding.suspects = run.dropped.iter().map(suspect).collect();
-        if matches!(run.fate, Fate::Kept | Fate::Denied) {
+        if matches!(run.fate, Fate::Kept | Fate::DeniedByPolicy) {
             finding.notes.push("Azure Policy judges the body of a write, so it takes what is left out to be switched off".into());
         }
         Some(finding)
@@ -83,9 +94,9 @@ impl DroppedField {
 }
 
 struct Omission<'a> {
-    episode: &'a Episode,
+    write: &'a Episode,
     sent: Node<'a>,
-    earlier: &'a [Doc],
+    cx: &'a Context<'a>,
 }
 
 impl<'a> Omission<'a> {
@@ -95,97 +106,90 @@ impl<'a> Omission<'a> {
     }
 
     fn was_sent(&self, path: &Path) -> bool {
-        self.earlier.iter().any(|body| path.find(body.node()).is_some_and(|node| !node.is_empty()))
+        let previous = self.write.previous.as_ref().and_then(|body| path.find(body.node()));
+        previous.is_some_and(|node| !node.is_empty())
+            || self.cx.fields.has_removed(&self.write.writer, &self.cx.scope().join(path))
     }
 
-    /// Whether the write was refused for this omission, rather than for some other reason.
-    fn is_denied(&self, names: &[&str], by_policy: bool) -> bool {
-        let Outcome::Rejected(error) = &self.episode.outcome else { return false };
-        let text = format!("{} {}", error.code, error.message).to_lowercase();
-        by_policy && error.is_policy_denial()
-            || error.wait().is_none()
-                && names.iter().any(|name| text.contains(&name.to_lowercase()))
+    /// Whether a policy denied the write for leaving out `name`. If the denial does not say what
+    /// was tested, that is likely only for something that this writer manages.
+    fn is_denied_for(&self, name: &str, is_managed: bool) -> bool {
+        let error = self.write.outcome.error().filter(|error| error.is_policy_denial());
+        let names_it = |field: &String| field.to_lowercase().contains(&name.to_lowercase());
+        error.is_some_and(|error| match &error.policy_fields[..] {
+            [] => is_managed,
+            tested => tested.iter().any(names_it),
+        })
     }
 
-    fn add_ons(
-        &self,
-        site: &Site,
-        before: Node<'a>,
-    ) -> impl Iterator<Item = (Fate, Path, Node<'a>)> {
+    fn add_ons(&self, before: Node<'a>) -> impl Iterator<Item = (Fate, Path, Node<'a>)> {
         let is_on =
             |node: Node| node.get("enabled").is_some_and(|enabled| enabled.text() == "true");
-        let maps =
-            site.profile.add_ons.iter().filter(|_| site.mount.scope.is_root()).map(Path::parent);
-        let add_ons = maps.flat_map(move |map| {
-            map.find(before)
-                .into_iter()
-                .flat_map(Node::children)
-                .map(move |add_on| (map.clone(), add_on))
+        let patterns = self.cx.profile.add_ons.iter().filter(|_| self.cx.scope().is_root());
+        let add_ons = patterns.map(Path::parent).flat_map(move |map| {
+            let held = map.find(before).into_iter().flat_map(Node::children);
+            held.filter(move |add_on| is_on(*add_on)).map(move |add_on| (map.clone(), add_on))
         });
-        add_ons.filter(move |(_, add_on)| is_on(*add_on)).filter_map(move |(map, add_on)| {
+        add_ons.filter_map(move |(map, add_on)| {
             let path = Some(map.child(Step::key(add_on.key()))).filter(|path| self.omits(path))?;
             // A writer that has never listed an add-on leaves them to somebody else.
-            let manages_add_ons =
-                || self.was_sent(&path) || map.find(self.sent).is_some_and(|map| !map.is_empty());
-            let fate = match self
-                .episode
-                .after
-                .stored()
-                .map(|after| path.find(after).is_some_and(is_on))
-            {
-                _ if self.is_denied(&[], true) => Fate::Denied,
-                _ if self.episode.outcome != Outcome::Accepted => return None,
+            let is_managed =
+                self.was_sent(&path) || map.find(self.sent).is_some_and(|map| !map.is_empty());
+            let is_kept =
+                self.write.after.settled().map(|after| path.find(after).is_some_and(is_on));
+            let fate = match is_kept {
+                _ if self.is_denied_for(add_on.key(), is_managed) => Fate::DeniedByPolicy,
+                _ if self.write.outcome != Outcome::Accepted => return None,
                 Some(false) => Fate::SwitchedOff,
-                _ if manages_add_ons() => Fate::Kept,
+                _ if is_managed => Fate::Kept,
                 _ => return None,
             };
             Some((fate, path, add_on))
         })
     }
 
-    fn collections(
-        &self,
-        site: &Site,
-        before: Node<'a>,
-    ) -> impl Iterator<Item = (Fate, Path, Node<'a>)> {
+    fn collections(&self, before: Node<'a>) -> impl Iterator<Item = (Fate, Path, Node<'a>)> {
         let lists = before.get("properties").into_iter().flat_map(Node::children);
-        lists.filter(|list| list.kind() == Kind::Array && !list.is_empty()).filter_map(
-            move |list| {
-                // A child has an id under its parent's or, as a pool has, a state of its own.
-                let own = site.mount.target.key();
-                let is_child = |member: Node| {
-                    member
-                        .get_str("id")
-                        .and_then(|id| id.get(..own.len() + 1))
-                        .is_some_and(|start| start.to_ascii_lowercase() == format!("{own}/"))
-                        || member.get("name").is_some() && member.get("properties").is_some()
-                };
-                let path = Path(vec![Step::key("properties"), Step::key(list.key())]);
-                if !self.omits(&path) || !list.children().all(is_child) {
-                    return None;
-                }
-                let ids: Vec<_> =
-                    list.children().filter_map(|member| member.get_str("id")).collect();
-                // Many collections are read-only, and no write has them. Only their loss tells.
-                let fate = match self
-                    .episode
-                    .after
-                    .stored()
-                    .map(|after| path.find(after).is_none_or(Node::is_empty))
-                {
-                    _ if self.is_denied(
-                        &[&ids[..], &["CannotBeDeleted"]].concat(),
-                        self.was_sent(&path),
-                    ) =>
-                    {
-                        Fate::Denied
-                    }
-                    _ if self.episode.outcome != Outcome::Accepted => return None,
-                    Some(true) => Fate::Lost,
-                    _ if self.was_sent(&path) => Fate::Kept,
-                    _ => return None,
-                };
-                Some((fate, path, list))
+        let lists = lists.filter(|list| list.kind() == Kind::Array && !list.is_empty());
+        lists.filter_map(move |list| {
+            // A child has an id under its parent's or, as a pool has, a state of its own.
+            let own = self.write.target().key();
+            let is_child = |member: Node| {
+                let start = member.get_str("id").and_then(|id| id.get(..own.len() + 1));
+                start.is_some_and(|start| start.to_ascii_lowercase() == format!("{own}/"))
+                    || member.get("name").is_some() && member.get("properties").is_some()
+            };
+            let path = Path(vec![Step::key("properties"), Step::key(list.key())]);
+            if !self.omits(&path)
+                || !list.children().all(is_child)
+                || self.cx.profile.is_read_only(&self.cx.scope().join(&path))
+            {
+                return None;
+            }
+            // Not every read-only collection is known to be. Only its loss tells that one is not.
+            let is_lost =
+                self.write.after.settled().map(|after| path.find(after).is_none_or(Node::is_empty));
+            let fate = match is_lost {
+                _ if self.is_denied_for(list.key(), self.was_sent(&path)) => Fate::DeniedByPolicy,
+                _ if self.is_refused_for(list) => Fate::Refused,
+                _ if self.write.outcome != Outcome::Accepted => return None,
+                Some(true) => Fate::Lost,
+                _ if self.was_sent(&path) => Fate::Kept,
+                _ => return None,
+            };
+            Some((fate, path, list))
+        })
+    }
+
+    /// Whether the provider refused the write because it would delete one of these children.
+    fn is_refused_for(&self, children: Node) -> bool {
+        let error = self.write.outcome.error();
+        error.filter(|error| error.wait().is_none() && !error.is_policy_denial()).is_some_and(
+            |error| {
+                let message = error.message.to_lowercase();
+                let mut ids = children.children().filter_map(|child| child.get_str("id"));
+                error.code.contains("CannotBeDeleted")
+                    || ids.any(|id| message.contains(&id.to_lowercase()))
             },
         )
     }

@@ -1,143 +1,237 @@
 //! `flip-flop`: a field is added and removed, or cycles through values, across successive writes.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Past;
-use crate::analysis::episode::Moment;
-use crate::analysis::finding::Turn;
-use crate::analysis::tally::Tally;
-use crate::analysis::{Cause, FieldChange, Finding, Rule, Severity, Suspect};
-use crate::arm::{Tool, Writer};
-use crate::json::Path;
+use super::{
+    About, Context, Grain, Rule, Tally, is_flap_during, share_a_field, share_a_write, start,
+};
+use crate::analysis::changes::FieldChange;
+use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect, Turn};
+use crate::analysis::timeline::{Effect, Episode, Event, Moment, Outcome};
+use crate::arm::{ResourceId, Writer};
+use crate::json::Node;
+
+pub(super) static ABOUT: About = About {
+    name: "flip-flop",
+    page: include_str!("../../../docs/rules/flip-flop.md"),
+    grain: Grain::Field,
+    outlives_deletion: false,
+    start: start::<FlipFlop>,
+    explains: |this, other| {
+        let is_shallower = ["write-loop", "ignored-write", "dropped-field"].contains(&&*other.rule);
+        is_flap_during(this, other)
+            || is_shallower
+                && this.severity >= other.severity
+                && share_a_write(this, other)
+                && share_a_field(this, other)
+    },
+};
 
 /// Healthy work has been seen to switch one setting five times, which is four returns to an old
-/// value. People trying things out with az get more room than a reconciler.
+/// value. A person who tries things out by hand has been seen to make seven.
 const RETURNS: u32 = 5;
-const RETURNS_BY_HAND: u32 = 7;
+const RETURNS_BY_HAND: u32 = 10;
 /// One writer has undone somebody else's change this many times.
 const REVERTS: u32 = 3;
 
-const MOST_FIELDS: usize = 128;
 const MOST_VALUES: usize = 8;
 const MOST_TURNS: usize = 4;
 
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct FlipFlop {
-    /// The most recently changed comes last.
-    chains: Vec<Chain>,
-    /// This follows what one writer sends, not what Azure holds.
-    in_requests: bool,
+struct FlipFlop {
+    /// The identities of the field's recent values. The present one comes last.
+    values: Vec<u64>,
+    turns: VecDeque<Step>,
+    cycle: Option<Box<Cycle>>,
+    /// Azure keeps this field in step with others.
+    is_derived: bool,
 }
 
-/// The recent history of one field.
 #[derive(Clone)]
-struct Chain {
-    path: Path,
-    /// The identities of its values. The present one comes last.
-    values: Vec<u64>,
-    turns: VecDeque<(Moment, Option<Value>)>,
-    cycle: Option<Box<Cycle>>,
+struct Step {
+    at: Moment,
+    value: Option<Value>,
+    /// The URL that was written to, unless a read showed the change.
+    target: Option<ResourceId>,
+    proof: Proof,
+}
+
+/// How a change is known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Proof {
+    Stored,
+    /// A read shows it after an action. That is an order, such as to stop, and insists on nothing.
+    Acted,
+    /// From the write's own response, with no read soon after.
+    Echoed,
+    /// It is in the requests only: the write changed nothing.
+    Requested,
 }
 
 /// What has happened since a write first took the field back to an old value.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Cycle {
     tally: Tally,
     returns: u32,
     /// For each writer who has made a return, how often it undid another's change.
     reverts: Vec<(Arc<Writer>, u32)>,
     /// Where the last return was written.
-    scope: Path,
+    target: Option<ResourceId>,
     has_outside_change: bool,
+    /// The old value came back after a write that no read shows to have been stored.
+    is_unproven: bool,
     is_broken: bool,
 }
 
-impl FlipFlop {
-    pub fn in_requests() -> Self {
-        Self { in_requests: true, ..Self::default() }
-    }
-
-    /// Takes in the changes that a write to `scope` made, or that a read of it showed.
-    pub fn observe(&mut self, at: &Moment, scope: &Path, changes: &[FieldChange], past: &mut Past) {
-        for change in changes
-            .iter()
-            .take(MOST_FIELDS)
-            .filter(|change| change.identities.0 != change.identities.1)
-        {
-            let known = self.chains.iter().position(|chain| chain.path.matches(&change.path));
-            let mut chain = match known {
-                Some(known) => self.chains.remove(known),
-                None => Chain {
-                    path: change.path.clone(),
-                    values: Vec::new(),
-                    turns: VecDeque::new(),
-                    cycle: None,
-                },
-            };
-            past.keep(chain.turn(at, scope, change, self.in_requests), false);
-            self.chains.push(chain);
-            if self.chains.len() > MOST_FIELDS {
-                let idle = self.chains.iter().position(|chain| chain.cycle.is_none()).unwrap_or(0);
-                past.keep(self.chains.remove(idle).finding(self.in_requests), true);
+impl Rule for FlipFlop {
+    fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
+        let field = cx.focus.field.as_ref()?;
+        let (at, changes, target, proof) = match event {
+            Event::Changed { at, changes, through: Some(("POST", _)), .. } => {
+                (at, &changes[..], None, Proof::Acted)
             }
+            Event::Changed { at, changes, .. } => (at, &changes[..], None, Proof::Stored),
+            Event::Write(write) if write.outcome == Outcome::Accepted => {
+                // Requests that alternate to no effect leave no trace in the state.
+                let (changes, proof) = match write.effect {
+                    Effect::Nothing | Effect::Unseen => {
+                        (write.edits.as_deref().unwrap_or_default(), Proof::Requested)
+                    }
+                    _ if write.after.stored().is_none() => (&write.changes[..], Proof::Echoed),
+                    _ => (&write.changes[..], Proof::Stored),
+                };
+                (&write.at, changes, Some(write.target()), proof)
+            }
+            _ => return None,
+        };
+        let is_ours =
+            |it: &&FieldChange| it.identities.0 != it.identities.1 && it.path.matches(field);
+        let Some(change) = changes.iter().find(is_ours) else {
+            self.pass(at, target);
+            return None;
+        };
+        let step =
+            Step { at: at.clone(), value: change.to.clone(), target: target.cloned(), proof };
+        if let Event::Write(write) = event {
+            self.is_derived |= is_back_reference(change, write);
         }
-        self.chains.iter_mut().for_each(|chain| chain.pass(at, scope));
+        self.turn(step, change.identities, cx)
     }
 
-    /// What was at `scope` is gone, and so is its history.
-    pub fn forget(&mut self, scope: &Path, past: &mut Past) {
-        let gone = self.chains.extract_if(.., |chain| scope.covers(&chain.path));
-        past.keep(gone.filter_map(|chain| chain.finding(self.in_requests)), false);
-    }
+    fn finding(&self, cx: &Context) -> Option<Finding> {
+        let cycle = self.cycle.as_ref()?;
+        let writers = &cycle.tally.writers;
+        let by_hand = writers.iter().all(|writer| writer.client().by_hand);
+        let is_loop = cycle.returns >= if by_hand { RETURNS_BY_HAND } else { RETURNS }
+            || cycle.reverts.iter().any(|(_, reverts)| *reverts >= REVERTS);
+        let (cause, how) = match writers.len() {
+            _ if self.is_in_requests() => {
+                (Cause::Alternates, "in the requests, and Azure ignores it")
+            }
+            2.. => (Cause::AnotherWriter, "as writers undo each other's work"),
+            _ if cycle.is_unproven => (Cause::OutsideChange, "between the writes and later reads"),
+            _ if cycle.has_outside_change => {
+                (Cause::OutsideChange, "against changes made outside the proxy")
+            }
+            _ => (Cause::Alternates, "in one writer's writes"),
+        };
+        let title = format!("a field went back and forth {} times {how}", cycle.tally.count);
+        let severity = if is_loop { Severity::Error } else { Severity::Note };
+        let mut finding = cycle.tally.finding(severity, title);
+        if cycle.is_broken {
+            finding.end(Ending::MovedOn);
+        }
+        finding.period_seconds = cycle.tally.period(2).map(|period| period.as_secs_f64());
+        // The fix is for the first: one that can be told to let the field be, and keeps undoing.
+        let insists = |writer: &Writer| {
+            cycle.reverts.iter().find(|(party, _)| **party == *writer).map(|(_, reverts)| *reverts)
+        };
+        finding.writers.sort_by_key(|writer| {
+            let client = writer.client();
+            (client.by_hand, client.ignoring().is_none(), Reverse(insists(writer)))
+        });
 
-    /// Who last changed this field, if it has changed. Nobody did, if it was outside the proxy.
-    pub fn last_writer(&self, path: &Path) -> Option<Option<&Writer>> {
-        let chain = self.chains.iter().rev().find(|chain| chain.path.covers(path))?;
-        Some(chain.turns.back()?.0.writer.as_deref())
-    }
-
-    pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.chains.iter().filter_map(|chain| chain.finding(self.in_requests))
+        let ours = self.turns.iter().rfind(|it| it.at.writer.as_deref() == finding.writers.first());
+        let sent = ours.and_then(|ours| ours.value.clone());
+        let other = self.turns.iter().rfind(|turn| turn.value != sent);
+        let held = other.and_then(|other| other.value.clone());
+        let mut suspect = Suspect::new(cx.focus.field.as_ref()?, cause, sent, held);
+        let returns = super::counted(cycle.returns.into(), "write");
+        let reason = if is_loop { "keeps-returning" } else { "returned" };
+        suspect = suspect
+            .because(reason, format!("{returns} took it back to a value that it had before"));
+        if cause == Cause::Alternates
+            && self.turns.iter().any(|turn| turn.target != self.turns[0].target)
+        {
+            suspect = suspect.because("two-urls", "it is set through two URLs in turn");
+        }
+        // One undoing is as often a deliberate change.
+        let is_unproven = cycle.is_unproven && writers.len() == 1;
+        suspect.likely = cycle.returns > 1 && !is_unproven && !self.is_derived;
+        if self.is_derived {
+            suspect.reasons.clear();
+            suspect = suspect.because("back-reference", "Azure keeps it in step with other fields");
+        }
+        if is_unproven {
+            let doubt = "no read came soon after these writes, so armtap cannot tell whether Azure ignores them or something changes the field back";
+            finding.notes.push(doubt.into());
+        }
+        let shown = self.turns.iter().filter(|turn| cycle.tally.evidence.contains(&turn.at.seq));
+        let shown = shown.map(|Step { at, value, .. }| Turn {
+            seq: at.seq,
+            writer: at.writer.as_deref().cloned(),
+            value: value.clone(),
+        });
+        suspect.turns = shown.collect();
+        finding.suspects.push(suspect);
+        Some(finding)
     }
 }
 
-impl Chain {
+impl FlipFlop {
+    fn is_in_requests(&self) -> bool {
+        self.turns.back().is_some_and(|last| last.proof == Proof::Requested)
+    }
+
     /// Gives the finding that this change ends, if it ends one.
-    fn turn(
-        &mut self,
-        at: &Moment,
-        scope: &Path,
-        change: &FieldChange,
-        in_requests: bool,
-    ) -> Option<Finding> {
-        let (from, to) = change.identities;
-        let previous = self.turns.back().map(|(previous, _)| previous.clone());
-        let is_return = self.values.contains(&to);
+    fn turn(&mut self, step: Step, (from, to): (u64, u64), cx: &Context) -> Option<Finding> {
         let mut ended = None;
-        match (&at.writer, previous) {
-            (Some(writer), Some(previous)) if is_return => {
-                let cycle = self.cycle.get_or_insert_with(|| Cycle::after(&previous));
+        if let Some(last) = self.turns.back() {
+            // What one writer asks for and what Azure holds are two histories, and the second is
+            // the one that matters.
+            match (last.proof == Proof::Requested, step.proof == Proof::Requested) {
+                (false, true) if self.cycle.is_some() => {
+                    self.pass(&step.at, step.target.as_ref());
+                    return None;
+                }
+                (true, true) if last.at.writer == step.at.writer => {}
+                (false, false) => {}
+                _ => ended = self.end(Ending::MovedOn, cx),
+            }
+        }
+        let insister = self.cycle.as_ref().map(|cycle| &cycle.reverts[0].0);
+        let writer = step.at.writer.as_ref().filter(|_| step.proof != Proof::Acted);
+        match (writer, self.turns.back()) {
+            (Some(writer), Some(last)) if self.values.contains(&to) => {
+                let cycle = self.cycle.get_or_insert_with(|| Cycle::after(&last.at));
                 // If the value is not as it was left, a change went unseen.
-                let undoes_another =
-                    previous.writer != at.writer || self.values.last() != Some(&from);
-                cycle.has_outside_change |= self.values.last() != Some(&from);
-                cycle.count_return(writer, undoes_another, scope);
+                let has_moved = self.values.last() != Some(&from);
+                cycle.has_outside_change |= has_moved;
+                cycle.is_unproven = has_moved && last.proof == Proof::Echoed;
+                cycle.count_return(writer, has_moved || last.at.writer != step.at.writer);
+                cycle.target.clone_from(&step.target);
             }
             // The writer that insisted on an old value has moved on to a new one.
-            (Some(writer), _)
-                if self.cycle.as_ref().is_some_and(|cycle| cycle.reverts[0].0 == *writer) =>
-            {
-                ended = self.finding(in_requests);
-                (self.cycle, self.values) = (None, Vec::new());
-            }
+            (Some(writer), _) if insister == Some(writer) => ended = self.end(Ending::MovedOn, cx),
             _ => {}
         }
         if let Some(cycle) = &mut self.cycle {
-            cycle.tally.add(at);
-            cycle.has_outside_change |= at.writer.is_none();
+            cycle.tally.add(&step.at);
+            cycle.has_outside_change |= step.at.writer.is_none();
         }
         self.values.retain(|value| ![from, to].contains(value));
         self.values.extend([from, to]);
@@ -145,93 +239,48 @@ impl Chain {
         if self.turns.len() == MOST_TURNS {
             self.turns.pop_front();
         }
-        self.turns.push_back((at.clone(), change.to.clone()));
+        self.turns.push_back(step);
         ended
     }
 
     /// A write that could have taken its turn, and did not, breaks the pattern.
-    fn pass(&mut self, at: &Moment, scope: &Path) {
-        let (Some(cycle), Some((last, _)), Some(writer)) =
+    fn pass(&mut self, at: &Moment, target: Option<&ResourceId>) {
+        let (Some(cycle), Some(last), Some(writer)) =
             (&mut self.cycle, self.turns.back(), &at.writer)
         else {
             return;
         };
         let is_alone = cycle.tally.writers.len() == 1 && !cycle.has_outside_change;
         let is_party = cycle.reverts.iter().any(|(party, _)| party == writer);
-        cycle.is_broken |= last.seq != at.seq
-            && is_party
-            && cycle.scope == *scope
-            && (is_alone || last.writer != at.writer);
+        cycle.is_broken |= is_party
+            && target.is_some()
+            && cycle.target.as_ref() == target
+            && (is_alone || last.at.writer != at.writer);
     }
+}
 
-    fn finding(&self, in_requests: bool) -> Option<Finding> {
-        let cycle = self.cycle.as_ref()?;
-        let writers = &cycle.tally.writers;
-        let by_hand = writers.iter().all(|writer| writer.kind() == Tool::Az);
-        let is_loop = cycle.returns >= if by_hand { RETURNS_BY_HAND } else { RETURNS }
-            || cycle.reverts.iter().any(|(_, reverts)| *reverts >= REVERTS);
-        let (cause, how) = match writers.len() {
-            _ if in_requests => (Cause::Alternates, "in the requests, and Azure ignores it"),
-            2.. => (Cause::AnotherWriter, "as writers undo each other's work"),
-            _ if cycle.has_outside_change => {
-                (Cause::OutsideChange, "against changes made outside the proxy")
-            }
-            _ => (Cause::Alternates, "in one writer's writes"),
-        };
-        let title = format!("a field went back and forth {} times {how}", cycle.tally.count);
-        let mut finding = Finding::new(
-            Rule::FlipFlop,
-            if is_loop { Severity::Error } else { Severity::Note },
-            title,
-            &cycle.tally,
-        );
-        finding.active = !cycle.is_broken;
-        finding.period_seconds = cycle.tally.period(2).map(|period| period.as_secs_f64());
-        // The writer that keeps undoing comes first, as the fix is written for it.
-        let insists = |writer: &Writer| {
-            cycle.reverts.iter().find(|(party, _)| **party == *writer).map(|(_, reverts)| *reverts)
-        };
-        finding
-            .writers
-            .sort_by_key(|writer| (writer.kind() == Tool::Az, std::cmp::Reverse(insists(writer))));
-
-        let ours =
-            self.turns.iter().rposition(|(at, _)| at.writer.as_deref() == finding.writers.first());
-        let sent = ours.and_then(|ours| self.turns[ours].1.clone());
-        let other = self.turns.iter().rev().map(|(_, value)| value).find(|value| **value != sent);
-        let mut suspect = Suspect::new(&self.path, cause, sent.clone(), other.cloned().flatten());
-        let turns = self.turns.iter().filter(|(at, _)| cycle.tally.evidence.contains(&at.seq));
-        suspect.turns = turns
-            .map(|(at, value)| Turn {
-                seq: at.seq,
-                writer: at.writer.as_deref().cloned(),
-                value: value.clone(),
-            })
-            .collect();
-        finding.suspects.push(suspect);
-        Some(finding)
-    }
+/// Whether a write left a reference to a part of its own resource that it did not ask for.
+fn is_back_reference(change: &FieldChange, write: &Episode) -> bool {
+    let is_own_id = |value: &Value| {
+        let id = value.get(0).unwrap_or(value);
+        let id = id.get("id").filter(|_| id.get("name").is_none()).unwrap_or(id);
+        id.as_str().and_then(ResourceId::parse).is_some_and(|id| write.target().contains(&id))
+    };
+    let asked = || change.path.below(&write.mount.scope).find(write.sent.as_ref()?.node());
+    change.to.as_ref().or(change.from.as_ref()).is_some_and(is_own_id)
+        && asked().map(Node::to_value) != change.to
 }
 
 impl Cycle {
     /// The change that the first return undoes is part of the pattern.
     fn after(undone: &Moment) -> Box<Self> {
-        let mut tally = Tally::default();
-        tally.add(undone);
-        let has_outside_change = undone.writer.is_none();
-        Box::new(Self {
-            tally,
-            returns: 0,
-            reverts: Vec::new(),
-            scope: Path::default(),
-            has_outside_change,
-            is_broken: false,
-        })
+        let mut cycle = Self { has_outside_change: undone.writer.is_none(), ..Self::default() };
+        cycle.tally.add(undone);
+        cycle.into()
     }
 
-    fn count_return(&mut self, writer: &Arc<Writer>, undoes_another: bool, scope: &Path) {
+    fn count_return(&mut self, writer: &Arc<Writer>, undoes_another: bool) {
         (self.returns, self.is_broken) = (self.returns.saturating_add(1), false);
-        self.scope.clone_from(scope);
         let has_room = self.reverts.len() < MOST_VALUES;
         match self.reverts.iter_mut().find(|(party, _)| party == writer) {
             Some((_, reverts)) => *reverts = reverts.saturating_add(undoes_another.into()),

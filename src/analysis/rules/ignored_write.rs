@@ -1,95 +1,176 @@
 //! `ignored-write`: a write changes a value, succeeds, and Azure stores something else.
 
-use super::{Site, counted};
-use crate::analysis::episode::{Episode, Method, Outcome};
-use crate::analysis::suspects::{self, Mismatch};
-use crate::analysis::tally::Tally;
-use crate::analysis::{FieldChange, Finding, Rule, Severity, Suspect};
+use super::{About, Context, Grain, Rule, Tally, counted, start};
+use crate::analysis::changes::is_time;
+use crate::analysis::difference::{self, Difference, Shape};
+use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
+use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
+use crate::json::{Doc, Node, Path};
+use crate::redact::has_marker;
+
+pub(super) static ABOUT: About = About {
+    name: "ignored-write",
+    page: include_str!("../../../docs/rules/ignored-write.md"),
+    grain: Grain::Writer,
+    outlives_deletion: false,
+    start: start::<IgnoredWrite>,
+    explains: |_, _| false,
+};
+
+const MOST_FIELDS: usize = 5;
 
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct IgnoredWrite(Option<Box<Run>>);
+struct IgnoredWrite(Option<Box<Run>>);
 
 #[derive(Clone)]
 struct Run {
     tally: Tally,
-    suspects: Vec<Suspect>,
+    ignored: Vec<Ignored>,
 }
 
-impl IgnoredWrite {
-    /// `asked` is how the request differs from its writer's last one, if there was one. Gives the
-    /// finding that this write ends, if it ends one.
-    pub fn observe(
-        &mut self,
-        site: &Site,
-        episode: &Episode,
-        asked: Option<&[FieldChange]>,
-    ) -> Option<Finding> {
-        if episode.outcome != Outcome::Accepted
-            || asked.is_some_and(<[_]>::is_empty) && self.0.is_none()
-        {
+#[derive(Clone)]
+struct Ignored {
+    /// Below the scope.
+    path: Path,
+    cause: Cause,
+    sent: Option<Doc>,
+    held: Option<Doc>,
+    /// Azure is known to show this field, so it is not write-only.
+    is_shown: bool,
+}
+
+impl Rule for IgnoredWrite {
+    fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
+        let Some(write) = cx.own_write(event) else {
+            let (run, held) = (self.0.as_ref()?, cx.changed_to(event)?);
+            let is_held =
+                |it: &Ignored| it.path.find(held.node()) == it.sent.as_ref().map(Doc::node);
+            return run.ignored.iter().all(is_held).then(|| self.end(Ending::Resolved, cx))?;
+        };
+        let is_update = !matches!(write.effect, Effect::Created | Effect::Deleted);
+        if write.outcome != Outcome::Accepted || !is_update || write.is_repeat && self.0.is_none() {
             return None;
         }
-        if episode.method == Method::Delete {
-            return std::mem::take(self).finding();
-        }
-        let (Some(before), Some(after), Some(intended)) = (
-            episode.before.stored(),
-            episode.after.stored(),
-            episode.intended(episode.before.node()),
-        ) else {
-            return None;
-        };
-        let is_known = |each: &Mismatch| {
-            self.0
-                .iter()
-                .flat_map(|run| &run.suspects)
-                .any(|suspect| suspect.keyed_path() == each.path)
-        };
-        let is_change = |each: &Mismatch| {
-            let old = each.path.below(&site.mount.scope).find(before);
-            // Some fields are write-only. One that Azure has never shown counts only where the type
-            // is known, or the writer has just changed it.
-            let is_shown =
-                old.is_some() || each.held.is_some() || site.profile.shows_what_it_stores;
-            old != each.sent
-                && asked.map_or(is_shown, |asked| {
-                    asked.iter().any(|change| change.path.overlaps(&each.path))
-                })
-        };
-        let known = self.0.iter().flat_map(|run| &run.suspects).map(Suspect::keyed_path);
-        let paths = match asked.filter(|asked| asked.len() <= 16) {
-            Some(asked) => asked.iter().map(|change| change.path.clone()).chain(known).collect(),
-            None => vec![site.mount.scope.clone()],
-        };
-        let mut ignored = suspects::contradictions(site, paths.into_iter(), intended.node(), after);
-        let was_asked_for = |each: &Mismatch| {
-            site.profile
-                .twin_of(&each.path)
-                .and_then(|twin| twin.find(intended.node()))
-                .is_some_and(|twin| Some(twin) == each.held)
-        };
-        ignored.retain(|each| (is_known(each) || is_change(each)) && !was_asked_for(each));
-        let ended =
-            if ignored.iter().any(is_known) { None } else { std::mem::take(self).finding() };
+        let ignored = self.ignored_in(write, cx)?;
+        let goes_on = ignored.iter().any(|it| self.knows(&it.path));
+        let ended = if goes_on { None } else { self.end(Ending::Resolved, cx) };
         if !ignored.is_empty() {
-            let run = self.0.get_or_insert_with(|| {
-                Box::new(Run { tally: Tally::default(), suspects: Vec::new() })
-            });
-            run.tally.add(&episode.at);
-            run.suspects = ignored.iter().take(5).map(Mismatch::to_suspect).collect();
+            let run = self
+                .0
+                .get_or_insert_with(|| Run { tally: Tally::default(), ignored: Vec::new() }.into());
+            run.tally.add(&write.at);
+            run.ignored = ignored;
         }
         ended
     }
 
-    pub fn finding(&self) -> Option<Finding> {
+    fn finding(&self, cx: &Context) -> Option<Finding> {
         let run = self.0.as_ref()?;
-        let title = format!(
-            "{} succeeded, and Azure stored something else",
-            counted(run.tally.count, "write")
-        );
-        Some(Finding {
-            suspects: run.suspects.clone(),
-            ..Finding::new(Rule::IgnoredWrite, Severity::Warning, title, &run.tally)
-        })
+        let writes = counted(run.tally.count, "write");
+        let mut finding = match run.ignored[0].is_shown {
+            true => run.tally.finding(
+                Severity::Warning,
+                format!("{writes} succeeded, and Azure stored something else"),
+            ),
+            false => run.tally.finding(
+                Severity::Note,
+                format!("{writes} succeeded, and no read shows a value that was sent"),
+            ),
+        };
+        for it in &run.ignored {
+            let value = |doc: &Option<Doc>| doc.as_ref().map(|doc| doc.node().to_value());
+            let suspect = Suspect::new(
+                &cx.scope().join(&it.path),
+                it.cause,
+                value(&it.sent),
+                value(&it.held),
+            );
+            finding.suspects.push(match it.is_shown {
+                true => suspect.because(
+                    "not-taken",
+                    "the write changed it, and the state after does not have the new value",
+                ),
+                false => Suspect { likely: false, ..suspect }
+                    .because("never-shown", "Azure has never shown it, so it may be write-only"),
+            });
+        }
+        Some(finding)
+    }
+}
+
+impl IgnoredWrite {
+    fn knows(&self, path: &Path) -> bool {
+        self.0.iter().flat_map(|run| &run.ignored).any(|it| it.path == *path)
+    }
+
+    /// What the write changed and Azure did not take, or `None` if the log does not show that.
+    fn ignored_in(&self, write: &Episode, cx: &Context) -> Option<Vec<Ignored>> {
+        let (before, after) = (write.before.stored()?, write.after.settled()?);
+        let (intended, scope) = (write.intended(Some(before))?, cx.scope());
+        let is_taken = |path: &Path| {
+            let path = path.below(scope);
+            path.find(intended.node()) == path.find(after)
+        };
+        // Most writes get what they change, and need no comparison of the whole.
+        if self.0.is_none()
+            && write
+                .edits
+                .as_ref()
+                .is_some_and(|edits| edits.iter().all(|edit| is_taken(&edit.path)))
+        {
+            return Some(Vec::new());
+        }
+        let differences =
+            difference::between(cx.profile, scope, Some(intended.node()), Some(after));
+        let ignored = differences.iter().filter_map(|it| {
+            let (path, cause) =
+                (it.path.below(scope), contradiction(it, write, intended.node(), cx)?);
+            let old = path.find(before);
+            let is_edited = write
+                .edits
+                .as_ref()
+                .is_none_or(|edits| edits.iter().any(|edit| edit.path.overlaps(&it.path)));
+            let is_shown = [old, it.held].into_iter().flatten().any(|value| !value.is_empty())
+                || cx.profile.shows_what_it_stores
+                || it.path.0[0].as_key() == Some("tags");
+            let [sent, held] = [it.sent, it.held].map(|side| side.map(Node::to_doc));
+            (self.knows(&path) || old != it.sent && is_edited).then_some(Ignored {
+                path,
+                cause,
+                sent,
+                held,
+                is_shown,
+            })
+        });
+        let mut ignored: Vec<_> = ignored.collect();
+        ignored.sort_by_key(|it| !it.is_shown);
+        ignored.truncate(MOST_FIELDS);
+        Some(ignored)
+    }
+}
+
+/// How Azure goes against the request here, unless the difference has an innocent explanation.
+fn contradiction(it: &Difference, write: &Episode, request: Node, cx: &Context) -> Option<Cause> {
+    let (profile, sent) = (cx.profile, it.sent?);
+    let is_hidden = |node: Node| node.descendants().any(|each| has_marker(each.text()));
+    let was_asked_for = |twin: &Path| twin.find(request).is_some_and(|twin| Some(twin) == it.held);
+    let sent_before =
+        write.previous.as_ref().and_then(|body| it.path.below(cx.scope()).find(body.node()));
+    let is_innocent = profile.is_read_only(&it.path)
+        || profile.is_write_only(&it.path)
+        // Azure may mask a secret. One that it used to show as it was sent is like any value.
+        || is_hidden(sent) && (it.held.is_none() || it.held != sent_before)
+        || sent.is_zero() && profile.is_server_filled(&it.path)
+        || profile.twin_of(&it.path).is_some_and(was_asked_for)
+        // Azure stamps its own time over the client's.
+        || is_time(sent) && it.held.is_some_and(is_time);
+    match it.shape {
+        _ if is_innocent => None,
+        Shape::Rewritten => Some(Cause::Rewritten),
+        Shape::SentEmpty if sent.is_container() => Some(Cause::KeptWhenEmptied),
+        Shape::Dropped if profile.is_default(&it.path, sent) != Some(true) => {
+            Some(Cause::NotStored)
+        }
+        _ => None,
     }
 }

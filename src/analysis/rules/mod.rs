@@ -1,123 +1,135 @@
 //! The rules, one to a file. Each has its page in `docs/rules/`, which `armtap explain` prints.
 
+mod context;
 mod dropped_field;
 mod field_flap;
 mod flip_flop;
 mod ignored_write;
 mod recreate_loop;
 mod rejected_loop;
+mod tally;
 mod write_loop;
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer};
 
-use super::mount::Mount;
-use super::{Finding, Severity};
-use crate::arm::{Profile, ResourceId};
+use super::finding::{Ending, Finding};
+use super::timeline::Event;
+use tally::Tally;
 
-pub(super) use dropped_field::DroppedField;
-pub(super) use field_flap::FieldFlap;
-pub(super) use flip_flop::FlipFlop;
-pub(super) use ignored_write::IgnoredWrite;
-pub(super) use recreate_loop::RecreateLoop;
-pub(super) use rejected_loop::RejectedLoop;
-pub(super) use write_loop::WriteLoop;
+pub(super) use context::{Company, Context, Focus};
 
-/// How many findings that are over a timeline keeps, and how many of them may be notes.
-const MOST_PAST: usize = 24;
-const MOST_PAST_NOTES: usize = 4;
+/// Every rule. Of two findings that may explain a third, the one whose rule is earlier does.
+pub(super) static RULES: &[&About] = &[
+    &write_loop::ABOUT,
+    &flip_flop::ABOUT,
+    &field_flap::ABOUT,
+    &recreate_loop::ABOUT,
+    &rejected_loop::ABOUT,
+    &dropped_field::ABOUT,
+    &ignored_write::ABOUT,
+];
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-    utoipa::ToSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rule {
-    WriteLoop,
-    FlipFlop,
-    FieldFlap,
-    RecreateLoop,
-    RejectedLoop,
-    DroppedField,
-    IgnoredWrite,
+pub(super) struct About {
+    pub name: &'static str,
+    pub page: &'static str,
+    pub grain: Grain,
+    /// The pattern goes on through a deletion of what it watches.
+    pub outlives_deletion: bool,
+    pub start: fn() -> Box<dyn Rule>,
+    /// Whether the second finding, of another rule, is a symptom of the first, of this one.
+    pub explains: fn(&Finding, &Finding) -> bool,
 }
 
-impl Rule {
-    /// The heading of its page.
-    pub fn name(self) -> &'static str {
-        self.page().lines().next().unwrap_or_default().trim_start_matches("# ")
+/// What one instance of a rule watches. The engine starts one for each that it meets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grain {
+    /// A resource with the children that it lists.
+    Resource,
+    /// The writes to one URL.
+    Target,
+    /// One writer's writes to one URL.
+    Writer,
+    /// One field, wherever it is written. Fields that move together become one finding.
+    Field,
+}
+
+/// Follows one pattern. A rule never sees a gap, and needs no limits and no ending for a deletion:
+/// the engine sees to those.
+pub(super) trait Rule: Duplicate + Send {
+    /// Takes in any event of the resource. Gives the finding that this event ends, if it ends one.
+    fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding>;
+
+    /// What it has found and is still following.
+    fn finding(&self, cx: &Context) -> Option<Finding>;
+
+    /// Ends that for this reason, and starts afresh.
+    fn end(&mut self, why: Ending, cx: &Context) -> Option<Finding>
+    where
+        Self: Default,
+    {
+        let mut finding = std::mem::take(self).finding(cx)?;
+        finding.end(why);
+        Some(finding)
+    }
+}
+
+/// Findings are drawn from a copy of the rules, so that the log can go on afterwards.
+pub(super) trait Duplicate {
+    fn duplicate(&self) -> Box<dyn Rule>;
+}
+
+impl<T: Rule + Clone + 'static> Duplicate for T {
+    fn duplicate(&self) -> Box<dyn Rule> {
+        Box::new(self.clone())
+    }
+}
+
+impl Clone for Box<dyn Rule> {
+    fn clone(&self) -> Self {
+        (**self).duplicate()
+    }
+}
+
+fn start<T: Rule + Default + 'static>() -> Box<dyn Rule> {
+    Box::<T>::default()
+}
+
+/// The name of a rule, as users give it.
+#[derive(Clone, Copy, Debug)]
+pub struct RuleName(usize);
+
+impl RuleName {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..RULES.len()).map(Self)
+    }
+
+    pub fn parse(name: &str) -> Result<Self, String> {
+        Self::all().find(|rule| rule.as_str() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::all().map(Self::as_str).collect();
+            format!("`{name}` is not a rule; the rules are {}", names.join(", "))
+        })
+    }
+
+    pub fn as_str(self) -> &'static str {
+        RULES[self.0].name
     }
 
     pub fn page(self) -> &'static str {
-        match self {
-            Self::WriteLoop => include_str!("../../../docs/rules/write-loop.md"),
-            Self::FlipFlop => include_str!("../../../docs/rules/flip-flop.md"),
-            Self::FieldFlap => include_str!("../../../docs/rules/field-flap.md"),
-            Self::RecreateLoop => include_str!("../../../docs/rules/recreate-loop.md"),
-            Self::RejectedLoop => include_str!("../../../docs/rules/rejected-loop.md"),
-            Self::DroppedField => include_str!("../../../docs/rules/dropped-field.md"),
-            Self::IgnoredWrite => include_str!("../../../docs/rules/ignored-write.md"),
-        }
+        RULES[self.0].page
     }
 }
 
-impl fmt::Display for Rule {
+impl fmt::Display for RuleName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+        f.write_str(self.as_str())
     }
 }
 
-/// Where a write went, and what else is known there.
-pub(super) struct Site<'a> {
-    pub mount: &'a Mount,
-    pub resource: &'a ResourceId,
-    pub profile: &'static Profile,
-    pub flips: &'a FlipFlop,
-}
-
-impl Site<'_> {
-    pub fn place(&self, finding: Finding) -> Finding {
-        Finding {
-            child: (!self.mount.scope.is_root()).then(|| self.mount.target.to_string()),
-            ..finding
-        }
-    }
-}
-
-/// The findings that no rule is following any more.
-#[derive(Clone, Default)]
-pub(super) struct Past(Vec<std::sync::Arc<Finding>>);
-
-impl Past {
-    pub fn keep(&mut self, findings: impl IntoIterator<Item = Finding>, still_active: bool) {
-        for finding in findings {
-            self.0.push(Finding { active: finding.active && still_active, ..finding }.into());
-            let notes = self.0.iter().filter(|finding| finding.severity == Severity::Note).count();
-            if notes > MOST_PAST_NOTES || self.0.len() > MOST_PAST {
-                let least = self.0.iter().enumerate().min_by_key(|(_, finding)| finding.severity);
-                self.0.remove(least.map_or(0, |(oldest, _)| oldest));
-            }
-        }
-    }
-
-    pub fn adopt(&mut self, child: Self, mount: &Mount) {
-        let child = child
-            .findings()
-            .map(|finding| Finding { child: Some(mount.target.to_string()), ..finding });
-        self.keep(child, true);
-    }
-
-    pub fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.0.iter().map(|finding| Finding::clone(finding))
+impl<'de> Deserialize<'de> for RuleName {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Self::parse(&String::deserialize(input)?).map_err(serde::de::Error::custom)
     }
 }
 
@@ -127,18 +139,49 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { plural })
 }
 
-const NO_SUSPECT: &str =
-    "the evidence singles out no field; compare the client's plan or diff with `armtap diff`";
+pub(super) fn share_a_write(a: &Finding, b: &Finding) -> bool {
+    a.evidence.iter().any(|seq| b.evidence.contains(seq))
+}
+
+pub(super) fn share_a_field(a: &Finding, b: &Finding) -> bool {
+    let paths = |finding: &Finding| -> Vec<_> {
+        let foremost = finding.suspects.iter().take(finding.culprits().len().max(1));
+        foremost.map(|suspect| suspect.keyed_path()).collect()
+    };
+    let (ours, theirs) = (paths(a), paths(b));
+    ours.iter().any(|path| theirs.iter().any(|other| other.overlaps(path)))
+        || ours.is_empty() && theirs.is_empty()
+}
+
+/// A read-only field comes and goes with every write, so any loop explains that.
+fn is_flap_during(cause: &Finding, symptom: &Finding) -> bool {
+    symptom.rule == field_flap::ABOUT.name
+        && cause.first <= symptom.last
+        && symptom.first <= cause.last
+}
+
+/// Says so, if a finding's suspects leave the cause open, and how to settle it.
+fn note_doubt(finding: &mut Finding) {
+    if finding.culprit().is_none() {
+        let diff = finding.writers.first().and_then(|writer| writer.client().shows_diff.as_deref());
+        let doubt = match finding.suspects.len() {
+            0 => {
+                "nothing that is sent differs from what Azure holds, so the difference is inside the client"
+            }
+            _ => "armtap cannot tell the cause, as the evidence singles out no field",
+        };
+        let diff = diff.unwrap_or("the client's own diff");
+        finding.notes.push(format!("{doubt}; {diff} shows what the client wants to change"));
+    }
+}
 
 #[cfg(test)]
 mod tests {
-    use clap::ValueEnum;
-
-    use super::Rule;
+    use super::RuleName;
 
     #[test]
     fn every_rule_has_its_own_complete_page() {
-        for rule in Rule::value_variants() {
+        for rule in RuleName::all() {
             assert!(rule.page().starts_with(&format!("# {rule}\n")), "{rule}");
             for heading in ["## When it fires", "## What to do"] {
                 assert!(rule.page().contains(heading), "{rule}: {heading}");

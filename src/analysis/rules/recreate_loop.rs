@@ -2,94 +2,134 @@
 
 use jiff::SignedDuration;
 
-use super::{NO_SUSPECT, Site, counted};
+use super::{
+    About, Context, Grain, Rule, Tally, counted, is_flap_during, note_doubt, share_a_field,
+    share_a_write, start,
+};
 use crate::analysis::changes::equivalent;
-use crate::analysis::episode::{Episode, Method, Moment, Outcome};
-use crate::analysis::state::State;
-use crate::analysis::tally::Tally;
-use crate::analysis::{Finding, Rule, Severity, suspects};
+use crate::analysis::finding::{Ending, Finding, Severity};
+use crate::analysis::rank::{self, Case};
+use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Outcome, State};
+use crate::arm::ResourceId;
 use crate::json::Doc;
+
+pub(super) static ABOUT: About = About {
+    name: "recreate-loop",
+    page: include_str!("../../../docs/rules/recreate-loop.md"),
+    grain: Grain::Target,
+    outlives_deletion: true,
+    start: start::<RecreateLoop>,
+    explains: |this, other| {
+        is_flap_during(this, other)
+            || other.rule != "rejected-loop"
+                && this.severity >= other.severity
+                && share_a_write(this, other)
+                && share_a_field(this, other)
+    },
+};
 
 /// A replacement follows its deletion. After longer than this, it is a new day's environment.
 const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_hours(2);
+const WARNING_FROM: u64 = 1;
+const ERROR_FROM: u64 = 2;
+/// A person deletes and creates on purpose. So does whoever picks a new name, as often as not.
+const MORE_BY_HAND: u64 = 3;
+const MORE_IF_RENAMED: u64 = 1;
 
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct RecreateLoop {
+struct RecreateLoop {
     /// The body that the resource was created from or, in a log that begins later, first sent.
     body: Option<Doc>,
+    /// The name that it last had.
+    id: Option<ResourceId>,
     deletion: Option<Moment>,
     /// What Azure held when it was deleted: what the client did not like.
     held: Option<Doc>,
     tally: Tally,
     deleted_outside: bool,
+    is_renamed: bool,
 }
 
-impl RecreateLoop {
-    pub fn deleted(&mut self, at: &Moment, held: &State) {
-        if !matches!(held, State::Absent) {
+impl Rule for RecreateLoop {
+    fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
+        if let Event::Gone { at, scope, held } = event
+            && scope.matches(cx.scope())
+            && !matches!(held, State::Absent)
+        {
             self.deletion = Some(at.clone());
             self.held = held.doc().cloned().or(self.held.take());
         }
-    }
-
-    /// Gives the finding that this write ends, if it ends one.
-    pub fn observe(&mut self, site: &Site, episode: &Episode) -> Option<Finding> {
-        if episode.method == Method::Delete && episode.outcome == Outcome::Accepted {
-            self.deleted(&episode.at, &episode.before);
+        let write = cx.own_write(event).filter(|write| write.method != Method::Delete)?;
+        let is_created = write.effect == Effect::Created
+            || matches!(write.outcome, Outcome::Failed(_)) && self.deletion.is_some();
+        if is_created {
+            return self.created(write, cx);
         }
-        if !episode.created {
-            if self.body.is_none()
-                && episode.method == Method::Put
-                && episode.outcome == Outcome::Accepted
-            {
-                self.body.clone_from(&episode.sent);
+        if write.outcome == Outcome::Accepted {
+            self.deletion = None;
+            if self.body.is_none() && write.method == Method::Put {
+                self.body.clone_from(&write.sent);
             }
-            return None;
         }
-        let is_same =
-            equivalent(site.profile, &site.mount.scope, self.body.as_ref(), episode.sent.as_ref());
-        let Some(deletion) = self.deletion.take() else {
-            self.body.clone_from(&episode.sent);
-            return None;
-        };
-        if !is_same || episode.at.time.duration_since(deletion.time) > LONGEST_ABSENCE {
-            let ended = self.finding(site);
-            *self = Self { body: episode.sent.clone(), ..Self::default() };
-            return ended;
-        }
-        self.deleted_outside = deletion.writer.is_none();
-        self.tally.cite(&deletion);
-        self.tally.add(&episode.at);
         None
     }
 
-    pub fn finding(&self, site: &Site) -> Option<Finding> {
-        let severity = match self.tally.count {
-            0 => return None,
-            1 => Severity::Warning,
-            _ => Severity::Error,
+    fn finding(&self, cx: &Context) -> Option<Finding> {
+        let writer = self.tally.writers.first()?;
+        let by_hand = self.tally.writers.iter().all(|writer| writer.client().by_hand);
+        let allowance =
+            MORE_BY_HAND * u64::from(by_hand) + MORE_IF_RENAMED * u64::from(self.is_renamed);
+        let severity = match self.tally.count.saturating_sub(allowance) {
+            ERROR_FROM.. => Severity::Error,
+            WARNING_FROM.. => Severity::Warning,
+            _ => Severity::Note,
         };
         let title = format!(
-            "deleted and created again from the same body, {}",
+            "deleted and created again from the same body{}, {}",
+            if self.is_renamed { " under a new name" } else { "" },
             counted(self.tally.count, "time")
         );
-        let mut finding = Finding::new(Rule::RecreateLoop, severity, title, &self.tally);
-        if self.deleted_outside {
-            finding.notes.push(
-                "something outside the proxy deletes it; the Activity Log names the caller".into(),
-            );
-        } else if self.tally.writers.len() > 1 {
-            finding
-                .notes
-                .push("more than one writer deletes or creates it; leave it to one of them".into());
-        } else {
-            if let (Some(writer), Some(sent), Some(held)) =
-                (self.tally.writers.first(), &self.body, &self.held)
-            {
-                finding.suspects = suspects::rank(site, writer, sent, held, &[]);
+        let mut finding = self.tally.finding(severity, title);
+        let note = match (&self.body, &self.held) {
+            _ if self.deleted_outside => {
+                "something outside the proxy deletes it; the Activity Log names the caller"
             }
-            finding.notes.extend(finding.culprit().is_none().then(|| NO_SUSPECT.into()));
-        }
+            _ if self.tally.writers.len() > 1 => {
+                "more than one writer deletes or creates it; leave it to one of them"
+            }
+            _ if by_hand => {
+                "this client does only what it is told, so look at the script that runs it"
+            }
+            (Some(sent), Some(held)) => {
+                finding.suspects =
+                    rank::suspects(&Case { is_replacement: true, ..cx.case(writer, sent, held) });
+                note_doubt(&mut finding);
+                return Some(finding);
+            }
+            _ => "no read in the log shows what Azure stored",
+        };
+        finding.notes.push(note.into());
         Some(finding)
+    }
+}
+
+impl RecreateLoop {
+    fn created(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
+        let is_prompt =
+            |deletion: &Moment| write.at.time.duration_since(deletion.time) <= LONGEST_ABSENCE;
+        let is_same = equivalent(cx.profile, cx.scope(), self.body.as_ref(), write.sent.as_ref());
+        let mut ended = None;
+        match self.deletion.take() {
+            Some(deletion) if is_same && is_prompt(&deletion) => {
+                self.deleted_outside = deletion.writer.is_none();
+                self.is_renamed |= self.id.as_ref().is_some_and(|id| id != write.target());
+                self.tally.cite(&deletion);
+                self.tally.add(&write.at);
+            }
+            Some(_) => ended = self.end(Ending::MovedOn, cx),
+            None => {}
+        }
+        (self.body, self.id) = (write.sent.clone(), Some(write.target().clone()));
+        ended
     }
 }

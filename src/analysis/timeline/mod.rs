@@ -1,24 +1,35 @@
-//! One resource and the children that it lists: joins their reads, writes and polls into episodes.
+//! Entries in, events out. A timeline is one resource with the children that it lists. It joins
+//! their reads, writes and polls, is the only code that follows operations, and knows no rule.
 
-mod conclusions;
+mod effect;
+mod episode;
+mod event;
+mod lane;
+mod mount;
+mod order;
 mod reading;
+mod route;
+mod state;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::episode::{Episode, Outcome};
-use super::history::{Effect, Ledger, Mark};
-use super::lane::{Lane, Shared};
-use super::mount::Mount;
-use super::state::{Basis, Holdings};
-use crate::arm::operation::{Poll, Progress};
-use crate::arm::{ArmError, ResourceId};
+use crate::arm::{Profile, Release, ResourceId, Writer};
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Entry;
+use episode::Open;
+use lane::Lane;
+use reading::{Credit, Sighting};
+use state::{Basis, Holdings};
 
-pub use conclusions::Resource;
+pub use event::Effect;
+pub(super) use event::{Episode, Event, Method, Moment, Outcome};
+pub(super) use mount::Mount;
+pub use order::in_finishing_order;
+pub(super) use route::{Input, Router};
+pub(super) use state::State;
 
 const MOST_LANES: usize = 256;
 
@@ -27,127 +38,221 @@ const LARGEST_STEP_BACK: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone)]
 pub(super) struct Timeline {
-    shared: Shared,
+    pub id: ResourceId,
+    pub profile: &'static Profile,
+    pub reads: u64,
+    pub writes: u64,
+    pub last_time: Timestamp,
     holdings: Holdings,
     /// One for the resource itself and for each child, as they are written to.
     lanes: Vec<Lane>,
     /// The lists of children that the resource has been seen to have.
     lists: Vec<String>,
-    marks: VecDeque<Arc<Mark>>,
-    reads: u64,
-    writes: u64,
-    last_time: Timestamp,
-    heaviest_entry: usize,
-    /// A generous guess at the memory that this timeline held when it was last weighed.
-    pub weight: usize,
-    touched: bool,
+    /// Reads and polls that a write which has yet to finish may turn out to overlap.
+    waiting: VecDeque<Sighting>,
+    /// Writes made elsewhere that may change this resource, until a read shows whether they did.
+    credits: Vec<Credit>,
+    /// A read that found the resource gone, with nothing yet to confirm that.
+    missed: Option<Moment>,
+    events: Vec<Event>,
 }
 
 impl Timeline {
     pub fn new(id: ResourceId) -> Self {
+        let (holdings, lanes, lists, waiting, credits, events) = Default::default();
         Self {
-            shared: Shared::new(id),
-            holdings: Holdings::default(),
-            lanes: Vec::new(),
-            lists: Vec::new(),
-            marks: VecDeque::new(),
+            profile: Profile::of(id.resource_type()),
+            id,
             reads: 0,
             writes: 0,
             last_time: Timestamp::MIN,
-            heaviest_entry: 0,
-            weight: 0,
-            touched: false,
+            missed: None,
+            holdings,
+            lanes,
+            lists,
+            waiting,
+            credits,
+            events,
         }
     }
 
-    pub fn id(&self) -> &ResourceId {
-        &self.shared.id
-    }
-
-    pub fn reweigh(&mut self) -> usize {
-        self.weight = self.heaviest_entry * (1 + 3 * self.lanes.len());
-        self.weight
-    }
-
-    pub fn touch(&mut self, entry: &Entry, ledger: &mut Ledger) {
+    pub fn take(&mut self, input: Input, entry: &Entry) {
         if self.last_time.duration_since(entry.time) > LARGEST_STEP_BACK {
-            self.interrupt(ledger);
+            self.restart(Event::Gap);
         }
         self.last_time = entry.time;
-        self.heaviest_entry = self.heaviest_entry.max(entry.weight());
-        self.touched = true;
+        match input {
+            Input::Write(mount) => self.write(mount, entry),
+            Input::Read(mount) => self.read(mount, entry),
+            Input::Listed(mount, member) => self.listed(mount, member, entry),
+            Input::Poll(poll, write) => self.poll(poll, write, entry),
+            Input::Affects(scope) => self.affect(scope, entry),
+        }
     }
 
-    pub fn take_touched(&mut self) -> bool {
-        std::mem::take(&mut self.touched)
+    /// What has happened since this was last called.
+    pub fn events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
     }
 
-    /// Where this resource lists children of the same kind as `child`, if it does.
-    pub fn list_of(&self, child: &ResourceId) -> Option<Path> {
+    /// Whether [`conclude`](Self::conclude) may have something to do.
+    pub fn is_pending(&self) -> bool {
+        !self.waiting.is_empty() || self.missed.is_some() || self.open_writes() > 0
+    }
+
+    /// How many writes may still be running.
+    pub fn open_writes(&self) -> usize {
+        self.lanes.iter().filter(|lane| lane.open.is_some()).count()
+    }
+
+    /// Goes on as if the log ended here. Writes that may still be running are left open, unless
+    /// `all` is set.
+    pub fn conclude(&mut self, all: bool) {
+        self.catch_up();
+        self.close_where(|lane| lane.open.as_ref().is_some_and(|open| all || open.is_over()));
+        self.confirm_absence();
+    }
+
+    /// Nothing is carried over `event`, which is a gap or a teardown.
+    pub fn restart(&mut self, event: Event) {
+        self.conclude(true);
+        self.lanes.iter_mut().for_each(Lane::forget);
+        (self.holdings, self.credits) = Default::default();
+        self.events.push(event);
+    }
+
+    /// Takes over a child that was written to before it was known to be listed here.
+    pub fn adopt(&mut self, child: Self, mount: &Mount) {
+        self.writes += child.writes;
+        let own = child.lanes.into_iter().filter(|lane| lane.mount.scope.is_root());
+        self.lanes.extend(own.map(|lane| lane.remounted(mount)));
+    }
+
+    pub fn held(&self, scope: &Path) -> State {
+        self.holdings.get(scope)
+    }
+
+    pub fn has_been_read(&self) -> bool {
+        self.holdings.root().seen().is_some()
+            || self.holdings.member_scopes().next().is_some()
+            || self.waiting.iter().any(Sighting::has_document)
+    }
+
+    /// Whether what stood at `scope` has been deleted, and is not being created again.
+    pub fn is_gone(&self, scope: &Path) -> bool {
+        matches!(self.held(scope), State::Absent)
+            && self.lanes.iter().all(|lane| lane.open.is_none() || lane.mount.scope != *scope)
+    }
+
+    /// The resource and the children that have been written to.
+    pub fn targets(&self) -> impl Iterator<Item = &Mount> {
+        self.lanes.iter().map(|lane| &lane.mount)
+    }
+
+    /// The innermost target around `path` that `writer` has written to, and with which release.
+    pub fn last_writer(&self, writer: &Writer, path: &Path) -> Option<(&Mount, Release)> {
+        let around = self.lanes.iter().filter(|lane| lane.mount.scope.covers(path));
+        let written = around.filter_map(|lane| Some((&lane.mount, lane.last_by(writer)?.release)));
+        written.max_by_key(|(mount, _)| mount.scope.0.len())
+    }
+
+    fn lane_of(&self, target: &ResourceId) -> Option<&Lane> {
+        self.lanes.iter().find(|lane| lane.mount.target == *target)
+    }
+
+    /// The last body of `writer` that Azure took for `target`.
+    pub fn last_body(&self, writer: &Writer, target: &ResourceId) -> Option<&Doc> {
+        self.lane_of(target)?.last_by(writer)?.sent.as_ref()
+    }
+
+    /// The body of the write that is creating `target`, if one is.
+    pub fn creating_body(&self, target: &ResourceId) -> Option<&Doc> {
+        self.lane_of(target)?.open.as_ref().filter(|open| open.is_creation)?.episode.sent.as_ref()
+    }
+
+    /// Waits no longer for the result of the write to `target`.
+    pub fn finish(&mut self, target: &ResourceId) {
+        self.catch_up();
+        self.close_where(|lane| lane.mount.target == *target);
+    }
+
+    /// How many PUTs of its allowance a target had used, if its last PUT was at `time`.
+    pub fn puts_used_at(&self, time: Timestamp) -> Option<f64> {
+        self.lanes.iter().find_map(|lane| lane.puts_used_at(time))
+    }
+
+    /// How many documents this keeps alive, at most.
+    pub fn documents(&self) -> usize {
+        1 + 3 * self.lanes.len() + self.waiting.len()
+    }
+
+    /// Where this resource lists children of the same kind as `child`, if it does. A list that is
+    /// read-only here shows too little of them.
+    fn list_of(&self, child: &ResourceId) -> Option<Path> {
         let list = self.lists.iter().find(|list| list.eq_ignore_ascii_case(child.collection()))?;
         Some(Path(vec![Step::key("properties"), Step::key(list)]))
+            .filter(|list| !self.profile.is_read_only(list))
     }
 
     fn learn_lists(&mut self, doc: Node) {
-        for list in doc.get("properties").into_iter().flat_map(Node::children) {
+        let parts = doc.get("properties").into_iter().flat_map(Node::children);
+        for list in parts.filter(|part| part.kind() == Kind::Array) {
             let holds_children = || list.children().all(|member| member.get("name").is_some());
-            if list.kind() == Kind::Array
-                && self.lists.len() < MOST_LANES
-                && !self.lists.iter().any(|known| known == list.key())
-                && holds_children()
-            {
-                self.lists.push(list.key().to_owned());
+            match self.lists.iter().position(|known| known == list.key()) {
+                // It looked like a list of children only while it was empty.
+                Some(known) if !holds_children() => _ = self.lists.remove(known),
+                None if self.lists.len() < MOST_LANES && holds_children() => {
+                    self.lists.push(list.key().to_owned())
+                }
+                _ => {}
             }
         }
     }
 
-    /// Takes over the writes that a child saw before it was known to be listed here.
-    pub fn adopt(&mut self, mut child: Self, mount: &Mount, ledger: &mut Ledger) {
-        child.close_where(|_| true, ledger);
-        self.writes += child.writes;
-        self.marks.extend(child.marks);
-        self.lanes.extend(child.lanes.into_iter().take(1).map(|lane| lane.remounted(mount)));
-        self.shared.past.adopt(child.shared.past, mount);
-    }
-
-    pub fn write(&mut self, mount: &Mount, entry: &Entry, ledger: &mut Ledger) {
+    fn write(&mut self, mount: Mount, entry: &Entry) {
         self.writes += 1;
-        if !matches!(entry.status, Some(300..)) {
+        let is_refused = matches!(entry.status, Some(300..));
+        if !is_refused {
+            self.waiting.retain(|sighting| !sighting.overlaps(&mount.scope, entry.time));
+        }
+        self.catch_up();
+        if entry.status == Some(201) {
+            self.confirm_absence();
+        }
+        if !is_refused {
+            self.missed = None;
             // Azure took a new write, so those that it overlaps are over. A running write to the
             // whole is left open: a member's write does not show what became of the rest.
-            self.close_where(|lane| mount.scope.covers(&lane.mount.scope), ledger);
+            self.close_where(|lane| mount.scope.covers(&lane.mount.scope));
             let whole = self.lanes.iter_mut().filter(|lane| lane.mount.scope.is_root());
-            for open in whole
-                .filter_map(|lane| lane.open.as_mut())
-                .filter(|open| !open.shadowed.contains(&mount.scope))
-            {
-                open.shadowed.push(mount.scope.clone());
-            }
+            whole.filter_map(|lane| lane.open.as_mut()).for_each(|open| open.shadow(&mount.scope));
         }
-        let lane = self.lane(mount, ledger);
-        let writer = self.lanes[lane].writer(entry);
-        let episode = Episode::begin(
-            mount,
-            entry,
-            writer,
-            self.holdings.get(&mount.scope),
-            &self.holdings.sources,
-        );
-        if let Some(response) = episode.after.doc() {
-            self.respond(mount, response, entry);
+        let at = self.lane(&mount);
+        let writer = self.lanes[at].writer(entry);
+        let before = mount.own(self.holdings.get(&mount.scope));
+        let mut open = Open::begin(mount, entry, writer, before, &self.holdings.sources);
+        if !is_refused {
+            self.lanes[at].busy_until = self.lanes[at].busy_until.max(entry.end());
+            let scope = &open.episode.mount.scope;
+            let unread = self.credits.extract_if(.., |credit| credit.scope.overlaps(scope));
+            open.is_before_stale = unread.count() > 0;
         }
-        if episode.outcome == Outcome::Accepted && entry.status < Some(300) {
-            self.lanes[lane].open = Some(episode);
+        if let Some(response) = open.episode.after.doc() {
+            let (mount, moment) = (&open.episode.mount, &open.episode.at);
+            self.show(mount, response, entry.url().api_version(), moment);
+        }
+        if open.episode.outcome == Outcome::Accepted && !is_refused {
+            self.lanes[at].open = Some(open);
         } else {
-            self.conclude(lane, episode, ledger);
+            self.judge(at, open);
         }
     }
 
-    fn lane(&mut self, mount: &Mount, ledger: &mut Ledger) -> usize {
+    fn lane(&mut self, mount: &Mount) -> usize {
         self.lanes.iter().position(|lane| lane.mount.target == mount.target).unwrap_or_else(|| {
             if self.lanes.len() >= MOST_LANES {
-                self.close(1, ledger);
-                self.lanes.remove(1).end(&mut self.shared, true);
+                self.close(1);
+                self.lanes.remove(1);
             }
             self.lanes.reserve_exact(1);
             self.lanes.push(Lane::new(mount.clone()));
@@ -155,91 +260,54 @@ impl Timeline {
         })
     }
 
-    pub fn poll(&mut self, poll: Poll, write: u64, entry: &Entry, ledger: &mut Ledger) {
-        let is_polled = |lane: &Lane| lane.open.as_ref().is_some_and(|open| open.at.seq == write);
-        let Some(lane) = self.lanes.iter().position(is_polled) else { return };
-        let (Some(open), body) =
-            (&mut self.lanes[lane].open, entry.response.body.as_ref().map(Doc::node))
-        else {
-            return;
-        };
-        self.touched = true;
-        match entry
-            .status
-            .filter(|_| entry.response.omitted.is_none())
-            .and_then(|status| Progress::of_poll(poll, status, body))
-        {
-            Some(Progress::Succeeded) => open.finish(entry.seq),
-            Some(Progress::Failed) => {
-                open.fail(ArmError::read(200, body), entry.seq);
-                self.close(lane, ledger);
-            }
-            Some(Progress::Running) | None => {}
-        }
-    }
-
-    fn close_where(&mut self, wanted: impl Fn(&Lane) -> bool, ledger: &mut Ledger) {
-        for lane in 0..self.lanes.len() {
-            if wanted(&self.lanes[lane]) {
-                self.close(lane, ledger);
+    fn close_where(&mut self, wanted: impl Fn(&Lane) -> bool) {
+        for at in 0..self.lanes.len() {
+            if wanted(&self.lanes[at]) {
+                self.close(at);
             }
         }
     }
 
-    fn close(&mut self, lane: usize, ledger: &mut Ledger) {
-        if let Some(episode) = self.lanes[lane].open.take() {
-            self.conclude(lane, episode, ledger);
+    fn close(&mut self, at: usize) {
+        if let Some(open) = self.lanes[at].open.take() {
+            self.judge(at, open);
         }
     }
 
-    fn conclude(&mut self, at: usize, episode: Episode, ledger: &mut Ledger) {
-        let scope = self.lanes[at].mount.scope.clone();
-        if !matches!(&episode.outcome, Outcome::Rejected(error) if error.status != 200) {
-            let source = episode.sources.last().copied().unwrap_or_default();
+    /// Works out what a write did, now that no more will be learnt of it.
+    fn judge(&mut self, at: usize, open: Open) {
+        let Episode { mount, after, outcome, sources, writer, .. } = &open.episode;
+        let scope = mount.scope.clone();
+        if !matches!(outcome, Outcome::Refused(_)) {
+            let source = sources.last().copied().unwrap_or_default();
             // What was learnt of members in the meantime is newer than this write's own response.
-            let is_read = episode.after.seen().is_none_or(|seen| seen.basis == Basis::Read);
-            let newer: Vec<_> = episode
-                .shadowed
-                .iter()
-                .filter(|_| !is_read)
-                .map(|member| (member, self.holdings.get(member)))
-                .collect();
-            self.holdings.set(&scope, episode.after.clone(), source);
+            let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
+            let shadowed = open.shadowed.iter().filter(|_| !is_read);
+            let newer: Vec<_> = shadowed.map(|member| (member, self.held(member))).collect();
+            self.holdings.set(&scope, after.clone(), source);
             newer.into_iter().for_each(|(member, state)| self.holdings.set(member, state, source));
         }
         // A member's settings may have come in a write to the whole.
-        let whole = self.lanes.iter().filter(|lane| !scope.is_root() && lane.mount.scope.is_root());
+        let whole = self.lanes.iter().find(|lane| !scope.is_root() && lane.mount.scope.is_root());
         let inherited = whole
-            .flat_map(|lane| lane.bodies_of(&episode.at))
-            .filter_map(|body| Some(scope.find(body.node())?.to_doc()))
-            .collect();
-        let (effect, mark) = self.lanes[at].judge(episode, inherited, &mut self.shared, ledger);
-        if effect == Effect::Deleted && scope.is_root() {
-            self.lanes
-                .iter_mut()
-                .filter(|lane| !lane.mount.scope.is_root())
-                .for_each(|lane| lane.end(&mut self.shared, false));
-        }
-        if let Some(mark) = mark {
-            ledger.keep(&mut self.marks, mark);
+            .and_then(|lane| lane.last_by(writer)?.sent.as_ref())
+            .and_then(|body| Some(scope.find(body.node())?.to_doc()));
+        let episode = self.lanes[at].judge(open, inherited, self.profile);
+        let deleted = (episode.effect == Effect::Deleted).then(|| episode.at.clone());
+        let held = episode.before.clone();
+        self.events.push(Event::Write(episode.into()));
+        if let Some(at) = deleted {
+            self.vanish(at, scope, held);
         }
     }
 
-    /// Exchanges are missing here, so nothing is carried over. What was found may still be going on.
-    pub fn interrupt(&mut self, ledger: &mut Ledger) {
-        self.restart(true, ledger);
+    fn vanish(&mut self, at: Moment, scope: Path, held: State) {
+        let inside = self.lanes.iter_mut().filter(|lane| scope.covers(&lane.mount.scope));
+        inside.for_each(Lane::forget);
+        self.events.push(Event::Gone { at, scope, held });
     }
+}
 
-    /// The resource went with its group or its parent.
-    pub fn tear_down(&mut self, ledger: &mut Ledger) {
-        self.restart(false, ledger);
-    }
-
-    fn restart(&mut self, still_active: bool, ledger: &mut Ledger) {
-        self.close_where(|_| true, ledger);
-        self.lanes.iter_mut().for_each(|lane| lane.end(&mut self.shared, still_active));
-        self.shared.end(still_active);
-        self.holdings = Holdings::default();
-        self.touched = true;
-    }
+fn writer_of(entry: &Entry) -> Arc<Writer> {
+    Arc::new(entry.writer.clone().unwrap_or_default())
 }

@@ -1,141 +1,302 @@
-//! What a read tells a timeline: how its open writes came out, and what changed outside the proxy.
+//! What reads and polls tell a timeline: how its open writes came out, and what else has changed.
+//!
+//! A read has a span, and a write that overlaps it may finish later. So a read waits until the next
+//! write shows whether it did.
 
-use super::Timeline;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::analysis::changes::{self, FieldChange};
-use crate::analysis::episode::{Moment, Reading};
-use crate::analysis::history::{Effect, Ledger, Mark};
-use crate::analysis::lane::Lane;
-use crate::analysis::mount::Mount;
-use crate::analysis::state::{Basis, Seen, State};
+use super::episode::{AFTER_THE_END, Reading};
+use super::order::began_before;
+use super::state::{Basis, Seen, View};
+use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
+use crate::analysis::changes::FieldChange;
 use crate::arm::ArmError;
-use crate::arm::operation::Progress;
+use crate::arm::operation::{Poll, Progress};
 use crate::json::{Doc, Node, Path};
 use crate::record::Entry;
 
-impl Timeline {
-    pub fn read(&mut self, mount: &Mount, entry: &Entry, ledger: &mut Ledger) {
-        self.reads += 1;
-        let body = entry.response.body.as_ref().map(Doc::node);
-        match (entry.status, body.and_then(|body| mount.reshape(body))) {
-            (Some(200), Some(doc)) => {
-                self.respond(mount, &doc, entry);
-                // `$expand` and its like change what a read shows.
-                let seen = Seen::new(doc, Basis::Read, (entry.url().query, mount.scope.is_root()));
-                self.observe(mount, State::Known(seen), entry, ledger);
-            }
-            (Some(404), _) if ArmError::read(404, body).code == "ResourceGroupNotFound" => {
-                self.tear_down(ledger)
-            }
-            (Some(404), _) => self.observe(mount, State::Absent, entry, ledger),
-            _ => {}
-        }
+/// ARM gives up on a request after a minute, so no write overlaps a read that is older than this.
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(90);
+const MOST_WAITING: usize = 16;
+const MOST_CREDITS: usize = 8;
+
+#[derive(Clone)]
+pub(super) struct Sighting {
+    at: Moment,
+    end: Timestamp,
+    what: Sighted,
+}
+
+#[derive(Clone)]
+enum Sighted {
+    /// With the API version of a document that came from the target's own URL.
+    State(Mount, State, Option<String>),
+    /// Of the operation that the request with this number started.
+    Progress(u64, Progress, Option<Doc>),
+}
+
+impl Sighting {
+    /// Whether this is a read of `scope` that was still going on at `start`.
+    pub fn overlaps(&self, scope: &Path, start: Timestamp) -> bool {
+        matches!(&self.what, Sighted::State(mount, ..) if mount.scope.overlaps(scope))
+            && began_before(start, self.end)
     }
 
-    pub fn listed(&mut self, mount: &Mount, member: Node, entry: &Entry, ledger: &mut Ledger) {
+    pub fn has_document(&self) -> bool {
+        matches!(self.what, Sighted::State(_, State::Known(_), _))
+    }
+}
+
+/// A request to another URL that gets the credit for what next changes at `scope`.
+#[derive(Clone)]
+pub(super) struct Credit {
+    pub scope: Path,
+    at: Moment,
+    through: (&'static str, String),
+    last_sign: Timestamp,
+    is_running: bool,
+}
+
+impl Timeline {
+    pub(super) fn read(&mut self, mount: Mount, entry: &Entry) {
+        self.reads += 1;
+        let (body, url) = (entry.response.body.as_ref().map(Doc::node), entry.url());
+        let state = match (entry.status, body.and_then(|body| mount.reshape(body))) {
+            (Some(200), Some(doc)) => {
+                if mount.scope.is_root() {
+                    self.learn_lists(doc.node());
+                }
+                let kind = if mount.scope.is_root() { "whole" } else { "member" };
+                let view = Some(View::of(url, Basis::Read, kind));
+                State::Known(Seen { doc, basis: Basis::Read, view })
+            }
+            (Some(404), _) if ArmError::read(None, body).code == "ResourceGroupNotFound" => {
+                return self.restart(Event::TornDown);
+            }
+            (Some(404), _) if !mount.is_tags() => State::Absent,
+            _ => return,
+        };
+        let version = url
+            .parameters()
+            .all(|(name, _)| name == "api-version")
+            .then(|| url.api_version().to_owned());
+        self.sight(Sighted::State(mount, state, version), entry);
+    }
+
+    pub(super) fn listed(&mut self, mount: Mount, member: Node, entry: &Entry) {
         // Some providers list less than a read shows, so a list is the view of last resort.
         let settles =
             self.lanes.iter().any(|lane| lane.open.is_some() && lane.mount.target == mount.target);
-        let is_trusted = self.shared.profile.lists_in_full;
-        if let Some(doc) =
-            mount.reshape(member).filter(|_| is_trusted && (settles || !mount.scope.is_root()))
+        let is_wanted = self.profile.lists_in_full && (settles || !mount.scope.is_root());
+        if let Some(doc) = is_wanted.then(|| mount.reshape(member)).flatten() {
+            let view = Some(View::of(entry.url(), Basis::Read, "list"));
+            let state = State::Known(Seen { doc, basis: Basis::Read, view });
+            self.sight(Sighted::State(mount, state, None), entry);
+        }
+    }
+
+    pub(super) fn poll(&mut self, poll: Poll, request: u64, entry: &Entry) {
+        let body = entry.response.body.as_ref();
+        let status = entry.status.filter(|status| {
+            // A result that is not found may have expired, or have gone with what was deleted.
+            *status != 404 && (entry.response.omitted.is_none() || poll == Poll::Result)
+        });
+        if let Some(progress) =
+            status.and_then(|it| Progress::of_poll(poll, it, body.map(Doc::node)))
         {
-            self.touch(entry, ledger);
-            let seen = Seen::new(doc, Basis::Read, (entry.url().query, "list"));
-            self.observe(mount, State::Known(seen), entry, ledger);
+            let error = body.filter(|_| progress == Progress::Failed).cloned();
+            self.sight(Sighted::Progress(request, progress, error), entry);
+        }
+    }
+
+    pub(super) fn affect(&mut self, scope: Path, entry: &Entry) {
+        self.waiting.retain(|sighting| !sighting.overlaps(&scope, entry.time));
+        self.catch_up();
+        // No later read shows what an earlier write did on its own.
+        self.close_where(|lane| {
+            lane.mount.scope.overlaps(&scope)
+                && lane.open.as_ref().is_some_and(|open| open.is_finished())
+        });
+        if self.credits.len() == MOST_CREDITS {
+            self.credits.remove(0);
+        }
+        let methods = ["PUT", "PATCH", "DELETE"];
+        let method = methods.into_iter().find(|name| *name == entry.method).unwrap_or("POST");
+        self.credits.push(Credit {
+            at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer_of(entry)) },
+            through: (method, entry.url().path.to_owned()),
+            last_sign: entry.end(),
+            is_running: entry.polls().next().is_some(),
+            scope,
+        });
+    }
+
+    /// The latest that Azure has shown of the whole resource.
+    pub(super) fn last_document(&self) -> Option<Node<'_>> {
+        let read = self.waiting.iter().rev().find_map(|sighting| match &sighting.what {
+            Sighted::State(mount, state, _) if mount.scope.is_root() => state.node(),
+            _ => None,
+        });
+        let open = self.lanes.iter().find(|lane| lane.mount.scope.is_root());
+        read.or(open.and_then(|lane| lane.open.as_ref()?.episode.after.node()))
+            .or(self.holdings.root().node())
+    }
+
+    fn sight(&mut self, what: Sighted, entry: &Entry) {
+        if let Sighted::State(mount, ..) = &what
+            && self.lanes.iter().any(|lane| {
+                began_before(entry.time, lane.busy_until) && lane.mount.scope.overlaps(&mount.scope)
+            })
+        {
+            return;
+        }
+        let (at, end) = (Moment { seq: entry.seq, time: entry.time, writer: None }, entry.end());
+        let is_due = |first: &Sighting| end.duration_since(first.end) > LONGEST_WAIT;
+        while (self.waiting.len() >= MOST_WAITING || self.waiting.front().is_some_and(is_due))
+            && let Some(first) = self.waiting.pop_front()
+        {
+            self.apply(first);
+        }
+        self.waiting.reserve_exact(1);
+        self.waiting.push_back(Sighting { at, end, what });
+    }
+
+    /// Takes in every read and poll that has been waiting.
+    pub(super) fn catch_up(&mut self) {
+        for sighting in std::mem::take(&mut self.waiting) {
+            self.apply(sighting);
+        }
+    }
+
+    fn apply(&mut self, Sighting { at, what, .. }: Sighting) {
+        match what {
+            Sighted::State(mount, state, version) => {
+                if let Some((doc, version)) = state.doc().zip(version) {
+                    self.show(&mount, doc, &version, &at);
+                }
+                self.settle(&mount.scope, &state, &at);
+                self.observe(mount, state, at);
+            }
+            Sighted::Progress(request, progress, body) => {
+                for credit in self.credits.iter_mut().filter(|credit| credit.at.seq == request) {
+                    (credit.last_sign, credit.is_running) =
+                        (at.time, progress == Progress::Running);
+                }
+                let mut opens = self.lanes.iter_mut().filter_map(|lane| lane.open.as_mut());
+                if let Some(open) = opens.find(|open| open.episode.at.seq == request) {
+                    open.progress(
+                        progress,
+                        || ArmError::read(None, body.as_ref().map(Doc::node)),
+                        &at,
+                    );
+                }
+                self.close_where(|lane| {
+                    lane.open.as_ref().is_some_and(|open| open.episode.outcome.error().is_some())
+                });
+            }
         }
     }
 
     /// Takes in any document that Azure sent, settled or not.
-    pub(super) fn respond(&mut self, mount: &Mount, doc: &Doc, entry: &Entry) {
+    pub(super) fn show(&mut self, mount: &Mount, doc: &Doc, version: &str, at: &Moment) {
         if mount.scope.is_root() {
             self.learn_lists(doc.node());
-            let sent =
-                self.lanes.iter().find(|lane| lane.mount.scope.is_root()).and_then(Lane::last_sent);
-            self.shared.flaps.respond(self.shared.profile, doc, sent, entry);
+            let (at, version) = (Moment { writer: None, ..*at }, version.to_owned());
+            self.events.push(Event::Shown { at, doc: doc.clone(), version });
         }
     }
 
-    /// Takes in a read: it settles the writes that it covers, and the rest of what is new in it was
-    /// done outside the proxy.
-    fn observe(&mut self, mount: &Mount, state: State, entry: &Entry, ledger: &mut Ledger) {
-        let scope = &mount.scope;
-        let is_running =
-            |state: &State| state.node().and_then(Progress::of_resource) == Some(Progress::Running);
-        // Members first, as the whole takes them in.
+    /// Shows a read to the open writes that it covers: members first, as the whole takes them in.
+    fn settle(&mut self, scope: &Path, state: &State, at: &Moment) {
         let mut covered: Vec<_> = (0..self.lanes.len())
             .filter(|&at| {
                 self.lanes[at].open.is_some() && scope.covers(&self.lanes[at].mount.scope)
             })
             .collect();
         covered.sort_by_key(|&at| self.lanes[at].mount.scope.is_root());
-        for at in covered {
-            let part = state.at(scope, &self.lanes[at].mount.scope);
-            let Some(open) = &mut self.lanes[at].open else { continue };
-            match open.read(&part, entry.time) {
+        for lane in covered {
+            let Some(open) = &mut self.lanes[lane].open else { continue };
+            let mount = &open.episode.mount;
+            let (own, part) = (mount.scope.clone(), mount.own(state.at(scope, &mount.scope)));
+            let before = open.episode.before.clone();
+            let shows_no_change = || {
+                let changes = effect::between(self.profile, &own, &before, &part, None);
+                before.seen().is_some() && changes.is_some_and(|changes| changes.is_empty())
+            };
+            match open.read(&part, at.time) {
                 Reading::Irrelevant => {}
-                Reading::Hints => open.after = part,
-                Reading::Follows => self.close(at, ledger),
-                Reading::Settles => {
-                    if !open.is_finished()
-                        && part.node().and_then(Progress::of_resource) == Some(Progress::Failed)
-                    {
-                        open.fail(ArmError::read(200, None), entry.seq);
+                Reading::Follows => self.close(lane),
+                Reading::Early if shows_no_change() => open.episode.after = part.early(),
+                Reading::Early | Reading::Settles => {
+                    let progress = part.node().and_then(Progress::of_resource);
+                    if progress == Some(Progress::Failed) && !open.is_finished() {
+                        open.progress(Progress::Failed, || ArmError::read(None, None), at);
                     }
-                    open.sources.push(entry.seq);
-                    open.after = part;
-                    self.close(at, ledger);
+                    open.episode.sources.push(at.seq);
+                    open.episode.after = part;
+                    self.close(lane);
                 }
             }
         }
+    }
 
-        let in_flight: Vec<Path> = self
-            .lanes
-            .iter()
-            .filter(|lane| lane.open.is_some())
-            .map(|lane| lane.mount.scope.clone())
-            .collect();
-        if is_running(&state) || in_flight.iter().any(|busy| busy.covers(scope)) {
+    /// Whatever else is new in a settled read was not done by a write to this timeline.
+    fn observe(&mut self, mount: Mount, state: State, at: Moment) {
+        let scope = &mount.scope;
+        let open = self.lanes.iter().filter(|lane| lane.open.is_some());
+        let in_flight: Vec<Path> = open.map(|lane| lane.mount.scope.clone()).collect();
+        let is_running = state.node().and_then(Progress::of_resource) == Some(Progress::Running);
+        if is_running || in_flight.iter().any(|busy| busy.covers(scope)) {
             return;
         }
-        let mut drift = self.drift(scope, &state);
-        drift.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
-        let at = Moment { seq: entry.seq, time: entry.time, writer: None };
-        if scope.is_root()
-            && matches!((self.holdings.root(), &state), (State::Known(_), State::Absent))
-        {
-            let held = self.holdings.get(scope);
-            self.lanes.iter_mut().for_each(|lane| lane.vanish(&at, &held, &mut self.shared));
+        if scope.is_root() {
+            // ARM's caches can miss a resource once. It is gone if the next read or write agrees.
+            match (self.holdings.root(), &state) {
+                (State::Known(_), State::Absent) if self.missed.is_none() => {
+                    return self.missed = Some(at);
+                }
+                (_, State::Absent) => self.confirm_absence(),
+                _ => self.missed = None,
+            }
         }
-        self.holdings.set(scope, state, entry.seq);
-        if drift.is_empty() {
-            return;
+        let mut changes = self.drift(scope, &state);
+        changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
+        self.holdings.set(scope, state.clone(), at.seq);
+
+        // The latest request that can have made a change gets the credit for it.
+        self.credits.retain(|credit| at.time.duration_since(credit.last_sign) <= AFTER_THE_END);
+        let mut authors = Vec::new();
+        for credit in self.credits.iter().rev() {
+            let its: Vec<_> = changes.extract_if(.., |it| credit.scope.covers(&it.path)).collect();
+            authors.push((credit.at.clone(), Some(credit.through.clone()), its));
         }
-        self.shared.flips.observe(&at, scope, &drift, &mut self.shared.past);
-        if ledger.wants(mount.target.as_str()) {
-            let (method, target) = (entry.method.clone(), mount.target.to_string());
-            let mark = Mark {
-                seq: at.seq,
-                time: at.time,
-                writer: None,
-                method,
-                target,
-                effect: Effect::Outside,
-                changes: drift,
-                more_changes: 0,
-                sources: Vec::new(),
-                documents: None,
-            };
-            ledger.keep(&mut self.marks, mark);
+        self.credits.retain(|credit| {
+            let has_shown =
+                |(by, _, its): &(Moment, _, Vec<_>)| by.seq == credit.at.seq && !its.is_empty();
+            !scope.covers(&credit.scope) || credit.is_running && !authors.iter().any(has_shown)
+        });
+        authors.reverse();
+        authors.push((at, None, changes));
+        for (at, through, changes) in authors.into_iter().filter(|(.., its)| !its.is_empty()) {
+            let (mount, state) = (mount.clone(), state.clone());
+            self.events.push(Event::Changed { at, through, mount, changes, state });
+        }
+    }
+
+    pub(super) fn confirm_absence(&mut self) {
+        if let Some(at) = self.missed.take() {
+            let (root, held) = (Path::default(), self.held(&Path::default()));
+            self.holdings.set(&root, State::Absent, at.seq);
+            self.vanish(at, root, held);
         }
     }
 
     fn drift(&self, scope: &Path, now: &State) -> Vec<FieldChange> {
         let since = |part: &Path| {
-            let held = self.holdings.get(part);
-            let is_echo = held.seen().is_some_and(|seen| seen.basis == Basis::Echo);
-            changes::between(self.shared.profile, part, &held, &now.at(scope, part), None)
-                .filter(|_| !is_echo)
+            let held = self.held(part);
+            let is_guess = held.seen().is_some() && held.settled().is_none();
+            effect::between(self.profile, part, &held, &now.at(scope, part), None)
+                .filter(|_| !is_guess)
         };
         let members = || self.holdings.member_scopes().filter(|member| scope.covers(member));
         let Some(mut drift) = since(scope) else {

@@ -174,11 +174,18 @@ impl Scenario {
         json!({"log": {"version": "1.2", "entries": self.entries}}).to_string()
     }
 
+    pub fn report(&self) -> Value {
+        Sandbox::new().piped(&["report", "--format=json", "-"], self.har()).json()
+    }
+
+    /// The report for a terminal, with each run of white space made one space.
+    pub fn text(&self) -> String {
+        let report = Sandbox::new().piped(&["report", "-"], self.har()).out;
+        report.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
     pub fn findings(&self) -> Vec<Value> {
-        Sandbox::new().piped(&["report", "--format=json", "-"], self.har()).json()["findings"]
-            .as_array()
-            .unwrap()
-            .clone()
+        self.report()["findings"].as_array().unwrap().clone()
     }
 
     /// Each warning and error, as its severity, rule and first suspect.
@@ -186,9 +193,13 @@ impl Scenario {
         verdict(&self.findings())
     }
 
+    /// No warning and no error, although every write was judged.
     #[track_caller]
     pub fn is_innocent(&self) {
-        assert_eq!(self.verdict(), [""; 0]);
+        let report = self.report();
+        let totals = &report["totals"];
+        assert!(totals["writes"] != 0 && totals["judged_writes"] == totals["writes"], "{totals}");
+        assert_eq!(verdict(report["findings"].as_array().unwrap()), [""; 0]);
     }
 }
 
@@ -198,4 +209,12 @@ pub fn verdict(findings: &[Value]) -> Vec<String> {
     serious
         .map(|f| [&f["severity"], &f["rule"], &f["suspects"][0]["path"]].map(word).join(" "))
         .collect()
+}
+
+/// Whether armtap is sure of the first suspect, and its path, cause and first reason.
+pub fn grounds(finding: &Value) -> String {
+    let first = &finding["suspects"][0];
+    let words = [&first["path"], &first["cause"], &first["reasons"][0]["name"]];
+    let sure = if first["likely"] == true { "sure" } else { "unsure" };
+    format!("{sure}: {}", words.map(|word| word.as_str().unwrap_or("-")).join(" "))
 }

@@ -5,13 +5,14 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use serde_json::Value;
 
-use crate::json::{Doc, Kind, Node, Path};
+use crate::arm::Url;
+use crate::json::{Doc, Kind, Node, Path, Step};
 
 const MOST_MEMBERS: usize = 512;
 const MOST_SOURCES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
-pub(super) enum State {
+pub(in crate::analysis) enum State {
     #[default]
     Unknown,
     Absent,
@@ -19,17 +20,39 @@ pub(super) enum State {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Seen {
+pub(in crate::analysis) struct Seen {
     pub doc: Doc,
     pub basis: Basis,
-    /// Documents show the same fields only if they share a view: an API version and a kind of URL.
-    pub view: Option<u64>,
+    /// `None` for a document that was put together from several.
+    pub view: Option<View>,
+}
+
+/// Documents show the same fields only if they share a view.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::analysis) struct View {
+    /// The API version, and the kind of request.
+    source: u64,
+    /// The rest of the query, such as `$expand`.
+    pub options: u64,
+}
+
+impl View {
+    pub fn of(url: Url, basis: Basis, kind: &str) -> Self {
+        let hasher = FixedState::default();
+        let options = url.parameters().filter(|(name, _)| *name != "api-version");
+        Self {
+            source: hasher.hash_one((url.api_version(), basis, kind)),
+            options: options.fold(0, |sum, option| sum ^ hasher.hash_one(option)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Basis {
+pub(in crate::analysis) enum Basis {
     /// A read, with no operation running. Only this shows what was stored.
     Read,
+    /// A read just after a write that nobody saw finish. It may show the state before.
+    Early,
     /// The response to a write that finished at once.
     Response,
     /// The response to a write that was still running. It often just echoes the request.
@@ -37,10 +60,6 @@ pub(super) enum Basis {
 }
 
 impl Seen {
-    pub fn new(doc: Doc, basis: Basis, view: impl std::hash::Hash) -> Self {
-        Self { doc, basis, view: Some(FixedState::default().hash_one((basis, view))) }
-    }
-
     /// What this document, which stands at `own`, says about `scope` below it.
     pub fn at(&self, own: &Path, scope: &Path) -> State {
         let path = scope.below(own);
@@ -73,6 +92,18 @@ impl State {
     /// The document, unless it may be a mere echo.
     pub fn stored(&self) -> Option<Node<'_>> {
         self.seen().filter(|seen| seen.basis != Basis::Echo).map(|seen| seen.doc.node())
+    }
+
+    /// The document, if it is known to show a write's result.
+    pub fn settled(&self) -> Option<Node<'_>> {
+        self.stored().filter(|_| self.seen().is_some_and(|seen| seen.basis != Basis::Early))
+    }
+
+    pub(super) fn early(self) -> Self {
+        match self {
+            Self::Known(seen) => Self::Known(Seen { basis: Basis::Early, ..seen }),
+            other => other,
+        }
     }
 
     pub fn at(&self, own: &Path, scope: &Path) -> Self {
@@ -146,6 +177,11 @@ impl Holdings {
 
 /// `parent` with the member at `scope` replaced, added or removed.
 fn with_member(parent: &Doc, scope: &Path, member: Option<Node>) -> Option<Doc> {
+    if let [Step::Key(key)] = &scope.0[..] {
+        let mut whole = parent.node().to_value();
+        whole.as_object_mut()?.insert(key.clone(), member.map(Node::to_value).into());
+        return Doc::from_value(&whole);
+    }
     let list = scope.parent().find(parent.node()).filter(|list| list.kind() == Kind::Array)?;
     let old = scope.find(parent.node()).map(Node::position);
     let replaced = list

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::episode::Moment;
+use crate::analysis::finding::{Finding, Severity};
+use crate::analysis::timeline::Moment;
 use crate::arm::Writer;
 
 /// Evidence is the first few exchanges and the latest ones.
@@ -20,7 +21,7 @@ pub(super) struct Tally {
     pub first: Timestamp,
     pub evidence: Vec<u64>,
     pub writers: Vec<Arc<Writer>>,
-    recent: VecDeque<Timestamp>,
+    pub recent: VecDeque<Timestamp>,
 }
 
 impl Tally {
@@ -52,6 +53,22 @@ impl Tally {
 
     pub fn last(&self) -> Timestamp {
         self.recent.back().copied().unwrap_or_default()
+    }
+
+    /// A finding that the engine has yet to give a rule, a resource, an id and a fix.
+    pub fn finding(&self, severity: Severity, title: String) -> Finding {
+        Finding {
+            severity,
+            active: true,
+            title,
+            writers: self.writers.iter().map(|writer| Writer::clone(writer)).collect(),
+            count: self.count,
+            period_seconds: self.period(1).map(|period| period.as_secs_f64()),
+            first: self.first,
+            last: self.last(),
+            evidence: self.evidence.clone(),
+            ..Finding::default()
+        }
     }
 
     /// The median time that `steps` repeats have lately taken.

@@ -1,0 +1,167 @@
+//! Says what to do about a finding that armtap is sure of, in the terms of the client that made
+//! the writes.
+
+mod recipes;
+mod snippet;
+mod spelling;
+
+use indexmap::IndexSet;
+use serde_json::Value;
+
+use super::finding::{Ending, Finding, Fix};
+use crate::arm::client::{Form, Ignoring, Syntax};
+use crate::arm::{Profile, ResourceId};
+use crate::redact::without_markers;
+use recipes::Action;
+use spelling::{Spelling, Spot};
+
+/// In a sentence. A snippet has them all.
+const MOST_NAMES: usize = 16;
+const LONGEST_VALUE: usize = 300;
+
+pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
+    if matches!(finding.ended, Some(Ending::Resolved | Ending::Deleted)) {
+        return None;
+    }
+    let (first, writer) = (finding.culprit()?, finding.writers.first()?);
+    let (resource, client) = (ResourceId::parse(&finding.resource)?, writer.client());
+    let profile = Profile::of(resource.resource_type());
+    let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == first.cause);
+    let spots: Vec<_> = of_one_cause
+        .map(|suspect| Spot::new(suspect, &finding.background, client, profile))
+        .collect();
+    let forms: Vec<_> = client.forms(finding.background.release).collect();
+    let spellings = |spot| forms.iter().filter_map(move |form| Spot::in_form(spot, form, None));
+
+    let is_possible = |action| match action {
+        Action::Set => spots.iter().all(|spot| {
+            let mut spellings = spellings(spot).peekable();
+            !profile.is_read_only(&spot.path)
+                && (spellings.peek().is_none() || spellings.any(|it| !it.is_refused()))
+        }),
+        Action::Ignore => client.ignoring().is_some(),
+    };
+    let is_guard = spots.iter().any(|spot| profile.is_guard(&spot.path));
+    let (recipe, remarks) = recipes::choose(finding, &resource, is_guard, is_possible)?;
+
+    let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
+    let spoken =
+        named.iter().map(|(spot, it)| it.as_ref().map_or_else(|| spot.in_arm(), Spelling::spoken));
+    let other = finding
+        .writers
+        .get(1)
+        .map_or("what changes it outside the proxy".into(), ToString::to_string);
+    let text = recipe.text.as_deref()?;
+    let mut advice = recipes::fill(text, |name| match name {
+        "field" => Some(listed(spoken.clone().collect())),
+        "order" => Some(order_of(first.held.as_ref())),
+        "writer" => Some(writer.to_string()),
+        "other" => Some(other.clone()),
+        "ignore" => client.ignoring().map(|how| name_of(how).to_owned()),
+        _ => None,
+    });
+    let snippet = match (&recipe.command, recipe.snippet) {
+        (Some(command), _) => recipes::shell_line(command, &resource).map(|line| (line, "sh")),
+        (None, Some(action)) => in_every_form(&spots, &forms, action),
+        (None, None) => None,
+    };
+    let mut sentences: Vec<String> = remarks.into_iter().map(Into::into).collect();
+    if snippet.is_none() {
+        let places = named.iter().filter_map(|(_, spelling)| spelling.as_ref()?.place());
+        let places = places.collect::<IndexSet<_>>().into_iter();
+        sentences.extend(
+            places.map(|place| {
+                format!("Where to edit: {}{}.", place[..1].to_lowercase(), &place[1..])
+            }),
+        );
+    }
+    if snippet.is_none() && recipe.snippet.is_some() && first.turns.is_empty() {
+        sentences.extend(first.held.as_ref().and_then(what_is_held));
+    }
+    if text.contains("{field}")
+        && !forms.is_empty()
+        && named.iter().any(|(_, spelling)| spelling.is_none())
+    {
+        sentences.push(
+            "A field is given by its ARM path where armtap does not know the client's name for it."
+                .into(),
+        );
+    }
+    sentences.iter().for_each(|sentence| advice.extend([" ", sentence]));
+    let (snippet, language) = snippet.map(|(text, language)| (text, language.to_owned())).unzip();
+    let field = named[0].1.as_ref().map_or_else(|| first.path.clone(), Spelling::field);
+    Some(Fix { field, advice, snippet, language })
+}
+
+/// A section for each form of the client, and for each resource that the fields lie in.
+fn in_every_form(
+    spots: &[Spot],
+    forms: &[&'static Form],
+    action: Action,
+) -> Option<(String, &'static str)> {
+    // Each with the forms that it is for: some come out alike.
+    let mut sections = indexmap::IndexMap::<String, Vec<&Form>>::new();
+    // A value reads the same in either place that a pool may be defined in. Ignoring it does not.
+    let suppositions = match action {
+        Action::Set => &[None][..],
+        Action::Ignore => &[Some(true), Some(false)],
+    };
+    for (&form, &supposed) in
+        forms.iter().flat_map(|form| std::iter::repeat(form).zip(suppositions))
+    {
+        let spellings: Vec<_> =
+            spots.iter().filter_map(|spot| spot.in_form(form, supposed)).collect();
+        let places: IndexSet<_> = spellings.iter().map(Spelling::place).collect();
+        for place in &places {
+            let here = spellings.iter().filter(|spelling| spelling.place() == *place);
+            let Some(text) = snippet::write(form, action, here) else { continue };
+            let comment = place.as_ref().map(|place| format!("# {place}:\n")).unwrap_or_default();
+            let its_forms = sections.entry(comment + &text).or_default();
+            if its_forms.last().is_none_or(|last| !std::ptr::eq(*last, form)) {
+                its_forms.push(form);
+            }
+        }
+    }
+    let section = |(text, its_forms): (&String, &Vec<&Form>)| match its_forms[..] {
+        [Form { label: Some(label), .. }] => format!("# {label}\n{text}"),
+        _ => text.clone(),
+    };
+    let (between, language) = match forms.first()?.syntax {
+        Syntax::Hcl => ("\n\n", "hcl"),
+        Syntax::Yaml => ("\n---\n", "yaml"),
+    };
+    let text = sections.iter().map(section).collect::<Vec<_>>().join(between);
+    (!text.is_empty()).then_some((text, language))
+}
+
+fn name_of(how: Ignoring) -> &'static str {
+    match how {
+        Ignoring::Lifecycle => "ignore_changes",
+        Ignoring::InitProvider => "spec.initProvider",
+        Ignoring::Options => "ignoreChanges",
+    }
+}
+
+fn listed(names: IndexSet<String>) -> String {
+    let mut names = Vec::from_iter(names);
+    if names.len() > MOST_NAMES {
+        let rest = names.split_off(MOST_NAMES - 1);
+        names.push(format!("{} more", rest.len()));
+    }
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+}
+
+fn what_is_held(value: &Value) -> Option<String> {
+    let text = value.to_string();
+    (text.len() <= LONGEST_VALUE).then(|| format!("Azure holds {}.", without_markers(&text)))
+}
+
+fn order_of(list: Option<&Value>) -> String {
+    let members = list.and_then(Value::as_array).into_iter().flatten();
+    let mut names: Vec<_> = members.map(|it| it.get("name").unwrap_or(it).to_string()).collect();
+    if names.len() > MOST_NAMES {
+        names.splice(MOST_NAMES.., ["and so on, as `armtap show` has it".to_owned()]);
+    }
+    without_markers(&names.join(", ")).into_owned()
+}

@@ -1,0 +1,299 @@
+//! Translates a suspect into one form of a client's configuration: its names, and its value.
+
+use serde_json::Value;
+
+use super::snippet::Level;
+use crate::analysis::finding::{Background, Cause, Owner, Suspect};
+use crate::arm::client::{Field, Form, Naming, Setting};
+use crate::arm::{Client, Profile, Release, ResourceId, is_bookkeeping};
+use crate::json::{Doc, Node, Path, Step};
+use crate::redact::has_marker;
+
+/// A suspect, with all that is needed to spell it.
+pub(super) struct Spot<'a> {
+    pub path: Path,
+    suspect: &'a Suspect,
+    background: &'a Background,
+    client: &'static Client,
+    profile: &'static Profile,
+}
+
+/// A field as one form has it.
+pub(super) struct Spelling<'a> {
+    spot: &'a Spot<'a>,
+    owner: &'a Owner,
+    form: &'static Form,
+    setting: Option<Setting>,
+    /// Whether the owner is defined inside its parent: as the log shows, or else as is supposed.
+    is_inline: Option<bool>,
+    /// The form's root, unless the field does not lie under it, or it is not known how far.
+    pub root: Option<&'static str>,
+    /// Each name from there on, with the kind of thing that it names.
+    pub steps: Vec<(String, Level)>,
+    /// What the last step stands for: the suspect, or something that holds it.
+    path: Path,
+}
+
+impl<'a> Spot<'a> {
+    pub fn new(
+        suspect: &'a Suspect,
+        background: &'a Background,
+        client: &'static Client,
+        profile: &'static Profile,
+    ) -> Self {
+        Self { path: suspect.keyed_path(), suspect, background, client, profile }
+    }
+
+    /// A member that comes and goes is spoken of as its list.
+    pub fn in_arm(&self) -> String {
+        let is_member = !self.suspect.turns.is_empty() && self.path.last_key().is_none();
+        if is_member { self.path.parent().to_string() } else { self.path.to_string() }
+    }
+
+    /// `supposed_inline` stands in where the log does not show how a pool is defined.
+    pub fn in_form(
+        &'a self,
+        form: &'static Form,
+        supposed_inline: Option<bool>,
+    ) -> Option<Spelling<'a>> {
+        // Clients with tables define a pool apart, whichever URL they write it to.
+        let is_tabled = form.names == Naming::Table;
+        let owner = self.background.owners.iter().find(|owner| {
+            owner.scope.covers(&self.path)
+                && !owner.scope.matches(&self.path)
+                && (owner.is_target || is_tabled)
+        })?;
+        let id = ResourceId::parse(&owner.id)?;
+        let own_path = owner.prefix.join(&self.path.below(&owner.scope));
+        let setting =
+            self.client.setting(if is_tabled { id.resource_type() } else { "*" }, &own_path);
+        let root = form.root.as_deref().filter(|_| is_tabled || setting.is_none());
+        let mut spelling = Spelling {
+            spot: self,
+            owner,
+            form,
+            setting,
+            is_inline: owner.is_inline.or(supposed_inline),
+            root,
+            steps: Vec::new(),
+            path: self.path.clone(),
+        };
+        match setting {
+            Some(setting) => spelling.spell_setting(setting),
+            None if is_tabled => return None,
+            None => spelling.spell_as_arm(),
+        }
+        Some(spelling).filter(|spelling| !spelling.steps.is_empty())
+    }
+}
+
+fn name_in(field: &'static Field, client: &Client, release: Release) -> &'static str {
+    let is_old =
+        release.version.zip(client.renamed_in).is_some_and(|((major, _), new)| major < new);
+    field.old_name.as_ref().filter(|_| is_old).unwrap_or(&field.name)
+}
+
+impl<'a> Spelling<'a> {
+    fn spell_setting(&mut self, setting: Setting) {
+        let (Spot { path, client, background, profile, .. }, field) = (self.spot, setting.field);
+        let inline = setting.resource.inline.as_deref();
+        let name = match (inline, self.is_inline) {
+            (Some(block), Some(true)) => {
+                let name = field.inline.as_deref();
+                format!("{block}.{}", name.unwrap_or(name_in(field, client, background.release)))
+            }
+            _ => name_in(field, client, background.release).to_owned(),
+        };
+        self.root = self.root.filter(|_| inline.is_none() || self.is_inline.is_some());
+        self.steps = name.split('.').map(|name| (name.to_owned(), Level::Block)).collect();
+        let depth = self.owner.scope.0.len() + setting.arm.0.len() - self.owner.prefix.0.len();
+        let is_entry = depth + 1 == path.0.len() && profile.is_map_entry(path) && !field.translated;
+        match (path.last_key().filter(|_| is_entry), self.steps.last_mut()) {
+            (Some(key), Some(map)) => {
+                map.1 = Level::Map;
+                self.steps.push((key.to_owned(), Level::Object));
+            }
+            _ => self.path = path.head(depth),
+        }
+    }
+
+    fn spell_as_arm(&mut self) {
+        let (whole, start) = (&self.spot.path, self.owner.scope.0.len());
+        // A member without a name cannot be pointed at, so its whole list is given.
+        let nameless = whole.0.iter().skip(start).position(|step| matches!(step, Step::Index(_)));
+        self.path = whole.head(nameless.map_or(whole.0.len(), |at| start + at));
+        let is_kept = |key: &str| self.form.names == Naming::Arm || key != "properties";
+        let prefix = self.owner.prefix.last_key().filter(|key| is_kept(key));
+        self.steps.extend(prefix.map(|key| (key.to_owned(), Level::Object)));
+        for (at, step) in self.path.0.iter().enumerate().skip(start) {
+            let level = match self.path.0.get(at + 1) {
+                Some(Step::Member(_)) => Level::List,
+                _ if self.spot.profile.is_map(&self.path.head(at + 1)) => Level::Map,
+                _ => Level::Object,
+            };
+            match step {
+                Step::Key(key) if is_kept(key) => self.steps.push((key.clone(), level)),
+                Step::Member(keys) => self
+                    .steps
+                    .push((Path(vec![step.clone()]).to_string(), Level::Member(keys.clone()))),
+                _ => {}
+            }
+        }
+    }
+
+    /// The names down to the field, or to the map that it is an entry of.
+    pub fn field(&self) -> String {
+        let is_entry = matches!(&self.steps[..], [.., (_, Level::Map), _]);
+        self.dotted(&self.steps[..self.steps.len() - usize::from(is_entry)])
+    }
+
+    fn dotted(&self, steps: &[(String, Level)]) -> String {
+        let mut text = self.root.unwrap_or_default().to_owned();
+        for (at, (name, level)) in steps.iter().enumerate() {
+            match (at.checked_sub(1).map(|before| &steps[before].1), level) {
+                (Some(Level::Map), _) => text += &format!("[{}]", Value::from(&**name)),
+                (_, Level::Member(_)) => text += name,
+                _ => text.extend([if text.is_empty() { "" } else { "." }, name]),
+            }
+        }
+        text
+    }
+
+    /// The field, for a sentence.
+    pub fn spoken(&self) -> String {
+        let (Spot { client, background, path, suspect, .. }, mut text) =
+            (self.spot, self.dotted(&self.steps));
+        if self.path != *path && self.setting.is_some() && suspect.turns.is_empty() {
+            text += &format!(" ({})", path.below(&self.path));
+        }
+        let old_name = self.setting.and_then(|setting| setting.field.old_name.as_ref());
+        if let (Some(old), Some(new), None) =
+            (old_name, client.renamed_in, background.release.version)
+        {
+            text += &format!(" ({old} before version {new})");
+        }
+        text
+    }
+
+    /// Which part of the configuration defines the field, where that is not the resource's own.
+    pub fn place(&self) -> Option<String> {
+        let id = ResourceId::parse(&self.owner.id).filter(|_| !self.owner.scope.is_root())?;
+        let table = self.spot.client.table(id.resource_type());
+        let table = table.filter(|table| self.setting.is_some() || table.fields.is_empty());
+        let (name, kind) = (Value::from(id.name()), table.and_then(|it| it.kind.as_deref()));
+        let kind = kind.unwrap_or("resource");
+        let inline = table.and_then(|it| it.inline.as_deref());
+        Some(match (inline, self.owner.is_inline, self.is_inline) {
+            (Some(_), Some(true), _) => return None,
+            (Some(block), None, None) => {
+                format!(
+                    "For {name}, in the cluster's {block} or in its own {kind}, whichever defines it"
+                )
+            }
+            (Some(block), None, Some(true)) => format!("If {name} is the cluster's {block}"),
+            (Some(_), None, Some(false)) => format!("If {name} has its own {kind}"),
+            _ => format!("In the {kind} for {name}"),
+        })
+    }
+
+    /// Whether the client would refuse what Azure holds, or would send just what it does now.
+    pub fn is_refused(&self) -> bool {
+        let (Some(field), Some(held)) = (self.setting.map(|it| it.field), &self.spot.suspect.held)
+        else {
+            return false;
+        };
+        let spelt = allowed(field, held.clone());
+        self.path == self.spot.path && (spelt.is_none() || spelt == self.spot.suspect.sent)
+    }
+
+    /// What Azure holds, as the user writes it.
+    pub fn held(&self) -> Option<Value> {
+        let value = match self.path == self.spot.path {
+            true => self.spot.suspect.held.clone(),
+            false => self.setting.is_none().then(|| self.held_at(&self.path))?,
+        };
+        self.written(value?).filter(|_| !self.is_refused())
+    }
+
+    /// What the writer asks for, as the user writes it.
+    pub fn sent(&self) -> Option<Value> {
+        let is_whole = self.path == self.spot.path && self.spot.suspect.cause != Cause::Omitted;
+        self.written(self.spot.suspect.sent.clone().filter(|_| is_whole)?)
+    }
+
+    fn held_at(&self, path: &Path) -> Option<Value> {
+        path.below(&self.owner.scope)
+            .find(self.owner.held.as_ref().map(Doc::node)?)
+            .map(Node::to_value)
+    }
+
+    fn written(&self, value: Value) -> Option<Value> {
+        let text = value.to_string();
+        if has_marker(&text) || self.form.references && text.contains("\"/subscriptions/") {
+            return None;
+        }
+        let Some(Setting { field, .. }) = self.setting else {
+            return Some(writable(value, &self.path, self.spot.profile));
+        };
+        let has_blocks = value.is_object() || value.get(0).is_some_and(Value::is_object);
+        let may_differ_inline = field.inline.is_some() && self.is_inline != Some(false);
+        allowed(field, value).filter(|_| !field.translated && !has_blocks && !may_differ_inline)
+    }
+
+    /// The fields that the blocks around this one are refused without, with their values.
+    pub fn required(&self) -> Vec<(Vec<(String, Level)>, Value)> {
+        let Some(setting) = self.setting else { return Vec::new() };
+        let shares_block = |other: &Field| {
+            other.name.rsplit_once('.').is_some_and(|(block, _)| {
+                setting.field.name.strip_prefix(block).is_some_and(|rest| rest.starts_with('.'))
+            })
+        };
+        let fields = setting.resource.fields.iter();
+        let wanted =
+            fields.filter(|(arm, it)| it.required && *arm != setting.arm && shares_block(it));
+        let inline = setting.resource.inline.as_deref().filter(|_| self.is_inline == Some(true));
+        let with_value = |(arm, field): (&Path, &Field)| {
+            let path = self.owner.scope.join(&arm.below(&self.owner.prefix));
+            let names = inline.into_iter().chain(field.name.split('.'));
+            Some((
+                names.map(|name| (name.to_owned(), Level::Block)).collect(),
+                allowed(field, self.held_at(&path)?)?,
+            ))
+        };
+        wanted.filter_map(with_value).collect()
+    }
+}
+
+/// A value in the client's spelling, unless the client refuses it. No list of words rules out an id.
+fn allowed(field: &Field, value: Value) -> Option<Value> {
+    match value.as_str().filter(|text| !field.allowed.is_empty() && !text.starts_with('/')) {
+        Some(text) => field
+            .allowed
+            .iter()
+            .find(|it| it.eq_ignore_ascii_case(text))
+            .map(|it| it.as_str().into()),
+        None => Some(value),
+    }
+}
+
+/// `value`, which stands at `path`, without its nulls and what only Azure sets.
+fn writable(value: Value, path: &Path, profile: &Profile) -> Value {
+    match value {
+        Value::Array(members) => {
+            let path = path.child(Step::Index(0));
+            members.into_iter().map(|member| writable(member, &path, profile)).collect()
+        }
+        Value::Object(fields) => {
+            let is_child = path.last_key().is_none() && fields.contains_key("properties");
+            let field = |(key, value): (String, Value)| {
+                let path = path.child(Step::key(&key));
+                let is_azures = is_bookkeeping(&key)
+                    || profile.is_read_only(&path)
+                    || is_child && matches!(&*key, "id" | "type");
+                (!value.is_null() && !is_azures).then(|| (key, writable(value, &path, profile)))
+            };
+            fields.into_iter().filter_map(field).collect()
+        }
+        plain => plain,
+    }
+}

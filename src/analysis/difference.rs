@@ -1,0 +1,276 @@
+//! The one comparison of what was sent with what Azure holds. It says where and how they differ,
+//! and nothing of how much that matters.
+
+use super::changes::is_time;
+use crate::arm::{Profile, is_bookkeeping};
+use crate::json::{Kind, Node, Pair, Path, Step, pair_members};
+use crate::redact::{comparable, has_marker};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    /// Held, and absent or null in the request.
+    NotSent,
+    /// Held, and sent as `""` or `[]`.
+    SentEmpty,
+    /// Sent, and not held.
+    Dropped,
+    /// Sent as an empty value, `false` or 0, and not held.
+    ZeroDropped,
+    /// The same text in another letter case.
+    Respelt,
+    KeyRespelt,
+    /// The same meaning in another form.
+    Reworded,
+    Reordered,
+    /// A list that has all that was sent, and more.
+    MemberAdded,
+    Rewritten,
+}
+
+#[derive(Clone)]
+pub(super) struct Difference<'a> {
+    pub path: Path,
+    pub shape: Shape,
+    /// Both sides as they are spelt. `None` is absence, which is not `null`.
+    pub sent: Option<Node<'a>>,
+    pub held: Option<Node<'a>>,
+    /// The innermost object of the request that Azure holds too, and the length of its path.
+    pub block: Option<(Node<'a>, usize)>,
+}
+
+impl Difference<'_> {
+    /// Whether the object that the field stands in is on both sides.
+    pub fn is_in_shared_block(&self) -> bool {
+        self.block.is_some_and(|(_, depth)| depth + 1 == self.path.0.len())
+    }
+}
+
+/// The differences between two documents that stand at `scope`, in the order of their paths.
+pub(super) fn between<'a>(
+    profile: &Profile,
+    scope: &Path,
+    sent: Option<Node<'a>>,
+    held: Option<Node<'a>>,
+) -> Vec<Difference<'a>> {
+    let mut search = Search { profile, path: scope.clone(), block: None, found: Vec::new() };
+    search.compare(sent, held);
+    search.found.sort_by_cached_key(|each| each.path.to_string().to_lowercase());
+    search.found
+}
+
+struct Search<'p, 'a> {
+    profile: &'p Profile,
+    path: Path,
+    block: Option<(Node<'a>, usize)>,
+    found: Vec<Difference<'a>>,
+}
+
+impl<'a> Search<'_, 'a> {
+    fn note(&mut self, shape: Shape, sent: Option<Node<'a>>, held: Option<Node<'a>>) {
+        let (path, block) = (self.path.clone(), self.block);
+        self.found.push(Difference { path, shape, sent, held, block });
+    }
+
+    fn within(&mut self, step: Step, act: impl FnOnce(&mut Self)) {
+        if !step.as_key().is_some_and(is_bookkeeping) {
+            self.path.0.push(step);
+            act(self);
+            self.path.0.pop();
+        }
+    }
+
+    fn compare(&mut self, sent: Option<Node<'a>>, held: Option<Node<'a>>) {
+        let something = |node: &Node| node.kind() != Kind::Null;
+        match (sent.filter(something), held.filter(something)) {
+            (None, None) => {}
+            (None, Some(held)) => self.not_sent(sent, held),
+            (Some(sent), None) => self.not_held(sent, held),
+            (Some(sent), Some(held)) if sent == held => {}
+            (Some(ours), Some(theirs)) => match (ours.kind(), theirs.kind()) {
+                (Kind::Object, Kind::Object) => self.objects(ours, theirs),
+                (Kind::Array, Kind::Array) if ours.holds_objects() && theirs.holds_objects() => {
+                    self.members(ours, theirs)
+                }
+                _ => of_values(ours, theirs).into_iter().for_each(|it| self.note(it, sent, held)),
+            },
+        }
+    }
+
+    fn objects(&mut self, sent: Node<'a>, held: Node<'a>) {
+        let outer = self.block.replace((sent, self.path.0.len()));
+        let (sent_fields, held_fields) = (sent.lookup(), held.lookup());
+        for ours in sent.children() {
+            let theirs = held_fields(ours.key());
+            let key = theirs.map_or(ours.key(), Node::key);
+            if theirs != Some(ours) || key != ours.key() {
+                self.within(Step::key(key), |search| {
+                    // Elsewhere the keys are the API's, which every client reads in any case.
+                    if key != ours.key() && search.profile.is_map_entry(&search.path) {
+                        search.note(Shape::KeyRespelt, Some(ours), theirs);
+                    }
+                    search.compare(Some(ours), theirs);
+                });
+            }
+        }
+        for theirs in held.children().filter(|field| sent_fields(field.key()).is_none()) {
+            self.within(Step::key(theirs.key()), |search| search.compare(None, Some(theirs)));
+        }
+        self.block = outer;
+    }
+
+    fn members(&mut self, sent: Node<'a>, held: Node<'a>) {
+        let whole = |search: &mut Self, shape| search.note(shape, Some(sent), Some(held));
+        let (ours, theirs) = (sent.children().count(), held.children().count());
+        if ours == 0 {
+            return whole(self, Shape::SentEmpty);
+        }
+        let pairs = pair_members(held, sent, &self.profile.array_keys);
+        // Members without names can be told apart only while there are as many.
+        if ours != theirs && matches!(pairs[0].step(), Step::Index(_)) {
+            let is_kept = |pair: &Pair| match (pair.new, pair.old) {
+                (Some((_, ours)), Some((_, theirs))) => {
+                    let inside = between(self.profile, &self.path, Some(ours), Some(theirs));
+                    inside.iter().all(|each| each.shape != Shape::Rewritten)
+                }
+                _ => true,
+            };
+            let shape = match pairs.iter().all(is_kept) {
+                false => Shape::Rewritten,
+                true if ours < theirs => Shape::MemberAdded,
+                true => Shape::Dropped,
+            };
+            return whole(self, shape);
+        }
+        if !Pair::in_order(&pairs) {
+            whole(self, Shape::Reordered);
+        }
+        for pair in &pairs {
+            let (ours, theirs) = (pair.new.map(|side| side.1), pair.old.map(|side| side.1));
+            self.within(pair.step(), |search| match (ours, theirs) {
+                (Some(_), Some(_)) => search.compare(ours, theirs),
+                (Some(_), None) => search.note(Shape::Dropped, ours, None),
+                (None, _) => search.note(Shape::MemberAdded, None, theirs),
+            });
+        }
+    }
+
+    fn not_held(&mut self, sent: Node<'a>, null: Option<Node<'a>>) {
+        let is_entry = |search: &Self| search.profile.is_map_entry(&search.path);
+        let has_entries = self.profile.is_map(&self.path) && sent.children().next().is_some();
+        if sent.kind() == Kind::Object && (has_entries || !sent.is_zero()) {
+            for field in sent.children().filter(|field| has_entries || !field.is_zero()) {
+                self.within(Step::key(field.key()), |search| search.compare(Some(field), None));
+            }
+        } else if sent.is_zero() && !(sent.kind() == Kind::Object && is_entry(self)) {
+            self.note(Shape::ZeroDropped, Some(sent), null);
+        } else {
+            self.note(Shape::Dropped, Some(sent), null);
+        }
+    }
+
+    fn not_sent(&mut self, null: Option<Node<'a>>, held: Node<'a>) {
+        let is_entry = self.profile.is_map_entry(&self.path);
+        if self.profile.is_read_only(&self.path) {
+            return;
+        }
+        let start = self.found.len();
+        if held.kind() == Kind::Object {
+            for field in held.children() {
+                self.within(Step::key(field.key()), |search| search.compare(None, Some(field)));
+            }
+        }
+        let is_itself = is_entry || held.kind() != Kind::Object && !held.is_empty();
+        if is_itself && self.found.len() == start {
+            self.note(Shape::NotSent, null, Some(held));
+        }
+    }
+}
+
+/// How two unequal values, or lists of plain values, differ. `None` if redaction hides that.
+fn of_values(sent: Node, held: Node) -> Option<Shape> {
+    if sent.kind() == Kind::Array && held.kind() == Kind::Array {
+        return of_lists(sent, held);
+    }
+    let (ours, theirs) = (sent.text(), held.text());
+    Some(match () {
+        () if !comparable(ours, theirs) => return None,
+        () if sent.is_empty() && held.is_empty() => return None,
+        () if sent.is_empty() => Shape::SentEmpty,
+        () if held.is_empty() && sent.is_zero() => Shape::ZeroDropped,
+        () if held.is_empty() => Shape::Dropped,
+        () if sent.is_container() || held.is_container() => Shape::Rewritten,
+        () if sent.kind() == held.kind() && ours.eq_ignore_ascii_case(theirs) => Shape::Respelt,
+        () if means_the_same(sent, held) => Shape::Reworded,
+        () => Shape::Rewritten,
+    })
+}
+
+fn of_lists(sent: Node, held: Node) -> Option<Shape> {
+    let texts = |list: Node| -> foldhash::HashSet<String> {
+        let text = |each: Node| match each.is_container() {
+            true => each.hash().to_string(),
+            false => each.text().to_lowercase(),
+        };
+        list.children().map(text).collect()
+    };
+    let hidden = |list: Node<'_>| {
+        list.children().map(Node::text).find(|text| has_marker(text)).map(str::to_owned)
+    };
+    let (ours, theirs) = (texts(sent), texts(held));
+    Some(match () {
+        () if sent.unordered_hash() == held.unordered_hash() => Shape::Reordered,
+        () if hidden(sent).zip(hidden(held)).is_some_and(|(a, b)| !comparable(&a, &b)) => {
+            return None;
+        }
+        () if ours.is_empty() => Shape::SentEmpty,
+        () if ours == theirs => Shape::Respelt,
+        () if ours.is_subset(&theirs) => Shape::MemberAdded,
+        () if theirs.is_subset(&ours) => Shape::Dropped,
+        () if ours.len() == theirs.len()
+            && sent
+                .children()
+                .zip(held.children())
+                .all(|(a, b)| a == b || means_the_same(a, b)) =>
+        {
+            Shape::Reworded
+        }
+        () => Shape::Rewritten,
+    })
+}
+
+/// The ways in which Azure is known to restate a value without changing what it says.
+fn means_the_same(sent: Node, held: Node) -> bool {
+    let bare = |node: Node| {
+        let text: String = node.text().split_whitespace().collect();
+        text.trim_matches('/').to_lowercase()
+    };
+    let (ours, theirs) = (bare(sent), bare(held));
+    // A version gets its further numbers, an address its mask, and a host its final dot.
+    let is_completed = theirs.strip_prefix(&ours).is_some_and(|rest| {
+        let is_version = ours.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        is_version && rest.starts_with('.') || ["/32", "."].contains(&rest)
+    });
+    let json = |node: Node| serde_json::from_str::<serde_json::Value>(node.text()).ok();
+    let duration = |node: Node| node.text().parse::<jiff::SignedDuration>().ok();
+    let second = |node: Node| Some(node.text().parse::<jiff::Timestamp>().ok()?.as_second());
+    let is_same_time = || second(sent).zip(second(held)).is_none_or(|(a, b)| a == b);
+    let is_numbered_word = held.kind() == Kind::Number && json(sent).is_none();
+
+    !(sent.is_container() || held.is_container())
+        && (ours == theirs
+            || is_completed
+            || is_numbered_word
+            || is_short_for(&ours, &theirs)
+            || is_short_for(&theirs, &ours)
+            || is_time(sent) && is_time(held) && is_same_time()
+            || duration(sent).is_some() && duration(sent) == duration(held)
+            || json(sent).is_some() && json(sent) == json(held))
+}
+
+/// Whether `long` is a full id or URL for `short`, which is a name or a relative one.
+fn is_short_for(short: &str, long: &str) -> bool {
+    let mut segments = long.rsplit('/').peekable();
+    long.contains("subscriptions/")
+        && segments.peek().copied() == short.rsplit('/').next()
+        && short.rsplit('/').all(|wanted| segments.any(|segment| segment == wanted))
+}

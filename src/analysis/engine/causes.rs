@@ -1,0 +1,118 @@
+//! Names and relates the findings of one resource, so that one cause gives one error.
+
+use std::cmp::Reverse;
+
+use crate::analysis::finding::{Ending, Finding, Severity, worst_first};
+use crate::analysis::rules::{About, Grain, RULES, share_a_field};
+
+const MOST_SUSPECTS: usize = 64;
+
+fn about(finding: &Finding) -> &'static About {
+    RULES.iter().find(|about| about.name == finding.rule).unwrap_or(&RULES[0])
+}
+
+pub(super) fn relate(findings: &mut Vec<Finding>) {
+    name(findings);
+    merge_fields(findings);
+    // A write that is part of an error needs no note of its own.
+    let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
+    let cited: Vec<u64> = errors.flat_map(|finding| finding.evidence.clone()).collect();
+    findings.retain(|it| {
+        it.severity > Severity::Note || it.evidence.len() > 1 || !cited.contains(&it.evidence[0])
+    });
+    for at in 0..findings.len() {
+        let finding = &findings[at];
+        // After a gap in the log the same loop is found anew.
+        let goes_on_in = |later: &Finding| {
+            later.first > finding.last
+                && later.severity >= finding.severity
+                && (&later.rule, &later.child) == (&finding.rule, &finding.child)
+                && later.writers == finding.writers
+                && share_a_field(later, finding)
+        };
+        if finding.active && findings.iter().any(goes_on_in) {
+            findings[at].end(Ending::Continued);
+        }
+    }
+    file_symptoms(findings);
+}
+
+/// A finding is named after its rule and its first exchange. Fields that began to move in one write
+/// are told apart by when each first came back, which never changes as they go on.
+fn name(findings: &mut [Finding]) {
+    findings.sort_by_cached_key(|finding| {
+        let path = finding.suspects.first().map(|suspect| suspect.path.clone());
+        (finding.evidence.get(1).copied(), finding.evidence[0], finding.rule.clone(), path)
+    });
+    let mut taken = foldhash::HashMap::<String, usize>::default();
+    for finding in findings {
+        let plain = format!("{}-{}", finding.rule, finding.evidence[0]);
+        let count = taken.entry(plain.clone()).and_modify(|count| *count += 1).or_insert(1);
+        finding.id = if *count == 1 { plain } else { format!("{plain}-{count}") };
+    }
+}
+
+/// Fields that the same writes move are one finding, with the id of the one that was found first.
+fn merge_fields(findings: &mut Vec<Finding>) {
+    let single = findings.extract_if(.., |finding| about(finding).grain == Grain::Field);
+    let mut single: Vec<_> = single.enumerate().collect();
+    // The best field to name moved most often. Of those, it is a setting and the least nested.
+    single.sort_by_cached_key(|(_, it)| {
+        let path = it.suspects.first().map(|suspect| suspect.keyed_path()).unwrap_or_default();
+        let is_tag = path.0.first().is_some_and(|step| step.as_key() == Some("tags"));
+        (
+            Reverse((it.severity, it.culprit().is_some(), it.count)),
+            is_tag,
+            path.0.len(),
+            path.to_string(),
+        )
+    });
+    let mut groups: Vec<(usize, Finding)> = Vec::new();
+    for (age, mut field) in single {
+        let is_with = |(_, group): &&mut (usize, Finding)| {
+            let shared = field.evidence.iter().filter(|seq| group.evidence.contains(seq)).count();
+            group.rule == field.rule && 2 * shared > field.evidence.len()
+        };
+        let Some((oldest, group)) = groups.iter_mut().find(is_with) else {
+            groups.push((age, field));
+            continue;
+        };
+        if age < *oldest {
+            (*oldest, group.id) = (age, field.id);
+        }
+        let is_peer = field.severity == group.severity;
+        if field.active && is_peer {
+            (group.active, group.ended) = (true, None);
+        }
+        field.suspects.iter_mut().for_each(|suspect| suspect.likely &= is_peer);
+        group.suspects.extend(field.suspects);
+        group.suspects.truncate(MOST_SUSPECTS);
+    }
+    findings.extend(groups.into_iter().map(|(_, group)| group));
+}
+
+fn file_symptoms(findings: &mut [Finding]) {
+    let cause_of = |symptom: &Finding| {
+        let explains = |cause: &Finding| {
+            cause.severity > Severity::Note
+                && cause.rule != symptom.rule
+                && (about(cause).explains)(cause, symptom)
+        };
+        let causes = (0..findings.len()).filter(|&at| explains(&findings[at]));
+        causes.min_by(|&a, &b| worst_first(&findings[a], &findings[b]))
+    };
+    let causes: Vec<_> = findings.iter().map(cause_of).collect();
+    for at in 0..findings.len() {
+        // A cause may be a symptom itself. If causes go round in a circle, each stands alone.
+        let chain = std::iter::successors(causes[at], |&cause| causes[cause]);
+        let Some(root) = chain.take(RULES.len()).find(|&cause| causes[cause].is_none()) else {
+            continue;
+        };
+        let (id, ended) = (findings[root].id.clone(), findings[root].ended);
+        let symptom = &mut findings[at];
+        symptom.symptom_of = Some(id);
+        ended.inspect(|why| symptom.end(*why));
+        // Whatever it would be alone, it is now worth a mention, and no more.
+        symptom.severity = Severity::Warning;
+    }
+}

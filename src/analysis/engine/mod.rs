@@ -1,0 +1,207 @@
+//! Shows each resource's events to the rules, and draws findings from them on demand. Findings are
+//! never stored. Gaps, deletion, adoption and limits are handled here, and in no rule.
+
+mod background;
+mod causes;
+mod departures;
+mod subject;
+mod watches;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use lru::LruCache;
+
+use super::finding::{Finding, Severity, worst_first};
+use super::history::{History, Ledger, Mark, Totals};
+use super::rules::Company;
+use super::timeline::{Event, Input, Router};
+use crate::arm::{ResourceId, ResourceQuery};
+use crate::record::Entry;
+use departures::Departures;
+use subject::Subject;
+
+pub use subject::Resource;
+
+/// Past either limit, the resource that has been quiet longest is forgotten.
+const MAX_RESOURCES: NonZeroUsize = NonZeroUsize::new(20_000).expect("not zero");
+const MAX_WEIGHT: usize = 1 << 30;
+
+pub struct Analyzer {
+    subjects: LruCache<String, Box<Subject>>,
+    /// By top-level resource.
+    companies: LruCache<String, Company>,
+    router: Router,
+    departures: Departures,
+    ledger: Ledger,
+    weight: usize,
+    /// The findings of forgotten resources.
+    orphans: Vec<Finding>,
+}
+
+/// What a log comes to, if it ends now.
+pub struct Verdict {
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    pub totals: Totals,
+}
+
+impl Default for Analyzer {
+    fn default() -> Self {
+        Self::new(History::default())
+    }
+}
+
+impl Analyzer {
+    pub fn new(history: History) -> Self {
+        Self {
+            subjects: LruCache::unbounded(),
+            companies: LruCache::sparse(MAX_RESOURCES),
+            router: Router::default(),
+            departures: Departures::default(),
+            ledger: Ledger::new(history),
+            weight: 0,
+            orphans: Vec::new(),
+        }
+    }
+
+    /// Takes entries in the order in which they finished; see `in_finishing_order`.
+    pub fn push(&mut self, entry: &Entry) {
+        self.ledger.count(entry);
+        if entry.gap.is_some() {
+            (self.router, self.departures) = Default::default();
+            return self.restart(|_| true, &Event::Gap);
+        }
+        // What is created after its group or parent was deleted is a new start, not a loop.
+        if entry.method == "DELETE"
+            && matches!(entry.status, Some(200..300))
+            && let Some(deleted) = entry.url().resource()
+        {
+            self.restart(|id| deleted.contains(id), &Event::TornDown);
+            self.departures.forget_under(&deleted);
+        }
+        let subjects = &self.subjects;
+        let routes = self.router.route(entry, |key| subjects.peek(key).map(|it| &it.timeline));
+        for (id, input) in routes {
+            if let Some(mount) = input.mount().cloned() {
+                self.subjects.get_or_insert_ref(id.key(), || Subject::new(id.clone()).into());
+                // A child that was seen before its parent has had a timeline of its own until now.
+                if id != mount.target && self.subjects.contains(mount.target.key()) {
+                    self.update(&mount.target, |child| child.timeline.conclude(true));
+                    let child = self.remove(mount.target.key());
+                    self.update(&id, |parent| {
+                        child.into_iter().for_each(|it| parent.adopt(*it, &mount))
+                    });
+                }
+            }
+            let written =
+                matches!(input, Input::Write(_)).then(|| input.mount().cloned()).flatten();
+            self.update(&id, |subject| subject.take(input, entry));
+            if let Some(mount) = written.filter(|_| matches!(entry.status, Some(200..300))) {
+                self.follow_renaming(&id, &mount, entry);
+            }
+        }
+        self.stay_within_limits();
+    }
+
+    /// Acts on a subject if there is one, and shows the rules whatever that gives rise to.
+    fn update<T>(&mut self, id: &ResourceId, act: impl FnOnce(&mut Subject) -> T) -> Option<T> {
+        let subject = self.subjects.peek_mut(id.key())?;
+        self.weight -= subject.weight();
+        let result = act(subject);
+        let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
+        subject.follow(company, &mut self.ledger);
+        self.weight += subject.weight();
+        Some(result)
+    }
+
+    fn remove(&mut self, key: &str) -> Option<Box<Subject>> {
+        self.subjects.pop(key).inspect(|subject| self.weight -= subject.weight())
+    }
+
+    fn restart(&mut self, wanted: impl Fn(&ResourceId) -> bool, event: &Event) {
+        let ids = self.subjects.iter().map(|(_, subject)| &subject.timeline.id);
+        for id in ids.filter(|id| wanted(id)).cloned().collect::<Vec<_>>() {
+            self.update(&id, |subject| subject.timeline.restart(event.clone()));
+        }
+    }
+
+    fn stay_within_limits(&mut self) {
+        while (self.subjects.len() > MAX_RESOURCES.get()
+            || self.weight > MAX_WEIGHT && self.subjects.len() > 1)
+            && let Some((key, quietest)) = self.subjects.peek_lru()
+        {
+            let (key, mut findings) =
+                (key.clone(), self.findings_of(quietest, &mut Ledger::default()));
+            findings.retain(|finding| finding.severity > Severity::Note);
+            findings.truncate(MAX_RESOURCES.get().saturating_sub(self.orphans.len()));
+            self.orphans.extend(findings);
+            self.ledger.totals.forgotten_resources += 1;
+            self.remove(&key);
+        }
+    }
+
+    fn findings_of(&self, subject: &Subject, ledger: &mut Ledger) -> Vec<Finding> {
+        let company = self.companies.peek(subject.timeline.id.family_key());
+        subject.findings(company.cloned().unwrap_or_default(), ledger)
+    }
+
+    /// `now` decides which findings have gone quiet.
+    pub fn verdict(&self, now: Timestamp) -> Verdict {
+        let mut ledger = Ledger::default();
+        ledger.totals = self.ledger.totals.clone();
+        let current = self.subjects.iter().flat_map(|(_, it)| self.findings_of(it, &mut ledger));
+        let mut findings: Vec<_> = current.chain(self.orphans.iter().cloned()).collect();
+        findings.iter_mut().for_each(|finding| finding.end_if_quiet(now));
+        findings.sort_by(worst_first);
+        Verdict { findings, totals: ledger.totals }
+    }
+
+    /// For a log that has ended, as a file has.
+    pub fn final_verdict(&self) -> Verdict {
+        self.verdict(self.ledger.totals.last_time.unwrap_or_default())
+    }
+
+    /// The findings of those resources that have seen traffic since this was last called.
+    pub fn fresh_findings(&mut self) -> Vec<(ResourceId, Vec<Finding>)> {
+        let touched =
+            self.subjects.iter_mut().filter_map(|(key, it)| it.take_touched().then(|| key.clone()));
+        let touched: Vec<_> = touched.collect();
+        let subjects = touched.iter().filter_map(|key| self.subjects.peek(key));
+        subjects
+            .map(|it| (it.timeline.id.clone(), self.findings_of(it, &mut Ledger::default())))
+            .collect()
+    }
+
+    /// The resources that were written to or read, in the order of their ids.
+    pub fn resources(&self) -> Vec<Resource> {
+        let mut all: Vec<_> =
+            self.subjects.iter().filter_map(|(_, subject)| subject.resource()).collect();
+        all.sort_by_cached_key(|resource| resource.id.to_ascii_lowercase());
+        all
+    }
+
+    /// What the [`History`] kept of a resource's writes and outside changes, oldest first.
+    pub fn marks(&self, id: &str) -> Vec<Arc<Mark>> {
+        let subject = self.subjects.peek(&id.to_ascii_lowercase());
+        subject.map(|subject| subject.marks(&self.ledger)).unwrap_or_default()
+    }
+
+    /// The marks of every resource that `wanted` picks, oldest first.
+    pub fn marks_where(&self, wanted: impl Fn(&Mark) -> bool) -> Vec<Arc<Mark>> {
+        let all = self.subjects.iter().flat_map(|(_, subject)| subject.marks(&self.ledger));
+        let mut marks: Vec<_> = all.filter(|mark| wanted(mark)).collect();
+        // A write that also changed its parent has a mark there too. Its own is the one with sources.
+        marks.sort_by_key(|mark| (mark.seq, mark.sources.is_empty()));
+        marks.dedup_by_key(|mark| mark.seq);
+        marks
+    }
+
+    /// The resources that `query` names, or that have a child that it names.
+    pub fn find(&self, query: &ResourceQuery) -> Vec<Resource> {
+        let mut all = self.resources();
+        all.retain(|resource| resource.matches(query));
+        all
+    }
+}

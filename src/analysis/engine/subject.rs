@@ -1,0 +1,151 @@
+//! One resource: its timeline, and all that follows its events.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::watches::{Surroundings, Watches};
+use super::{background, causes};
+use crate::analysis::advice;
+use crate::analysis::fields::Fields;
+use crate::analysis::finding::Finding;
+use crate::analysis::history::{Ledger, Mark};
+use crate::analysis::rules::Company;
+use crate::analysis::timeline::{Input, Mount, Timeline};
+use crate::arm::{ResourceId, ResourceQuery};
+use crate::record::Entry;
+
+/// A resource that the log knows of.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+pub struct Resource {
+    pub id: String,
+    /// Children that were written to, and that share this resource's timeline.
+    pub children: Vec<String>,
+    pub reads: u64,
+    pub writes: u64,
+    #[schema(value_type = String, format = DateTime)]
+    pub last_seen: Timestamp,
+}
+
+impl Resource {
+    pub fn matches(&self, query: &ResourceQuery) -> bool {
+        query.matches(&self.id) || self.children.iter().any(|child| query.matches(child))
+    }
+}
+
+pub(super) struct Subject {
+    pub timeline: Timeline,
+    pub watches: Watches,
+    fields: Fields,
+    marks: VecDeque<Arc<Mark>>,
+    heaviest_entry: usize,
+    touched: bool,
+}
+
+impl Subject {
+    pub fn new(id: ResourceId) -> Self {
+        let (watches, fields, marks) = Default::default();
+        Self {
+            timeline: Timeline::new(id),
+            watches,
+            fields,
+            marks,
+            heaviest_entry: 0,
+            touched: false,
+        }
+    }
+
+    /// A generous guess at the memory that this holds.
+    pub fn weight(&self) -> usize {
+        self.heaviest_entry * self.timeline.documents()
+    }
+
+    pub fn take(&mut self, input: Input, entry: &Entry) {
+        if input.mount().is_some() {
+            self.heaviest_entry = self.heaviest_entry.max(entry.weight());
+        }
+        self.timeline.take(input, entry);
+    }
+
+    pub fn take_touched(&mut self) -> bool {
+        std::mem::take(&mut self.touched)
+    }
+
+    /// Shows the timeline's new events to all that follow them.
+    pub fn follow(&mut self, company: &mut Company, ledger: &mut Ledger) {
+        self.touched = true;
+        for event in self.timeline.events() {
+            company.observe(&event);
+            let around = Surroundings { timeline: &self.timeline, fields: &self.fields, company };
+            self.watches.observe(&event, around);
+            self.fields.observe(&event);
+            ledger.record(event, self.timeline.profile, &mut self.marks);
+        }
+    }
+
+    /// Takes over a child that has had a timeline of its own, with all that was found in it.
+    pub fn adopt(&mut self, child: Self, mount: &Mount) {
+        self.timeline.adopt(child.timeline, mount);
+        self.watches.adopt(child.watches, mount);
+        self.fields.adopt(child.fields, &mount.scope);
+        self.marks.extend(child.marks);
+    }
+
+    /// As if the log ended now. What that adds to the totals is counted in `ledger`.
+    pub fn findings(&self, mut company: Company, ledger: &mut Ledger) -> Vec<Finding> {
+        let concluded = self.timeline.is_pending().then(|| {
+            let (watches, fields) = (self.watches.clone(), self.fields.clone());
+            let mut copy = Self {
+                timeline: self.timeline.clone(),
+                watches,
+                fields,
+                marks: VecDeque::new(),
+                ..*self
+            };
+            copy.timeline.conclude(false);
+            copy.follow(&mut company, ledger);
+            ledger.totals.unseen_writes += copy.timeline.open_writes() as u64;
+            copy
+        });
+        let Self { timeline, watches, fields, .. } = concluded.as_ref().unwrap_or(self);
+        let mut findings = watches.findings(Surroundings { timeline, fields, company: &company });
+        causes::relate(&mut findings);
+        for finding in &mut findings {
+            (finding.resource, finding.resource_type) =
+                (timeline.id.to_string(), timeline.id.spelt_type());
+            finding.notes.extend(background::put_limit(finding, timeline));
+            finding.background = background::of(finding, timeline, fields);
+            finding.fix = advice::suggest(finding);
+        }
+        findings
+    }
+
+    pub fn marks(&self, ledger: &Ledger) -> Vec<Arc<Mark>> {
+        let mut marks = self.marks.clone();
+        if self.timeline.is_pending() {
+            let (mut timeline, mut ledger) = (self.timeline.clone(), ledger.clone());
+            timeline.conclude(true);
+            timeline
+                .events()
+                .into_iter()
+                .for_each(|it| ledger.record(it, timeline.profile, &mut marks));
+        }
+        let mut marks = Vec::from(marks);
+        marks.sort_by_key(|mark| mark.seq);
+        marks
+    }
+
+    pub fn resource(&self) -> Option<Resource> {
+        let timeline = &self.timeline;
+        let children = timeline.targets().filter(|mount| !mount.scope.is_root());
+        (timeline.writes > 0 || timeline.has_been_read()).then(|| Resource {
+            id: timeline.id.to_string(),
+            children: children.map(|mount| mount.target.to_string()).collect(),
+            reads: timeline.reads,
+            writes: timeline.writes,
+            last_seen: timeline.last_time,
+        })
+    }
+}

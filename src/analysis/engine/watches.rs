@@ -1,0 +1,226 @@
+//! The instances of the rules that follow one resource, and the findings that they are done with.
+
+use std::sync::Arc;
+
+use crate::analysis::fields::Fields;
+use crate::analysis::finding::{Ending, Finding, Severity};
+use crate::analysis::rules::{About, Company, Context, Focus, Grain, RULES, Rule};
+use crate::analysis::timeline::{Effect, Event, Mount, Timeline};
+use crate::arm::ResourceId;
+use crate::json::Path;
+
+const MOST_FIELDS: usize = 128;
+/// Enough for a few writers on each of a cluster's hundred pools.
+const MOST_WATCHES: usize = 2048;
+/// How many findings that are over are kept, and how many of them may be notes.
+const MOST_PAST: usize = 64;
+const MOST_PAST_NOTES: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(super) struct Surroundings<'a> {
+    pub timeline: &'a Timeline,
+    pub fields: &'a Fields,
+    pub company: &'a Company,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Watches {
+    /// Oldest first.
+    watches: Vec<Watch>,
+    past: Vec<Arc<Finding>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Watch {
+    about: &'static About,
+    focus: Focus,
+    rule: Box<dyn Rule>,
+}
+
+impl<'a> Surroundings<'a> {
+    fn of(self, focus: &'a Focus) -> Context<'a> {
+        Context {
+            profile: self.timeline.profile,
+            focus,
+            fields: self.fields,
+            company: self.company,
+        }
+    }
+}
+
+impl Watch {
+    fn place(&self) -> &Path {
+        self.focus.field.as_ref().unwrap_or(&self.focus.mount.scope)
+    }
+
+    fn signed(&self, finding: Finding) -> Finding {
+        let mount = &self.focus.mount;
+        let child = (!mount.scope.is_root()).then(|| mount.target.to_string());
+        Finding { rule: self.about.name.to_owned(), child, ..finding }
+    }
+
+    fn finding(&self, around: Surroundings) -> Option<Finding> {
+        Some(self.signed(self.rule.finding(&around.of(&self.focus))?))
+    }
+}
+
+impl Watches {
+    pub fn observe(&mut self, event: &Event, around: Surroundings) {
+        match event {
+            // What was found may well go on in the gap.
+            Event::Gap => return self.retire(|_| true, None, around),
+            Event::TornDown => return self.retire(|_| true, Some(Ending::Deleted), around),
+            _ => self.start_for(event, around),
+        }
+        for at in 0..self.watches.len() {
+            let Watch { rule, focus, .. } = &mut self.watches[at];
+            if let Some(ended) = rule.observe(event, &around.of(focus)) {
+                self.keep(self.watches[at].signed(ended));
+            }
+        }
+        if let Event::Gone { scope, .. } = event {
+            let goes_with_it = |watch: &Watch| {
+                // A member that is added and removed in turn is a field of its parent.
+                let lives_on = watch.about.outlives_deletion || watch.about.grain == Grain::Field;
+                scope.covers(watch.place()) && !(lives_on && scope.matches(watch.place()))
+            };
+            self.retire(goes_with_it, Some(Ending::Deleted), around);
+        }
+    }
+
+    /// Starts each rule that has yet to watch what this event is about.
+    fn start_for(&mut self, event: &Event, around: Surroundings) {
+        let root = || Mount::root(around.timeline.id.clone());
+        let write = if let Event::Write(write) = event { Some(write) } else { None };
+        let changes = match write {
+            Some(write) if matches!(write.effect, Effect::Nothing | Effect::Unseen) => {
+                write.edits.as_deref()
+            }
+            _ => event.changes().map(|(_, changes, ..)| changes),
+        };
+        for &about in RULES {
+            let mut start = |mount: &dyn Fn() -> Mount,
+                             is_it: &dyn Fn(&Focus) -> bool,
+                             writer,
+                             field: Option<&Path>| {
+                let is_started = |it: &Watch| std::ptr::eq(it.about, about) && is_it(&it.focus);
+                if !self.watches.iter().any(is_started) {
+                    self.make_room(about.grain, around);
+                    let focus = Focus {
+                        mount: mount(),
+                        writer: Option::map(writer, Arc::clone),
+                        field: field.cloned(),
+                    };
+                    self.watches.reserve_exact(1);
+                    self.watches.push(Watch { about, focus, rule: (about.start)() });
+                }
+            };
+            match (about.grain, write) {
+                (Grain::Resource, _) => start(&root, &|_| true, None, None),
+                (Grain::Target | Grain::Writer, Some(write)) => {
+                    let writer = (about.grain == Grain::Writer).then_some(&write.writer);
+                    let is_it = |it: &Focus| {
+                        it.mount.target == *write.target() && it.writer.as_ref() == writer
+                    };
+                    start(&|| write.mount.clone(), &is_it, writer, None)
+                }
+                (Grain::Target | Grain::Writer, None) => {}
+                (Grain::Field, _) => {
+                    for change in changes.unwrap_or_default().iter().take(MOST_FIELDS) {
+                        let is_it = |it: &Focus| {
+                            it.field.as_ref().is_some_and(|it| it.matches(&change.path))
+                        };
+                        start(&root, &is_it, None, Some(&change.path))
+                    }
+                }
+            }
+        }
+    }
+
+    /// At a limit, drops the oldest watch that has found nothing, or else the oldest.
+    fn make_room(&mut self, grain: Grain, around: Surroundings) {
+        let is_rival =
+            |watch: &Watch| (watch.about.grain == Grain::Field) == (grain == Grain::Field);
+        let rivals = || self.watches.iter().enumerate().filter(|(_, watch)| is_rival(watch));
+        if rivals().count() >= if grain == Grain::Field { MOST_FIELDS } else { MOST_WATCHES } {
+            let idle = rivals().find(|(_, watch)| watch.finding(around).is_none());
+            let oldest = idle.or(rivals().next()).map_or(0, |(at, _)| at);
+            self.watches.remove(oldest).finding(around).into_iter().for_each(|it| self.keep(it));
+        }
+    }
+
+    fn retire(
+        &mut self,
+        wanted: impl Fn(&Watch) -> bool,
+        why: Option<Ending>,
+        around: Surroundings,
+    ) {
+        let retired = self.watches.extract_if(.., |watch| wanted(watch));
+        for mut finding in retired.filter_map(|watch| watch.finding(around)).collect::<Vec<_>>() {
+            why.inspect(|why| finding.end(*why));
+            self.keep(finding);
+        }
+    }
+
+    fn keep(&mut self, finding: Finding) {
+        self.past.push(finding.into());
+        let notes = self.past.iter().filter(|finding| finding.severity == Severity::Note).count();
+        if notes > MOST_PAST_NOTES || self.past.len() > MOST_PAST {
+            let least = self.past.iter().enumerate().min_by_key(|(_, finding)| finding.severity);
+            self.past.remove(least.map_or(0, |(oldest, _)| oldest));
+        }
+    }
+
+    /// Takes over the watches of a child, which now stands at `mount`.
+    pub fn adopt(&mut self, child: Self, mount: &Mount) {
+        let own = child.watches.into_iter().filter(|watch| watch.focus.mount.scope.is_root());
+        for mut watch in own.filter(|watch| watch.about.grain != Grain::Resource) {
+            watch.focus.mount = mount.clone();
+            watch.focus.field = watch.focus.field.map(|field| mount.scope.join(&field));
+            // The parent's reads may have shown the same field change, but not who changed it.
+            let field = watch.focus.field.as_ref();
+            self.watches
+                .retain(|it| it.focus.field.as_ref().zip(field).is_none_or(|(a, b)| !a.matches(b)));
+            self.watches.push(watch);
+        }
+        for mut finding in child.past.into_iter().map(Arc::unwrap_or_clone) {
+            finding.child = Some(mount.target.to_string());
+            let suspects = finding.suspects.iter_mut();
+            suspects.for_each(|it| it.path = mount.scope.join(&it.keyed_path()).to_string());
+            self.keep(finding);
+        }
+    }
+
+    /// Gives up the watches that follow a deleted target, for its replacement to inherit.
+    pub fn bequeath(&mut self, target: &ResourceId) -> Vec<Watch> {
+        let is_heir =
+            |it: &mut Watch| it.about.grain == Grain::Target && it.focus.mount.target == *target;
+        self.watches.extract_if(.., is_heir).collect()
+    }
+
+    pub fn inherit(&mut self, heirs: Vec<Watch>, mount: &Mount) {
+        for mut watch in heirs {
+            watch.focus.mount = mount.clone();
+            self.watches.retain(|it| {
+                !std::ptr::eq(it.about, watch.about) || it.focus.mount.target != mount.target
+            });
+            self.watches.push(watch);
+        }
+    }
+
+    pub fn findings(&self, around: Surroundings) -> Vec<Finding> {
+        let current = self.watches.iter().filter_map(|watch| {
+            let mut finding = watch.finding(around)?;
+            if watch.about.outlives_deletion && around.timeline.is_gone(watch.place()) {
+                finding.end(Ending::Deleted);
+            }
+            Some(finding)
+        });
+        let mut past: Vec<_> = self.past.iter().map(|finding| Finding::clone(finding)).collect();
+        // A finding that was cut off by a gap has no watch to end it.
+        if around.timeline.is_gone(&Path::default()) {
+            past.iter_mut().for_each(|finding| finding.end(Ending::Deleted));
+        }
+        past.into_iter().chain(current).collect()
+    }
+}

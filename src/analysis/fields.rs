@@ -1,0 +1,174 @@
+//! Where each field's value came from: who last changed it in Azure, and what each writer did to it
+//! in its own requests.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::changes::FieldChange;
+use super::timeline::{Effect, Episode, Event, Moment, Outcome};
+use crate::arm::Writer;
+use crate::json::{Doc, Kind, Node, Path};
+
+/// Of each kind of record. The oldest goes first.
+const MOST_RECORDS: usize = 128;
+/// A write that takes out more than this is another kind of request, not a change of mind.
+const MOST_REMOVALS: usize = 8;
+
+#[derive(Clone, Default)]
+pub(super) struct Fields {
+    /// The last change to each field in Azure.
+    changes: VecDeque<(Path, Moment)>,
+    /// The last edit that each writer made to each field.
+    edits: VecDeque<Edit>,
+    /// The bodies that the resource and its children were created from.
+    births: VecDeque<(Path, Doc, Moment)>,
+}
+
+#[derive(Clone)]
+struct Edit {
+    path: Path,
+    at: Moment,
+    /// What the writer used to send, if the edit took something out.
+    removed: Option<Value>,
+}
+
+/// What the log shows of how a field came to be as Azure holds it, from one writer's side.
+#[derive(Clone)]
+pub(super) enum Origin {
+    /// The writer asked for what Azure holds, and took that out in this write.
+    Withdrawn(u64),
+    /// The writer changed what it sends for the field in this write.
+    Edited(u64),
+    /// Another writer set it, or something outside the proxy did.
+    SetBy(Moment),
+    /// Nobody sent it, from the creation on.
+    Azure,
+    Unknown,
+}
+
+fn remember<T>(records: &mut VecDeque<T>, record: T) {
+    if records.len() == MOST_RECORDS {
+        records.pop_front();
+    }
+    records.reserve_exact(1);
+    records.push_back(record);
+}
+
+impl Fields {
+    pub fn observe(&mut self, event: &Event) {
+        if let Some((at, changes, ..)) = event.changes() {
+            for change in changes.iter().take(MOST_RECORDS) {
+                self.changes.retain(|(path, _)| !path.matches(&change.path));
+                remember(&mut self.changes, (change.path.clone(), at.clone()));
+            }
+        }
+        match event {
+            Event::Write(write) if write.outcome == Outcome::Accepted => self.request(write),
+            Event::Gone { scope, .. } => self.forget(scope),
+            Event::TornDown | Event::Gap => *self = Self::default(),
+            _ => {}
+        }
+    }
+
+    fn request(&mut self, write: &Episode) {
+        if let (Effect::Created, Some(sent)) = (&write.effect, &write.sent) {
+            remember(&mut self.births, (write.mount.scope.clone(), sent.clone(), write.at.clone()));
+            return;
+        }
+        let edits = write.edits.as_deref().unwrap_or_default();
+        let removes = |edit: &FieldChange| {
+            let shrinks = || edit.from.as_ref().is_some_and(Value::is_array);
+            edit.identities.0 != 0 && (edit.identities.1 == 0 || shrinks())
+        };
+        let is_deliberate = edits.iter().filter(|edit| removes(edit)).count() <= MOST_REMOVALS;
+        for edit in edits.iter().filter(|edit| edit.identities.0 != edit.identities.1) {
+            // A PATCH leaves out whatever it does not mean to change.
+            let is_omission = edit.to.is_none() && !(write.is_whole() && is_deliberate);
+            let is_echo = || {
+                let held =
+                    write.before.node().and_then(|it| edit.path.below(&write.mount.scope).find(it));
+                edit.from.is_none() && held.map(Node::to_value) == edit.to
+            };
+            if !is_omission && !is_echo() {
+                self.edits
+                    .retain(|it| it.at.writer != write.at.writer || !it.path.matches(&edit.path));
+                let removed = edit.from.clone().filter(|_| removes(edit));
+                remember(
+                    &mut self.edits,
+                    Edit { path: edit.path.clone(), at: write.at.clone(), removed },
+                );
+            }
+        }
+    }
+
+    fn forget(&mut self, scope: &Path) {
+        self.changes.retain(|(path, _)| !scope.covers(path));
+        self.edits.retain(|edit| !scope.covers(&edit.path));
+        self.births.retain(|(path, ..)| !scope.covers(path));
+    }
+
+    /// Takes over the history of a child, which now stands at `scope`.
+    pub fn adopt(&mut self, child: Self, scope: &Path) {
+        for (path, at) in child.changes {
+            remember(&mut self.changes, (scope.join(&path), at));
+        }
+        for edit in child.edits {
+            remember(&mut self.edits, Edit { path: scope.join(&edit.path), ..edit });
+        }
+        for (path, body, at) in child.births {
+            remember(&mut self.births, (scope.join(&path), body, at));
+        }
+    }
+
+    /// The body from which what holds `path` was created, and where that stands.
+    pub fn birth(&self, path: &Path) -> Option<&(Path, Doc, Moment)> {
+        self.births.iter().rfind(|(scope, ..)| scope.covers(path))
+    }
+
+    /// Whether `writer` used to send something at or under `path`, and took it out.
+    pub fn has_removed(&self, writer: &Arc<Writer>, path: &Path) -> bool {
+        self.edits.iter().any(|edit| {
+            edit.at.writer.as_ref() == Some(writer)
+                && edit.removed.is_some()
+                && path.covers(&edit.path)
+        })
+    }
+
+    pub fn origin(&self, writer: &Writer, path: &Path, held: Option<Node>) -> Origin {
+        let is_ours = |at: &Moment| at.writer.as_deref() == Some(writer);
+        let edit = self.edits.iter().rfind(|edit| is_ours(&edit.at) && edit.path.overlaps(path));
+        let change = self.changes.iter().rfind(|(changed, _)| changed.overlaps(path));
+        let birth = self.birth(path);
+        let born_with = birth.and_then(|(scope, body, _)| path.below(scope).find(body.node()));
+        let born_by =
+            birth.map(|birth| &birth.2).filter(|_| born_with.is_some_and(|it| !it.is_empty()));
+        match (change.map(|change| &change.1).or(born_by), edit) {
+            (Some(by), _) if !is_ours(by) => Origin::SetBy(by.clone()),
+            (_, Some(Edit { at, removed: Some(removed), path: edited }))
+                if edited.matches(path)
+                    && held.is_some_and(|held| is_still_held(removed, held)) =>
+            {
+                Origin::Withdrawn(at.seq)
+            }
+            (_, Some(edit)) => Origin::Edited(edit.at.seq),
+            (None, None) if birth.is_some() => Origin::Azure,
+            _ => Origin::Unknown,
+        }
+    }
+}
+
+fn is_still_held(removed: &Value, held: Node) -> bool {
+    match (removed, held.kind()) {
+        (Value::Object(_), Kind::Object) => true,
+        (Value::Array(members), Kind::Array) if held.holds_objects() => {
+            members.len() == held.children().count()
+        }
+        (Value::Array(members), Kind::Array) => {
+            held.children().all(|member| members.contains(&member.to_value()))
+        }
+        (Value::String(text), _) => text.eq_ignore_ascii_case(held.text()),
+        _ => *removed == held.to_value(),
+    }
+}

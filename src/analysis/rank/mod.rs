@@ -1,0 +1,221 @@
+//! Says which difference between what is sent and what Azure holds is the one that the client keeps
+//! acting on, or that the evidence does not tell.
+//!
+//! Healthy traffic is full of differences, and the proxy never sees the user's configuration. Each
+//! difference takes its standing from the first entry of [`reasons::TABLE`] that holds for it.
+//! armtap is sure only if that reason can carry a verdict, and no other fault stands as high.
+
+mod reasons;
+
+use std::cmp::Reverse;
+
+use serde_json::json;
+
+use super::difference::{self, Difference, Shape};
+use super::fields::{Fields, Origin};
+use super::finding::{Cause, Suspect};
+use super::timeline::Mount;
+use crate::arm::client::Field;
+use crate::arm::{Profile, Writer};
+use crate::json::{Node, Path, Step};
+use reasons::{Reason, Standing, TABLE};
+
+/// Beyond those that armtap is sure of.
+const MOST_OTHERS: usize = 5;
+const MOST_CULPRITS: usize = 20;
+
+/// A writer that keeps sending one document, and what Azure holds all the same.
+pub(super) struct Case<'a> {
+    pub profile: &'a Profile,
+    pub mount: &'a Mount,
+    pub fields: &'a Fields,
+    pub writer: &'a Writer,
+    pub sent: Node<'a>,
+    pub held: Node<'a>,
+    /// What the writer had read when it last wrote, if that is known.
+    pub read: Option<Node<'a>>,
+    /// The writer replaces the resource, rather than updating it.
+    pub is_replacement: bool,
+}
+
+/// One difference, with all that a reason may ask about it.
+struct Clue<'a> {
+    case: &'a Case<'a>,
+    it: &'a Difference<'a>,
+    /// The client's setting for exactly this field.
+    setting: Option<&'static Field>,
+    origin: Origin,
+    /// How many values of the request are empty, and not held.
+    empties_dropped: usize,
+}
+
+struct Ranked<'a> {
+    clue: Clue<'a>,
+    /// Its place in the table.
+    row: usize,
+}
+
+/// The suspects, best first. Those that are `likely` are all part of one fault.
+pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
+    let differences =
+        difference::between(case.profile, &case.mount.scope, Some(case.sent), Some(case.held));
+    let empties_dropped = differences.iter().filter(|it| it.shape == Shape::ZeroDropped).count();
+    let rank = |it| {
+        let clue = Clue::new(case, it, empties_dropped);
+        Some(Ranked { row: TABLE.iter().position(|reason| (reason.holds)(&clue))?, clue })
+    };
+    let mut ranked: Vec<_> = differences.iter().filter_map(rank).collect();
+    ranked.retain(|each| each.standing() > Standing::Cleared);
+    ranked.sort_by_key(|each| (Reverse(each.standing()), each.row));
+    if ranked.is_empty() {
+        return Vec::new();
+    }
+    let first = ranked.remove(0);
+    let kin: Vec<_> = ranked.extract_if(.., |each| each.is_same_fault(&first)).collect();
+    let margin =
+        first.standing().is_clear_of(ranked.first().map_or(Standing::Explained, Ranked::standing));
+    let is_sure = margin && first.reason().can_decide;
+
+    let floor = if is_sure { Standing::Possible } else { Standing::Explained };
+    let others = ranked.iter().filter(|each| each.standing() >= floor).take(MOST_OTHERS);
+    let foremost = std::iter::once(&first).chain(&kin).take(MOST_CULPRITS).map(|each| {
+        let suspect = Suspect { likely: is_sure, ..each.to_suspect() };
+        match () {
+            () if is_sure => {
+                suspect.because("stands-out", "nothing else that differs has as strong a reason")
+            }
+            () if margin => suspect.because("too-weak", "that is too little to be sure"),
+            () => suspect.because("level", "another difference could as well be the cause"),
+        }
+    });
+    foremost.chain(others.map(Ranked::to_suspect)).collect()
+}
+
+impl<'a> Clue<'a> {
+    fn new(case: &'a Case<'a>, it: &'a Difference<'a>, empties_dropped: usize) -> Self {
+        let client = case.writer.client();
+        let own_setting = || {
+            let owner = case.mount.owner_of(&it.path, case.profile);
+            let path = owner.own_prefix().join(&it.path.below(&owner.scope));
+            let setting = client.setting(owner.target.resource_type(), &path)?;
+            setting.arm.matches(&path).then_some(setting.field)
+        };
+        let origin = case.fields.origin(case.writer, &it.path, it.held);
+        Self { case, it, setting: own_setting(), origin, empties_dropped }
+    }
+
+    fn is(&self, shapes: &[Shape]) -> bool {
+        shapes.contains(&self.it.shape)
+    }
+
+    /// Azure holds a value where the request has none.
+    fn is_filled(&self) -> bool {
+        self.is(&[Shape::NotSent, Shape::SentEmpty])
+    }
+
+    /// Whether a value is the documented default; `None` if there is no such default.
+    fn is_default(&self, value: Option<Node>) -> Option<bool> {
+        self.case.profile.is_default(&self.it.path, value?)
+    }
+
+    /// An entry of tags or labels, which Azure does not make up as it does settings.
+    fn is_label(&self) -> bool {
+        let map = self.it.path.parent();
+        let name = map.last_key().unwrap_or_default().to_ascii_lowercase();
+        self.it.path.last_key().is_some() && (name.ends_with("tags") || name.ends_with("labels"))
+    }
+
+    /// The block that the request sends as `{}`, if the field lies in one.
+    fn empty_block(&self) -> Option<Path> {
+        let (block, depth) = self.it.block?;
+        let path = self.it.path.head(depth);
+        let is_inner = path.last_key().is_some_and(|key| key != "properties");
+        (block.is_empty() && is_inner && !self.case.profile.is_map(&path)).then_some(path)
+    }
+
+    /// What was seen is the shape. This is why, as far as the log shows.
+    fn cause(&self) -> Cause {
+        let (profile, path) = (self.case.profile, &self.it.path);
+        let is_azures = self.is_default(self.it.held) == Some(true)
+            || profile.is_server_filled(path)
+            || profile.is_read_only(path);
+        match (self.it.shape, &self.origin) {
+            (Shape::Respelt | Shape::KeyRespelt, _) => Cause::LetterCase,
+            (Shape::Reordered, _) => Cause::Order,
+            (Shape::Reworded, _) => Cause::AnotherForm,
+            (Shape::Dropped | Shape::Rewritten, _) if self.is_write_only() => Cause::NeverReturned,
+            (Shape::Dropped, _) => Cause::NotStored,
+            (Shape::ZeroDropped, _) => Cause::EmptyValueDropped,
+            (Shape::Rewritten, _) => Cause::Rewritten,
+            _ if is_azures => Cause::ServerDefault,
+            (Shape::SentEmpty, Origin::Azure) => Cause::ServerDefault,
+            (Shape::SentEmpty, _) => Cause::KeptWhenEmptied,
+            (_, Origin::Withdrawn(_)) => Cause::KeptWhenOmitted,
+            (_, Origin::SetBy(by)) if by.writer.is_some() => Cause::AnotherWriter,
+            (_, Origin::SetBy(_)) => Cause::OutsideChange,
+            (Shape::MemberAdded, _) => Cause::MemberAddedByServer,
+            (_, Origin::Azure) if self.is_label() => Cause::AddedByAzure,
+            (_, Origin::Azure | Origin::Edited(_)) => Cause::ServerDefault,
+            (_, Origin::Unknown) => Cause::NotSent,
+        }
+    }
+
+    fn is_write_only(&self) -> bool {
+        let hides = |sent: Node| sent.descendants().any(|it| crate::redact::has_marker(it.text()));
+        self.case.profile.is_write_only(&self.it.path)
+            || self.it.sent.is_some_and(hides) && self.it.held.is_none_or(Node::is_empty)
+    }
+}
+
+impl Ranked<'_> {
+    fn reason(&self) -> &'static Reason {
+        &TABLE[self.row]
+    }
+
+    fn standing(&self) -> Standing {
+        self.reason().standing
+    }
+
+    /// Differences with one reason are one fault if they are the same field of several members,
+    /// entries of one map, or what Azure fills into one empty block.
+    fn is_same_fault(&self, other: &Self) -> bool {
+        let fault = |clue: &Clue| {
+            let path = &clue.it.path;
+            let is_entry = clue.is_label() || clue.case.profile.is_map_entry(path);
+            let whole = clue
+                .empty_block()
+                .unwrap_or_else(|| if is_entry { path.parent() } else { path.clone() });
+            let keys = whole.0.iter().map(Step::as_key);
+            keys.map(|key| key.map(str::to_ascii_lowercase)).collect::<Vec<_>>()
+        };
+        self.row == other.row && fault(&self.clue) == fault(&other.clue)
+    }
+
+    fn to_suspect(&self) -> Suspect {
+        let Clue { it, origin, .. } = &self.clue;
+        let shown = |side: Option<Node>| {
+            side.map(|node| match it.shape {
+                Shape::KeyRespelt => json!({node.key(): node}),
+                _ => node.to_value(),
+            })
+        };
+        let text = self.reason().text;
+        let text = match origin {
+            Origin::Withdrawn(seq) | Origin::Edited(seq) => {
+                text.replace("{write}", &format!("#{seq}"))
+            }
+            Origin::SetBy(by) => {
+                let writer = by.writer.as_ref().map(ToString::to_string).unwrap_or_default();
+                text.replace("{write}", &format!("#{}", by.seq)).replace("{writer}", &writer)
+            }
+            Origin::Azure | Origin::Unknown => text.to_owned(),
+        };
+        let suspect = Suspect::new(&it.path, self.clue.cause(), shown(it.sent), shown(it.held));
+        Suspect { likely: false, ..suspect }.because(self.reason().name, text)
+    }
+}
+
+#[cfg(test)]
+pub(super) fn reason_names() -> impl Iterator<Item = &'static str> {
+    TABLE.iter().map(|reason| reason.name)
+}

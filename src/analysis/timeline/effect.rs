@@ -1,0 +1,149 @@
+//! Works out how the settled state changed, and so what a write did.
+
+use super::episode::Open;
+use super::state::{Basis, Seen};
+use super::{Effect, Episode, Outcome, State};
+use crate::analysis::changes::{FieldChange, is_address, is_time, is_value, order_of, settings};
+use crate::arm::Profile;
+use crate::arm::operation::Progress;
+use crate::json::{Change, Doc, Node, Path};
+
+/// Gives an episode its changes and its effect. `left_by_twin` is the state that the same write
+/// left the time before.
+pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>) -> Episode {
+    let (is_deletion, is_finished) = (open.is_deletion(), open.is_finished());
+    let Open { mut episode, is_creation, is_before_stale, shadowed, .. } = open;
+    let Episode { mount, before, after, .. } = &episode;
+    let sent = episode.sent.as_ref().map(Doc::node);
+    let is_accepted = episode.outcome == Outcome::Accepted;
+    let mut changes = between(profile, &mount.scope, before, after, sent)
+        .filter(|_| is_accepted && !is_before_stale);
+    changes.iter_mut().for_each(|changes| {
+        changes.retain(|change| {
+            // A counter or a stamp: nobody sends it, nobody else touched it, and it moves every time.
+            let is_churn = |left: &State| {
+                let path = change.path.below(&mount.scope);
+                let value = |state: &State| Some(path.find(state.node()?)?.hash());
+                sent.is_some_and(|sent| path.find(sent).is_none())
+                    && change.from.is_some()
+                    && change.to.is_some()
+                    && value(left) == value(before)
+            };
+            !left_by_twin.is_some_and(is_churn)
+                && !shadowed.iter().any(|member| member.covers(&change.path))
+        })
+    });
+    // Reads never show a secret, so only the requests can show that one changed.
+    if is_accepted && !is_creation && changes.as_ref().is_none_or(Vec::is_empty) {
+        let is_hidden =
+            |edit: &&FieldChange| edit.is_of_secret() || profile.is_write_only(&edit.path);
+        let secrets: Vec<_> = episode.edits.iter().flatten().filter(is_hidden).cloned().collect();
+        if secrets.iter().any(|edit| edit.to.is_some()) {
+            changes = Some(secrets);
+        }
+    }
+    let has_failed =
+        |state: &State| state.node().and_then(Progress::of_resource) == Some(Progress::Failed);
+    episode.effect = match (&episode.outcome, &changes) {
+        (Outcome::Unknown, _) => Effect::Unknown,
+        (Outcome::Refused(error) | Outcome::Failed(error), _) => Effect::Rejected(error.summary()),
+        _ if is_deletion && after.seen().is_some() => Effect::Unseen,
+        _ if is_deletion => Effect::Deleted,
+        _ if is_creation => Effect::Created,
+        (_, Some(changes)) if !changes.is_empty() => Effect::Changed,
+        _ if is_before_stale => Effect::Unseen,
+        // Sending the same again is how a failed resource is mended.
+        _ if has_failed(before) && !has_failed(after) => Effect::Changed,
+        // With no document and no end to the operation, the first attempt may still be queued.
+        _ if episode.is_repeat && (is_finished || after.seen().is_some()) => Effect::Nothing,
+        (_, Some(_)) if after.settled().is_some() && sent.is_some() => Effect::Nothing,
+        _ => Effect::Unseen,
+    };
+    episode.changes = changes.unwrap_or_default();
+    episode
+}
+
+/// How the settled state at `scope` changed, or `None` if either side is unknown. `sent` is the
+/// write in between, if there was one.
+pub(super) fn between(
+    profile: &Profile,
+    scope: &Path,
+    before: &State,
+    after: &State,
+    sent: Option<Node>,
+) -> Option<Vec<FieldChange>> {
+    let changes = match (before, after) {
+        (State::Unknown, _) | (_, State::Unknown) => return None,
+        (State::Known(before), State::Known(after)) => {
+            in_state(profile, scope, before, after, sent)
+        }
+        (State::Absent, State::Absent) => Vec::new(),
+        _ if scope.is_root() => Vec::new(),
+        _ => {
+            let (path, old, new) = (scope.clone(), before.node(), after.node());
+            vec![Change { path, old, new, reordered: false }]
+        }
+    };
+    Some(changes.into_iter().map(|change| FieldChange::new(profile, change)).collect())
+}
+
+fn in_state<'a>(
+    profile: &Profile,
+    scope: &Path,
+    before: &'a Seen,
+    after: &'a Seen,
+    sent: Option<Node>,
+) -> Vec<Change<'a>> {
+    let same_view = before.view.is_some() && before.view == after.view;
+    let same_options = before.view.zip(after.view).is_none_or(|(a, b)| a.options == b.options);
+    let both_read =
+        [before, after].iter().all(|seen| matches!(seen.basis, Basis::Read | Basis::Early));
+    let asked = |change: &Change| sent.and_then(|sent| change.path.below(scope).find(sent));
+    let is_real = |change: &Change| {
+        let asked = asked(change);
+        let is_as_asked = || {
+            asked.is_some_and(|asked| match change.new {
+                Some(new) => asked == new && !new.is_zero(),
+                None => asked.is_empty(),
+            })
+        };
+        match change.old.zip(change.new) {
+            _ if change.reordered => {
+                asked.is_some() && asked.map(order_of) == change.new.map(order_of)
+            }
+            Some((old, new)) if !old.is_container() && !old.is_empty() && !new.is_empty() => {
+                let is_clock = || asked != Some(new) && is_time(old) && is_time(new);
+                (same_view && both_read || !old.text().eq_ignore_ascii_case(new.text()))
+                    && !is_clock()
+            }
+            // `$expand` and its like fill in what a plain read leaves out or empty.
+            _ if !same_options && asked.is_none() => {
+                change.path.last_key().is_none() || profile.is_map_entry(&change.path)
+            }
+            Some(_) => true,
+            // Another API version or URL shows other fields. Believe only what no view explains.
+            None => {
+                same_view && (asked.is_some() || !change.new.is_some_and(is_time))
+                    || change.path.last_key().is_none()
+                    || profile.is_in_map(&change.path)
+                    || both_read
+                        && change.old.is_some_and(|old| sent.is_some() && old.holds_objects())
+                    || is_as_asked()
+            }
+        }
+    };
+    // A field that took the value that was sent is writable, whatever the facts say.
+    let took_it = |change: &Change| {
+        asked(change) == change.new
+            && change.new.is_some_and(|new| !new.is_container() && !new.is_empty())
+            && after.basis != Basis::Echo
+            && !is_address(scope, &change.path)
+    };
+    let is_substantial = |change: &Change| {
+        let is_entry = profile.is_map_entry(&change.path);
+        [change.old, change.new].into_iter().flatten().any(|node| is_value(node, is_entry))
+    };
+    let mut changes = settings(profile, scope, before.doc.node(), after.doc.node(), took_it);
+    changes.retain(|change| is_substantial(change) && is_real(change));
+    changes
+}

@@ -1,0 +1,202 @@
+//! A write whose result is still being waited for, and what each read and poll means for it.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::state::{Basis, Seen, View};
+use super::{Effect, Episode, Method, Moment, Mount, Outcome, State};
+use crate::arm::operation::Progress;
+use crate::arm::{ArmError, Writer};
+use crate::json::{Doc, Path};
+use crate::record::Entry;
+
+/// ARM's caches lag for about this long. A read this soon after a write that finished at once shows
+/// what the write stored, and a later one may show somebody else's work.
+const PROMPT: SignedDuration = SignedDuration::from_secs(60);
+/// A read is a write's result only this long after its operation was seen to end. Controllers read
+/// at least every ten or fifteen minutes.
+pub(super) const AFTER_THE_END: SignedDuration = SignedDuration::from_mins(30);
+/// The same, from when an operation was last seen running. A cluster's update can take this long.
+const AFTER_LAST_SIGN: SignedDuration = SignedDuration::from_mins(60);
+
+#[derive(Clone)]
+pub(super) struct Open {
+    pub episode: Episode,
+    pub is_creation: bool,
+    /// Something else wrote to the resource after the state before was read.
+    pub is_before_stale: bool,
+    /// Members that were written on their own while this write was running.
+    pub shadowed: Vec<Path>,
+    /// When Azure last said anything of it.
+    last_sign: Timestamp,
+    work: Work,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Work {
+    FinishedAtOnce,
+    /// Accepted, but no read has shown it running, so a read may still be stale.
+    Queued,
+    Running,
+    Finished,
+}
+
+/// What a read means for an open episode.
+pub(super) enum Reading {
+    Settles,
+    /// It may be from before the write took hold. It settles the write only if it shows a change.
+    Early,
+    /// It comes too late to be laid at this write's door.
+    Follows,
+    Irrelevant,
+}
+
+impl Open {
+    pub fn begin(
+        mount: Mount,
+        entry: &Entry,
+        writer: Arc<Writer>,
+        before: State,
+        sources: &[u64],
+    ) -> Self {
+        let method = match entry.method.as_str() {
+            "PUT" => Method::Put,
+            "PATCH" => Method::Patch,
+            _ => Method::Delete,
+        };
+        let body = entry.response.body.as_ref().map(Doc::node);
+        let progress = body.and_then(Progress::of_resource);
+        let outcome = match entry.status {
+            None => Outcome::Unknown,
+            Some(200..300) if progress == Some(Progress::Failed) && entry.polls().count() == 0 => {
+                Outcome::Failed(ArmError::read(None, body))
+            }
+            Some(200..300) => Outcome::Accepted,
+            Some(404) if method == Method::Delete => Outcome::Accepted,
+            status => Outcome::Refused(ArmError::read(status, body)),
+        };
+        let is_running = progress == Some(Progress::Running)
+            || entry.status == Some(202)
+            || entry.response.header("azure-asyncoperation").is_some();
+        let (work, basis) = match is_running {
+            true => (Work::Queued, Basis::Echo),
+            false => (Work::FinishedAtOnce, Basis::Response),
+        };
+        let sent = mount.asked(method, entry.request.body.as_ref().map(Doc::node), before.node());
+        let shown = match method {
+            Method::Delete => sent.clone(),
+            _ => body.and_then(|body| mount.reshape(body)),
+        };
+        let after = match (&outcome, shown) {
+            (Outcome::Accepted, None) if method == Method::Delete => State::Absent,
+            (Outcome::Accepted, Some(doc)) => {
+                State::Known(Seen { doc, basis, view: Some(View::of(entry.url(), basis, "")) })
+            }
+            _ => State::Unknown,
+        };
+        let is_new = match before {
+            State::Absent => true,
+            State::Known(Seen { basis: Basis::Read | Basis::Response | Basis::Echo, .. }) => false,
+            _ => entry.status == Some(201) && !mount.is_tags(),
+        };
+        let episode = Episode {
+            at: Moment { seq: entry.seq, time: entry.time, writer: Some(Arc::clone(&writer)) },
+            release: writer.client().release(entry.request.header("user-agent").unwrap_or("")),
+            sources: [sources, &[entry.seq]].concat(),
+            effect: Effect::Unseen,
+            changes: Vec::new(),
+            previous: None,
+            edits: None,
+            is_repeat: false,
+            writer,
+            mount,
+            method,
+            sent,
+            before,
+            after,
+            outcome,
+        };
+        Self {
+            is_creation: method == Method::Put && is_new && matches!(entry.status, Some(200..300)),
+            is_before_stale: false,
+            shadowed: Vec::new(),
+            last_sign: entry.end(),
+            episode,
+            work,
+        }
+    }
+
+    pub fn is_deletion(&self) -> bool {
+        self.episode.method == Method::Delete && !self.episode.mount.is_tags()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.work, Work::FinishedAtOnce | Work::Finished)
+    }
+
+    /// Whether enough is known to judge it, should nothing more come.
+    pub fn is_over(&self) -> bool {
+        self.is_finished() || self.episode.after.stored().is_some()
+    }
+
+    pub fn shadow(&mut self, member: &Path) {
+        if !self.shadowed.contains(member) {
+            self.shadowed.push(member.clone());
+        }
+    }
+
+    /// Takes in a poll of its operation, or a read that stands in for one.
+    pub fn progress(&mut self, progress: Progress, error: impl FnOnce() -> ArmError, at: &Moment) {
+        if !self.is_finished() {
+            self.last_sign = at.time;
+            if progress != Progress::Running {
+                self.work = Work::Finished;
+                self.episode.sources.push(at.seq);
+                if self.is_deletion() {
+                    self.episode.after = State::Absent;
+                }
+            }
+        }
+        if progress == Progress::Failed {
+            (self.episode.outcome, self.episode.after) = (Outcome::Failed(error()), State::Unknown);
+        }
+    }
+
+    /// Takes in a read that began at `time` and found `state`.
+    pub fn read(&mut self, state: &State, time: Timestamp) -> Reading {
+        let progress = state.node().and_then(Progress::of_resource);
+        let waited = time.duration_since(self.last_sign);
+        let is_gone = matches!(state, State::Absent);
+        let has_result = self.episode.after.stored().is_some();
+        let patience = match self.work {
+            Work::FinishedAtOnce if has_result => PROMPT,
+            Work::FinishedAtOnce | Work::Finished => AFTER_THE_END,
+            Work::Queued | Work::Running => AFTER_LAST_SIGN,
+        };
+        // Until a deletion is seen to end, a resource that reads as usual is still there.
+        if self.is_deletion() && !self.is_finished() && !is_gone {
+            let is_going = progress == Some(Progress::Running);
+            self.episode.after = if is_going { State::Absent } else { state.clone().early() };
+        }
+        match self.work {
+            _ if self.is_deletion() && is_gone => Reading::Settles,
+            _ if waited > patience => Reading::Follows,
+            Work::Queued | Work::Running if progress == Some(Progress::Running) => {
+                (self.work, self.last_sign) = (Work::Running, time);
+                Reading::Irrelevant
+            }
+            _ if progress == Some(Progress::Running) => Reading::Irrelevant,
+            Work::Running if self.is_deletion() && progress == Some(Progress::Failed) => {
+                Reading::Settles
+            }
+            // What was just created may not be found yet, and the reverse.
+            _ if self.is_deletion() || is_gone => match self.is_finished() && waited > PROMPT {
+                true => Reading::Follows,
+                false => Reading::Irrelevant,
+            },
+            Work::Queued if waited <= PROMPT => Reading::Early,
+            _ => Reading::Settles,
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What a timeline tells the rest of the analysis.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Mount, State};
+use crate::analysis::changes::FieldChange;
+use crate::arm::{ArmError, Release, ResourceId, Writer};
+use crate::json::{Doc, Node, Path};
+
+#[derive(Clone)]
+pub(in crate::analysis) enum Event {
+    Write(Box<Episode>),
+    /// A read of `mount` showed changes that no write to it made. `at` is that read, or else the
+    /// request to `through` that made them, such as an action.
+    Changed {
+        at: Moment,
+        through: Option<(&'static str, String)>,
+        mount: Mount,
+        changes: Vec<FieldChange>,
+        state: State,
+    },
+    /// Azure showed the whole resource, settled or not, in this API version.
+    Shown {
+        at: Moment,
+        doc: Doc,
+        version: String,
+    },
+    /// What stood at `scope` was deleted. `held` is how it was last seen.
+    Gone {
+        at: Moment,
+        scope: Path,
+        held: State,
+    },
+    /// The resource went with its group or its parent.
+    TornDown,
+    /// Exchanges are missing here.
+    Gap,
+}
+
+impl Event {
+    /// The settings that this changed, if it changed any; and the state that it left, and where.
+    pub fn changes(&self) -> Option<(&Moment, &[FieldChange], &Mount, &State)> {
+        match self {
+            Self::Write(write) => Some((&write.at, &write.changes[..], &write.mount, &write.after)),
+            Self::Changed { at, mount, changes, state, .. } => {
+                Some((at, &changes[..], mount, state))
+            }
+            _ => None,
+        }
+        .filter(|(_, changes, ..)| !changes.is_empty())
+    }
+}
+
+/// When something happened, and who did it. Nobody did, if it happened outside the proxy.
+#[derive(Clone, Debug)]
+pub(in crate::analysis) struct Moment {
+    pub seq: u64,
+    pub time: Timestamp,
+    pub writer: Option<Arc<Writer>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::analysis) enum Method {
+    Put,
+    Patch,
+    Delete,
+}
+
+impl Method {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Put => "PUT",
+            Self::Patch => "PATCH",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::analysis) enum Outcome {
+    /// Accepted, and not seen to fail.
+    Accepted,
+    Refused(ArmError),
+    /// Accepted, and its operation then failed.
+    Failed(ArmError),
+    /// No response was seen.
+    Unknown,
+}
+
+impl Outcome {
+    pub fn error(&self) -> Option<&ArmError> {
+        match self {
+            Self::Refused(error) | Self::Failed(error) => Some(error),
+            Self::Accepted | Self::Unknown => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    Created,
+    Changed,
+    Nothing,
+    Deleted,
+    Rejected(String),
+    /// Accepted, but no read shows the state on both sides.
+    Unseen,
+    /// No response was seen.
+    Unknown,
+    Outside,
+}
+
+impl Effect {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Created => "created it",
+            Self::Changed => "changed it",
+            Self::Nothing => "changed nothing",
+            Self::Deleted => "deleted it",
+            Self::Rejected(error) => return format!("failed: {error}"),
+            Self::Unseen => "was accepted; no read shows its effect",
+            Self::Unknown => "got no response; its outcome is unknown",
+            Self::Outside => "showed a change made outside the proxy",
+        }
+        .to_owned()
+    }
+}
+
+/// The unit of analysis: one write, with the settled state before it, its outcome, and the settled
+/// state after it. Its documents stand at its mount's scope.
+#[derive(Clone)]
+pub(in crate::analysis) struct Episode {
+    pub at: Moment,
+    pub writer: Arc<Writer>,
+    pub release: Release,
+    pub mount: Mount,
+    pub method: Method,
+    pub sent: Option<Doc>,
+    pub before: State,
+    pub after: State,
+    pub outcome: Outcome,
+    pub effect: Effect,
+    /// What it changed in Azure, as far as that is known.
+    pub changes: Vec<FieldChange>,
+    /// What its writer last sent for this target, and had accepted.
+    pub previous: Option<Doc>,
+    /// How it differs from that, if there was such a write.
+    pub edits: Option<Vec<FieldChange>>,
+    /// It asks for the same as its writer's last write to this URL.
+    pub is_repeat: bool,
+    /// The exchanges from which this episode can be put together again.
+    pub sources: Vec<u64>,
+}
+
+impl Episode {
+    pub fn target(&self) -> &ResourceId {
+        &self.mount.target
+    }
+
+    /// Whether it replaces the document, so that what it leaves out says something.
+    pub fn is_whole(&self) -> bool {
+        self.method == Method::Put || self.mount.is_tags()
+    }
+
+    /// The whole document that the write asks for, if it is sent to `state`. A PATCH is a merge
+    /// patch, but for `tags`, which it replaces whole.
+    pub fn intended(&self, state: Option<Node>) -> Option<Doc> {
+        let (false, Some(sent), Some(before)) = (self.is_whole(), &self.sent, state) else {
+            return self.sent.clone();
+        };
+        let (mut merged, patch) = (before.to_value(), sent.node().to_value());
+        if let Value::Object(fields) = &mut merged
+            && patch.get("tags").is_some()
+        {
+            fields.remove("tags");
+        }
+        json_patch::merge(&mut merged, &patch);
+        Doc::from_value(&merged)
+    }
+}

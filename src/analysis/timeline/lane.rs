@@ -1,0 +1,128 @@
+//! The writes to one URL: the one that is open, and the last of each writer.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::episode::Open;
+use super::{Episode, Method, Mount, Outcome, State, effect, writer_of};
+use crate::analysis::changes::{self, FieldChange};
+use crate::arm::{Profile, Release, Writer};
+use crate::json::{Change, Doc};
+use crate::record::Entry;
+
+const MOST_LAST_WRITES: usize = 12;
+
+#[derive(Clone)]
+pub(super) struct Lane {
+    pub mount: Mount,
+    pub open: Option<Open>,
+    /// When Azure last answered a write that it took. A read that began earlier overlaps that.
+    pub busy_until: Timestamp,
+    /// One for each writer and method. The latest comes last.
+    last_writes: Vec<LastWrite>,
+    /// How much of the limit on PUTs was in use, and when.
+    puts_used: (f64, Timestamp),
+}
+
+/// An accepted write, and the state that it left.
+#[derive(Clone)]
+pub(super) struct LastWrite {
+    writer: Arc<Writer>,
+    method: Method,
+    pub release: Release,
+    pub sent: Option<Doc>,
+    left: State,
+}
+
+impl Lane {
+    pub fn new(mount: Mount) -> Self {
+        let (open, last_writes, puts_used) = Default::default();
+        Self { mount, open, busy_until: Timestamp::MIN, last_writes, puts_used }
+    }
+
+    pub fn forget(&mut self) {
+        self.last_writes.clear();
+        self.busy_until = Timestamp::MIN;
+    }
+
+    pub fn remounted(mut self, mount: &Mount) -> Self {
+        self.mount = mount.clone();
+        for last in &mut self.last_writes {
+            last.sent = last.sent.take().and_then(|sent| mount.reshape(sent.node()));
+        }
+        self
+    }
+
+    pub fn writer(&self, entry: &Entry) -> Arc<Writer> {
+        let known = entry.writer.as_ref().and_then(|writer| self.last_by(writer));
+        known.map_or_else(|| writer_of(entry), |last| Arc::clone(&last.writer))
+    }
+
+    pub fn last_by(&self, writer: &Writer) -> Option<&LastWrite> {
+        self.last_writes.iter().rfind(|last| *last.writer == *writer)
+    }
+
+    pub fn puts_used_at(&self, time: Timestamp) -> Option<f64> {
+        (self.puts_used.1 == time).then_some(self.puts_used.0)
+    }
+
+    /// Completes an episode. `inherited` is what its writer last sent for this member in a write
+    /// to the whole.
+    pub fn judge(&mut self, mut open: Open, inherited: Option<Doc>, profile: &Profile) -> Episode {
+        self.count_put(&open.episode, profile);
+        let episode = &mut open.episode;
+        let is_like =
+            |last: &LastWrite| (&last.writer, last.method) == (&episode.writer, episode.method);
+        let slot = self.last_writes.iter().position(is_like);
+        let last = slot.map(|slot| &self.last_writes[slot]);
+        episode.previous = last.map_or(inherited, |last| last.sent.clone());
+        episode.edits = edits(episode, last.map(|last| &last.left), profile);
+        episode.is_repeat = last.is_some() && episode.edits.as_ref().is_some_and(Vec::is_empty);
+
+        let left_by_twin = last.filter(|_| episode.is_repeat).map(|last| &last.left);
+        let episode = effect::decide(open, profile, left_by_twin);
+        if episode.outcome == Outcome::Accepted {
+            let is_full = self.last_writes.len() == MOST_LAST_WRITES;
+            if let Some(outdated) = slot.or(is_full.then_some(0)) {
+                self.last_writes.remove(outdated);
+            }
+            self.last_writes.reserve_exact(1);
+            self.last_writes.push(LastWrite {
+                writer: Arc::clone(&episode.writer),
+                method: episode.method,
+                release: episode.release,
+                sent: episode.sent.clone(),
+                left: episode.after.clone(),
+            });
+        }
+        episode
+    }
+
+    /// Follows the bucket from which AKS takes one for each PUT, and refills by one a minute.
+    fn count_put(&mut self, episode: &Episode, profile: &Profile) {
+        if let Some(limit) = profile.put_limit.filter(|_| episode.method == Method::Put) {
+            let (used, since) = self.puts_used;
+            let refilled = episode.at.time.duration_since(since).as_secs_f64().max(0.0) / 60.0;
+            self.puts_used =
+                (((used - refilled).max(0.0) + 1.0).min(limit.into()), episode.at.time);
+        }
+    }
+}
+
+/// How a write differs from its writer's last, which left the state `left`.
+fn edits(episode: &Episode, left: Option<&State>, profile: &Profile) -> Option<Vec<FieldChange>> {
+    let (previous, sent, scope) =
+        (episode.previous.as_ref()?, episode.sent.as_ref()?, &episode.mount.scope);
+    // A value that moved in Azure, and that the client sends back as it read it, is no edit.
+    let is_sent_back = |change: &Change| {
+        let (Some(then), Some(now)) = (left.and_then(State::node), episode.before.node()) else {
+            return false;
+        };
+        let path = change.path.below(scope);
+        change.new == path.find(now) && change.new != path.find(then)
+    };
+    let changes = changes::in_requests(profile, scope, previous, sent).into_iter();
+    let own = changes.filter(|change| !is_sent_back(change));
+    Some(own.map(|change| FieldChange::new(profile, change)).collect())
+}

@@ -1,0 +1,126 @@
+//! Where a resource stands in its timeline's document: at the root, as a member of a list, or as
+//! the tags.
+
+use serde_json::{Map, Value};
+
+use super::state::{Basis, Seen};
+use super::{Method, State};
+use crate::arm::{Profile, ResourceId};
+use crate::json::{Doc, Kind, Node, Path, Step};
+
+#[derive(Clone, Debug)]
+pub(in crate::analysis) struct Mount {
+    pub target: ResourceId,
+    pub scope: Path,
+    place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Place {
+    Root,
+    Member,
+    /// The parent lists the child's `properties` directly, as a cluster does its pools.
+    FlattenedMember,
+    /// The Tags API, which has a URL of its own for the tags of any resource.
+    Tags,
+}
+
+impl Mount {
+    pub fn root(target: ResourceId) -> Self {
+        Self { target, scope: Path::default(), place: Place::Root }
+    }
+
+    pub(super) fn member(target: ResourceId, list: &Path) -> Self {
+        Self { scope: list.child(Step::named(target.name())), target, place: Place::Member }
+    }
+
+    pub(super) fn flattened(target: ResourceId, list: &Path) -> Self {
+        Self { place: Place::FlattenedMember, ..Self::member(target, list) }
+    }
+
+    pub(super) fn tags(target: ResourceId) -> Self {
+        Self { target, scope: Path(vec![Step::key("tags")]), place: Place::Tags }
+    }
+
+    pub fn is_tags(&self) -> bool {
+        self.place == Place::Tags
+    }
+
+    /// The resource that the field at `path` belongs to. For a cluster's field that may be a pool,
+    /// which clients define apart from it.
+    pub fn owner_of(&self, path: &Path, profile: &Profile) -> Self {
+        let child = || {
+            let (collection, steps) = profile.flattened_child_at(path)?;
+            let Step::Member(keys) = &path.0[steps - 1] else { return None };
+            let id = ResourceId::parse(&format!("{}/{collection}/{}", self.target, keys[0].1))?;
+            Some(Self::flattened(id, &path.head(steps - 1)))
+        };
+        match self.place {
+            Place::Root => child(),
+            Place::Tags => self.target.tagged().map(Self::root),
+            Place::Member | Place::FlattenedMember => None,
+        }
+        .unwrap_or_else(|| self.clone())
+    }
+
+    /// What stands before a path below the scope, in the target's own document.
+    pub fn own_prefix(&self) -> Path {
+        Path(Vec::from_iter(
+            (self.place == Place::FlattenedMember).then(|| Step::key("properties")),
+        ))
+    }
+
+    /// The target's own document, in the shape that it has at `scope`.
+    pub(super) fn reshape(&self, body: Node) -> Option<Doc> {
+        let source = match self.place {
+            _ if body.kind() != Kind::Object => return None,
+            Place::Root => return Some(body.to_doc()),
+            Place::Tags => return tags_in(body).map(Node::to_doc),
+            Place::Member => Some(body),
+            Place::FlattenedMember => body.get("properties"),
+        };
+        let is_address = |key: &str| {
+            key == "name" || self.place == Place::Member && matches!(key, "id" | "type")
+        };
+        let fields =
+            source.into_iter().flat_map(Node::children).filter(|field| !is_address(field.key()));
+        let mut member = Map::from_iter([("name".to_owned(), self.target.name().into())]);
+        member.extend(fields.map(|field| (field.key().to_owned(), field.to_value())));
+        Doc::from_value(&Value::Object(member))
+    }
+
+    /// What a request asks for. For the Tags API, that is all the tags that it is meant to leave.
+    pub(super) fn asked(
+        &self,
+        method: Method,
+        body: Option<Node>,
+        before: Option<Node>,
+    ) -> Option<Doc> {
+        match (self.place, method) {
+            (Place::Tags, Method::Delete) => Doc::from_value(&Map::new().into()),
+            (Place::Tags, Method::Patch) => {
+                let (named, operation) = (tags_in(body?)?, body?.get_str("operation")?);
+                let is = |name| operation.eq_ignore_ascii_case(name);
+                let held = before.into_iter().flat_map(Node::children).filter(|_| !is("Replace"));
+                let kept = held.filter(|tag| named.get(tag.key()).is_none());
+                let tags = kept.chain(named.children().filter(|_| !is("Delete")));
+                Doc::from_value(&tags.map(|tag| (tag.key(), tag.to_value())).collect())
+            }
+            (_, Method::Delete) => None,
+            _ => self.reshape(body?),
+        }
+    }
+
+    /// The state at this scope as the target's own URL shows it: a resource always has tags, if
+    /// only none.
+    pub(super) fn own(&self, state: State) -> State {
+        let is_none = matches!(state, State::Absent) || state.node().is_some_and(Node::is_empty);
+        let none = (self.is_tags() && is_none).then(|| Doc::from_value(&Map::new().into()));
+        none.flatten()
+            .map_or(state, |doc| State::Known(Seen { doc, basis: Basis::Read, view: None }))
+    }
+}
+
+fn tags_in(body: Node) -> Option<Node> {
+    body.get("properties")?.get("tags").filter(|tags| tags.kind() == Kind::Object)
+}

@@ -1,0 +1,45 @@
+//! Puts a stored log back into the order in which a running proxy sees it.
+//!
+//! Live, an exchange arrives when it finishes. The store numbers a write when it is sent, and a HAR
+//! file lists everything by its start.
+
+use std::collections::VecDeque;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::record::Entry;
+
+/// Clocks and logs round, so exchanges that seem to overlap by less than this followed each other.
+const ROUNDING: SignedDuration = SignedDuration::from_millis(2);
+/// More exchanges than this at once are passed on as they come.
+const MOST_HELD: usize = 1024;
+
+/// Whether something that began at `start` began before something else had ended, at `end`.
+pub(super) fn began_before(start: Timestamp, end: Timestamp) -> bool {
+    end.duration_since(start) > ROUNDING
+}
+
+pub fn in_finishing_order(mut entries: impl Iterator<Item = Entry>) -> impl Iterator<Item = Entry> {
+    // Exchanges that were under way when the latest began, by their end.
+    let mut held = VecDeque::<(Timestamp, Entry)>::new();
+    let mut next: Option<Entry> = None;
+    std::iter::from_fn(move || {
+        loop {
+            let Some(entry) = next.take().or_else(|| entries.next()) else {
+                return Some(held.pop_front()?.1);
+            };
+            let end = entry.end();
+            let overlaps = |(its_end, other): &(Timestamp, Entry)| {
+                began_before(entry.time, *its_end)
+                    && other.time <= end
+                    && entry.gap.is_none()
+                    && other.gap.is_none()
+            };
+            if held.len() >= MOST_HELD || held.front().is_some_and(|first| !overlaps(first)) {
+                next = Some(entry);
+                return Some(held.pop_front()?.1);
+            }
+            held.insert(held.partition_point(|(its_end, _)| *its_end <= end), (end, entry));
+        }
+    })
+}

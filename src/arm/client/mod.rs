@@ -1,0 +1,170 @@
+//! The tools that write to ARM, from `config/clients`: their marks, their habits, and the forms
+//! that their configuration takes. `docs/architecture.md` explains each key.
+
+mod names;
+
+use std::sync::LazyLock;
+
+use serde::{Deserialize, Serialize};
+
+pub use names::{Field, Setting};
+
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/clients.rs"));
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Client {
+    pub name: String,
+    pub title: Option<String>,
+    marks: Vec<String>,
+    wraps: Vec<String>,
+    pub shows_diff: Option<String>,
+    pub by_hand: bool,
+    pub sends_unset_as_empty: bool,
+    pub overlooks_form: bool,
+    resync_minutes: Option<u16>,
+    pub renamed_in: Option<u32>,
+    #[serde(rename = "form")]
+    forms: Vec<Form>,
+    #[serde(rename = "resource")]
+    resources: Vec<names::Resource>,
+    /// Recipes, which the analysis reads.
+    pub advice: Vec<toml::Table>,
+}
+
+/// One way in which a client's users write their configuration.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Form {
+    pub label: Option<String>,
+    since: Option<(u32, u32)>,
+    pub syntax: Syntax,
+    #[serde(default)]
+    pub names: Naming,
+    pub root: Option<String>,
+    #[serde(default)]
+    pub blocks_are_lists: bool,
+    #[serde(default)]
+    pub references: bool,
+    pub ignore: Option<Ignoring>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Syntax {
+    Hcl,
+    Yaml,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Naming {
+    /// Only as the client's tables say.
+    #[default]
+    Table,
+    Arm,
+    /// As ARM does, without its `properties` levels.
+    ArmFlat,
+}
+
+/// How a client is told to leave a field alone.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ignoring {
+    Lifecycle,
+    InitProvider,
+    Options,
+}
+
+/// What one request's User-Agent says of its client, beyond which client it is.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Release {
+    /// Major and minor.
+    pub version: Option<(u32, u32)>,
+    /// Writes this far apart are a resync, by this client or by one that it wraps.
+    pub resync_minutes: Option<u16>,
+}
+
+static CLIENTS: LazyLock<Vec<Client>> = LazyLock::new(|| {
+    let read = |(name, text): &(&str, &str)| {
+        toml::from_str(text).unwrap_or_else(|error| panic!("config/clients/{name}: {error}"))
+    };
+    let mut clients: Vec<Client> = FILES.iter().map(read).collect();
+    names::inherit(&mut clients);
+    clients
+});
+
+static UNKNOWN: LazyLock<Client> = LazyLock::new(Client::default);
+
+impl Client {
+    pub fn all() -> &'static [Self] {
+        &CLIENTS
+    }
+
+    /// A client that is not known has no habits and no forms.
+    pub fn named(name: &str) -> &'static Self {
+        Self::all().iter().find(|client| client.name == name).unwrap_or(&UNKNOWN)
+    }
+
+    /// A wrapper repeats the mark of the tool inside it. Terraform repeats that of the az that
+    /// starts it, so a client that is driven by hand comes last.
+    pub(super) fn identify(user_agent: &str) -> Option<&'static Self> {
+        let marked = || Self::all().iter().filter(|client| client.is_in(user_agent));
+        let is_wrapped = |inner: &Self| marked().any(|outer| outer.wraps.contains(&inner.name));
+        marked().filter(|client| !is_wrapped(client)).min_by_key(|client| client.by_hand)
+    }
+
+    fn is_in(&self, user_agent: &str) -> bool {
+        self.marks.iter().any(|mark| user_agent.contains(mark))
+    }
+
+    pub fn release(&self, user_agent: &str) -> Release {
+        let version = |mark: &String| {
+            let product = user_agent[user_agent.find(mark)?..].split(' ').next()?;
+            let mut numbers = product.split_once('/')?.1.trim_start_matches('v').split('.');
+            Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+        };
+        let inner = self.wraps.iter().map(|name| Self::named(name));
+        let inner =
+            inner.filter_map(|client| client.resync_minutes.filter(|_| client.is_in(user_agent)));
+        Release {
+            version: self.marks.iter().find_map(version),
+            resync_minutes: self.resync_minutes.or(inner.min()),
+        }
+    }
+
+    /// The forms that this release may be configured in.
+    pub fn forms(&self, release: Release) -> impl Iterator<Item = &Form> {
+        let has = move |form: &&Form| release.version.is_none_or(|own| Some(own) >= form.since);
+        self.forms.iter().filter(has)
+    }
+
+    pub fn ignoring(&self) -> Option<Ignoring> {
+        self.forms.iter().find_map(|form| form.ignore)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Client;
+
+    #[test]
+    fn the_release_is_the_clients_own_and_a_resync_may_be_that_of_the_tool_inside() {
+        let release = |agent| Client::identify(agent).unwrap().release(agent);
+        let crossplane = "terraform-provider-azurerm/3.9.0 crossplane-provider-upjet-azure/v1.13.0";
+        assert_eq!(release(crossplane).version, Some((1, 13)));
+        assert_eq!(release("terraform-provider-azurerm/dev x/1.2").version, None);
+        let capz = "aso-controller/v2.9.0 cluster-api-provider-azure/v1.17.0";
+        assert!(release(capz).resync_minutes.is_some());
+        assert!(release("cluster-api-provider-azure/v1.10.2").resync_minutes.is_none());
+    }
+
+    #[test]
+    fn every_client_has_a_name_and_a_mark_of_its_own() {
+        for client in Client::all() {
+            let found = Client::identify(&client.marks[0]).unwrap();
+            assert!(std::ptr::eq(Client::named(&found.name), client), "{}", client.name);
+            assert!(client.wraps.iter().all(|inner| Client::named(inner).title.is_some()));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! What a client's users call each ARM field, and which values they may give it.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Deserializer};
+
+use super::Client;
+use crate::json::Path;
+
+/// The client's counterpart of one ARM type, or with `*` of any.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Resource {
+    #[serde(rename = "type")]
+    resource_type: String,
+    pub kind: Option<String>,
+    /// The block in which the parent's resource defines its first child of this type.
+    pub inline: Option<String>,
+    names_from: Option<String>,
+    #[serde(default, deserialize_with = "named_or_described")]
+    pub fields: IndexMap<Path, Field>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Field {
+    /// With a dot after each block that it lies in.
+    pub name: String,
+    /// Its name before the client's `renamed_in`.
+    pub old_name: Option<String>,
+    /// What stands for it in the inline block, where that is not the same setting.
+    pub inline: Option<String>,
+    /// The user writes its value in another form than ARM's.
+    pub translated: bool,
+    pub allowed: Vec<String>,
+    /// Its block is refused without it.
+    pub required: bool,
+    /// The client compares it without regard to order.
+    pub set: bool,
+    pub any_case: bool,
+    /// The client replaces the resource if it reads a value here that it was not given.
+    pub replaces: bool,
+}
+
+/// The entry of a client's tables that covers a field.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub resource: &'static Resource,
+    pub arm: &'static Path,
+    pub field: &'static Field,
+}
+
+fn named_or_described<'de, D: Deserializer<'de>>(
+    input: D,
+) -> Result<IndexMap<Path, Field>, D::Error> {
+    let read = |(path, entry): (Path, toml::Value)| match entry {
+        toml::Value::String(name) => Ok((path, Field { name, ..Field::default() })),
+        table => Ok((path, table.try_into().map_err(serde::de::Error::custom)?)),
+    };
+    IndexMap::<Path, toml::Value>::deserialize(input)?.into_iter().map(read).collect()
+}
+
+/// Fills in the tables that take their names from another client's, in camel case.
+pub(super) fn inherit(clients: &mut [Client]) {
+    for at in 0..clients.len() {
+        let inherited = |own: &Resource| {
+            let source = clients.iter().find(|other| Some(&other.name) == own.names_from.as_ref());
+            let table = source.and_then(|source| source.table(&own.resource_type));
+            table.map(|table| table.fields.clone()).unwrap_or_default()
+        };
+        let tables: Vec<_> = clients[at].resources.iter().map(inherited).collect();
+        for (own, table) in clients[at].resources.iter_mut().zip(tables) {
+            for (path, mut field) in table {
+                let others = field.old_name.iter_mut().chain(&mut field.inline);
+                others.chain([&mut field.name]).for_each(|name| *name = camel_case(name));
+                own.fields.entry(path).or_insert(field);
+            }
+        }
+    }
+}
+
+fn camel_case(name: &str) -> String {
+    let mut words = name.split('_');
+    let first = words.next().unwrap_or_default().to_owned();
+    words.fold(first, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+}
+
+impl Client {
+    pub fn table(&self, resource_type: &str) -> Option<&Resource> {
+        self.resources.iter().find(|table| table.resource_type.eq_ignore_ascii_case(resource_type))
+    }
+
+    /// The setting for the field at `path`, or for the nearest block or map that holds it.
+    pub fn setting(&'static self, resource_type: &str, path: &Path) -> Option<Setting> {
+        let tables = [resource_type, "*"].into_iter().filter_map(|name| self.table(name));
+        let settings = tables.flat_map(|resource| {
+            resource.fields.iter().map(move |(arm, field)| Setting { resource, arm, field })
+        });
+        settings
+            .filter(|setting| setting.arm.covers(path))
+            .max_by_key(|setting| (setting.arm.0.len(), setting.arm.last_key().is_some()))
+    }
+}
