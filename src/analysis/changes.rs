@@ -133,6 +133,8 @@ pub(super) fn settings<'a>(
             _ => splitter.split(change),
         }
     }
+    // The order of keys means nothing, so it must not decide which changes a limit keeps.
+    splitter.found.sort_by_cached_key(|change| change.path.to_string());
     splitter.found
 }
 

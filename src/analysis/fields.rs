@@ -58,7 +58,7 @@ fn remember<T>(records: &mut VecDeque<T>, record: T) {
 
 impl Fields {
     pub fn observe(&mut self, event: &Event) {
-        if let Some((at, changes, ..)) = event.changes() {
+        if let Some((at, changes)) = event.changes() {
             for change in changes.iter().take(MOST_RECORDS) {
                 self.changes.retain(|(path, _)| !path.matches(&change.path));
                 remember(&mut self.changes, (change.path.clone(), at.clone()));

@@ -26,6 +26,9 @@ mod history;
 mod blame;
 // Shows the rules their events, and alone handles gaps, deletion, adoption and limits.
 mod engine;
+// Properties of the whole.
+#[cfg(test)]
+mod tests;
 
 pub use blame::{FieldHistory, blame};
 pub use changes::leaves_of;

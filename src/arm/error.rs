@@ -56,8 +56,6 @@ impl ArmError {
         let busy = ["in progress", "in-progress", "another operation"];
         if self.status == Some(429) || code.contains("throttl") {
             Some("Azure is throttling the client")
-        } else if code.ends_with("principalnotfound") {
-            Some("a new principal takes some minutes to propagate")
         } else if code.ends_with("inprogress")
             || self.status == Some(409) && busy.iter().any(|words| message.contains(words))
         {
@@ -65,6 +63,10 @@ impl ArmError {
         } else {
             None
         }
+    }
+
+    pub fn is_new_principal(&self) -> bool {
+        self.code.to_lowercase().ends_with("principalnotfound")
     }
 
     /// Errors that often pass by themselves: a fault in Azure, a role assignment that has not

@@ -21,6 +21,7 @@ pub struct Profile {
     pub put_limit: Option<u32>,
     pub lists_in_full: bool,
     pub shows_what_it_stores: bool,
+    pub acts_elsewhere: bool,
     pub plain_parameters: bool,
     /// The API definitions give every `parameters` of this type fixed fields, and none is a secret.
     #[serde(skip)]

@@ -1,11 +1,14 @@
 //! armtap as its users meet it: the binary, on loopback, with nothing else installed.
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
+mod advice;
 mod commands;
+mod endings;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
 mod frozen;
+mod layers;
 mod replay;
 mod rules;
 #[cfg(unix)]
@@ -13,4 +16,5 @@ mod running;
 mod serving;
 mod support;
 mod suspects;
+mod timeline;
 mod transparency;

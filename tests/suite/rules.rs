@@ -81,6 +81,8 @@ mod write_loop {
                 .times(6, |story, _| story.after_minutes(minutes).puts(&unset(), &filled()))
         };
         every(30, ASO).is_innocent();
+        every(12, ASO).is_innocent();
+        every(12, "aso-controller/v2.9.0 cluster-api-provider-azure/v1.17.0").is_innocent();
         assert_eq!(every(5, ASO).findings()[0]["severity"], "error");
         assert_eq!(every(60, TERRAFORM).findings()[0]["severity"], "error");
     }
@@ -137,6 +139,109 @@ mod write_loop {
         let mended = looping().sets(&with_pool(json!({"upgradeSettings": {"maxSurge": "33%"}})));
         assert_eq!(Sandbox::new().piped(&["report", "-"], mended.har()).code, 0);
         assert_eq!(state(mended), (json!("error"), json!(false)));
+    }
+
+    #[test]
+    fn a_value_that_is_sent_back_as_it_was_read_does_not_make_writes_differ() {
+        let scaled = |body: Value, n: usize| {
+            let mut body = body;
+            body["properties"]["agentPoolProfiles"][0]["count"] = (n % 2 + 3).into();
+            body
+        };
+        let story = Scenario::aks().times(8, |story, n| {
+            let held = scaled(filled(), n);
+            story.after_minutes(10).reads(&held).puts(&scaled(unset(), n), &held)
+        });
+        assert_eq!(story.verdict(), [format!("error write-loop {SURGE}")]);
+    }
+
+    #[test]
+    fn a_count_that_moves_while_a_write_runs_is_not_that_writes_doing() {
+        let scaled = |body: Value, n: usize| {
+            let mut body = body;
+            body["properties"]["agentPoolProfiles"][0]["count"] = (n % 2 + 3).into();
+            body
+        };
+        let story = |tag: fn(usize) -> usize| {
+            Scenario::aks().reads(&with(&scaled(filled(), 0), tagged("0"))).times(8, |story, n| {
+                let tags = tagged(&tag(n).to_string());
+                story.puts(
+                    &with(&scaled(unset(), n), tags.clone()),
+                    &with(&scaled(filled(), n + 1), tags),
+                )
+            })
+        };
+        assert_eq!(story(|_| 0).verdict(), [format!("error write-loop {SURGE}")]);
+        story(|n| n + 1).is_innocent();
+    }
+
+    #[test]
+    fn a_patch_between_the_puts_is_a_run_of_its_own() {
+        let held = with(&filled(), tagged("a"));
+        let story = Scenario::aks().reads(&held).times(3, |story, _| {
+            let story = story.puts(&with(&unset(), tagged("a")), &held);
+            story.exchange("PATCH", Some(&json!({"tags": {"owner": "a"}})), 200, &held)
+        });
+        assert!(
+            story.text().contains("3 identical PUTs")
+                && story.text().contains("3 identical PATCHes")
+        );
+        assert_eq!(story.verdict()[0], format!("error write-loop {SURGE}"));
+    }
+
+    #[test]
+    fn slow_writes_back_to_back_are_no_resync() {
+        let story = Scenario::aks().by(ASO).reads(&filled()).times(4, |story, _| {
+            let echo = with(&unset(), properties(json!({"provisioningState": "Updating"})));
+            let running = story.exchange("PUT", Some(&unset()), 200, &echo).after_minutes(12);
+            running.exchange("GET", None, 200, &echo).reads(&filled())
+        });
+        assert_eq!(story.verdict(), [format!("error write-loop {SURGE}")]);
+    }
+
+    #[test]
+    fn a_deployment_is_not_judged_by_its_own_document() {
+        let story = Scenario::of("Microsoft.Resources/deployments").loops(&unset(), &unset());
+        assert!(
+            story.text().starts_with("No findings")
+                && story.text().contains("Not judged: 3 writes")
+        );
+    }
+
+    #[test]
+    fn a_fight_beside_it_does_not_hide_it() {
+        let count = |n: u8| properties(json!({"count": n}));
+        let story = Scenario::unknown().reads(&tagged("b")).times(4, |story, _| {
+            let story = story.after_minutes(5).puts(&tagged("a"), &tagged("b"));
+            story.child("peers/p", |story| story.reads(&count(2)).sets(&count(1)))
+        });
+        assert!(story.verdict().contains(&"error write-loop tags.owner".to_owned()));
+    }
+
+    #[test]
+    fn a_write_that_only_ever_goes_with_a_real_one_is_no_loop() {
+        let config = properties(json!({"http2": true}));
+        let applies = |tag: fn(usize) -> usize| {
+            let begun = Scenario::of("Microsoft.Web/sites").reads(&tagged("new"));
+            begun.times(4, |story, n| {
+                let state = tagged(&tag(n).to_string());
+                let story = story.after_minutes(60).puts_at_once(&state, &state);
+                story.child("config/web", |story| {
+                    story.reads(&config).puts_at_once(&config, &config)
+                })
+            })
+        };
+        applies(|n| n).is_innocent();
+        assert!(applies(|_| 0).verdict().contains(&"error write-loop -".to_owned()));
+    }
+
+    #[test]
+    fn a_person_may_run_a_command_twice() {
+        let repeated = |times| {
+            Scenario::aks().by(AZ).reads(&filled()).times(times, |story, _| story.sets(&filled()))
+        };
+        repeated(2).is_innocent();
+        assert_eq!(repeated(4).verdict(), ["error write-loop -"]);
     }
 
     #[test]
@@ -250,6 +355,72 @@ mod flip_flop {
     }
 
     #[test]
+    fn an_entry_is_a_value_even_if_it_is_empty() {
+        let id = format!("{GROUP}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/pods");
+        let attached = |entry: Value| json!({"identity": {"userAssignedIdentities": {&id: entry}}});
+        let label = json!({"tags": {"spot": ""}});
+        let cases = [
+            (attached(json!({})), attached(json!({"clientId": "c"})), "userAssignedIdentities"),
+            (label.clone(), label, "tags.spot"),
+        ];
+        for (sent, held, path) in cases {
+            let story = Scenario::unknown()
+                .reads(&json!({}))
+                .times(4, |story, _| story.puts(&sent, &held).sets(&json!({})));
+            let [finding] = &story.findings()[..] else { panic!("{:?}", story.findings()) };
+            assert_eq!(
+                (&finding["rule"], &finding["severity"]),
+                (&json!("flip-flop"), &json!("error"))
+            );
+            assert!(finding["suspects"][0]["path"].as_str().unwrap().contains(path));
+        }
+    }
+
+    #[test]
+    fn an_order_that_azure_stores_is_a_value() {
+        let servers = |order: [&str; 2]| properties(json!({"dnsServers": order}));
+        let story = Scenario::unknown().reads(&servers(["a", "b"])).times(3, |story, _| {
+            story.by(AZAPI).sets(&servers(["b", "a"])).by(TERRAFORM).sets(&servers(["a", "b"]))
+        });
+        assert_eq!(story.verdict(), ["error flip-flop properties.dnsServers"]);
+    }
+
+    #[test]
+    fn a_reference_that_azure_keeps_in_step_is_not_fought_over() {
+        let state = |rule: &str| {
+            let id = format!("{GROUP}/providers/Some.Provider/things/thing/rules/{rule}");
+            properties(json!({"rules": [{"name": rule}], "port": {"usedBy": {"id": id}}}))
+        };
+        let ours = properties(json!({"rules": [{"name": "ours"}], "port": {}}));
+        let story = Scenario::unknown().reads(&state("ours")).times(3, |story, _| {
+            story.after_minutes(5).reads(&state("theirs")).puts(&ours, &state("ours"))
+        });
+        let advice = story.findings()[0]["fix"]["advice"].to_string();
+        assert!(advice.contains("properties.rules ") && !advice.contains("usedBy"), "{advice}");
+    }
+
+    #[test]
+    fn a_child_that_is_created_from_a_new_body_each_time_is_another_child() {
+        let pool = |n: usize| properties(json!({"vmSize": n.to_string()}));
+        let story = Scenario::aks().reads(&unset()).child("agentPools/temp", |story| {
+            story.times(6, |story, n| story.creates(&pool(n), &pool(n)).deletes().after_minutes(90))
+        });
+        story.is_innocent();
+    }
+
+    #[test]
+    fn patches_of_different_fields_do_not_disagree() {
+        let (held, patches) = (
+            with(&tagged("a"), properties(json!({"tier": "b"}))),
+            [tagged("a"), properties(json!({"tier": "b"}))],
+        );
+        Scenario::unknown()
+            .reads(&held)
+            .times(10, |story, n| story.exchange("PATCH", Some(&patches[n % 2]), 200, &held))
+            .is_innocent();
+    }
+
+    #[test]
     fn members_without_names_count() {
         let rules = |addresses: &[&str]| {
             properties(
@@ -346,6 +517,34 @@ mod recreate_loop {
     }
 
     #[test]
+    fn a_new_name_each_time_is_the_same_loop() {
+        let (sent, held) = (properties(json!({"role": "a"})), properties(json!({"role": "b"})));
+        let named =
+            |n: usize| format!("{GROUP}/providers/Microsoft.Authorization/roleAssignments/{n}");
+        let replaced = |times, next: &dyn Fn(usize) -> Value| {
+            Scenario::aks().at(&named(0)).creates(&sent, &held).times(times, |story, n| {
+                story.after_minutes(60).deletes().at(&named(n + 1)).creates(&next(n), &held)
+            })
+        };
+        assert_eq!(
+            replaced(3, &|_| sent.clone()).verdict(),
+            ["error recreate-loop properties.role"]
+        );
+        replaced(1, &|_| sent.clone()).is_innocent();
+        replaced(4, &|n| properties(json!({"role": n}))).is_innocent();
+    }
+
+    #[test]
+    fn one_read_that_misses_is_no_deletion_unless_the_next_write_creates() {
+        let after_a_miss = |status| {
+            let begun = Scenario::aks().creates(&unset(), &unset()).after_minutes(5);
+            begun.finds_nothing().exchange("PUT", Some(&unset()), status, &unset()).reads(&unset())
+        };
+        after_a_miss(200).is_innocent();
+        assert_eq!(after_a_miss(201).verdict(), ["warning recreate-loop -"]);
+    }
+
+    #[test]
     fn a_new_body_a_new_day_and_a_teardown_are_not_loops() {
         Scenario::aks()
             .times(4, |story, n| {
@@ -400,6 +599,43 @@ mod rejected_loop {
     }
 
     #[test]
+    fn the_field_is_from_a_policy_the_target_or_else_what_the_write_would_change() {
+        let named = |status, error: Value| {
+            let sent = with(&with_pool(json!({"vmSize": "new", "maxPods": 30})), tagged("a"));
+            let held = with(&with_pool(json!({"vmSize": "old", "maxPods": 30})), tagged("a"));
+            let refuse = |story: Scenario, _| story.gets_refused(&sent, status, error.clone());
+            grounds(&Scenario::aks().reads(&held).times(5, refuse).findings()[0])
+        };
+        let tested = json!([{"path": "type"}, {"path": "tags['costCenter']"}]);
+        let denial = json!({"code": "RequestDisallowedByPolicy", "target": "shop-aks", "additionalInfo": [
+            {"info": {"evaluationDetails": {"evaluatedExpressions": tested}}}
+        ]});
+        assert_eq!(named(403, denial), "sure: tags.costCenter refused policy-tests-it");
+        assert_eq!(
+            named(400, json!({"target": "agentPoolProfiles"})),
+            "sure: properties.agentPoolProfiles refused error-target"
+        );
+        let size = "properties.agentPoolProfiles[name=system].vmSize refused would-change";
+        assert_eq!(named(400, json!({"code": "InvalidParameter"})), format!("sure: {size}"));
+        assert_eq!(named(400, json!({"message": "No quota for new."})), format!("sure: {size}"));
+        assert_eq!(named(400, json!({"message": "It is stopped."})), format!("unsure: {size}"));
+        assert_eq!(named(403, json!({"code": "ScopeLocked"})), format!("unsure: {size}"));
+    }
+
+    #[test]
+    fn a_wait_for_a_dependency_is_a_note_while_it_is_short_or_once_it_has_cleared() {
+        let in_use = |times| {
+            let error = json!({"error": {"code": "InUseSubnetCannotBeDeleted"}});
+            Scenario::unknown().times(times, |story, _| {
+                story.after_minutes(2).exchange("DELETE", None, 400, &error)
+            })
+        };
+        in_use(6).is_innocent();
+        assert_eq!(in_use(12).verdict(), ["error rejected-loop -"]);
+        in_use(12).deletes().is_innocent();
+    }
+
+    #[test]
     fn waiting_is_a_note() {
         for (status, code) in [
             (429, "Throttled"),
@@ -410,6 +646,7 @@ mod rejected_loop {
             story.is_innocent();
             assert_eq!(story.findings()[0]["rule"], "rejected-loop");
         }
+        assert_eq!(refused(30, 400, "PrincipalNotFound", 5).findings()[0]["severity"], "error");
         refused(8, 503, "Unavailable", 1).is_innocent();
         assert_eq!(refused(8, 503, "Unavailable", 5).findings()[0]["severity"], "error");
     }
@@ -443,6 +680,22 @@ mod rejected_loop {
         assert_eq!(
             (&unknown["findings"], &unknown["totals"]["unseen_writes"]),
             (&json!([]), &json!(5))
+        );
+    }
+
+    #[test]
+    fn a_count_that_is_sent_back_as_it_was_read_does_not_make_refusals_differ() {
+        let pool = |count: usize, pods: u8| with_pool(json!({"count": count, "maxPods": pods}));
+        let story = Scenario::aks().times(5, |story, n| {
+            story.reads(&pool(n, 30)).gets_refused(
+                &pool(n, 60),
+                400,
+                json!({"code": "PropertyChangeNotAllowed"}),
+            )
+        });
+        assert_eq!(
+            story.verdict(),
+            ["error rejected-loop properties.agentPoolProfiles[name=system].maxPods"]
         );
     }
 
@@ -487,6 +740,34 @@ mod dropped_field {
     }
 
     #[test]
+    fn a_denial_is_laid_to_an_add_on_only_with_evidence() {
+        let policy = add_ons(json!({"azurepolicy": {"enabled": true}}));
+        let denied = |begun: Scenario, tested: Value| {
+            let error =
+                json!({"code": "RequestDisallowedByPolicy", "evaluatedExpressions": tested});
+            let verdict = begun.gets_refused(&tagged("a"), 403, error).verdict();
+            verdict.contains(&format!("error {POLICY}"))
+        };
+        let (joined, created) =
+            (|| Scenario::aks().reads(&policy), || Scenario::aks().creates(&policy, &policy));
+        assert!(!denied(joined(), json!([])));
+        assert!(!denied(created(), json!([{"path": "tags[team]"}])));
+        assert!(denied(
+            joined(),
+            json!([{"path": "properties.addonProfiles.azurepolicy.enabled"}])
+        ));
+    }
+
+    #[test]
+    fn a_providers_refusal_is_not_laid_to_a_policy() {
+        let error = json!({"code": "InUseSubnetCannotBeDeleted"});
+        let story =
+            Scenario::unknown().reads(&subnets(&["a"])).gets_refused(&tagged("a"), 400, error);
+        assert_eq!(story.verdict(), ["error dropped-field properties.subnets"]);
+        assert!(!story.text().contains("Policy"));
+    }
+
+    #[test]
     fn a_lost_collection_is_an_error_and_a_removed_member_is_deliberate() {
         let begun = || Scenario::unknown().reads(&subnets(&["a", "b"]));
         assert_eq!(
@@ -494,6 +775,8 @@ mod dropped_field {
             ["error dropped-field properties.subnets"]
         );
         begun().sets(&subnets(&["a"])).sets(&subnets(&[])).is_innocent();
+        let one = subnets(&["a"]);
+        Scenario::unknown().creates(&one, &one).puts(&json!({}), &subnets(&[])).is_innocent();
         // As with the default rules of a security group, which no write has.
         begun().puts(&tagged("a"), &with(&subnets(&["a", "b"]), tagged("a"))).is_innocent();
     }
@@ -517,9 +800,30 @@ mod ignored_write {
     }
 
     #[test]
+    fn zero_false_and_a_public_key_are_values() {
+        let key = |fill: &str| json!(format!("ssh-rsa AAAA{}==", fill.repeat(200)));
+        for (from, to) in [(json!(2), json!(0)), (json!(true), json!(false)), (key("B"), key("C"))]
+        {
+            assert_eq!(
+                changed(from.clone(), to, from).verdict(),
+                ["warning ignored-write properties.setting"]
+            );
+        }
+    }
+
+    #[test]
+    fn a_field_that_azure_has_never_shown_may_be_write_only() {
+        let sent = |n: u8| properties(json!({"content": n}));
+        let story = Scenario::unknown().creates(&sent(1), &json!({})).puts(&sent(2), &json!({}));
+        story.is_innocent();
+        assert!(story.text().contains("no read shows a value that was sent"));
+    }
+
+    #[test]
     fn the_same_value_in_another_form_is_not() {
         changed(json!("basic"), json!("standard"), json!("Standard")).is_innocent();
         changed(json!("1.31.2"), json!("1.32"), json!("1.32.6")).is_innocent();
+        changed(json!("a"), json!("https://b.example"), json!("https://b.example/")).is_innocent();
         changed(json!(["a"]), json!(["b", "a"]), json!(["a", "b"])).is_innocent();
         changed(json!(""), json!("2026-01-01T00:00:00.000Z"), json!("2026-01-01T00:00:00Z"))
             .is_innocent();

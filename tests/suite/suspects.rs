@@ -81,75 +81,6 @@ fn where_nothing_stands_out_it_says_so_and_offers_no_fix() {
 }
 
 #[test]
-fn the_fix_is_in_the_clients_own_terms_or_else_in_arms() {
-    let fix = |agent| {
-        diagnose(
-            agent,
-            with_pool(json!({"upgradeSettings": {}})),
-            with_pool(json!({"upgradeSettings": {"maxSurge": "10%"}})),
-        )["fix"]
-            .clone()
-    };
-    assert_eq!(
-        fix(TERRAFORM)["snippet"],
-        "default_node_pool {\n  upgrade_settings {\n    max_surge = \"10%\"\n  }\n}"
-    );
-    assert_eq!(
-        fix(CROSSPLANE)["field"],
-        "spec.forProvider.defaultNodePool.upgradeSettings.maxSurge"
-    );
-    for agent in [CAPZ, AZ] {
-        assert_eq!(
-            (&fix(agent)["field"], fix(agent).get("snippet")),
-            (&json!(crate::support::SURGE), None)
-        );
-    }
-    let further = |settings| with_pool(json!({"mode": "User", "upgradeSettings": settings}));
-    assert_eq!(
-        diagnose(TERRAFORM, further(json!({})), further(json!({"maxSurge": "10%"})))["fix"]["field"],
-        "upgrade_settings.max_surge"
-    );
-}
-
-#[test]
-fn only_a_writer_that_withdrew_its_ranges_is_told_how_to_clear_them() {
-    let ranges =
-        properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
-    let fix =
-        Scenario::aks().creates(&ranges, &ranges).loops(&properties(json!({})), &ranges).findings()
-            [0]["fix"]
-            .clone();
-    assert!(fix["advice"].as_str().unwrap().contains("opens the API server"));
-    let joined = Scenario::aks().loops(&properties(json!({})), &ranges).findings();
-    assert!(!joined[0]["fix"].to_string().contains("az aks"));
-    assert_eq!(
-        fix["snippet"],
-        r#"az aks update --subscription 22222222-2222-4222-8222-222222222222 --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges="""#
-    );
-}
-
-#[test]
-fn values_from_the_wire_stay_values_in_a_snippet() {
-    let finding = diagnose(
-        TERRAFORM,
-        with_pool(json!({"vmSize": "a"})),
-        with_pool(json!({"vmSize": "${file(\"x\")}"})),
-    );
-    assert!(
-        finding["fix"]["snippet"].as_str().unwrap().contains(r#"vm_size = "$${file(\"x\")}""#),
-        "{finding}"
-    );
-
-    let ranges =
-        properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
-    let story = Scenario::aks()
-        .at(&crate::support::cluster("a;b$(c)"))
-        .creates(&ranges, &ranges)
-        .loops(&properties(json!({})), &ranges);
-    assert!(story.findings()[0]["fix"]["snippet"].as_str().unwrap().contains("--name 'a;b$(c)' "));
-}
-
-#[test]
 fn weak_evidence_still_comes_before_the_servers_own_settings() {
     let unsent = properties(
         json!({"autoUpgradeProfile": {"upgradeChannel": "stable"}, "a": 1, "b": 2, "c": 3}),
@@ -171,4 +102,171 @@ fn weak_evidence_still_comes_before_the_servers_own_settings() {
         first(settings(json!({})), settings(json!({"maxSurge": "33%"}))),
         crate::support::SURGE
     );
+}
+
+fn on(resource_type: &str, agent: &'static str, sent: Value, held: Value) -> String {
+    let story = Scenario::of(resource_type).by(agent).loops(&properties(sent), &properties(held));
+    grounds(&story.findings()[0])
+}
+
+const STORAGE: &str = "Microsoft.Storage/storageAccounts";
+
+#[test]
+fn the_facts_of_any_type_clear_what_only_azure_sets_and_what_no_read_shows() {
+    let held = json!({"mode": "Auto", "outboundIpAddresses": ["192.0.2.1"]});
+    let app = "Microsoft.App/containerApps";
+    assert_eq!(
+        on(app, PULUMI, json!({"mode": "auto"}), held),
+        "sure: properties.mode letter-case respelt"
+    );
+    let sent = json!({"createMode": "Default", "administratorLoginPassword": "hunter2"});
+    assert_eq!(
+        on("Microsoft.DBforMySQL/flexibleServers", PULUMI, sent, json!({})),
+        "unsure: properties.administratorLoginPassword never-returned write-only"
+    );
+}
+
+#[test]
+fn it_is_sure_only_with_a_margin_and_lists_what_is_level() {
+    let story = Scenario::of(STORAGE).by(AZAPI).loops(
+        &properties(json!({"b": "one", "a": "one"})),
+        &properties(json!({"b": "two", "a": "two"})),
+    );
+    let finding = &story.findings()[0];
+    assert_eq!(grounds(finding), "unsure: properties.a rewritten rewritten");
+    assert_eq!(
+        (&finding["suspects"][1]["path"], finding.get("fix")),
+        (&json!("properties.b"), None)
+    );
+    assert!(
+        story.text().contains("cannot tell the cause") && story.text().contains("`terraform plan`")
+    );
+
+    let (sent, held) = (json!({"a": "x", "b": "x"}), json!({"a": "X", "b": "y"}));
+    assert_eq!(on(STORAGE, AZAPI, sent, held), "unsure: properties.b rewritten rewritten");
+}
+
+#[test]
+fn a_field_that_is_not_sent_decides_only_if_it_is_the_one_difference_on_a_known_type() {
+    let unsent = |resource_type, held| on(resource_type, AZAPI, json!({}), held);
+    assert_eq!(unsent(STORAGE, json!({"a": "x"})), "sure: properties.a not-sent not-sent");
+    assert!(unsent(STORAGE, json!({"a": "x", "b": "y"})).starts_with("unsure"));
+    assert!(unsent("Some.Provider/things", json!({"a": "x"})).starts_with("unsure"));
+}
+
+#[test]
+fn the_same_meaning_in_another_form_comes_first_and_is_not_sure() {
+    let id = format!("{}/providers/A.B/things/t", crate::support::GROUP);
+    for (sent, held) in [
+        ("orders", "/orders"),
+        ("6", "6.0"),
+        ("PT60M", "PT1H"),
+        ("t", &id),
+        (r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#),
+    ] {
+        let found = on(STORAGE, AZAPI, json!({"x": sent}), json!({"x": held, "other": 1}));
+        assert_eq!(found, "unsure: properties.x another-form same-meaning", "{sent}");
+    }
+}
+
+#[test]
+fn what_a_client_overlooks_is_no_cause() {
+    let zones = |zones: [&str; 2]| with_pool(json!({"availabilityZones": zones}));
+    let sku = |sku: &str| properties(json!({"networkProfile": {"loadBalancerSku": sku}}));
+    for (sent, held) in [(zones(["1", "2"]), zones(["2", "1"])), (sku("standard"), sku("Standard"))]
+    {
+        for agent in [TERRAFORM, CROSSPLANE] {
+            let found = grounds(&Scenario::aks().by(agent).loops(&sent, &held).findings()[0]);
+            assert!(found.starts_with("unsure") && found.ends_with("overlooked"), "{found}");
+        }
+    }
+}
+
+#[test]
+fn one_observation_has_three_causes_by_its_history() {
+    let (bare, tagged) =
+        (properties(json!({})), with(&properties(json!({})), json!({"tags": {"team": "a"}})));
+    let cause = |story: Scenario| grounds(&story.by(TERRAFORM).loops(&bare, &tagged).findings()[0]);
+    let aks = Scenario::aks;
+    assert_eq!(
+        cause(aks().creates(&tagged, &tagged)),
+        "sure: tags.team kept-when-omitted withdrawn"
+    );
+    assert_eq!(cause(aks().creates(&bare, &tagged)), "sure: tags.team added-by-azure label-added");
+    assert_eq!(
+        cause(aks().reads(&bare).by(AZ).sets(&tagged)),
+        "sure: tags.team another-writer label-added"
+    );
+    assert_eq!(cause(aks()), "sure: tags.team not-sent label-added");
+}
+
+#[test]
+fn the_edit_that_began_the_loop_outranks_what_somebody_else_set() {
+    let ranges =
+        properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
+    let pool = |settings| with_pool(json!({"upgradeSettings": settings}));
+    let (own, held) =
+        (pool(json!({"maxSurge": "33%"})), with(&pool(json!({"maxSurge": "10%"})), ranges.clone()));
+    let story = Scenario::aks().creates(&own, &own).by(AZ).sets(&with(&own, ranges));
+    let story = story.by(TERRAFORM).puts(&pool(json!({})), &held).loops(&pool(json!({})), &held);
+    assert_eq!(
+        grounds(&story.findings()[0]),
+        format!("sure: {} server-default edited", crate::support::SURGE)
+    );
+    assert!(!story.text().contains("az aks"));
+}
+
+#[test]
+fn evidence_is_shown_as_it_is_spelt() {
+    let tags = |key: &str| json!({"tags": {key: "42"}});
+    let text = Scenario::aks().loops(&tags("CostCenter"), &tags("costcenter")).text();
+    assert!(
+        text.contains(r#"you send {"CostCenter":"42"} Azure keeps {"costcenter":"42"}"#),
+        "{text}"
+    );
+    assert!(
+        text.contains("[key-respelt]")
+            && text.contains("Microsoft.ContainerService/managedClusters")
+    );
+
+    let tainted = with_pool(json!({"nodeTaints": ["a"]}));
+    let mut null = tainted.clone();
+    null["properties"]["agentPoolProfiles"][0]["nodeTaints"] = Value::Null;
+    let text = Scenario::aks().creates(&tainted, &tainted).loops(&null, &tainted).text();
+    assert!(text.contains("you send null"), "{text}");
+}
+
+#[test]
+fn a_replacement_is_laid_to_a_field_that_forces_one() {
+    let sent = properties(json!({"mode": "User"}));
+    let held = with(
+        &sent,
+        properties(json!({"scaleSetEvictionPolicy": "Delete", "nodeLabels": {"spot": "1"}})),
+    );
+    let story = Scenario::aks().child("agentPools/spot", |story| {
+        story.creates(&sent, &held).times(2, |story, _| story.deletes().creates(&sent, &held))
+    });
+    assert!(
+        grounds(&story.findings()[0])
+            .ends_with("scaleSetEvictionPolicy server-default forces-replacement")
+    );
+}
+
+#[test]
+fn a_list_that_is_hidden_as_secret_still_shows_a_further_member() {
+    let listed = |names: &[&str]| json!({"parameters": {"names": names}});
+    assert_eq!(
+        on("Some.Provider/things", AZAPI, listed(&["a"]), listed(&["a", "b"])),
+        "sure: properties.parameters.names member-added-by-server member-added"
+    );
+    let value = |value: &str| json!({"value": value});
+    assert!(on(STORAGE, AZAPI, value("a"), value("b")).starts_with("unsure"));
+}
+
+#[test]
+fn a_types_own_file_sets_its_usual_differences_aside() {
+    let policy = |more: Value| json!({"resource": {"indexingPolicy": with(&json!({"indexingMode": "consistent"}), more)}});
+    let filled = json!({"automatic": true, "excludedPaths": [{"path": "/_etag"}], "includedPaths": [{"path": "/*"}]});
+    let container = "Microsoft.DocumentDB/databaseAccounts/a/sqlDatabases/d/containers";
+    assert!(on(container, TERRAFORM, policy(json!({})), policy(filled)).contains("includedPaths"));
 }

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::finding::{Ending, Finding, Fix};
 use crate::arm::client::{Form, Ignoring, Syntax};
 use crate::arm::{Profile, ResourceId};
+use crate::json::{Path, Step};
 use crate::redact::without_markers;
 use recipes::Action;
 use spelling::{Spelling, Spot};
@@ -36,12 +37,16 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     let is_possible = |action| match action {
         Action::Set => spots.iter().all(|spot| {
             let mut spellings = spellings(spot).peekable();
+            // A time that Azure stamps will be another one after the next write.
             !profile.is_read_only(&spot.path)
+                && !spot.is_stamp()
                 && (spellings.peek().is_none() || spellings.any(|it| !it.is_refused()))
         }),
         Action::Ignore => client.ignoring().is_some(),
     };
-    let is_guard = spots.iter().any(|spot| profile.is_guard(&spot.path));
+    // A rule of a firewall is a guard whether it is a field or a resource of its own.
+    let collection = Path(vec![Step::key(resource.collection())]);
+    let is_guard = spots.iter().any(|spot| profile.is_guard(&collection.join(&spot.path)));
     let (recipe, remarks) = recipes::choose(finding, &resource, is_guard, is_possible)?;
 
     let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
@@ -77,6 +82,16 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     }
     if snippet.is_none() && recipe.snippet.is_some() && first.turns.is_empty() {
         sentences.extend(first.held.as_ref().and_then(what_is_held));
+    }
+    if snippet.is_some() && recipe.snippet == Some(Action::Ignore) {
+        let lists: IndexSet<_> =
+            named.iter().filter_map(|(_, it)| it.as_ref()?.enclosing_list()).collect();
+        if !lists.is_empty() {
+            sentences.push(format!(
+                "A member cannot be ignored by name, so this leaves all of {} alone.",
+                listed(lists)
+            ));
+        }
     }
     if text.contains("{field}")
         && !forms.is_empty()
@@ -153,13 +168,15 @@ fn listed(names: IndexSet<String>) -> String {
 }
 
 fn what_is_held(value: &Value) -> Option<String> {
-    let text = value.to_string();
+    let text = spelling::sorted(value.clone()).to_string();
     (text.len() <= LONGEST_VALUE).then(|| format!("Azure holds {}.", without_markers(&text)))
 }
 
 fn order_of(list: Option<&Value>) -> String {
     let members = list.and_then(Value::as_array).into_iter().flatten();
-    let mut names: Vec<_> = members.map(|it| it.get("name").unwrap_or(it).to_string()).collect();
+    let mut names: Vec<_> = members
+        .map(|it| spelling::sorted(it.get("name").unwrap_or(it).clone()).to_string())
+        .collect();
     if names.len() > MOST_NAMES {
         names.splice(MOST_NAMES.., ["and so on, as `armtap show` has it".to_owned()]);
     }

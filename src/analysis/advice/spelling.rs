@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::snippet::Level;
+use crate::analysis::changes::is_time;
 use crate::analysis::finding::{Background, Cause, Owner, Suspect};
 use crate::arm::client::{Field, Form, Naming, Setting};
 use crate::arm::{Client, Profile, Release, ResourceId, is_bookkeeping};
@@ -42,6 +43,11 @@ impl<'a> Spot<'a> {
         profile: &'static Profile,
     ) -> Self {
         Self { path: suspect.keyed_path(), suspect, background, client, profile }
+    }
+
+    pub fn is_stamp(&self) -> bool {
+        let held = self.suspect.held.as_ref().and_then(Doc::from_value);
+        self.suspect.sent.is_none() && held.is_some_and(|held| is_time(held.node()))
     }
 
     /// A member that comes and goes is spoken of as its list.
@@ -159,6 +165,13 @@ impl<'a> Spelling<'a> {
         text
     }
 
+    /// The first list on the way to the field, if that is given by its ARM path.
+    pub fn enclosing_list(&self) -> Option<String> {
+        let list = self.steps.iter().position(|(_, level)| *level == Level::List).map(|at| at + 1);
+        let is_cut = self.setting.is_none() && self.path != self.spot.path;
+        Some(self.dotted(&self.steps[..list.or(is_cut.then_some(self.steps.len()))?]))
+    }
+
     /// The field, for a sentence.
     pub fn spoken(&self) -> String {
         let (Spot { client, background, path, suspect, .. }, mut text) =
@@ -233,7 +246,7 @@ impl<'a> Spelling<'a> {
             return None;
         }
         let Some(Setting { field, .. }) = self.setting else {
-            return Some(writable(value, &self.path, self.spot.profile));
+            return Some(writable(sorted(value), &self.path, self.spot.profile));
         };
         let has_blocks = value.is_object() || value.get(0).is_some_and(Value::is_object);
         let may_differ_inline = field.inline.is_some() && self.is_inline != Some(false);
@@ -296,4 +309,10 @@ fn writable(value: Value, path: &Path, profile: &Profile) -> Value {
         }
         plain => plain,
     }
+}
+
+/// The order of keys on the wire means nothing, so advice does not follow it.
+pub(super) fn sorted(mut value: Value) -> Value {
+    value.sort_all_objects();
+    value
 }

@@ -42,7 +42,7 @@ pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Bac
 fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> Option<bool> {
     let is_system = |pool: Node| pool.get_str("mode").is_none_or(|mode| mode != "User");
     let (root, list) = (Path::default(), scope.parent());
-    if timeline.held(scope).node().is_some_and(|pool| !is_system(pool)) {
+    if !is_system(timeline.held(scope).node()?) {
         return Some(false);
     }
     let whole = timeline.held(&root);

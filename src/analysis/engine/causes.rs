@@ -77,7 +77,8 @@ fn merge_fields(findings: &mut Vec<Finding>) {
             groups.push((age, field));
             continue;
         };
-        if age < *oldest {
+        // A field with an older story of its own joins this one, and does not rename it.
+        if age < *oldest && group.evidence.contains(&field.evidence[0]) {
             (*oldest, group.id) = (age, field.id);
         }
         let is_peer = field.severity == group.severity;

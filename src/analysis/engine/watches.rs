@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rules::{About, Company, Context, Focus, Grain, RULES, Rule};
-use crate::analysis::timeline::{Effect, Event, Mount, Timeline};
+use crate::analysis::timeline::{Effect, Event, Mount, State, Timeline};
 use crate::arm::ResourceId;
 use crate::json::Path;
 
@@ -35,20 +35,22 @@ pub(super) struct Watch {
     about: &'static About,
     focus: Focus,
     rule: Box<dyn Rule>,
+    /// Its target was deleted, and has not been written to since.
+    is_deleted: bool,
 }
 
 impl<'a> Surroundings<'a> {
     fn of(self, focus: &'a Focus) -> Context<'a> {
-        Context {
-            profile: self.timeline.profile,
-            focus,
-            fields: self.fields,
-            company: self.company,
-        }
+        let Self { timeline, fields, company } = self;
+        Context { profile: timeline.profile, focus, timeline, fields, company }
     }
 }
 
 impl Watch {
+    fn is(&self, about: &About, focus: &Focus) -> bool {
+        std::ptr::eq(self.about, about) && self.focus.is_same(focus)
+    }
+
     fn place(&self) -> &Path {
         self.focus.field.as_ref().unwrap_or(&self.focus.mount.scope)
     }
@@ -69,11 +71,21 @@ impl Watches {
         match event {
             // What was found may well go on in the gap.
             Event::Gap => return self.retire(|_| true, None, around),
-            Event::TornDown => return self.retire(|_| true, Some(Ending::Deleted), around),
+            Event::TornDown => {
+                self.retire(|_| true, None, around);
+                return self.end_past();
+            }
             _ => self.start_for(event, around),
         }
         for at in 0..self.watches.len() {
-            let Watch { rule, focus, .. } = &mut self.watches[at];
+            let Watch { rule, focus, is_deleted, .. } = &mut self.watches[at];
+            match event {
+                Event::Write(write) if *write.target() == focus.mount.target => *is_deleted = false,
+                Event::Gone { scope, held, .. } if scope.matches(&focus.mount.scope) => {
+                    *is_deleted = !matches!(held, State::Absent)
+                }
+                _ => {}
+            }
             if let Some(ended) = rule.observe(event, &around.of(focus)) {
                 self.keep(self.watches[at].signed(ended));
             }
@@ -85,53 +97,51 @@ impl Watches {
                 scope.covers(watch.place()) && !(lives_on && scope.matches(watch.place()))
             };
             self.retire(goes_with_it, Some(Ending::Deleted), around);
+            if scope.is_root() {
+                self.end_past();
+            }
         }
+    }
+
+    /// Ends what a gap had cut off, now that the resource is gone.
+    fn end_past(&mut self) {
+        let active = self.past.iter_mut().filter(|finding| finding.active);
+        active.for_each(|finding| Arc::make_mut(finding).end(Ending::Deleted));
     }
 
     /// Starts each rule that has yet to watch what this event is about.
     fn start_for(&mut self, event: &Event, around: Surroundings) {
-        let root = || Mount::root(around.timeline.id.clone());
         let write = if let Event::Write(write) = event { Some(write) } else { None };
         let changes = match write {
             Some(write) if matches!(write.effect, Effect::Nothing | Effect::Unseen) => {
                 write.edits.as_deref()
             }
-            _ => event.changes().map(|(_, changes, ..)| changes),
+            _ => event.changes().map(|(_, changes)| changes),
         };
+        let on = |mount| Focus { mount, writer: None, method: None, field: None };
+        let whole = on(Mount::root(around.timeline.id.clone()));
+        let target = write.map(|write| on(write.mount.clone()));
+        let writer = write.map(|write| Focus {
+            writer: Some(Arc::clone(&write.writer)),
+            method: Some(write.method),
+            ..on(write.mount.clone())
+        });
+        let fields = changes.unwrap_or_default().iter().take(MOST_FIELDS);
+        let fields: Vec<_> =
+            fields.map(|it| Focus { field: Some(it.path.clone()), ..whole.clone() }).collect();
         for &about in RULES {
-            let mut start = |mount: &dyn Fn() -> Mount,
-                             is_it: &dyn Fn(&Focus) -> bool,
-                             writer,
-                             field: Option<&Path>| {
-                let is_started = |it: &Watch| std::ptr::eq(it.about, about) && is_it(&it.focus);
-                if !self.watches.iter().any(is_started) {
-                    self.make_room(about.grain, around);
-                    let focus = Focus {
-                        mount: mount(),
-                        writer: Option::map(writer, Arc::clone),
-                        field: field.cloned(),
-                    };
-                    self.watches.reserve_exact(1);
-                    self.watches.push(Watch { about, focus, rule: (about.start)() });
-                }
+            let wanted = match about.grain {
+                Grain::Resource => std::slice::from_ref(&whole),
+                Grain::Target => target.as_slice(),
+                Grain::Writer => writer.as_slice(),
+                Grain::Field => &fields,
             };
-            match (about.grain, write) {
-                (Grain::Resource, _) => start(&root, &|_| true, None, None),
-                (Grain::Target | Grain::Writer, Some(write)) => {
-                    let writer = (about.grain == Grain::Writer).then_some(&write.writer);
-                    let is_it = |it: &Focus| {
-                        it.mount.target == *write.target() && it.writer.as_ref() == writer
-                    };
-                    start(&|| write.mount.clone(), &is_it, writer, None)
-                }
-                (Grain::Target | Grain::Writer, None) => {}
-                (Grain::Field, _) => {
-                    for change in changes.unwrap_or_default().iter().take(MOST_FIELDS) {
-                        let is_it = |it: &Focus| {
-                            it.field.as_ref().is_some_and(|it| it.matches(&change.path))
-                        };
-                        start(&root, &is_it, None, Some(&change.path))
-                    }
+            for focus in wanted {
+                if !self.watches.iter().any(|watch| watch.is(about, focus)) {
+                    self.make_room(about.grain, around);
+                    let (focus, rule) = (focus.clone(), (about.start)());
+                    self.watches.reserve_exact(1);
+                    self.watches.push(Watch { about, focus, rule, is_deleted: false });
                 }
             }
         }
@@ -178,9 +188,7 @@ impl Watches {
             watch.focus.mount = mount.clone();
             watch.focus.field = watch.focus.field.map(|field| mount.scope.join(&field));
             // The parent's reads may have shown the same field change, but not who changed it.
-            let field = watch.focus.field.as_ref();
-            self.watches
-                .retain(|it| it.focus.field.as_ref().zip(field).is_none_or(|(a, b)| !a.matches(b)));
+            self.watches.retain(|known| !known.is(watch.about, &watch.focus));
             self.watches.push(watch);
         }
         for mut finding in child.past.into_iter().map(Arc::unwrap_or_clone) {
@@ -201,9 +209,7 @@ impl Watches {
     pub fn inherit(&mut self, heirs: Vec<Watch>, mount: &Mount) {
         for mut watch in heirs {
             watch.focus.mount = mount.clone();
-            self.watches.retain(|it| {
-                !std::ptr::eq(it.about, watch.about) || it.focus.mount.target != mount.target
-            });
+            self.watches.retain(|known| !known.is(watch.about, &watch.focus));
             self.watches.push(watch);
         }
     }
@@ -211,16 +217,14 @@ impl Watches {
     pub fn findings(&self, around: Surroundings) -> Vec<Finding> {
         let current = self.watches.iter().filter_map(|watch| {
             let mut finding = watch.finding(around)?;
-            if watch.about.outlives_deletion && around.timeline.is_gone(watch.place()) {
+            if watch.about.outlives_deletion
+                && watch.is_deleted
+                && !around.timeline.is_being_written(&watch.focus.mount.target)
+            {
                 finding.end(Ending::Deleted);
             }
             Some(finding)
         });
-        let mut past: Vec<_> = self.past.iter().map(|finding| Finding::clone(finding)).collect();
-        // A finding that was cut off by a gap has no watch to end it.
-        if around.timeline.is_gone(&Path::default()) {
-            past.iter_mut().for_each(|finding| finding.end(Ending::Deleted));
-        }
-        past.into_iter().chain(current).collect()
+        self.past.iter().map(|finding| Finding::clone(finding)).chain(current).collect()
     }
 }

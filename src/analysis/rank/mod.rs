@@ -34,6 +34,8 @@ pub(super) struct Case<'a> {
     pub held: Node<'a>,
     /// What the writer had read when it last wrote, if that is known.
     pub read: Option<Node<'a>>,
+    /// The first write of the loop. What the writer edits after that did not start it.
+    pub since: Option<u64>,
     /// The writer replaces the resource, rather than updating it.
     pub is_replacement: bool,
 }
@@ -102,6 +104,12 @@ impl<'a> Clue<'a> {
         };
         let origin = case.fields.origin(case.writer, &it.path, it.held);
         Self { case, it, setting: own_setting(), origin, empties_dropped }
+    }
+
+    /// Whether the writer's last edit to the field came before the loop, or began it.
+    fn is_edited_before(&self) -> bool {
+        let (Origin::Withdrawn(seq) | Origin::Edited(seq)) = self.origin else { return false };
+        self.case.since.is_none_or(|first| seq <= first)
     }
 
     fn is(&self, shapes: &[Shape]) -> bool {

@@ -89,6 +89,9 @@ pub(super) const TABLE: &[Reason] = &[
     hint("zero", Cleared, "clients take absence for this value", |c| {
         c.is_filled() && c.it.held.is_some_and(Node::is_zero) && !c.case.profile.is_map_entry(&c.it.path)
     }),
+    hint("moved-since", Explained, "the client sent it as it had read it, and it has moved since", |c| {
+        c.is(&[Rewritten]) && c.it.sent == as_read(c)
+    }),
     hint("write-only", Explained, "clients know that no read shows it as it was sent", |c| {
         c.it.sent.is_some() && c.is_write_only()
     }),
@@ -116,10 +119,10 @@ pub(super) const TABLE: &[Reason] = &[
         (c.it.sent.is_none_or(Node::is_zero) || c.is(&[MemberAdded])) && c.case.profile.is_server_filled(&c.it.path)
     }),
     proof("withdrawn", Traced, "this writer used to send that value, and took it out in {write}", |c| {
-        matches!(c.origin, Origin::Withdrawn(_)) && c.is(&[NotSent, SentEmpty, MemberAdded]) && c.is_default(c.it.held) != Some(true)
+        matches!(c.origin, Origin::Withdrawn(_)) && c.is_edited_before() && c.is(&[NotSent, SentEmpty, MemberAdded]) && c.is_default(c.it.held) != Some(true)
     }),
     proof("edited", Traced, "this writer changed what it sends here in {write}, and Azure has not matched it since", |c| {
-        matches!(c.origin, Origin::Withdrawn(_) | Origin::Edited(_))
+        c.is_edited_before()
             && (c.is(&[Dropped, Rewritten, MemberAdded, SentEmpty]) || c.is(&[NotSent]) && c.empty_block().is_some())
     }),
 
@@ -206,11 +209,14 @@ fn is_read_only(c: &Clue) -> bool {
     c.case.profile.is_read_only(&c.it.path)
 }
 
+fn as_read<'a>(c: &Clue<'a>) -> Option<Node<'a>> {
+    c.it.path.below(&c.case.mount.scope).find(c.case.read?)
+}
+
 /// Whether the request's value is the client's own, rather than one that it has read.
 fn sends_its_own(c: &Clue) -> bool {
-    let read = c.case.read.and_then(|read| c.it.path.below(&c.case.mount.scope).find(read));
     let is_filled_in = c.is(&[SentEmpty, MemberAdded, Rewritten]);
-    is_filled_in && c.it.sent.is_some_and(|sent| Some(sent) != read && !is_time(sent))
+    is_filled_in && c.it.sent.is_some_and(|sent| Some(sent) != as_read(c) && !is_time(sent))
 }
 
 fn overlooks_form(c: &Clue) -> bool {

@@ -44,7 +44,15 @@ enum Fate {
 
 impl Rule for DroppedField {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
-        let write = cx.own_write(event).filter(|write| write.method == Method::Put)?;
+        let Some(write) = cx.own_write(event).filter(|write| write.method == Method::Put) else {
+            let run = self.0.as_ref().filter(|run| run.fate == Fate::Lost)?;
+            let held = cx.changed_to(event)?;
+            let count = |list: Node| list.children().count();
+            let is_back = |(path, lost): &(Path, Doc)| {
+                path.find(held.node()).map(count) >= Some(count(lost.node()))
+            };
+            return run.dropped.iter().all(is_back).then(|| self.end(Ending::Resolved, cx))?;
+        };
         let (sent, before) = (write.sent.as_ref()?.node(), write.before.node()?);
         let omission = Omission { write, sent, cx };
         let mut found: Vec<_> =
@@ -173,6 +181,8 @@ impl<'a> Omission<'a> {
                 _ if self.is_denied_for(list.key(), self.was_sent(&path)) => Fate::DeniedByPolicy,
                 _ if self.is_refused_for(list) => Fate::Refused,
                 _ if self.write.outcome != Outcome::Accepted => return None,
+                // A writer that takes out its own last member may well leave out the list.
+                Some(true) if list.children().count() == 1 && self.was_sent(&path) => return None,
                 Some(true) => Fate::Lost,
                 _ if self.was_sent(&path) => Fate::Kept,
                 _ => return None,

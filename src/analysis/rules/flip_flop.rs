@@ -49,6 +49,8 @@ struct FlipFlop {
     cycle: Option<Box<Cycle>>,
     /// Azure keeps this field in step with others.
     is_derived: bool,
+    /// For a child: the body that it was last created from. With another, it is another child.
+    born_from: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -108,18 +110,38 @@ impl Rule for FlipFlop {
             }
             _ => return None,
         };
-        let is_ours =
-            |it: &&FieldChange| it.identities.0 != it.identities.1 && it.path.matches(field);
+        let write = if let Event::Write(write) = event { Some(write) } else { None };
+        let is_ours = |it: &&FieldChange| {
+            // A PATCH that leaves a field out says nothing of it.
+            let is_silent = || {
+                proof == Proof::Requested
+                    && write.is_some_and(|write| !write.is_whole())
+                    && (it.from.is_none() || it.to.is_none())
+            };
+            it.identities.0 != it.identities.1 && it.path.matches(field) && !is_silent()
+        };
         let Some(change) = changes.iter().find(is_ours) else {
             self.pass(at, target);
             return None;
         };
-        let step =
+        let mut step =
             Step { at: at.clone(), value: change.to.clone(), target: target.cloned(), proof };
-        if let Event::Write(write) = event {
+        let mut ended = None;
+        if let Some(write) = write {
+            if proof != Proof::Requested && write.sent_as_found(change) {
+                // It moved while the write ran, and not at its asking.
+                step.at.writer = None;
+            }
+            if write.effect == Effect::Created {
+                let body = write.sent.as_ref().map(|body| body.node().hash());
+                if self.born_from.is_some() && self.born_from != body {
+                    ended = self.end(Ending::MovedOn, cx);
+                }
+                self.born_from = body;
+            }
             self.is_derived |= is_back_reference(change, write);
         }
-        self.turn(step, change.identities, cx)
+        self.turn(step, change.identities, cx).or(ended)
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {

@@ -1,5 +1,6 @@
 //! The rules, one to a file. Each has its page in `docs/rules/`, which `armtap explain` prints.
 
+mod company;
 mod context;
 mod dropped_field;
 mod field_flap;
@@ -18,9 +19,10 @@ use super::finding::{Ending, Finding};
 use super::timeline::Event;
 use tally::Tally;
 
-pub(super) use context::{Company, Context, Focus};
+pub(super) use company::Company;
+pub(super) use context::{Context, Focus};
 
-/// Every rule. Of two findings that may explain a third, the one whose rule is earlier does.
+/// Every rule.
 pub(super) static RULES: &[&About] = &[
     &write_loop::ABOUT,
     &flip_flop::ABOUT,
@@ -49,7 +51,7 @@ pub(super) enum Grain {
     Resource,
     /// The writes to one URL.
     Target,
-    /// One writer's writes to one URL.
+    /// One writer's writes to one URL with one method.
     Writer,
     /// One field, wherever it is written. Fields that move together become one finding.
     Field,

@@ -28,8 +28,9 @@ pub(super) static ABOUT: About = About {
     },
 };
 
-/// A replacement follows its deletion. After longer than this, it is a new day's environment.
-const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_hours(2);
+/// A replacement follows as soon as the deletion is done, which for a cluster can take half an hour.
+/// After longer than this, it is a new environment.
+const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_mins(45);
 const WARNING_FROM: u64 = 1;
 const ERROR_FROM: u64 = 2;
 /// A person deletes and creates on purpose. So does whoever picks a new name, as often as not.

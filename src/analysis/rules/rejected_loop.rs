@@ -5,7 +5,7 @@ mod fields;
 use jiff::SignedDuration;
 
 use super::{About, Context, Grain, Rule, Tally, counted, share_a_write, start};
-use crate::analysis::changes::equivalent;
+use crate::analysis::changes::in_requests;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
 use crate::arm::ArmError;
@@ -29,7 +29,8 @@ const NOTE_FROM: u64 = 2;
 const ERROR_FROM: u64 = 5;
 /// How long an error that often passes by itself is given to do so. SDKs retry for minutes.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
-/// If the same write goes through within this time, it was waiting for something.
+/// A new principal can take this long to propagate. And if the same write goes through within this
+/// time, it was waiting for something.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(60);
 
 #[derive(Clone, Default)]
@@ -42,7 +43,6 @@ struct Run {
     refusals: u64,
     /// The same write went through in the end.
     has_cleared: bool,
-    method: Method,
     sent: Option<Doc>,
     held: Option<Doc>,
     error: ArmError,
@@ -54,9 +54,6 @@ impl Rule for RejectedLoop {
         let is_same = self.0.as_ref().is_some_and(|run| run.is_repeated_by(write, cx));
         let Some(error) = write.outcome.error() else {
             let run = self.0.as_mut()?;
-            if write.method == Method::Delete && !is_same && run.error.status.is_none() {
-                return None;
-            }
             let waited = write.at.time.duration_since(run.tally.first);
             run.has_cleared =
                 is_same && waited <= if run.error.may_pass() { LONGEST_WAIT } else { PATIENCE };
@@ -68,14 +65,13 @@ impl Rule for RejectedLoop {
                 tally: Tally::default(),
                 refusals: 0,
                 has_cleared: false,
-                method: write.method,
-                sent: write.sent.clone(),
+                sent: None,
                 held: None,
                 error: error.clone(),
             })
         });
         run.tally.add(&write.at);
-        run.held = write.before.doc().cloned();
+        (run.sent, run.held) = (write.sent.clone(), write.before.doc().cloned());
         if error.wait().is_none() {
             run.refusals += 1;
             run.error = error.clone();
@@ -85,7 +81,8 @@ impl Rule for RejectedLoop {
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
         let run = self.0.as_ref().filter(|run| run.tally.count >= NOTE_FROM)?;
-        let is_young = run.tally.last().duration_since(run.tally.first) < PATIENCE;
+        let patience = if run.error.is_new_principal() { LONGEST_WAIT } else { PATIENCE };
+        let is_young = run.tally.last().duration_since(run.tally.first) < patience;
         let excuse = match run.error.wait() {
             Some(reason) => Some(format!("the client is right to retry: {reason}")),
             None if run.has_cleared => Some(
@@ -98,7 +95,7 @@ impl Rule for RejectedLoop {
         };
         let is_loop = run.refusals >= ERROR_FROM && excuse.is_none();
         let verb = if run.error.status.is_none() { "failed" } else { "were refused" };
-        let writes = counted(run.tally.count, &format!("identical {}", run.method.name()));
+        let writes = counted(run.tally.count, &format!("identical {}", cx.focus.method?.name()));
         let title = format!("{writes} {verb}: {}", run.error.summary());
         let mut finding =
             run.tally.finding(if is_loop { Severity::Error } else { Severity::Note }, title);
@@ -118,8 +115,14 @@ impl Rule for RejectedLoop {
 
 impl Run {
     fn is_repeated_by(&self, write: &Episode, cx: &Context) -> bool {
-        self.method == write.method
-            && (self.method == Method::Delete
-                || equivalent(cx.profile, cx.scope(), self.sent.as_ref(), write.sent.as_ref()))
+        let (Some(then), Some(now)) = (&self.sent, &write.sent) else {
+            return write.method == Method::Delete;
+        };
+        // A value that the client only sends back as it read it makes no difference.
+        in_requests(cx.profile, cx.scope(), then, now).iter().all(|change| {
+            let held = |state: Option<_>| change.path.below(cx.scope()).find(state?);
+            change.old == held(self.held.as_ref().map(Doc::node))
+                && change.new == held(write.before.node())
+        })
     }
 }

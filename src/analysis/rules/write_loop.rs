@@ -1,13 +1,14 @@
 //! `write-loop`: equivalent accepted writes in a row leave the settled state unchanged.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{
     About, Context, Grain, Rule, Tally, counted, is_flap_during, note_doubt, share_a_field, start,
 };
+use crate::analysis::difference;
 use crate::analysis::finding::{Ending, Finding, Severity, Suspect};
 use crate::analysis::rank::{self, Case};
-use crate::analysis::timeline::{Effect, Episode, Event, Method, Outcome};
+use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
 use crate::json::{Doc, Node};
 
 pub(super) static ABOUT: About = About {
@@ -33,12 +34,13 @@ const MORE_BY_HAND: u64 = 1;
 #[derive(Clone, Default)]
 struct WriteLoop(Option<Box<Run>>);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Run {
     tally: Tally,
     /// Its writes are as far apart as a controller's timer puts them.
     is_resync: bool,
-    method: Method,
+    /// When its last write finished.
+    idle_since: Timestamp,
     sent: Option<Doc>,
     /// The state that the last write found, and the one that it left.
     read: Option<Doc>,
@@ -52,19 +54,20 @@ impl Rule for WriteLoop {
         match cx.own_write(event) {
             // A loop is often throttled or told to wait; that does not end it.
             Some(write) if write.outcome != Outcome::Accepted => None,
-            Some(write) if write.effect == Effect::Deleted => None,
             Some(write) => self.write(write, cx),
             None => {
-                let is_mended = self.0.as_ref()?.is_mended_by(&cx.changed_to(event)?, cx);
-                is_mended.then(|| self.end(Ending::Resolved, cx))?
+                let (run, held) = (self.0.as_ref()?, cx.changed_to(event)?);
+                is_mended(&run.suspects(cx), run.sent.as_ref()?, &held, cx)
+                    .then(|| self.end(Ending::Resolved, cx))?
             }
         }
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
         let run = self.0.as_ref()?;
+        let method = cx.focus.method?.name();
         let (tally, writer) = (&run.tally, run.tally.writers.first()?);
-        let together = cx.company.accompanied(writer, &cx.focus.mount.target, &tally.recent);
+        let together = cx.company.accompanied(cx.focus, &tally.recent);
         // The last write's companion may not have been seen yet.
         let has_company =
             together >= tally.recent.len().saturating_sub(1).max(2).min(tally.recent.len());
@@ -85,11 +88,11 @@ impl Rule for WriteLoop {
                 _ => Severity::Note,
             };
         let writes = match tally.count {
-            1 => format!("a {}", run.method.name()),
-            count => counted(count, &format!("identical {}", run.method.name())),
+            1 => format!("a {method}"),
+            count => counted(count, &format!("identical {method}")),
         };
         let mut finding = tally.finding(severity, format!("{writes} changed nothing"));
-        finding.suspects = run.held.as_ref().map(|held| run.suspects(held, cx)).unwrap_or_default();
+        finding.suspects = run.suspects(cx);
         match excuse {
             Some(excuse) => {
                 finding.suspects.clear();
@@ -107,88 +110,71 @@ impl Rule for WriteLoop {
 
 impl WriteLoop {
     fn write(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
-        let is_idle = write.effect == Effect::Nothing;
-        let is_resync = |run: &Run| {
-            let pause = write.at.time.duration_since(run.tally.last());
-            let least = write.release.resync_minutes;
-            least.is_some_and(|minutes| pause >= SignedDuration::from_mins(minutes.into()))
-        };
-        let ending = match self.0.as_deref() {
-            None => None,
-            Some(run) if !is_idle || !write.is_repeat => {
-                let intended = write.intended(write.before.node());
-                let now = intended.zip(write.after.settled().map(Node::to_doc));
-                let is_mended = now.is_some_and(|(sent, held)| run.is_mended(&sent, &held, cx));
-                Some(if is_mended { Ending::Resolved } else { Ending::MovedOn })
-            }
-            Some(run) if run.tally.count == 1 || run.is_resync == is_resync(run) => None,
-            Some(run) => Some(if run.is_resync { Ending::MovedOn } else { Ending::Resyncing }),
-        };
-        let ended = ending.and_then(|why| self.end(why, cx));
-        if is_idle {
-            let run = self.0.get_or_insert_with(|| {
-                let (tally, sent, read, held) = Default::default();
-                Run {
-                    tally,
-                    is_resync: false,
-                    method: write.method,
-                    sent,
-                    read,
-                    held,
-                    is_stored: false,
-                }
-                .into()
-            });
-            run.is_resync = run.tally.count > 0 && is_resync(run);
+        let ended =
+            self.0.as_ref().and_then(|run| run.ending(write, cx)).and_then(|why| self.end(why, cx));
+        if write.effect == Effect::Nothing {
+            let run = self.0.get_or_insert_default();
+            run.is_resync = run.tally.count > 0 && run.is_resync_at(write);
             run.tally.add(&write.at);
-            let stored = write.after.stored().or(write.before.stored());
-            if stored.is_some() || !run.is_stored {
-                run.held = stored.or(write.after.node()).map(Node::to_doc);
-                run.is_stored = stored.is_some();
-            }
-            run.sent = write.intended(run.held.as_ref().map(Doc::node));
-            // Only a field that moves by itself makes the two differ.
-            run.read = write
-                .before
-                .doc()
-                .filter(|read| Some(*read) != run.held.as_ref())
-                .or(run.held.as_ref())
-                .cloned();
         }
+        let Some(run) = &mut self.0 else { return ended };
+        let stored = write.after.stored().or(write.before.stored());
+        if stored.is_some() || !run.is_stored {
+            run.held = stored.or(write.after.node()).map(Node::to_doc);
+            run.is_stored = stored.is_some();
+        }
+        run.sent = write.intended(run.held.as_ref().map(Doc::node));
+        // The two are alike unless a field moved by itself, and then one copy will do.
+        let read = write.before.doc().filter(|read| Some(*read) != run.held.as_ref());
+        (run.read, run.idle_since) = (read.or(run.held.as_ref()).cloned(), write.last_sign);
         ended
     }
 }
 
 impl Run {
-    fn suspects(&self, held: &Doc, cx: &Context) -> Vec<Suspect> {
-        self.sent.as_ref().map(|sent| self.suspects_between(sent, held, cx)).unwrap_or_default()
+    fn is_resync_at(&self, write: &Episode) -> bool {
+        let pause = write.at.time.duration_since(self.idle_since);
+        let least = write.release.resync_minutes;
+        least.is_some_and(|minutes| pause >= SignedDuration::from_mins(minutes.into()))
     }
 
-    fn suspects_between(&self, sent: &Doc, held: &Doc, cx: &Context) -> Vec<Suspect> {
-        let read = self.read.as_ref().map(Doc::node);
-        rank::suspects(&Case { read, ..cx.case(&self.tally.writers[0], sent, held) })
+    /// Why this write of its own writer ends the run, if it does.
+    fn ending(&self, write: &Episode, cx: &Context) -> Option<Ending> {
+        if write.effect == Effect::Nothing && write.is_repeat {
+            let is_same_pace = self.tally.count == 1 || self.is_resync == self.is_resync_at(write);
+            let why = if self.is_resync { Ending::MovedOn } else { Ending::Resyncing };
+            return (!is_same_pace).then_some(why);
+        }
+        let now = write.intended(write.before.node()).zip(write.after.settled().map(Node::to_doc));
+        let Some((sent, held)) = now else { return Some(Ending::MovedOn) };
+        let suspects = self.suspects(cx);
+        let is_established = self.tally.count >= ERROR_FROM && !self.is_resync;
+        match is_mended(&suspects, &sent, &held, cx) {
+            true => Some(Ending::Resolved),
+            // An edit to something else leaves a loop's known cause where it was.
+            false if is_established && suspects.first().is_some_and(|it| it.likely) => None,
+            false => Some(Ending::MovedOn),
+        }
     }
 
-    fn is_mended_by(&self, held: &Doc, cx: &Context) -> bool {
-        self.sent.as_ref().is_some_and(|sent| self.is_mended(sent, held, cx))
+    fn suspects(&self, cx: &Context) -> Vec<Suspect> {
+        let (Some(sent), Some(held)) = (&self.sent, &self.held) else { return Vec::new() };
+        let (read, since) = (self.read.as_ref().map(Doc::node), Some(self.tally.evidence[0]));
+        rank::suspects(&Case { read, since, ..cx.case(&self.tally.writers[0], sent, held) })
     }
+}
 
-    /// Whether what stood out as the cause no longer differs between these two documents.
-    fn is_mended(&self, sent: &Doc, held: &Doc, cx: &Context) -> bool {
-        let before = self.held.as_ref().map(|held| self.suspects(held, cx)).unwrap_or_default();
-        let is_gone = |suspect: &Suspect| {
-            let path = suspect.keyed_path();
-            let side = |doc| path.below(cx.scope()).find(Doc::node(doc));
-            let left =
-                crate::analysis::difference::between(cx.profile, &path, side(sent), side(held));
-            // Clients take an empty list and no list for the same.
-            left.is_empty()
-                || side(held).is_none()
-                    && side(sent).is_some_and(|it| it.is_empty())
-                    && suspect.held.is_some()
-        };
-        let sure = before.iter().filter(|suspect| suspect.likely).count();
-        let culprits = if sure > 0 { &before[..sure] } else { &before[..] };
-        !culprits.is_empty() && culprits.iter().all(is_gone)
-    }
+/// Whether the cause, or failing that every suspect, no longer differs between these two documents.
+fn is_mended(suspects: &[Suspect], sent: &Doc, held: &Doc, cx: &Context) -> bool {
+    let is_gone = |suspect: &Suspect| {
+        let path = suspect.keyed_path();
+        let [sent, held] = [sent, held].map(|doc| path.below(cx.scope()).find(doc.node()));
+        let is_same_key = sent.zip(held).is_none_or(|(a, b)| a.key() == b.key());
+        // An empty list that was sent to clear one has done so if none comes back.
+        let is_cleared =
+            held.is_none() && sent.is_some_and(Node::is_empty) && suspect.held.is_some();
+        is_cleared || is_same_key && difference::between(cx.profile, &path, sent, held).is_empty()
+    };
+    let is_sure = suspects.first().is_some_and(|first| first.likely);
+    !suspects.is_empty() && suspects.iter().filter(|it| it.likely == is_sure).all(is_gone)
 }

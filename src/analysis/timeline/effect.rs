@@ -59,8 +59,25 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
         (_, Some(_)) if after.settled().is_some() && sent.is_some() => Effect::Nothing,
         _ => Effect::Unseen,
     };
+    if profile.acts_elsewhere && episode.effect == Effect::Nothing {
+        episode.effect = Effect::Unseen;
+    }
     episode.changes = changes.unwrap_or_default();
     episode
+}
+
+/// Takes from a repeated write the changes that it did not ask for, if it made no others. They came
+/// about while it ran, as an autoscaler's do.
+pub(super) fn disown(episode: &mut Episode) -> Vec<FieldChange> {
+    let is_idle = episode.is_repeat
+        && episode.effect == Effect::Changed
+        && !episode.changes.is_empty()
+        && episode.changes.iter().all(|change| episode.sent_as_found(change));
+    if !is_idle {
+        return Vec::new();
+    }
+    episode.effect = Effect::Nothing;
+    std::mem::take(&mut episode.changes)
 }
 
 /// How the settled state at `scope` changed, or `None` if either side is unknown. `sent` is the
@@ -118,7 +135,11 @@ fn in_state<'a>(
             }
             // `$expand` and its like fill in what a plain read leaves out or empty.
             _ if !same_options && asked.is_none() => {
-                change.path.last_key().is_none() || profile.is_map_entry(&change.path)
+                let whole = change.path.parent().below(scope);
+                let has_whole =
+                    |side: &Seen| whole.find(side.doc.node()).is_some_and(Node::is_container);
+                change.path.last_key().is_none() && has_whole(before) && has_whole(after)
+                    || profile.is_map_entry(&change.path)
             }
             Some(_) => true,
             // Another API version or URL shows other fields. Believe only what no view explains.

@@ -28,8 +28,6 @@ pub(super) struct Open {
     pub is_before_stale: bool,
     /// Members that were written on their own while this write was running.
     pub shadowed: Vec<Path>,
-    /// When Azure last said anything of it.
-    last_sign: Timestamp,
     work: Work,
 }
 
@@ -105,6 +103,7 @@ impl Open {
             release: writer.client().release(entry.request.header("user-agent").unwrap_or("")),
             sources: [sources, &[entry.seq]].concat(),
             effect: Effect::Unseen,
+            last_sign: entry.end(),
             changes: Vec::new(),
             previous: None,
             edits: None,
@@ -121,7 +120,6 @@ impl Open {
             is_creation: method == Method::Put && is_new && matches!(entry.status, Some(200..300)),
             is_before_stale: false,
             shadowed: Vec::new(),
-            last_sign: entry.end(),
             episode,
             work,
         }
@@ -149,7 +147,7 @@ impl Open {
     /// Takes in a poll of its operation, or a read that stands in for one.
     pub fn progress(&mut self, progress: Progress, error: impl FnOnce() -> ArmError, at: &Moment) {
         if !self.is_finished() {
-            self.last_sign = at.time;
+            self.episode.last_sign = at.time;
             if progress != Progress::Running {
                 self.work = Work::Finished;
                 self.episode.sources.push(at.seq);
@@ -166,7 +164,7 @@ impl Open {
     /// Takes in a read that began at `time` and found `state`.
     pub fn read(&mut self, state: &State, time: Timestamp) -> Reading {
         let progress = state.node().and_then(Progress::of_resource);
-        let waited = time.duration_since(self.last_sign);
+        let waited = time.duration_since(self.episode.last_sign);
         let is_gone = matches!(state, State::Absent);
         let has_result = self.episode.after.stored().is_some();
         let patience = match self.work {
@@ -183,7 +181,7 @@ impl Open {
             _ if self.is_deletion() && is_gone => Reading::Settles,
             _ if waited > patience => Reading::Follows,
             Work::Queued | Work::Running if progress == Some(Progress::Running) => {
-                (self.work, self.last_sign) = (Work::Running, time);
+                (self.work, self.episode.last_sign) = (Work::Running, time);
                 Reading::Irrelevant
             }
             _ if progress == Some(Progress::Running) => Reading::Irrelevant,

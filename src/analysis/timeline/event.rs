@@ -21,7 +21,6 @@ pub(in crate::analysis) enum Event {
         through: Option<(&'static str, String)>,
         mount: Mount,
         changes: Vec<FieldChange>,
-        state: State,
     },
     /// Azure showed the whole resource, settled or not, in this API version.
     Shown {
@@ -42,16 +41,14 @@ pub(in crate::analysis) enum Event {
 }
 
 impl Event {
-    /// The settings that this changed, if it changed any; and the state that it left, and where.
-    pub fn changes(&self) -> Option<(&Moment, &[FieldChange], &Mount, &State)> {
+    /// Who changed which settings, if this changed any.
+    pub fn changes(&self) -> Option<(&Moment, &[FieldChange])> {
         match self {
-            Self::Write(write) => Some((&write.at, &write.changes[..], &write.mount, &write.after)),
-            Self::Changed { at, mount, changes, state, .. } => {
-                Some((at, &changes[..], mount, state))
-            }
+            Self::Write(write) => Some((&write.at, &write.changes[..])),
+            Self::Changed { at, changes, .. } => Some((at, &changes[..])),
             _ => None,
         }
-        .filter(|(_, changes, ..)| !changes.is_empty())
+        .filter(|(_, changes)| !changes.is_empty())
     }
 }
 
@@ -144,6 +141,8 @@ pub(in crate::analysis) struct Episode {
     pub after: State,
     pub outcome: Outcome,
     pub effect: Effect,
+    /// When Azure last said anything of it.
+    pub last_sign: Timestamp,
     /// What it changed in Azure, as far as that is known.
     pub changes: Vec<FieldChange>,
     /// What its writer last sent for this target, and had accepted.
@@ -164,6 +163,13 @@ impl Episode {
     /// Whether it replaces the document, so that what it leaves out says something.
     pub fn is_whole(&self) -> bool {
         self.method == Method::Put || self.mount.is_tags()
+    }
+
+    /// Whether the write sent this field just as it found it, and so asked for no change to it.
+    pub fn sent_as_found(&self, change: &FieldChange) -> bool {
+        let sent =
+            self.sent.as_ref().and_then(|it| change.path.below(&self.mount.scope).find(it.node()));
+        sent.is_some_and(|sent| !sent.is_container() && Some(sent.to_value()) == change.from)
     }
 
     /// The whole document that the write asks for, if it is sent to `state`. A PATCH is a merge

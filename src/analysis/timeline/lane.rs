@@ -8,7 +8,7 @@ use super::episode::Open;
 use super::{Episode, Method, Mount, Outcome, State, effect, writer_of};
 use crate::analysis::changes::{self, FieldChange};
 use crate::arm::{Profile, Release, Writer};
-use crate::json::{Change, Doc};
+use crate::json::{Change, Doc, Path};
 use crate::record::Entry;
 
 const MOST_LAST_WRITES: usize = 12;
@@ -33,6 +33,8 @@ pub(super) struct LastWrite {
     pub release: Release,
     pub sent: Option<Doc>,
     left: State,
+    /// The fields that moved while it ran, although it sent them as it had found them.
+    moved: Vec<Path>,
 }
 
 impl Lane {
@@ -77,7 +79,7 @@ impl Lane {
         let slot = self.last_writes.iter().position(is_like);
         let last = slot.map(|slot| &self.last_writes[slot]);
         episode.previous = last.map_or(inherited, |last| last.sent.clone());
-        episode.edits = edits(episode, last.map(|last| &last.left), profile);
+        episode.edits = edits(episode, last, profile);
         episode.is_repeat = last.is_some() && episode.edits.as_ref().is_some_and(Vec::is_empty);
 
         let left_by_twin = last.filter(|_| episode.is_repeat).map(|last| &last.left);
@@ -87,6 +89,7 @@ impl Lane {
             if let Some(outdated) = slot.or(is_full.then_some(0)) {
                 self.last_writes.remove(outdated);
             }
+            let moved = episode.changes.iter().filter(|change| episode.sent_as_found(change));
             self.last_writes.reserve_exact(1);
             self.last_writes.push(LastWrite {
                 writer: Arc::clone(&episode.writer),
@@ -94,6 +97,7 @@ impl Lane {
                 release: episode.release,
                 sent: episode.sent.clone(),
                 left: episode.after.clone(),
+                moved: moved.map(|change| change.path.clone()).collect(),
             });
         }
         episode
@@ -110,17 +114,23 @@ impl Lane {
     }
 }
 
-/// How a write differs from its writer's last, which left the state `left`.
-fn edits(episode: &Episode, left: Option<&State>, profile: &Profile) -> Option<Vec<FieldChange>> {
+/// How a write differs from its writer's previous one.
+fn edits(
+    episode: &Episode,
+    last: Option<&LastWrite>,
+    profile: &Profile,
+) -> Option<Vec<FieldChange>> {
     let (previous, sent, scope) =
         (episode.previous.as_ref()?, episode.sent.as_ref()?, &episode.mount.scope);
     // A value that moved in Azure, and that the client sends back as it read it, is no edit.
     let is_sent_back = |change: &Change| {
-        let (Some(then), Some(now)) = (left.and_then(State::node), episode.before.node()) else {
+        let (Some(last), Some(now)) = (last, episode.before.node()) else {
             return false;
         };
         let path = change.path.below(scope);
-        change.new == path.find(now) && change.new != path.find(then)
+        let has_moved = last.moved.contains(&change.path)
+            || last.left.node().is_some_and(|then| path.find(then) != path.find(now));
+        has_moved && change.new == path.find(now)
     };
     let changes = changes::in_requests(profile, scope, previous, sent).into_iter();
     let own = changes.filter(|change| !is_sent_back(change));

@@ -138,10 +138,9 @@ impl Timeline {
             || self.waiting.iter().any(Sighting::has_document)
     }
 
-    /// Whether what stood at `scope` has been deleted, and is not being created again.
-    pub fn is_gone(&self, scope: &Path) -> bool {
-        matches!(self.held(scope), State::Absent)
-            && self.lanes.iter().all(|lane| lane.open.is_none() || lane.mount.scope != *scope)
+    /// Whether a write to `target` may still be running.
+    pub fn is_being_written(&self, target: &ResourceId) -> bool {
+        self.lane_of(target).is_some_and(|lane| lane.open.is_some())
     }
 
     /// The resource and the children that have been written to.
@@ -292,10 +291,17 @@ impl Timeline {
         let inherited = whole
             .and_then(|lane| lane.last_by(writer)?.sent.as_ref())
             .and_then(|body| Some(scope.find(body.node())?.to_doc()));
-        let episode = self.lanes[at].judge(open, inherited, self.profile);
+        let mut episode = self.lanes[at].judge(open, inherited, self.profile);
+        let changes = effect::disown(&mut episode);
+        let moved = (!changes.is_empty()).then(|| {
+            let seq = episode.sources.last().copied().unwrap_or_default();
+            let at = Moment { seq, time: episode.last_sign, writer: None };
+            Event::Changed { at, through: None, mount: episode.mount.clone(), changes }
+        });
         let deleted = (episode.effect == Effect::Deleted).then(|| episode.at.clone());
         let held = episode.before.clone();
         self.events.push(Event::Write(episode.into()));
+        self.events.extend(moved);
         if let Some(at) = deleted {
             self.vanish(at, scope, held);
         }

@@ -261,7 +261,7 @@ impl Timeline {
         }
         let mut changes = self.drift(scope, &state);
         changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
-        self.holdings.set(scope, state.clone(), at.seq);
+        self.holdings.set(scope, state, at.seq);
 
         // The latest request that can have made a change gets the credit for it.
         self.credits.retain(|credit| at.time.duration_since(credit.last_sign) <= AFTER_THE_END);
@@ -278,8 +278,8 @@ impl Timeline {
         authors.reverse();
         authors.push((at, None, changes));
         for (at, through, changes) in authors.into_iter().filter(|(.., its)| !its.is_empty()) {
-            let (mount, state) = (mount.clone(), state.clone());
-            self.events.push(Event::Changed { at, through, mount, changes, state });
+            let mount = mount.clone();
+            self.events.push(Event::Changed { at, through, mount, changes });
         }
     }
 

@@ -12,12 +12,14 @@ pub const CROSSPLANE: &str = "crossplane-provider-upjet-azure/v1.0.0";
 pub const CAPZ: &str = "cluster-api-provider-azure/v1.10.2";
 pub const ASO: &str = "aso-controller/v2.9.0";
 pub const PULUMI: &str = "pulumi-azure-native/3.1.0";
+pub const AZAPI: &str = "terraform-provider-azapi/v2.0.1";
 pub const AZ: &str = "AZURECLI/2.91.0";
 
 pub struct Scenario {
     pub entries: Vec<Value>,
     path: String,
     agent: &'static str,
+    app: u32,
     now: Timestamp,
 }
 
@@ -45,6 +47,7 @@ impl Scenario {
             entries: Vec::new(),
             path: cluster("shop-aks"),
             agent: TERRAFORM,
+            app: 33333333,
             now: "2026-03-01T09:00:00Z".parse().unwrap(),
         }
     }
@@ -52,6 +55,11 @@ impl Scenario {
     /// A type that armtap has no profile of.
     pub fn unknown() -> Self {
         Self::aks().at(&format!("{GROUP}/providers/Some.Provider/things/thing"))
+    }
+
+    /// A resource of this type, such as `Microsoft.Network/virtualNetworks`.
+    pub fn of(resource_type: &str) -> Self {
+        Self::aks().at(&format!("{GROUP}/providers/{resource_type}/thing"))
     }
 
     pub fn at(self, path: &str) -> Self {
@@ -66,6 +74,17 @@ impl Scenario {
 
     pub fn by(self, agent: &'static str) -> Self {
         Self { agent, ..self }
+    }
+
+    /// Goes on as another principal, whose id starts with these eight digits.
+    pub fn as_app(self, app: u32) -> Self {
+        Self { app, ..self }
+    }
+
+    /// Changes the last exchange in the HAR.
+    pub fn but(mut self, change: impl FnOnce(&mut Value)) -> Self {
+        change(self.entries.last_mut().unwrap());
+        self
     }
 
     pub fn after_minutes(self, minutes: i64) -> Self {
@@ -86,7 +105,9 @@ impl Scenario {
         self.now += SignedDuration::from_secs(2);
         let token = format!(
             "Bearer e30.{}.x",
-            URL_SAFE_NO_PAD.encode(r#"{"appid":"33333333-3333-4333-8333-333333333333"}"#)
+            URL_SAFE_NO_PAD.encode(
+                json!({"appid": format!("{}-3333-4333-8333-333333333333", self.app)}).to_string()
+            )
         );
         let headers = json!([{"name": "User-Agent", "value": self.agent}, {"name": "Authorization", "value": token}]);
         self.entries.push(json!({
@@ -133,6 +154,11 @@ impl Scenario {
     /// The same, where Azure stores just what it is sent.
     pub fn sets(self, state: &Value) -> Self {
         self.puts(state, state)
+    }
+
+    /// A write that finishes at once, and the read that shows what came of it.
+    pub fn puts_at_once(self, sent: &Value, stored: &Value) -> Self {
+        self.exchange("PUT", Some(sent), 200, stored).reads(stored)
     }
 
     pub fn creates(self, sent: &Value, stored: &Value) -> Self {

@@ -55,8 +55,16 @@ pub(super) fn refused(
     let is_changed = |path: &Path| changed.iter().any(|change| change.overlaps(path));
     let mut paths = Vec::from_iter(paths);
     paths.sort_by_key(|path| !is_changed(path));
-    // A fault in Azure, or a missing permission, has nothing to do with what the write would change.
-    let is_about_body = name != "would-change" || matches!(error.status, Some(400 | 422));
+    // A stopped cluster or a missing permission has nothing to do with what the write would change.
+    let value = paths[0].below(scope).find(sent.node()).map_or("", Node::text);
+    let is_quoted = value.len() > 2 && error.message.contains(value);
+    let code = error.code.to_lowercase();
+    let is_about_body = name != "would-change"
+        || ["invalid", "validation", "property", "immutable"]
+            .iter()
+            .any(|word| code.contains(word))
+            && matches!(error.status, Some(400 | 409 | 422))
+        || is_quoted;
     let is_sure =
         is_about_body && paths.get(1).is_none_or(|next| is_changed(&paths[0]) && !is_changed(next));
     let suspect = |(at, path): (usize, &Path)| {

@@ -1,0 +1,312 @@
+//! A fix is in the client's own names, form and values, covers the whole fault, and does no harm.
+
+use serde_json::{Value, json};
+
+use crate::support::scenario::*;
+use crate::support::{SURGE, cluster};
+
+fn fix(story: Scenario) -> Value {
+    story.findings()[0]["fix"].clone()
+}
+
+/// The snippet without its comments.
+fn code(fix: &Value) -> String {
+    let lines = fix["snippet"].as_str().unwrap_or_else(|| panic!("no snippet: {fix}")).lines();
+    lines.filter(|line| !line.trim_start().starts_with('#')).collect::<Vec<_>>().join("\n")
+}
+
+fn advice(fix: &Value) -> &str {
+    fix["advice"].as_str().unwrap()
+}
+
+fn surge_in_cluster(agent: &'static str) -> Value {
+    let pool = |settings| with_pool(json!({"upgradeSettings": settings}));
+    fix(Scenario::aks().by(agent).loops(&pool(json!({})), &pool(json!({"maxSurge": "10%"}))))
+}
+
+fn surge_in_pool(agent: &'static str, mode: &str) -> Value {
+    let pool = |settings| properties(json!({"mode": mode, "upgradeSettings": settings}));
+    let loops = |story: Scenario| story.loops(&pool(json!({})), &pool(json!({"maxSurge": "10%"})));
+    fix(Scenario::aks().by(agent).child("agentPools/apps", loops))
+}
+
+fn ranges() -> Value {
+    properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}))
+}
+
+#[test]
+fn each_client_gets_its_own_form() {
+    let flat = "  agentPoolProfiles:\n    - name: \"system\"\n      upgradeSettings:\n        maxSurge: \"10%\"";
+    let blocks = "    defaultNodePool:\n      upgradeSettings:\n        maxSurge: \"10%\"";
+    let lists = "    defaultNodePool:\n      - upgradeSettings:\n          - maxSurge: \"10%\"";
+    let cases = [
+        (
+            TERRAFORM,
+            "default_node_pool {\n  upgrade_settings {\n    max_surge = \"10%\"\n  }\n}".to_owned(),
+        ),
+        (
+            CROSSPLANE,
+            format!("spec:\n  forProvider:\n{lists}\n---\nspec:\n  forProvider:\n{blocks}"),
+        ),
+        (
+            "pulumi-azure/v6.1.0",
+            "properties:\n  defaultNodePool:\n    upgradeSettings:\n      maxSurge: \"10%\""
+                .to_owned(),
+        ),
+        (PULUMI, format!("properties:\n{flat}")),
+        (ASO, format!("spec:\n{flat}")),
+        ("cluster-api-provider-azure/v1.17.0", format!("spec:\n{flat}")),
+    ];
+    for (agent, expected) in cases {
+        assert_eq!(code(&surge_in_cluster(agent)), expected, "{agent}");
+    }
+    for agent in [CAPZ, AZ] {
+        let fix = surge_in_cluster(agent);
+        assert_eq!((&fix["field"], fix.get("snippet")), (&json!(SURGE), None));
+        assert!(advice(&fix).contains(r#"Azure holds "10%""#));
+    }
+}
+
+#[test]
+fn a_child_that_is_written_at_its_own_url_is_spelt_from_there() {
+    let body = "body = {\n  properties = {\n    upgradeSettings = {\n      maxSurge = \"10%\"\n    }\n  }\n}";
+    assert_eq!(code(&surge_in_pool(AZAPI, "User")), body);
+    let fix = surge_in_pool(ASO, "User");
+    assert_eq!(code(&fix), "spec:\n  upgradeSettings:\n    maxSurge: \"10%\"");
+    assert!(fix["snippet"].as_str().unwrap().contains("ManagedClustersAgentPool"));
+}
+
+#[test]
+fn a_pool_is_placed_only_as_far_as_the_log_shows() {
+    let comment = |mode| {
+        surge_in_pool(TERRAFORM, mode)["snippet"]
+            .as_str()
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    assert_eq!(comment("User"), r#"# In the azurerm_kubernetes_cluster_node_pool for "apps":"#);
+    assert!(comment("System").contains("whichever defines it"));
+    assert_eq!(
+        code(&surge_in_pool(TERRAFORM, "System")),
+        "upgrade_settings {\n  max_surge = \"10%\"\n}"
+    );
+
+    // Of two system pools, the one that the cluster was created with is the default.
+    let pools = |surge: Value| {
+        let pool = |name| json!({"name": name, "mode": "System", "upgradeSettings": surge});
+        properties(json!({"agentPoolProfiles": [pool("second"), pool("system")]}))
+    };
+    let story = Scenario::aks().creates(&with_pool(json!({})), &with_pool(json!({})));
+    let both = fix(story.loops(&pools(json!({})), &pools(json!({"maxSurge": "10%"}))));
+    let snippet = both["snippet"].as_str().unwrap();
+    assert!(
+        snippet.contains("node_pool for \"second\":\nupgrade_settings")
+            && snippet.contains("\n\ndefault_node_pool {"),
+        "{snippet}"
+    );
+}
+
+#[test]
+fn names_follow_the_clients_version_and_capz_gets_both_of_its_apis() {
+    let pool = |is_on| with_pool(json!({"enableAutoScaling": is_on, "maxPods": 30}));
+    let named = |agent| fix(Scenario::aks().by(agent).loops(&pool(false), &pool(true)));
+    assert_eq!(named(CROSSPLANE)["field"], "spec.forProvider.defaultNodePool.enableAutoScaling");
+    let newer = named("crossplane-provider-upjet-azure/v2.0.0");
+    assert_eq!(newer["field"], "spec.forProvider.defaultNodePool.autoScalingEnabled");
+    assert_eq!(
+        named("terraform-provider-azurerm/3.116.0")["field"],
+        "default_node_pool.enable_auto_scaling"
+    );
+    assert!(
+        advice(&named("terraform-provider-azurerm/dev"))
+            .contains("enable_auto_scaling before version 4")
+    );
+
+    let tier = |tier| json!({"sku": {"tier": tier}});
+    let capz = |held| {
+        fix(Scenario::aks()
+            .by("cluster-api-provider-azure/v1.17.0")
+            .loops(&tier("Free"), &tier(held)))
+    };
+    let tags = |tags| json!({"tags": tags});
+    let tagged = fix(Scenario::aks()
+        .by("cluster-api-provider-azure/v1.17.0")
+        .loops(&tags(json!({})), &tags(json!({"a": "b"}))));
+    assert_eq!(
+        code(&tagged),
+        "spec:\n  additionalTags:\n    \"a\": \"b\"\n---\nspec:\n  tags:\n    \"a\": \"b\""
+    );
+    // The older API does not allow this tier.
+    assert!(capz("Premium")["snippet"].as_str().unwrap().starts_with("# With AzureASO"));
+}
+
+#[test]
+fn a_value_is_spelt_as_the_client_allows_and_comes_with_what_its_block_needs() {
+    let network = |policy| {
+        properties(json!({"networkProfile": {"networkPlugin": "azure", "outboundType": policy}}))
+    };
+    let held = |held| fix(Scenario::aks().loops(&network("loadBalancer"), &network(held)));
+    assert_eq!(
+        code(&held("UserDefinedRouting")),
+        "network_profile {\n  outbound_type = \"userDefinedRouting\"\n  network_plugin = \"azure\"\n}"
+    );
+    assert!(
+        code(&held("somethingNew")).contains("ignore_changes = [network_profile[0].outbound_type]")
+    );
+}
+
+#[test]
+fn a_fix_adds_every_tag_to_the_users_own_and_shows_on_a_note() {
+    let (sent, held) =
+        (json!({"tags": {"own": "1"}}), json!({"tags": {"own": "1", "a": "2", "b": "3"}}));
+    let story = Scenario::aks().creates(&sent, &held).puts(&sent, &held);
+    assert!(story.text().starts_with("note[write-loop]") && story.text().contains("fix: Add tags"));
+    assert_eq!(
+        fix(story)["snippet"],
+        "tags = {\n  # Keep the entries that you have, and add or change:\n  \"a\" = \"2\"\n  \"b\" = \"3\"\n}"
+    );
+}
+
+#[test]
+fn a_fight_gets_every_field_ignored_in_one_named_state() {
+    let state =
+        |n: u8| with(&with_pool(json!({"count": n})), json!({"tags": {"owner": n.to_string()}}));
+    let story = Scenario::aks().reads(&state(1)).times(3, |story, _| {
+        story.as_app(44444444).sets(&state(2)).as_app(33333333).sets(&state(1))
+    });
+    let fix = fix(story);
+    assert_eq!(
+        code(&fix),
+        "lifecycle {\n  ignore_changes = [default_node_pool[0].node_count, tags[\"owner\"]]\n}"
+    );
+    assert!(advice(&fix).contains("To leave it to Terraform azurerm, app 44444444, use ignore_changes in the configuration that Terraform azurerm, app 33333333 applies"));
+}
+
+#[test]
+fn each_client_is_told_its_own_way_to_leave_a_field_alone() {
+    let count = |n: u8| properties(json!({"mode": "User", "count": n}));
+    let against_the_autoscaler = |agent| {
+        fix(Scenario::aks().by(agent).child("agentPools/apps", |story| {
+            story
+                .reads(&count(1))
+                .times(3, |story, _| story.after_minutes(5).reads(&count(3)).sets(&count(1)))
+        }))
+    };
+    let cases = [
+        (TERRAFORM, "ignore_changes = [node_count]"),
+        (AZAPI, "ignore_changes = [body.properties.count]"),
+        (CROSSPLANE, "  initProvider:\n    nodeCount: 1"),
+        (PULUMI, "options:\n  ignoreChanges: [\"count\"]"),
+    ];
+    for (agent, expected) in cases {
+        assert!(code(&against_the_autoscaler(agent)).contains(expected), "{agent}");
+    }
+    assert!(advice(&against_the_autoscaler(ASO)).contains("stop setting it"));
+}
+
+#[test]
+fn a_rewritten_list_is_given_whole_and_no_fix_sets_a_read_only_field() {
+    let metrics = |names: &[&str]| {
+        properties(
+            json!({"metrics": names.iter().map(|name| json!({"category": name, "x": null})).collect::<Value>()}),
+        )
+    };
+    let list =
+        code(&fix(Scenario::unknown().by(AZAPI).loops(&metrics(&["All"]), &metrics(&["A", "B"]))));
+    assert!(list.contains(r#"metrics = [{"category":"A"},{"category":"B"}]"#), "{list}");
+
+    let addresses = |list: &[&str]| properties(json!({"outboundIpAddresses": list}));
+    let app = Scenario::of("Microsoft.App/containerApps").by(AZAPI);
+    assert!(
+        code(&fix(app.loops(&addresses(&[]), &addresses(&["192.0.2.1"])))).starts_with("lifecycle")
+    );
+}
+
+#[test]
+fn a_client_that_sends_an_empty_list_is_not_told_to_send_one() {
+    let taints = |list: &[&str]| with_pool(json!({"nodeTaints": list}));
+    let fix = fix(Scenario::aks().by(CAPZ).loops(&taints(&[]), &taints(&["a"])));
+    assert!(advice(&fix).starts_with("Azure does not take the empty spec.taints"), "{fix}");
+}
+
+#[test]
+fn only_a_writer_that_withdrew_its_ranges_is_told_how_to_clear_them() {
+    let bare = properties(json!({}));
+    let withdrawn = |agent| {
+        fix(Scenario::aks().by(agent).creates(&ranges(), &ranges()).loops(&bare, &ranges()))
+    };
+    assert!(
+        advice(&withdrawn(TERRAFORM)).starts_with("Clearing these ranges opens the API server")
+    );
+    assert!(
+        advice(&withdrawn(TERRAFORM)).contains("does not help")
+            && !advice(&withdrawn(PULUMI)).contains("CAPZ")
+    );
+    assert_eq!(
+        withdrawn(PULUMI)["snippet"],
+        r#"az aks update --subscription 22222222-2222-4222-8222-222222222222 --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges="""#
+    );
+    // It sent them once, as a client does that reads, modifies and writes, but az had set them.
+    let echoed = Scenario::aks().reads(&bare).by(AZ).sets(&ranges()).by(TERRAFORM).sets(&ranges());
+    for story in [
+        Scenario::aks(),
+        Scenario::aks().by(AZ).creates(&ranges(), &ranges()).by(TERRAFORM),
+        echoed,
+    ] {
+        assert!(!story.loops(&bare, &ranges()).text().contains("az aks"));
+    }
+}
+
+#[test]
+fn no_fix_offers_to_give_up_a_stricter_setting() {
+    let tls = |version| properties(json!({"minimumTlsVersion": version}));
+    let fix = fix(Scenario::unknown().by(AZAPI).loops(&tls("TLS1_2"), &tls("TLS1_0")));
+    assert!(advice(&fix).starts_with("Take care") && fix.get("snippet").is_none(), "{fix}");
+}
+
+#[test]
+fn a_fix_for_a_guard_starts_with_a_warning_wherever_the_guard_stands() {
+    let open = properties(json!({"allowBlobPublicAccess": true}));
+    let unset = Scenario::of("Microsoft.Storage/storageAccounts")
+        .by(AZAPI)
+        .loops(&properties(json!({})), &open);
+    let range = |end: &str| properties(json!({"endIpAddress": end}));
+    let opened = Scenario::of("Microsoft.Sql/servers/s/firewallRules")
+        .reads(&range("a"))
+        .times(3, |story, _| story.after_minutes(5).reads(&range("b")).sets(&range("a")));
+    for story in [unset, opened] {
+        assert!(advice(&fix(story)).starts_with("Take care"));
+    }
+}
+
+#[test]
+fn a_stamp_is_ignored_rather_than_set_and_ignoring_a_whole_list_is_said() {
+    let stamped = json!({"tags": {"changed": "2026-03-01T09:05:00Z"}});
+    assert!(
+        code(&fix(Scenario::aks().loops(&json!({"tags": {}}), &stamped)))
+            .contains(r#"[tags["changed"]]"#)
+    );
+
+    let image = |image: &str| properties(json!({"containers": [{"name": "web", "image": image}]}));
+    let story = Scenario::unknown()
+        .by(AZAPI)
+        .reads(&image("a"))
+        .times(3, |story, _| story.after_minutes(5).reads(&image("b")).sets(&image("a")));
+    assert!(advice(&fix(story)).contains("leaves all of body.properties.containers alone"));
+}
+
+#[test]
+fn values_from_the_wire_stay_values_in_a_snippet() {
+    let (sent, held) = (json!({"tags": {}}), json!({"tags": {"a\"\n": "${file(\"x\")}"}}));
+    assert!(
+        code(&fix(Scenario::aks().loops(&sent, &held))).contains(r#""a\"\n" = "$${file(\"x\")}""#)
+    );
+
+    let story = Scenario::aks().at(&cluster("a;b$(c)")).creates(&ranges(), &ranges());
+    assert!(
+        code(&fix(story.loops(&properties(json!({})), &ranges()))).contains("--name 'a;b$(c)' ")
+    );
+}
