@@ -70,7 +70,7 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
         (None, Some(action)) => in_every_form(&spots, &forms, action),
         (None, None) => None,
     };
-    let mut sentences: Vec<String> = remarks.into_iter().map(Into::into).collect();
+    let mut sentences = remarks;
     if snippet.is_none() {
         let places = named.iter().filter_map(|(_, spelling)| spelling.as_ref()?.place());
         let places = places.collect::<IndexSet<_>>().into_iter();

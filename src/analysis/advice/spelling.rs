@@ -256,17 +256,18 @@ impl<'a> Spelling<'a> {
     /// The fields that the blocks around this one are refused without, with their values.
     pub fn required(&self) -> Vec<(Vec<(String, Level)>, Value)> {
         let Some(setting) = self.setting else { return Vec::new() };
-        let shares_block = |other: &Field| {
-            other.name.rsplit_once('.').is_some_and(|(block, _)| {
-                setting.field.name.strip_prefix(block).is_some_and(|rest| rest.starts_with('.'))
-            })
-        };
+        let block = |field: &'static Field| field.name.split_once('.').map(|(block, _)| block);
+        let shares_block = |other| block(other).is_some() && block(other) == block(setting.field);
         let fields = setting.resource.fields.iter();
         let wanted =
             fields.filter(|(arm, it)| it.required && *arm != setting.arm && shares_block(it));
         let inline = setting.resource.inline.as_deref().filter(|_| self.is_inline == Some(true));
         let with_value = |(arm, field): (&Path, &Field)| {
-            let path = self.owner.scope.join(&arm.below(&self.owner.prefix));
+            let mut path = self.owner.scope.join(&arm.below(&self.owner.prefix));
+            path.0
+                .iter_mut()
+                .filter(|step| **step == Step::Any)
+                .for_each(|it| *it = Step::Index(0));
             let names = inline.into_iter().chain(field.name.split('.'));
             Some((
                 names.map(|name| (name.to_owned(), Level::Block)).collect(),

@@ -51,6 +51,9 @@ impl Router {
         }
         let in_scope = entry.request.omitted != Some(Omitted::OutOfScope);
         let is_taken = matches!(entry.status, Some(200..300));
+        // What has been written to is a resource, however its type is named.
+        let is_resource =
+            |id: &ResourceId| !is_operation_type(id.resource_type()) || find(id.key()).is_some();
         let mut routes = Vec::new();
         match url.resource() {
             Some(id) if entry.is_write() => {
@@ -60,12 +63,9 @@ impl Router {
                 }
                 routes.extend(in_scope.then_some((root, Input::Write(mount))));
             }
-            Some(id) if is_read => {
-                if in_scope && (!is_operation_type(id.resource_type()) || find(id.key()).is_some())
-                {
-                    let (root, mount) = locate(id, &find);
-                    routes.push((root, Input::Read(mount)));
-                }
+            Some(id) if is_read && in_scope && is_resource(&id) => {
+                let (root, mount) = locate(id, &find);
+                routes.push((root, Input::Read(mount)));
             }
             None if is_read && entry.status == Some(200) => routes.extend(listed(entry, &find)),
             _ if is_taken && entry.is_action() => {
