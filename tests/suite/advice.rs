@@ -175,7 +175,7 @@ fn a_fight_gets_every_field_ignored_in_one_named_state() {
     let state =
         |n: u8| with(&with_pool(json!({"count": n})), json!({"tags": {"owner": n.to_string()}}));
     let story = Scenario::aks().reads(&state(1)).times(3, |story, _| {
-        story.as_app(44444444).sets(&state(2)).as_app(33333333).sets(&state(1))
+        story.signed_in(44444444).sets(&state(2)).signed_in(33333333).sets(&state(1))
     });
     let fix = fix(story);
     assert_eq!(

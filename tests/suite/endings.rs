@@ -112,7 +112,7 @@ fn an_ignore_for_one_field_leaves_the_fight_over_another() {
     );
 
     sandbox.write("armtap.toml", "[[ignore]]\npath = 'tags.a'\n[[ignore]]\npath = 'tags.b'");
-    assert_eq!(sandbox.findings(&["log.har"]), [json!({}); 0]);
+    assert_eq!(sandbox.findings(&["log.har"]), Vec::<Value>::new());
 }
 
 #[test]

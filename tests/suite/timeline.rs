@@ -30,7 +30,7 @@ fn a_read_that_overlaps_a_write_is_not_the_state_before_it() {
         slow_read.puts_at_once(&state, &state)
     });
     story.is_innocent();
-    assert_eq!(story.findings(), [json!({}); 0]);
+    assert_eq!(story.findings(), Vec::<Value>::new());
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_write_that_nobody_saw_finish_is_not_judged_on_a_read_that_may_be_stale() {
     let story =
         Scenario::unknown().reads(&owned_by("a")).exchange("PUT", Some(&owned_by("b")), 201, &echo);
     let stale = story.reads(&owned_by("a"));
-    assert_eq!(stale.findings(), [json!({}); 0]);
+    assert_eq!(stale.findings(), Vec::<Value>::new());
     assert!(stale.text().contains("Not judged: 1 write whose effect no read shows"));
     stale.reads(&owned_by("b")).is_innocent();
 }
@@ -72,7 +72,7 @@ fn an_expanded_read_is_not_compared_with_a_plain_one() {
             .sets(&state)
     });
     story.is_innocent();
-    assert_eq!(story.findings(), [json!({}); 0]);
+    assert_eq!(story.findings(), Vec::<Value>::new());
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn actions_alone_are_no_fight() {
         let acted = story.child("toggle", |story| story.exchange("POST", None, 200, &json!({})));
         acted.reads(&owned_by(&((n + 1) % 2).to_string()))
     });
-    assert_eq!(story.findings(), [json!({}); 0]);
+    assert_eq!(story.findings(), Vec::<Value>::new());
 }
 
 #[test]

@@ -77,7 +77,7 @@ impl Scenario {
     }
 
     /// Goes on as another principal, whose id starts with these eight digits.
-    pub fn as_app(self, app: u32) -> Self {
+    pub fn signed_in(self, app: u32) -> Self {
         Self { app, ..self }
     }
 
