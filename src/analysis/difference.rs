@@ -251,7 +251,11 @@ fn means_the_same(sent: Node, held: Node) -> bool {
         is_version && rest.starts_with('.') || ["/32", "."].contains(&rest)
     });
     let json = |node: Node| serde_json::from_str::<serde_json::Value>(node.text()).ok();
-    let duration = |node: Node| node.text().parse::<jiff::SignedDuration>().ok();
+    let duration = |node: Node| {
+        let span =
+            node.text().parse::<jiff::Span>().ok().filter(|_| node.text().starts_with('P'))?;
+        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()
+    };
     let second = |node: Node| Some(node.text().parse::<jiff::Timestamp>().ok()?.as_second());
     let is_same_time = || second(sent).zip(second(held)).is_none_or(|(a, b)| a == b);
     let is_numbered_word = held.kind() == Kind::Number && json(sent).is_none();

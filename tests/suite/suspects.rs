@@ -150,7 +150,7 @@ fn it_is_sure_only_with_a_margin_and_lists_what_is_level() {
 fn a_field_that_is_not_sent_decides_only_if_it_is_the_one_difference_on_a_known_type() {
     let unsent = |resource_type, held| on(resource_type, AZAPI, json!({}), held);
     assert_eq!(unsent(STORAGE, json!({"a": "x"})), "sure: properties.a not-sent not-sent");
-    assert!(unsent(STORAGE, json!({"a": "x", "b": "y"})).starts_with("unsure"));
+    assert!(unsent(STORAGE, json!({"a": true, "b": "y"})).starts_with("unsure: properties.b"));
     assert!(unsent("Some.Provider/things", json!({"a": "x"})).starts_with("unsure"));
 }
 
@@ -160,7 +160,7 @@ fn the_same_meaning_in_another_form_comes_first_and_is_not_sure() {
     for (sent, held) in [
         ("orders", "/orders"),
         ("6", "6.0"),
-        ("PT60M", "PT1H"),
+        ("PT24H", "P1D"),
         ("t", &id),
         (r#"{"a":1,"b":2}"#, r#"{"b":2,"a":1}"#),
     ] {

@@ -130,6 +130,9 @@ pub(super) const TABLE: &[Reason] = &[
     hint("hidden", Possible, "both values are hidden as secrets, so they may differ only in form", |c| {
         c.is(&[Rewritten]) && c.it.sent.is_some_and(|sent| has_marker(sent.text()))
     }),
+    hint("restamped", Possible, "both are times, and Azure often stamps its own over the client's", |c| {
+        c.is(&[Rewritten]) && c.it.sent.is_some_and(is_time) && c.it.held.is_some_and(is_time)
+    }),
     proof("member-off", Possible, "Azure adds a member to the list, though one that is switched off", |c| {
         c.is(&[MemberAdded]) && adds_only_what_is_off(c)
     }),
@@ -196,10 +199,13 @@ pub(super) const TABLE: &[Reason] = &[
     }),
     proof("not-sent-in-block", Routine, "it can be set, and the client sends the block that it stands in without it", |c| {
         let block = c.it.path.parent();
-        c.is(&[NotSent]) && c.it.is_in_shared_block() && (block.0.len() > c.case.mount.scope.0.len() + 1)
+        c.is(&[NotSent]) && !is_switch(c) && c.it.is_in_shared_block() && (block.0.len() > c.case.mount.scope.0.len() + 1)
     }),
     proof("not-sent", Routine, "it can be set, and the client does not send it", |c| {
-        c.is(&[NotSent]) && c.it.held.is_some_and(|held| !held.is_container() && !is_time(held)) && c.it.is_in_shared_block()
+        c.is(&[NotSent]) && c.it.held.is_some_and(|held| !held.is_container() && !is_time(held)) && !is_switch(c) && c.it.is_in_shared_block()
+    }),
+    proof("switch-not-sent", Routine, "it is a switch that the client does not send, and that may just be at its default", |c| {
+        c.is(&[NotSent]) && is_switch(c) && c.it.is_in_shared_block()
     }),
     hint("not-sent-at-all", Routine, "the client sends nothing of this kind, so it may not look at it", |c| c.is(&[NotSent])),
     hint("empty-dropped", Routine, "Azure drops empty values all the time", |c| c.is(&[ZeroDropped])),
@@ -217,6 +223,11 @@ fn as_read<'a>(c: &Clue<'a>) -> Option<Node<'a>> {
 fn sends_its_own(c: &Clue) -> bool {
     let is_filled_in = c.is(&[SentEmpty, MemberAdded, Rewritten]);
     is_filled_in && c.it.sent.is_some_and(|sent| Some(sent) != as_read(c) && !is_time(sent))
+}
+
+fn is_switch(c: &Clue) -> bool {
+    let positions = ["true", "enabled", "disabled", "default", "none", "on", "off"];
+    c.it.held.is_some_and(|held| positions.iter().any(|it| it.eq_ignore_ascii_case(held.text())))
 }
 
 fn overlooks_form(c: &Clue) -> bool {
