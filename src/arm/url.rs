@@ -9,10 +9,11 @@ use super::ResourceId;
 /// A segment of a path as ARM reads it: Python escapes `(` in a name, and Go does not. A name that
 /// would then read as more than a name stays escaped.
 pub fn unescaped(segment: &str) -> Cow<'_, str> {
+    if !segment.contains('%') {
+        return segment.into();
+    }
     let plain = percent_decode_str(segment).decode_utf8().ok();
-    let is_name =
-        |plain: &Cow<str>| matches!(plain, Cow::Borrowed(_)) || !plain.contains(['/', '%', '?']);
-    plain.filter(is_name).unwrap_or(segment.into())
+    plain.filter(|plain| !plain.contains(['/', '%', '?'])).unwrap_or(segment.into())
 }
 
 #[derive(Clone, Copy, Debug)]

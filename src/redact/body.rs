@@ -59,8 +59,8 @@ enum Trust {
 
 pub(super) struct Walk<'a> {
     key: &'a SecretKey,
-    profile: &'a Profile,
-    /// That of the top-level type, whose secrets its children's documents may hold too.
+    resource_type: String,
+    /// The profile of the top-level type, whose secrets its children's documents may hold too.
     family: &'a Profile,
     /// Secrets that were sent, and that an error message may quote.
     sent: &'a VecDeque<String>,
@@ -72,9 +72,9 @@ pub(super) struct Walk<'a> {
 impl<'a> Walk<'a> {
     pub fn new(key: &'a SecretKey, url: Url, sent: &'a VecDeque<String>) -> Self {
         let resource_type = url.resource_type();
-        let (profile, family) = (Profile::of(&resource_type), Profile::of_family(&resource_type));
+        let family = Profile::of_family(&resource_type);
         let (secret_positions, replacements, named_secrets) = Default::default();
-        Self { key, profile, family, sent, secret_positions, replacements, named_secrets }
+        Self { key, resource_type, family, sent, secret_positions, replacements, named_secrets }
     }
 
     /// With `sealed`, every string is hidden but those that give the document its structure.
@@ -121,8 +121,8 @@ impl<'a> Walk<'a> {
         let is = |name: &str| name.eq_ignore_ascii_case(key);
         let labelled_secret = |label| object.get_str(label).is_some_and(is_secret_name);
         // A vault's policy lists what may be done to secrets.
-        let is_permission = object.key() == "permissions" && field.kind() == Kind::Array;
-        let secret = is_secret_name(key) && !is_permission
+        let is_permission = || object.key() == "permissions" && field.kind() == Kind::Array;
+        let secret = is_secret_name(key) && !is_permission()
             || self.secret_positions.contains(&field.position())
             || is("value") && ["name", "key", "keyName"].into_iter().any(labelled_secret)
             || is("secureValue")
@@ -156,8 +156,9 @@ impl<'a> Walk<'a> {
         let is_user_named = |node: Node| {
             ["value", "defaultValue"].iter().any(|key| key.eq_ignore_ascii_case(node.key()))
         };
-        self.profile.plain_parameters
-            || self.profile.typed_parameters
+        let profile = Profile::of(&self.resource_type);
+        profile.plain_parameters
+            || profile.typed_parameters
                 && parameters.kind() == Kind::Object
                 // Straight under `properties`, the definitions often leave them untyped.
                 && owner.key() != "properties"

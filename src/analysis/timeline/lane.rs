@@ -16,7 +16,7 @@ const MOST_LAST_WRITES: usize = 12;
 #[derive(Clone)]
 pub(super) struct Lane {
     pub mount: Mount,
-    pub open: Option<Open>,
+    pub open: Option<Box<Open>>,
     /// When Azure last answered a write that it took. A read that began earlier overlaps that.
     pub busy_until: Timestamp,
     /// One for each writer and method. The latest comes last.

@@ -241,7 +241,7 @@ impl Timeline {
             self.show(mount, response, entry.url().api_version(), moment);
         }
         if open.episode.outcome == Outcome::Accepted && !is_refused {
-            self.lanes[at].open = Some(open);
+            self.lanes[at].open = Some(open.into());
         } else {
             self.judge(at, open);
         }
@@ -269,7 +269,7 @@ impl Timeline {
 
     fn close(&mut self, at: usize) {
         if let Some(open) = self.lanes[at].open.take() {
-            self.judge(at, open);
+            self.judge(at, *open);
         }
     }
 
