@@ -140,3 +140,15 @@ fn a_loss_ends_when_what_was_lost_is_back() {
     assert_eq!(ending(&lost()), Value::Null);
     assert_eq!(ending(&lost().child("subnets/a", |story| story.sets(&subnet))), "resolved");
 }
+
+#[test]
+fn a_loop_does_not_end_with_the_flip_flop_that_it_grew_out_of() {
+    let (ours, theirs) = (json!({"tags": {"a": "1"}}), json!({"tags": {"a": "2"}}));
+    let story = Scenario::aks()
+        .reads(&theirs)
+        .times(4, |story, _| story.sets(&theirs).puts(&ours, &theirs))
+        .times(3, |story, _| story.puts(&ours, &theirs));
+    let first = &story.findings()[0];
+    assert_eq!([&first["rule"], &first["severity"]], ["write-loop", "error"]);
+    assert_eq!(first["active"], true);
+}

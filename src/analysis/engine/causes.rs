@@ -95,7 +95,10 @@ fn merge_fields(findings: &mut Vec<Finding>) {
 fn file_symptoms(findings: &mut [Finding]) {
     let cause_of = |symptom: &Finding| {
         let explains = |cause: &Finding| {
+            // A loop that goes on stands for itself once what led to it is over.
+            let outlasts = symptom.active && !cause.active && symptom.severity == Severity::Error;
             cause.severity > Severity::Note
+                && !outlasts
                 && cause.rule != symptom.rule
                 && (about(cause).explains)(cause, symptom)
         };
