@@ -119,7 +119,10 @@ pub(super) const TABLE: &[Reason] = &[
         (c.it.sent.is_none_or(Node::is_zero) || c.is(&[MemberAdded])) && c.case.profile.is_server_filled(&c.it.path)
     }),
     proof("withdrawn", Traced, "this writer used to send that value, and took it out in {write}", |c| {
-        matches!(c.origin, Origin::Withdrawn(_)) && c.is_edited_before() && c.is(&[NotSent, SentEmpty, MemberAdded]) && c.is_default(c.it.held) != Some(true)
+        matches!(c.origin, Origin::Withdrawn(_)) && c.is_edited_before() && c.is_filled() && c.is_default(c.it.held) != Some(true)
+    }),
+    proof("member-withdrawn", Traced, "this writer used to list that member, and took it out in {write}", |c| {
+        matches!(c.origin, Origin::Withdrawn(_)) && c.is_edited_before() && c.is(&[MemberAdded])
     }),
     proof("edited", Traced, "this writer changed what it sends here in {write}, and Azure has not matched it since", |c| {
         c.is_edited_before()
