@@ -61,9 +61,11 @@ pub(super) fn put_limit(finding: &Finding, timeline: &Timeline) -> Option<String
     let (limit, used) =
         (f64::from(timeline.profile.put_limit?), timeline.puts_used_at(finding.last)?);
     // A few quick writes are any apply.
-    (used > limit / 5.0 && finding.count > 2 && finding.symptom_of.is_none() && !finding.writers.is_empty()).then(|| {
+    let is_draining = used > limit / 5.0 && finding.count > 2;
+    (is_draining && finding.symptom_of.is_none() && !finding.writers.is_empty()).then(|| {
         format!(
-            "these writes are using up Azure's limit of {limit} PUTs, which refills at one a minute: about {:.0} are left",
+            "these writes are using up Azure's limit of {limit} PUTs, which refills at one a \
+             minute: about {:.0} are left",
             limit - used
         )
     })
