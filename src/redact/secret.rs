@@ -12,12 +12,15 @@ const MARKER_PREFIX: &str = "redacted:";
 /// `redacted:`, the id of the key, and the hash of the secret under that key.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| compile("redacted:([0-9a-f]{8}):[0-9a-f]{16}"));
 
-/// Each alternative has one group, which is the secret, or none if it only looks like one.
+const PUBLIC_KEY: &str =
+    r"(?:ssh-rsa|ssh-ed25519|ecdsa-sha2-nistp[0-9]{3})\x20AAAA[A-Za-z0-9+/]+=*";
+static LEADING_PUBLIC_KEY: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^{PUBLIC_KEY}")));
+
+/// Each alternative has one group, which is the secret. A public key, which may end like a storage
+/// key, has none.
 static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
-    compile(
-        r#"(?x)
+    let secrets = r#"(?x)
           (-----BEGIN\ [A-Z\ ]*PRIVATE\ KEY(?s:.)*)
-        | (?:ssh-rsa|ssh-ed25519|ecdsa-sha2-nistp[0-9]{3})\ AAAA[A-Za-z0-9+/]+=*  # a public key
         | (eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*)            # a JWT
         | (YXBpVmVyc2lvbjog[A-Za-z0-9+/=]{16,})                                   # a kubeconfig
         | ([A-Za-z0-9+/]{86}==)                                                   # a storage key
@@ -31,8 +34,8 @@ static SHAPES: LazyLock<Regex> = LazyLock::new(|| {
         | (?i-u:password|secret|token|apikey|client-key-data)"?:\ *("[^"]+")      # JSON in a string
         | (?:client-key-data|token|password):\ ([A-Za-z0-9+/=._-]{16,})
         | Bearer\ ([A-Za-z0-9._~+/=-]{20,})
-        "#,
-    )
+        "#;
+    compile(&format!("{PUBLIC_KEY}|{secrets}"))
 });
 
 fn compile(pattern: &str) -> Regex {
@@ -82,7 +85,9 @@ impl SecretKey {
 }
 
 pub(super) fn mask_shapes(text: &str, mask: impl Fn(&str) -> String) -> Option<String> {
-    if !may_have_shape(text) || !SHAPES.is_match(text) {
+    // Most clusters have a public key, and finding a match's groups is slow.
+    let after_key = || LEADING_PUBLIC_KEY.find(text).map_or(text, |key| &text[key.end()..]);
+    if !may_have_shape(text) || !SHAPES.is_match(after_key()) {
         return None;
     }
     let replace = |found: &Captures| {
