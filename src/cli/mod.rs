@@ -6,6 +6,7 @@ mod child;
 mod demo;
 mod diagnostics;
 mod env;
+mod lease;
 mod read;
 mod replay;
 mod run;
