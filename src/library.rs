@@ -45,7 +45,7 @@ pub(crate) fn whole_log(mut log: Merged, name: &str) -> Result<Vec<Entry>, Error
         .map_err(error)?;
     match log.warnings().into_iter().find(|warning| warning.cut_off) {
         Some(warning) => Err(error(warning.text)),
-        None if entries.iter().all(|entry| entry.gap.is_some()) => {
+        None if !entries.iter().any(Entry::is_exchange) => {
             Err(error(format!("{name}: there is no ARM traffic in it")))
         }
         None => Ok(entries),
@@ -159,7 +159,7 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        anstream::adapter::strip_str(&text::finding(&self.0)).fmt(f)
+        anstream::adapter::strip_str(&text::finding(&self.0, &[])).fmt(f)
     }
 }
 

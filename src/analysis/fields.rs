@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::changes::FieldChange;
 use super::timeline::{Effect, Episode, Event, Moment, Outcome};
-use crate::arm::Writer;
+use crate::arm::{ResourceId, Url, Writer};
 use crate::json::{Doc, Kind, Node, Path};
 
 /// Of each kind of record. The oldest goes first.
@@ -19,11 +19,20 @@ const MOST_REMOVALS: usize = 8;
 #[derive(Clone, Default)]
 pub(super) struct Fields {
     /// The last change to each field in Azure.
-    changes: VecDeque<(Path, Moment)>,
+    changes: VecDeque<(Path, Move)>,
     /// The last edit that each writer made to each field.
     edits: VecDeque<Edit>,
     /// The bodies that the resource and its children were created from.
     births: VecDeque<(Path, Doc, Moment)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Move {
+    pub at: Moment,
+    /// What was written to, unless that was outside the proxy.
+    pub target: Option<ResourceId>,
+    /// That is no part of this timeline.
+    pub is_indirect: bool,
 }
 
 #[derive(Clone)]
@@ -59,9 +68,15 @@ fn remember<T>(records: &mut VecDeque<T>, record: T) {
 impl Fields {
     pub fn observe(&mut self, event: &Event) {
         if let Some((at, changes)) = event.changes() {
+            let (target, is_indirect) = match event {
+                Event::Write(write) => (Some(write.target().clone()), false),
+                Event::Changed { through: Some((_, url)), .. } => (Url::split(url).owner(), true),
+                _ => (None, false),
+            };
+            let moved = Move { at: at.clone(), target, is_indirect };
             for change in changes.iter().take(MOST_RECORDS) {
                 self.changes.retain(|(path, _)| !path.matches(&change.path));
-                remember(&mut self.changes, (change.path.clone(), at.clone()));
+                remember(&mut self.changes, (change.path.clone(), moved.clone()));
             }
         }
         match event {
@@ -111,8 +126,8 @@ impl Fields {
 
     /// Takes over the history of a child, which now stands at `scope`.
     pub fn adopt(&mut self, child: Self, scope: &Path) {
-        for (path, at) in child.changes {
-            remember(&mut self.changes, (scope.join(&path), at));
+        for (path, moved) in child.changes {
+            remember(&mut self.changes, (scope.join(&path), moved));
         }
         for edit in child.edits {
             remember(&mut self.edits, Edit { path: scope.join(&edit.path), ..edit });
@@ -136,15 +151,19 @@ impl Fields {
         })
     }
 
+    /// The last change in Azure at, under or around `path`.
+    pub fn last_move(&self, path: &Path) -> Option<&Move> {
+        self.changes.iter().rfind(|(changed, _)| changed.overlaps(path)).map(|(_, moved)| moved)
+    }
+
     pub fn origin(&self, writer: &Writer, path: &Path, held: Option<Node>) -> Origin {
         let is_ours = |at: &Moment| at.writer.as_deref() == Some(writer);
         let edit = self.edits.iter().rfind(|edit| is_ours(&edit.at) && edit.path.overlaps(path));
-        let change = self.changes.iter().rfind(|(changed, _)| changed.overlaps(path));
         let birth = self.birth(path);
         let born_with = birth.and_then(|(scope, body, _)| path.below(scope).find(body.node()));
         let born_by =
             birth.map(|birth| &birth.2).filter(|_| born_with.is_some_and(|it| !it.is_empty()));
-        match (change.map(|change| &change.1).or(born_by), edit) {
+        match (self.last_move(path).map(|moved| &moved.at).or(born_by), edit) {
             (Some(by), _) if !is_ours(by) => Origin::SetBy(by.clone()),
             (_, Some(Edit { at, removed: Some(removed), path: edited }))
                 if edited.matches(path)

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use crate::arm::{Release, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path};
-use crate::record::present;
+use crate::record::{Attribute, Planned, present};
 
 /// How much a finding matters. Severities compare in this order.
 #[derive(
@@ -66,6 +66,9 @@ pub struct Finding {
     /// The child of `resource` that was written to, if one was.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub child: Option<String>,
+    /// Where the client defines it, if its plan was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<Definition>,
     pub writers: Vec<Writer>,
     pub count: u64,
     pub period_seconds: Option<f64>,
@@ -85,12 +88,42 @@ pub struct Finding {
     pub symptom_of: Option<String>,
     #[serde(skip)]
     pub background: Background,
+    /// It is a fact about a configuration, which stays true while nobody applies that.
+    #[serde(skip)]
+    pub is_standing: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Definition {
+    /// Terraform's address, or a Crossplane object's kind and name.
+    pub address: String,
+    /// Those of the plan that the finding is about.
+    pub attributes: Vec<String>,
+    /// The file and line of its block, if they were found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+}
+
+impl Definition {
+    /// With no attributes yet.
+    pub fn of(Planned { address, file, line, .. }: &Planned) -> Self {
+        Self { address: address.clone(), attributes: Vec::new(), file: file.clone(), line: *line }
+    }
+
+    /// The address, and then `main.tf:3` if that is known.
+    pub fn whereabouts(&self) -> impl Iterator<Item = String> {
+        let block = self.file.as_ref().zip(self.line).map(|(file, line)| format!("{file}:{line}"));
+        std::iter::once(self.address.clone()).chain(block)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
     Resolved,
+    CleanPlan,
     MovedOn,
     Succeeded,
     Resyncing,
@@ -103,7 +136,8 @@ impl Ending {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Resolved => "the difference is gone",
-            Self::MovedOn => "a later write broke the pattern",
+            Self::CleanPlan => "the plan is clean",
+            Self::MovedOn => "a later write or plan broke the pattern",
             Self::Succeeded => "a later write went through",
             Self::Resyncing => "the writer has gone back to its regular resync",
             Self::Deleted => "the resource was deleted",
@@ -133,6 +167,12 @@ pub struct Background {
     pub release: Release,
     /// The children that the suspects lie in, and then the resource itself.
     pub owners: Vec<Owner>,
+    /// From a plan: the address that sets the same field, the other instances of the block that
+    /// have no change, and a Crossplane object's API version.
+    pub other: Option<String>,
+    #[serde(default)]
+    pub clean_siblings: Vec<String>,
+    pub api_version: Option<String>,
 }
 
 /// A resource or a child, as a client defines it.
@@ -168,6 +208,9 @@ pub struct Suspect {
     /// For a field that alternates: its latest values, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub turns: Vec<Turn>,
+    /// The change in the client's plan that this field stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Attribute>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -210,6 +253,9 @@ pub enum Cause {
     FlapsInResponses,
     Omitted,
     Refused,
+    AnotherAddress,
+    NeverSent,
+    ReadBackWrongly,
 }
 
 impl Cause {
@@ -235,6 +281,9 @@ impl Cause {
             Self::FlapsInResponses => "read-only, and comes and goes in the responses",
             Self::Omitted => "it is set, and the write leaves it out",
             Self::Refused => "Azure refuses the write for it",
+            Self::AnotherAddress => "another resource of the same configuration sets it",
+            Self::NeverSent => "the provider plans the change, and does not send it",
+            Self::ReadBackWrongly => "the provider reads back something that Azure does not hold",
         }
     }
 }
@@ -242,7 +291,7 @@ impl Cause {
 impl Suspect {
     pub(super) fn new(path: &Path, cause: Cause, sent: Option<Value>, held: Option<Value>) -> Self {
         let (path, reasons, turns) = (path.to_string(), Vec::new(), Vec::new());
-        Self { path, cause, likely: true, reasons, sent, held, turns }
+        Self { path, cause, likely: true, reasons, sent, held, turns, planned: None }
     }
 
     pub(super) fn because(mut self, name: &'static str, text: impl Into<String>) -> Self {
@@ -265,9 +314,11 @@ impl Finding {
         (self.active, self.ended) = (false, self.ended.or(Some(why)));
     }
 
-    /// A finding ends once it has been quiet for three of its periods, and at least an hour.
+    /// A finding ends once it has been quiet for three of its periods, and at least an hour. One
+    /// that is standing gets a week, after which its configuration may be long gone.
     pub fn end_if_quiet(&mut self, now: Timestamp) {
-        let patience = (3.0 * self.period_seconds.unwrap_or(0.0)).max(3600.0);
+        let least = 3600.0 * if self.is_standing { 7.0 * 24.0 } else { 1.0 };
+        let patience = (3.0 * self.period_seconds.unwrap_or(0.0)).max(least);
         if now.duration_since(self.last).as_secs_f64() > patience {
             self.end(Ending::Quiet);
         }

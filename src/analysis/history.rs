@@ -104,7 +104,7 @@ impl Ledger {
         let totals = &mut self.totals;
         totals.last_time = totals.last_time.max(Some(entry.time));
         totals.gaps += u64::from(entry.gap.is_some());
-        totals.exchanges += u64::from(entry.gap.is_none());
+        totals.exchanges += u64::from(entry.is_exchange());
         if entry.is_write() {
             totals.writes += 1;
             totals.unanswered_writes += u64::from(entry.status.is_none());

@@ -10,6 +10,8 @@ mod difference;
 mod timeline;
 // Where each field's value came from.
 mod fields;
+// Which field an attribute of a plan stands for.
+mod join;
 // What the analysis concludes.
 mod finding;
 // Which difference is the cause, and why.
@@ -33,7 +35,7 @@ mod tests;
 pub use blame::{FieldHistory, blame};
 pub use changes::leaves_of;
 pub use engine::{Analyzer, Resource, Verdict};
-pub use finding::{Background, Cause, Finding, Fix, Severity, Suspect};
+pub use finding::{Background, Cause, Definition, Finding, Fix, Severity, Suspect};
 pub use history::{History, Mark, Totals};
 pub use ignore::Ignore;
 pub use rules::RuleName;

@@ -20,7 +20,7 @@ use crate::report::export::ExportFormat;
     name = "armtap",
     version,
     max_term_width = 100,
-    after_help = "Start with `armtap demo`, then `armtap run -- terraform apply`."
+    after_help = "Start with `armtap demo`, then `armtap run -- terraform apply` and `armtap plan`."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -88,11 +88,11 @@ pub enum Command {
     Report {
         #[command(flatten)]
         selection: Selection,
-        #[arg(long, value_enum, default_value_t)]
-        format: ReportFormat,
-        /// Exit 1 if an active finding is at least this severe
-        #[arg(long, value_enum, default_value = "error", value_name = "LEVEL")]
-        fail_on: Level,
+        /// Explain this plan: the output of `terraform show -json`, or a Crossplane provider's debug log
+        #[arg(long, value_name = "FILE")]
+        plan: Option<PathBuf>,
+        #[command(flatten)]
+        gate: Gate,
     },
     /// List the exchanges
     Log {
@@ -170,6 +170,15 @@ pub struct RunArgs {
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub proxy: ProxyOptions,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Gate {
+    #[arg(long, value_enum, default_value_t)]
+    pub format: ReportFormat,
+    /// Exit 1 if an active finding is at least this severe
+    #[arg(long, value_enum, default_value = "error", value_name = "LEVEL")]
+    pub fail_on: Level,
 }
 
 #[derive(Args)]

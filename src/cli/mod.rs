@@ -9,7 +9,9 @@ mod env;
 mod lease;
 mod read;
 mod replay;
+mod report;
 mod run;
+mod saved_plans;
 mod serve;
 mod source;
 mod transfer;
@@ -79,8 +81,8 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
         Command::Replay(args) => replay::replay(&context, args),
         Command::Env { shell } => env::env(&context, shell),
         Command::Ca => env::ca(&context),
-        Command::Report { selection, format, fail_on } => {
-            read::report(&context, &selection, format, fail_on)
+        Command::Report { selection, plan, gate } => {
+            report::report(&context, &selection, plan.as_deref(), gate)
         }
         Command::Log { selection, format } => read::log(&context, &selection, format),
         Command::Show { seq, files, format } => read::show(&context, &files, seq, format),

@@ -1,23 +1,20 @@
-//! `report`, `log`, `show`, `diff` and `blame`.
+//! `log`, `show`, `diff` and `blame`.
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
-use askama::Template;
 use jiff::Timestamp;
 
-use super::args::{DiffFormat, Format, Level, ReportFormat, Selection};
+use super::args::{DiffFormat, Format, Selection};
 use super::source::Source;
-use super::{Context, FINDINGS, NO_TRAFFIC, SUCCESS, print, print_json, tell};
+use super::{Context, NO_TRAFFIC, SUCCESS, print, print_json, tell};
 use crate::analysis::{self, Analyzer, History, Severity, in_finishing_order};
 use crate::arm::ResourceQuery;
-use crate::record::{Filter, Summary};
+use crate::record::{Entry, Filter, Summary};
 use crate::report::exchange::{self, Diff};
-use crate::report::html::Page;
 use crate::report::terminal::inert;
-use crate::report::{Report, markdown, text};
+use crate::report::text;
 
-const MARKS_IN_A_FILE: usize = 2000;
 const MARKS_FOR_BLAME: usize = 200_000;
 
 /// Says why there is nothing to show.
@@ -36,59 +33,22 @@ pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
     );
 }
 
-fn analyse(
+/// `before` is shown each entry just before the analyser is.
+pub fn analyse(
     source: &Source,
     since: Option<Timestamp>,
     history: History,
+    mut before: impl FnMut(&mut Analyzer, &Entry),
 ) -> anyhow::Result<Analyzer> {
     let mut analyzer = Analyzer::new(history);
     // A child's findings need its parent's reads, so resources are picked afterwards.
     let (entries, mut failure) = (source.entries(&Filter { since, ..Filter::default() })?, Ok(()));
     let entries = entries.map_while(|entry| entry.map_err(|error| failure = Err(error)).ok());
-    in_finishing_order(entries).for_each(|entry| analyzer.push(&entry));
+    in_finishing_order(entries).for_each(|entry| {
+        before(&mut analyzer, &entry);
+        analyzer.push(&entry);
+    });
     failure.map(|()| analyzer)
-}
-
-pub fn report(
-    context: &Context,
-    selection: &Selection,
-    format: ReportFormat,
-    fail_on: Level,
-) -> anyhow::Result<u8> {
-    let (filter, files) = (selection.filter(), &selection.files);
-    let history = History {
-        marks: if format == ReportFormat::Html { MARKS_IN_A_FILE } else { 0 },
-        documents: true,
-        only: None,
-    };
-    let analyzer = analyse(&Source::open(context, files)?, filter.since, history)?;
-    let mut verdict = if files.is_empty() {
-        analyzer.verdict(Timestamp::now())
-    } else {
-        analyzer.final_verdict()
-    };
-    let resources =
-        filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
-    verdict
-        .findings
-        .retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
-    let report = Report::new(verdict, &context.config.ignore);
-
-    let is_empty =
-        report.totals.exchanges == 0 || filter.resource.is_some() && resources.is_empty();
-    let printed = match format {
-        ReportFormat::Json => print_json(&report),
-        _ if is_empty => Ok(SUCCESS),
-        ReportFormat::Text => print(&text::report(&report)),
-        ReportFormat::Markdown => print(&markdown::report(&report)),
-        ReportFormat::Html => print(&Page::new(&report, resources, &analyzer, None).render()?),
-    };
-    if is_empty {
-        say_nothing_found(files, &filter);
-        return Ok(NO_TRAFFIC);
-    }
-    // A reader that left early, as `head` does, does not make the verdict a clean one.
-    if fail_on.is_met_by(&report) { Ok(FINDINGS) } else { printed }
 }
 
 pub fn log(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
@@ -141,7 +101,7 @@ pub fn blame(
 ) -> anyhow::Result<u8> {
     let query = ResourceQuery::from(resource);
     let history = History { marks: MARKS_FOR_BLAME, documents: false, only: Some(query.clone()) };
-    let analyzer = analyse(&Source::open(context, files)?, since, history)?;
+    let analyzer = analyse(&Source::open(context, files)?, since, history, |_, _| {})?;
     let blamed = |resource: analysis::Resource| {
         (analysis::blame(&analyzer.marks(&resource.id)), resource.id)
     };

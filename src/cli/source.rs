@@ -1,8 +1,8 @@
 //! Where a reading command gets its entries: files, the store, or the proxy that holds the store.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use anyhow::{Context as _, anyhow};
@@ -24,7 +24,8 @@ const LONG_READ_BYTES: u64 = 8 << 20;
 const LONG_READ_ENTRIES: u64 = 5000;
 
 pub enum Source<'a> {
-    Files(&'a [PathBuf]),
+    /// With the key that their secrets are hashed under.
+    Files(&'a [PathBuf], Box<SecretKey>),
     /// Nothing has been recorded here.
     Empty,
     Store(Arc<Store>, #[expect(dead_code, reason = "held until the store is closed")] Lock),
@@ -46,7 +47,7 @@ pub fn unreadable(home: &Home, error: &StoreError) -> anyhow::Error {
 impl<'a> Source<'a> {
     pub fn open(context: &'a Context, files: &'a [PathBuf]) -> anyhow::Result<Self> {
         if !files.is_empty() {
-            return Ok(Self::Files(files));
+            return Ok(Self::Files(files, SecretKey::ephemeral().into()));
         }
         let home = context.home()?;
         if !home.store().try_exists().map_err(|error| home.error(error))? {
@@ -61,13 +62,20 @@ impl<'a> Source<'a> {
         })
     }
 
+    /// The key under which a secret has the same hash as in these entries.
+    pub fn key(&self, context: &Context) -> anyhow::Result<SecretKey> {
+        Ok(match self {
+            Self::Files(_, key) => SecretKey::clone(key),
+            Self::Empty => SecretKey::ephemeral(),
+            Self::Store(..) | Self::Proxy(..) => context.home()?.redaction_key()?,
+        })
+    }
+
     /// The entries that `filter` picks, in order, with the polls that belong to them.
     pub fn entries(&self, filter: &Filter) -> anyhow::Result<Entries> {
         let from_import = |log: Merged| warned(log).map(|entry| entry.map(Redacted::into_entry));
         let entries: Entries = match self {
-            Self::Files(files) => {
-                Box::new(from_import(read_files(files, &SecretKey::ephemeral())?))
-            }
+            Self::Files(files, key) => Box::new(from_import(read_files(files, key)?)),
             Self::Empty => Box::new(std::iter::empty()),
             Self::Store(store, _) => {
                 let bar = progress(
@@ -99,7 +107,7 @@ impl<'a> Source<'a> {
     /// The exchanges with these numbers. With `with_previous`, the write before the first comes first.
     pub fn fetch(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
         let read: Vec<Entry> = match self {
-            Self::Files(_) => self
+            Self::Files(..) => self
                 .entries(&Filter::default())?
                 .filter(|entry| {
                     entry
@@ -115,7 +123,9 @@ impl<'a> Source<'a> {
                 Self::Proxy(client, context) => {
                     Some(context.runtime.block_on(client.get(&format!("/v1/exchanges/{seq}")))?)
                 }
-                Self::Files(_) | Self::Empty => read.iter().find(|entry| entry.seq == seq).cloned(),
+                Self::Files(..) | Self::Empty => {
+                    read.iter().find(|entry| entry.seq == seq).cloned()
+                }
             };
             entry.with_context(|| format!("there is no exchange #{seq}; `armtap log` lists them"))
         };
@@ -129,7 +139,7 @@ impl<'a> Source<'a> {
                         .block_on(client.get(&format!("/v1/diff?to={}", write.seq)))?;
                     diff["from"].as_u64().map(get).transpose()?
                 }
-                Self::Files(_) | Self::Empty => read
+                Self::Files(..) | Self::Empty => read
                     .iter()
                     .rfind(|entry| Summary::from(*entry).is_earlier_version_of(write))
                     .cloned(),
@@ -150,19 +160,22 @@ fn progress(length: Option<u64>, counts: &str) -> ProgressBar {
         .with_finish(ProgressFinish::AndClear)
 }
 
+/// `-` is standard input.
+pub fn open_file(file: &Path) -> anyhow::Result<Input> {
+    let name = file.display().to_string();
+    Ok(match &*name {
+        "-" => Input { name: "standard input".into(), reader: Box::new(io::stdin()) },
+        _ => Input { reader: Box::new(File::open(file).context(name.clone())?), name },
+    })
+}
+
 pub fn read_files(files: &[PathBuf], key: &SecretKey) -> anyhow::Result<Merged> {
     let bytes: u64 =
         files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
     let bar =
         progress(Some(bytes).filter(|bytes| *bytes > LONG_READ_BYTES), "{bytes} of {total_bytes}");
     let open = |file: &PathBuf| {
-        let (name, reader): (_, Box<dyn Read + Send>) = match file.to_str() {
-            Some("-") => ("standard input".to_owned(), Box::new(io::stdin())),
-            _ => (
-                file.display().to_string(),
-                Box::new(File::open(file).with_context(|| file.display().to_string())?),
-            ),
-        };
+        let Input { name, reader } = open_file(file)?;
         Ok(Input { name, reader: Box::new(bar.wrap_read(reader)) })
     };
     Ok(import::read(files.iter().map(open).collect::<anyhow::Result<_>>()?, key)?)

@@ -5,6 +5,7 @@ mod http_dump;
 mod jsonl;
 mod lines;
 mod merge;
+pub mod plan;
 mod terraform;
 
 use std::fmt;
@@ -93,7 +94,7 @@ fn open(
     bytes: impl Read + Send + 'static,
     mut redactor: Redactor,
 ) -> Result<Entries, ImportError> {
-    let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+    let mut text = decoded(bytes);
     let mut start = Vec::new();
     (&mut text).take(SNIFFED).read_to_end(&mut start).map_err(|error| origin.error(error))?;
     let keys = first_keys(&start);
@@ -102,6 +103,11 @@ fn open(
 
     if has(&["seq", "v", "duration_ms"]) {
         return Ok(Box::new(jsonl::read(origin.clone(), text, redactor)));
+    }
+    if has(&["format_version"]) {
+        return Err(origin.error(
+            "this is Terraform's JSON, not traffic; give a plan to `armtap report --plan`",
+        ));
     }
     let mut exchanges = Vec::new();
     let mut keep = |raw: RawExchange| {
@@ -120,6 +126,11 @@ fn open(
         gap.into_iter().chain([redactor.exchange(raw)])
     });
     Ok(Box::new(entries.zip(1..).map(|(entry, seq)| Ok(entry.numbered(seq)))))
+}
+
+/// As UTF-8, whatever a byte-order mark says that it is.
+fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 /// The keys of the JSON object that `start` begins with, as far as they can be read.

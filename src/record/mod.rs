@@ -1,6 +1,7 @@
 //! The log's entry and its JSONL form, which is the public format (see `docs/format.md`).
 
 mod filter;
+mod plan;
 mod scope;
 
 use std::fmt;
@@ -16,15 +17,20 @@ use crate::arm::{Url, Writer};
 use crate::json::Doc;
 
 pub use filter::{Filter, parse_time};
+pub use plan::{Action, Attribute, Object, Plan, Planned, is_unset, is_zero};
 pub use scope::Scope;
 
-/// The format version that this release writes, and the newest that it reads.
+/// The format version of an exchange or a gap. An entry has the oldest version that can hold it, so
+/// that an earlier release reads any log that has no plan in it.
 pub const VERSION: u32 = 1;
+/// The format version of a plan, and the newest that this release reads.
+const NEWEST: u32 = 2;
 
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
 pub const MAX_BODY: usize = 16 << 20;
 
-/// One exchange with ARM or, if `gap` is set, a place where exchanges are missing.
+/// One exchange with ARM. If `gap` is set, it is a place where exchanges are missing, and if `plan`
+/// is, what a client then wanted to change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     /// The format version.
@@ -48,6 +54,8 @@ pub struct Entry {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Box<Plan>>,
     #[serde(default, skip_serializing_if = "Message::is_empty")]
     pub request: Message,
     #[serde(default, skip_serializing_if = "Message::is_empty")]
@@ -116,7 +124,7 @@ where
 
 #[derive(Debug, thiserror::Error)]
 pub enum LineError {
-    #[error("it is in format version {0}, and this armtap reads up to {VERSION}; upgrade armtap")]
+    #[error("it is in format version {0}, and this armtap reads up to {NEWEST}; upgrade armtap")]
     Newer(u64),
     #[error("it is not an armtap entry: {}", without_values(.0))]
     Malformed(serde_json::Error),
@@ -143,14 +151,18 @@ impl Entry {
         Self { v: VERSION, seq, time, gap, ..Self::default() }
     }
 
+    pub fn plan(time: Timestamp, plan: Plan) -> Self {
+        Self { v: NEWEST, time, plan: Some(plan.into()), ..Self::default() }
+    }
+
     /// Reads one line of JSONL. When the format changes, older versions are upgraded here.
     pub fn from_line(line: &[u8]) -> Result<Self, LineError> {
         let text = std::str::from_utf8(line)
             .map_err(|error| LineError::Malformed(serde::de::Error::custom(error)))?;
         match serde_json::from_str::<Self>(text) {
-            Ok(entry) if entry.v > VERSION => Err(LineError::Newer(entry.v.into())),
+            Ok(entry) if entry.v > NEWEST => Err(LineError::Newer(entry.v.into())),
             Ok(entry)
-                if entry.gap.is_none() && (entry.method.is_empty() || entry.url.is_empty()) =>
+                if entry.is_exchange() && (entry.method.is_empty() || entry.url.is_empty()) =>
             {
                 Err(LineError::Incomplete)
             }
@@ -158,7 +170,7 @@ impl Entry {
             // A newer entry need not have this version's shape.
             Err(error) => {
                 match serde_json::from_str::<Value>(text).ok().and_then(|line| line["v"].as_u64()) {
-                    Some(version) if version > VERSION.into() => Err(LineError::Newer(version)),
+                    Some(version) if version > NEWEST.into() => Err(LineError::Newer(version)),
                     _ => Err(LineError::Malformed(error)),
                 }
             }
@@ -172,6 +184,10 @@ impl Entry {
 
     pub fn url(&self) -> Url<'_> {
         Url::split(&self.url)
+    }
+
+    pub fn is_exchange(&self) -> bool {
+        self.gap.is_none() && self.plan.is_none()
     }
 
     pub fn is_write(&self) -> bool {
@@ -222,10 +238,10 @@ pub struct Summary {
     pub seq: u64,
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
-    /// Empty for a gap.
+    /// Empty for a gap or a plan.
     #[serde(default)]
     pub method: String,
-    /// Empty for a gap.
+    /// Empty for a gap or a plan.
     #[serde(default)]
     pub url: String,
     pub status: Option<u16>,
@@ -237,7 +253,13 @@ pub struct Summary {
     pub error: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
+    /// Present, and empty, if the entry is a plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<IsPlan>,
 }
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct IsPlan {}
 
 impl Summary {
     /// Whether this is a PUT or PATCH that came before `write`, to the same resource.
@@ -260,6 +282,7 @@ impl From<&Entry> for Summary {
             writer: entry.writer.clone(),
             error: entry.error.clone(),
             gap: entry.gap.clone(),
+            plan: entry.plan.as_ref().map(|_| IsPlan {}),
         }
     }
 }

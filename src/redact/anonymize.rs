@@ -14,8 +14,8 @@ use super::stand_in::{self, HEX, WORDS};
 use crate::arm::host::is_arm;
 use crate::arm::operation::is_operation_type;
 use crate::arm::{Profile, Url, unescaped};
-use crate::json::{Doc, Kind, Node};
-use crate::record::Entry;
+use crate::json::{Doc, Kind, Node, Step};
+use crate::record::{Entry, Planned};
 
 /// The parts of a text that have a form of their own. Names are looked for in what lies between.
 static FORMS: LazyLock<Regex> = LazyLock::new(|| {
@@ -202,7 +202,46 @@ fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
             .as_ref()
             .and_then(|body| Doc::from_value(&rewrite_json(body.node(), true, swap)));
     }
+    let planned = entry.plan.iter_mut().flat_map(|plan| &mut plan.resources);
+    planned.for_each(|resource| rewrite_planned(resource, swap));
     entry
+}
+
+fn rewrite_planned(resource: &mut Planned, swap: Swap) {
+    (resource.file, resource.line) = (None, None);
+    let kind = resource.object.as_ref().map(|object| object.kind.as_str());
+    let is_public = |word: &str| {
+        word == "module" || Some(word) == kind || word.starts_with(&format!("{}_", resource.tool))
+    };
+    for address in resource.clean_siblings.iter_mut().chain([&mut resource.address]) {
+        let marks = ['.', '[', ']', '"', '/'];
+        let parts = address.split_inclusive(marks).map(|part| match part.trim_end_matches(marks) {
+            word if is_public(word) => part.to_owned(),
+            word => rewrite_name(word, swap) + &part[word.len()..],
+        });
+        *address = parts.collect();
+    }
+    resource.id.iter_mut().for_each(|id| *id = rewrite_text(id, swap));
+    let mut names = Vec::from_iter(resource.object.as_mut().map(|object| &mut object.name));
+    for attribute in &mut resource.attributes {
+        for value in [&mut attribute.before, &mut attribute.after] {
+            *value = Doc::from_value(value)
+                .map_or(Value::Null, |it| rewrite_json(it.node(), true, swap));
+        }
+        names.extend(&mut attribute.within);
+        for step in &mut attribute.path.0 {
+            match step {
+                Step::Key(key) => *key = rewrite_key(key, swap),
+                Step::Member(keys) => names.extend(keys.iter_mut().map(|(_, name)| name)),
+                Step::Index(_) | Step::Any => {}
+            }
+        }
+    }
+    names.into_iter().for_each(|name| *name = rewrite_name(name, swap));
+}
+
+fn rewrite_key(key: &str, swap: Swap) -> String {
+    if key.contains(['/', '.', '@', '-']) { rewrite_text(key, swap) } else { key.to_owned() }
 }
 
 /// `is_named` says that an object's `name` is one that somebody chose, unlike a SKU's.
@@ -211,11 +250,7 @@ fn rewrite_json(node: Node, is_named: bool, swap: Swap) -> Value {
         Kind::Array => node.children().map(|member| rewrite_json(member, true, swap)).collect(),
         Kind::Object => {
             let field = |field: Node| {
-                let key = if field.key().contains(['/', '.', '@', '-']) {
-                    rewrite_text(field.key(), swap)
-                } else {
-                    field.key().to_owned()
-                };
+                let key = rewrite_key(field.key(), swap);
                 let value = match field.as_str() {
                     Some(name)
                         if NAMING.contains(&field.key()) || is_named && field.key() == "name" =>

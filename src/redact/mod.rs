@@ -5,6 +5,7 @@
 pub mod anonymize;
 mod body;
 mod headers;
+mod plan;
 mod raw;
 mod secret;
 mod stand_in;
@@ -102,6 +103,7 @@ impl Redactor {
         if let Some(writer) = &mut entry.writer {
             self.key.scrub_in_place(&mut writer.tool);
         }
+        entry.plan.iter_mut().for_each(|plan| self.key.scrub_plan(plan));
         if let Some(body) = &entry.request.body {
             let mut walk = Walk::new(&self.key, entry.url(), &self.sent_secrets);
             let clean = walk.redact(body, entry.method == "POST");

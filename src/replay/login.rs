@@ -71,7 +71,7 @@ impl Identity {
             application: or_none(principals.first().and_then(|writer| writer.appid.clone())),
             arm_host: entries
                 .iter()
-                .find(|entry| entry.gap.is_none())
+                .find(|entry| entry.is_exchange())
                 .map_or(ARM_HOSTS[0], |entry| entry.url().host)
                 .to_owned(),
             principals: principals.into_iter().collect(),

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::planned;
 use super::terminal::{BAD, BOLD, DIM, FIELD, GOOD, PLAIN, Screen, WIDTH, inert};
 use super::words::{brief, moment, plural, shorten};
 use crate::arm::{Profile, Url};
@@ -15,6 +16,9 @@ pub fn line(entry: &Summary) -> String {
     if let Some(gap) = &entry.gap {
         let text = format!("gap: {} ({} missing)", gap.reason, plural(gap.lost, "exchange"));
         return format!("{start}  {BAD}{}{BAD:#}\n", shorten(&inert(&text), WIDTH - 29));
+    }
+    if entry.plan.is_some() {
+        return format!("{start}  {BOLD}plan{BOLD:#}\n");
     }
     let method = if is_write(&entry.method) { BOLD } else { PLAIN };
     let outcome =
@@ -41,6 +45,12 @@ pub fn line(entry: &Summary) -> String {
 pub fn show(entry: &Entry) -> String {
     if entry.gap.is_some() {
         return line(&entry.into());
+    }
+    if let Some(plan) = &entry.plan {
+        let (mut screen, changes) = (Screen::default(), planned::changes(plan.resources.iter()));
+        planned::list(&mut screen, &changes);
+        screen.line(0, PLAIN, &planned::summary(&changes));
+        return line(&entry.into()) + &screen.into_text();
     }
     let mut screen = Screen::default();
     screen.say(

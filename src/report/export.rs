@@ -1,4 +1,5 @@
 //! The log as JSONL or HAR 1.2. What HAR has no place for goes under `_armtap`, and is read back.
+//! Plans are in JSONL only.
 
 use std::io::{self, Write};
 
@@ -31,7 +32,7 @@ pub fn write<E: From<io::Error>>(
         let entry = entry?;
         if entry.gap.is_some() {
             gap = entry.gap;
-        } else {
+        } else if entry.is_exchange() {
             write!(
                 out,
                 "{}\n{}",

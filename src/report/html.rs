@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Report;
+use super::planned::PlannedChange;
 use super::strips::{Row, lanes, strips};
 use super::words::{self, brief, moment};
 use crate::analysis::{Analyzer, Finding, Fix, Mark, Resource, leaves_of};
@@ -50,6 +51,7 @@ pub struct Page {
     is_live: bool,
     verdict: String,
     caveats: Vec<String>,
+    changes: Vec<PlannedChange>,
     sections: Vec<Section>,
     /// Links to the other pages: their text and their query.
     links: Vec<(&'static str, String)>,
@@ -74,11 +76,16 @@ struct Section {
 struct Card {
     finding: Finding,
     facts: String,
-    culprit: Option<(String, &'static str)>,
-    contrast: Vec<(String, String)>,
-    reasons: Vec<String>,
+    culprits: Vec<Culprit>,
     ending: String,
     remarks: Vec<String>,
+}
+
+struct Culprit {
+    headline: String,
+    cause: &'static str,
+    contrast: Vec<(String, String)>,
+    reasons: Vec<String>,
 }
 
 struct Detail {
@@ -117,7 +124,8 @@ impl Page {
             .for_each(|group| groups.entry(&group.0.resource).or_default().push(group));
         let only = view.and_then(|view| view.resource.as_deref());
         resources.retain(|resource| {
-            only.map_or(resource.writes > 0, |id| id.eq_ignore_ascii_case(&resource.id))
+            let is_of_interest = resource.writes > 0 || groups.contains_key(resource.id.as_str());
+            only.map_or(is_of_interest, |id| id.eq_ignore_ascii_case(&resource.id))
         });
         resources.sort_by_key(|resource| {
             groups.get_index_of(resource.id.as_str()).unwrap_or(usize::MAX)
@@ -167,6 +175,7 @@ impl Page {
             is_live: view.is_some(),
             verdict,
             caveats,
+            changes: report.plan.clone().unwrap_or_default(),
             sections: sections.collect(),
             links: links.into_iter().flatten().collect(),
         }
@@ -251,23 +260,17 @@ impl Section {
 
 impl Card {
     fn new(finding: &Finding, symptoms: &[&Finding]) -> Self {
-        let culprit = words::split_suspects(finding).0;
+        let culprit = |suspect| Culprit {
+            headline: words::headline(finding, suspect),
+            cause: suspect.cause.describe(),
+            contrast: words::contrast(suspect, 300),
+            reasons: words::grounds(suspect).skip(1).map(|(_, text)| text).collect(),
+        };
         let others =
             words::mentions(finding).into_iter().map(|(label, text)| format!("{label}: {text}"));
         Self {
-            facts: std::iter::once(finding.place())
-                .chain(words::circumstances(finding))
-                .collect::<Vec<_>>()
-                .join(" · "),
-            culprit: culprit
-                .first()
-                .map(|suspect| (suspect.path.clone(), suspect.cause.describe())),
-            contrast: culprit.iter().flat_map(|suspect| words::contrast(suspect, 300)).collect(),
-            reasons: culprit
-                .iter()
-                .flat_map(|it| words::grounds(it).skip(1))
-                .map(|(_, text)| text)
-                .collect(),
+            facts: words::facts(finding).join(" · "),
+            culprits: words::split_suspects(finding).0.into_iter().map(culprit).collect(),
             ending: words::ending(finding),
             remarks: others
                 .chain(finding.notes.iter().cloned())

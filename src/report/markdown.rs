@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Report;
 use super::terminal::inert;
-use super::words::{circumstances, contrast, ending, grounds, mention, split_suspects, symptom};
+use super::words::{contrast, ending, facts, grounds, headline, mention, split_suspects, symptom};
 
 pub fn report(report: &Report) -> String {
     let mut out = format!("## armtap report\n\n{}\n", prose(&report.verdict()));
@@ -19,13 +19,16 @@ pub fn report(report: &Report) -> String {
             prose(&finding.title)
         );
         // In code spans, `#12` is not taken for a link to an issue.
-        std::iter::once(finding.place())
-            .chain(circumstances(finding))
-            .for_each(|fact| _ = writeln!(out, "- {}", code(&fact)));
+        facts(finding).iter().for_each(|fact| _ = writeln!(out, "- {}", code(fact)));
 
         let (culprit, others) = split_suspects(finding);
         for suspect in culprit {
-            _ = writeln!(out, "\n{}: {}.\n", code(&suspect.path), suspect.cause.describe());
+            _ = writeln!(
+                out,
+                "\n{}: {}.\n",
+                code(&headline(finding, suspect)),
+                suspect.cause.describe()
+            );
             contrast(suspect, 400).iter().for_each(|(label, value)| {
                 _ = writeln!(out, "- {}: {}", prose(label), code(value))
             });
@@ -41,7 +44,7 @@ pub fn report(report: &Report) -> String {
         }
         let others = others.iter().map(|suspect| {
             let (label, text) = mention(finding, suspect);
-            format!("{label}: {}: {}", code(&suspect.path), prose(&text))
+            format!("{label}: {}: {}", code(&headline(finding, suspect)), prose(&text))
         });
         let notes = finding.notes.iter().cloned().chain(symptoms.into_iter().map(symptom));
         for (at, remark) in
@@ -49,6 +52,12 @@ pub fn report(report: &Report) -> String {
         {
             _ = writeln!(out, "{}- {remark}", if at == 0 { "\n" } else { "" });
         }
+    }
+    for (at, change) in report.plan.iter().flatten().enumerate() {
+        let place =
+            change.definition.whereabouts().map(|it| code(&it)).collect::<Vec<_>>().join(" ");
+        let heading = if at == 0 { "\n### The plan\n\n" } else { "" };
+        _ = writeln!(out, "{heading}- **{}** {place} {}", change.verb(), prose(&change.detail()));
     }
     out
 }

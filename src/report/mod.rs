@@ -4,6 +4,7 @@ pub mod exchange;
 pub mod export;
 pub mod html;
 pub mod markdown;
+pub mod planned;
 mod strips;
 pub mod terminal;
 pub mod text;
@@ -12,6 +13,7 @@ mod words;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Finding, Ignore, Severity, Totals, Verdict};
+use planned::PlannedChange;
 
 pub use words::{brief, plural};
 
@@ -25,12 +27,15 @@ pub struct Report {
     /// How many findings the configuration's ignores hid.
     pub ignored: usize,
     pub totals: Totals,
+    /// What the plan changes, if one was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Vec<PlannedChange>>,
 }
 
 impl Report {
     pub fn new(Verdict { mut findings, totals }: Verdict, ignores: &[Ignore]) -> Self {
         let ignored = Ignore::apply(ignores, &mut findings);
-        Self { version: 1, findings, ignored, totals }
+        Self { version: 1, findings, ignored, totals, plan: None }
     }
 
     pub fn fails_at(&self, level: Severity) -> bool {
@@ -75,11 +80,17 @@ impl Report {
             .filter(|(count, _)| *count > 0)
             .map(|(count, noun)| plural(*count, noun))
             .collect();
-        let found = if found.is_empty() { "No findings".to_owned() } else { found.join(", ") };
+        let found = match &self.plan {
+            _ if !found.is_empty() => found.join(", "),
+            // One plan cannot show that its changes will last.
+            Some(changes) if !changes.is_empty() => "Nothing is proved to come back".to_owned(),
+            _ => "No findings".to_owned(),
+        };
+        let plan = self.plan.as_ref().map(|it| planned::summary(it) + " ").unwrap_or_default();
         let ignored =
             if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
         format!(
-            "{found} in {} and {}{ignored}.{}",
+            "{plan}{found} in {} and {}{ignored}.{}",
             plural(self.totals.writes, "write"),
             plural(self.totals.exchanges - self.totals.writes, "other exchange"),
             self.not_judged()

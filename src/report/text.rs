@@ -1,12 +1,12 @@
 //! Findings, the summary of a run and `blame`, for a terminal.
 
-use super::Report;
 use super::terminal::{BAD, BOLD, DIM, FIELD, GOOD, PLAIN, Screen, style_of};
 use super::words::{
-    brief, circumstances, contrast, ending, grounds, mentions, moment, plural, shorten,
+    brief, circumstances, contrast, ending, grounds, headline, mentions, moment, plural, shorten,
     split_suspects, symptom,
 };
-use crate::analysis::{Effect, FieldHistory, Finding, Mark, Severity};
+use super::{Report, planned};
+use crate::analysis::{Definition, Effect, FieldHistory, Finding, Mark, Severity};
 use crate::arm::Url;
 
 const MOST_NOTES: usize = 10;
@@ -44,19 +44,32 @@ pub fn report(report: &Report) -> String {
             ),
         );
     }
+    let changes = report.plan.as_deref().unwrap_or_default();
+    if !changes.is_empty() {
+        screen.line(0, BOLD, "The plan:");
+        planned::list(&mut screen, changes);
+        screen.blank();
+    }
     report.caveats().iter().for_each(|caveat| {
         screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat))
     });
     screen.line(0, BOLD, &report.verdict());
+    if !changes.is_empty() && !report.fails_at(Severity::Error) {
+        screen.line(
+            0,
+            DIM,
+            "To see whether these changes last, apply them under `armtap run` and plan again.",
+        );
+    }
     if let Some((worst, _)) = serious.first() {
         screen.line(0, DIM, &format!("`armtap explain {}` says more about the rule.", worst.rule));
     }
     screen.into_text()
 }
 
-pub fn finding(finding: &Finding) -> String {
+pub fn finding(finding: &Finding, symptoms: &[&Finding]) -> String {
     let mut screen = Screen::default();
-    in_full(&mut screen, finding, &[]);
+    in_full(&mut screen, finding, symptoms);
     screen.into_text()
 }
 
@@ -68,14 +81,15 @@ fn heading(screen: &mut Screen, finding: &Finding) {
         (style, &format!("{}[{}]: ", finding.severity, finding.rule)),
         (BOLD, &format!("{}{ended}", finding.title)),
     );
-    screen.facts(2, DIM, std::iter::once(finding.place()).chain(circumstances(finding)));
+    screen.facts(2, PLAIN, finding.client.iter().flat_map(Definition::whereabouts));
+    screen.facts(2, DIM, circumstances(finding));
 }
 
 fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
     heading(screen, finding);
     for suspect in split_suspects(finding).0 {
         screen.blank();
-        screen.line(2, FIELD.bold(), &suspect.path);
+        screen.line(2, FIELD.bold(), &headline(finding, suspect));
         let rows: Vec<_> = contrast(suspect, 240).into_iter().chain(grounds(suspect)).collect();
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0).max(11);
         for (label, value) in &rows {

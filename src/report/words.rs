@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::analysis::{Cause, Finding, Suspect};
+use crate::analysis::{Cause, Definition, Finding, Suspect};
 use crate::redact::without_markers;
 
 const MOST_MENTIONS: usize = 4;
@@ -57,7 +57,12 @@ fn period(seconds: f64) -> String {
     }
 }
 
-/// The type, who, when, and the evidence.
+/// Where the client defines it, if that is known, and then its circumstances.
+pub(super) fn facts(finding: &Finding) -> Vec<String> {
+    finding.client.iter().flat_map(Definition::whereabouts).chain(circumstances(finding)).collect()
+}
+
+/// The resource, its type, who, when, and the evidence.
 pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
     let writers = finding.writers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let first = finding.first.strftime("%F %T");
@@ -74,10 +79,19 @@ pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
     if numbers.len() > 10 {
         numbers.splice(3..numbers.len() - 5, ["…".to_owned()]);
     }
-    [finding.resource_type.clone(), writers, when, numbers.join(" ")]
+    [finding.place(), finding.resource_type.clone(), writers, when, numbers.join(" ")]
         .into_iter()
         .filter(|part| !part.is_empty())
         .collect()
+}
+
+/// A suspect's field: as the plan changes it, if it is in one.
+pub(super) fn headline(finding: &Finding, suspect: &Suspect) -> String {
+    let Some(attribute) = &suspect.planned else { return suspect.path.clone() };
+    let name = attribute.name(finding.background.api_version.is_some());
+    // Most of what a plan keeps as a hash is no secret. It is just not in the traffic.
+    let side = |value| brief(Some(value), 60).replace("\"(secret)\"", "(hidden)");
+    format!("{name}: {} → {}", side(&attribute.before), side(&attribute.after))
 }
 
 /// What was sent against what Azure holds, as labels and values.
@@ -100,6 +114,12 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
                 .collect()
         }
         Cause::FlapsInRequests | Cause::FlapsInResponses => Vec::new(),
+        Cause::AnotherAddress if suspect.planned.is_none() => Vec::new(),
+        cause if suspect.planned.is_some() => {
+            let sent = (cause != Cause::AnotherAddress).then(|| row("was sent", &suspect.sent));
+            let rows = [("in ARM".to_owned(), suspect.path.clone())].into_iter().chain(sent);
+            rows.chain([row("Azure holds", &suspect.held)]).collect()
+        }
         Cause::Omitted => vec![row("you send", &suspect.sent), row("Azure had", &suspect.held)],
         _ => vec![row("you send", &suspect.sent), row("Azure keeps", &suspect.held)],
     }
@@ -115,9 +135,15 @@ pub(super) fn grounds(suspect: &Suspect) -> impl Iterator<Item = (String, String
     std::iter::once((label.to_owned(), suspect.cause.describe().to_owned())).chain(reasons)
 }
 
-/// The suspect that is set out in full, if armtap is sure of one.
-pub(super) fn split_suspects(finding: &Finding) -> (&[Suspect], &[Suspect]) {
-    finding.suspects.split_at(usize::from(finding.culprit().is_some()))
+/// The suspects that are set out in full, and the others. One stands for all that share its cause.
+pub(super) fn split_suspects(finding: &Finding) -> (Vec<&Suspect>, Vec<&Suspect>) {
+    let mut causes = Vec::new();
+    finding.suspects.iter().partition(|suspect| {
+        let is_new =
+            causes.is_empty() || suspect.planned.is_some() && !causes.contains(&suspect.cause);
+        causes.push(suspect.cause);
+        suspect.likely && is_new
+    })
 }
 
 /// A suspect that is not set out in full: what to call it, and what is said of it after its path.
@@ -134,9 +160,9 @@ pub(super) fn mention(finding: &Finding, suspect: &Suspect) -> (&'static str, St
 /// The other suspects that a terminal or a card has room for, and a line for the rest.
 pub(super) fn mentions(finding: &Finding) -> Vec<(&'static str, String)> {
     let others = split_suspects(finding).1;
-    let line = |suspect: &Suspect| {
+    let line = |suspect: &&Suspect| {
         let (label, text) = mention(finding, suspect);
-        (label, format!("{}: {text}", suspect.path))
+        (label, format!("{}: {text}", headline(finding, suspect)))
     };
     let rest = others.len().saturating_sub(MOST_MENTIONS) as u64;
     let rest = (rest > 0)

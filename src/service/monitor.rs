@@ -157,7 +157,7 @@ impl Live {
 
     fn take(&mut self, entry: &Entry) {
         self.analyzer.push(entry);
-        if entry.gap.is_none() {
+        if entry.is_exchange() {
             let methods = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD"];
             let classes = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
             let method =

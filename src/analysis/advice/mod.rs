@@ -8,7 +8,7 @@ mod spelling;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::finding::{Ending, Finding, Fix};
+use super::finding::{Cause, Ending, Finding, Fix, Suspect};
 use crate::arm::client::{Form, Ignoring, Syntax};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Path, Step};
@@ -21,17 +21,50 @@ const MOST_NAMES: usize = 16;
 const LONGEST_VALUE: usize = 300;
 
 pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
-    if matches!(finding.ended, Some(Ending::Resolved | Ending::Deleted)) {
+    if matches!(finding.ended, Some(Ending::Resolved | Ending::CleanPlan | Ending::Deleted)) {
         return None;
     }
-    let (first, writer) = (finding.culprit()?, finding.writers.first()?);
+    let mut fix = for_cause_of(finding.culprit()?, finding)?;
+    // The changes of one plan may each have a cause of their own.
+    let mut causes = vec![finding.culprit()?.cause];
+    for suspect in finding.culprits().iter().filter(|suspect| suspect.planned.is_some()) {
+        let is_new = !causes.contains(&suspect.cause);
+        causes.push(suspect.cause);
+        if let Some(further) = is_new.then(|| for_cause_of(suspect, finding)).flatten() {
+            fix.advice.extend([" ", &further.advice]);
+            match (&mut fix.snippet, further.snippet) {
+                (_, None) => {}
+                (None, snippet) => (fix.snippet, fix.language) = (snippet, further.language),
+                (Some(ours), Some(its)) if fix.language == further.language => {
+                    ours.extend(["\n\n", &its])
+                }
+                // Both languages start a comment alike.
+                (Some(ours), Some(its)) => {
+                    ours.extend(["\n\n# Apart from that:\n# ", &its.replace('\n', "\n# ")])
+                }
+            }
+        }
+    }
+    let siblings = &finding.background.clean_siblings;
+    if !siblings.is_empty() {
+        fix.advice += &format!(
+            " Take care: other instances share this block and are clean, such as {}. An edit to the \
+             block changes them too, so give a new value to this instance alone, through its inputs.",
+            listed(siblings.iter().cloned().collect())
+        );
+    }
+    Some(fix)
+}
+
+/// The fix for `first`, and for the other culprits that have its cause.
+fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
+    let (background, writer) = (&finding.background, finding.writers.first()?);
     let (resource, client) = (ResourceId::parse(&finding.resource)?, writer.client());
     let profile = Profile::of(resource.resource_type());
     let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == first.cause);
-    let spots: Vec<_> = of_one_cause
-        .map(|suspect| Spot::new(suspect, &finding.background, client, profile))
-        .collect();
-    let forms: Vec<_> = client.forms(finding.background.release).collect();
+    let spots: Vec<_> =
+        of_one_cause.map(|suspect| Spot::new(suspect, background, client, profile)).collect();
+    let forms = client.forms(background.release, background.api_version.as_deref());
     let spellings = |spot| forms.iter().filter_map(move |form| Spot::in_form(spot, form, None));
 
     let is_possible = |action| match action {
@@ -47,26 +80,30 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     // A rule of a firewall is a guard whether it is a field or a resource of its own.
     let collection = Path(vec![Step::key(resource.collection())]);
     let is_guard = spots.iter().any(|spot| profile.is_guard(&collection.join(&spot.path)));
-    let (recipe, remarks) = recipes::choose(finding, &resource, is_guard, is_possible)?;
+    let (recipe, remarks) = recipes::choose(finding, first, &resource, is_guard, is_possible)?;
 
     let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
     let spoken =
         named.iter().map(|(spot, it)| it.as_ref().map_or_else(|| spot.in_arm(), Spelling::spoken));
-    let other = finding
-        .writers
-        .get(1)
-        .map_or("what changes it outside the proxy".into(), ToString::to_string);
+    let unnamed = match first.cause {
+        Cause::AnotherWriter => "the other writer",
+        _ => "what changes it outside the proxy",
+    };
+    let other = background.other.clone().or(finding.writers.get(1).map(ToString::to_string));
     let text = recipe.text.as_deref()?;
     let mut advice = recipes::fill(text, |name| match name {
         "field" => Some(listed(spoken.clone().collect())),
         "order" => Some(order_of(first.held.as_ref())),
         "writer" => Some(writer.to_string()),
-        "other" => Some(other.clone()),
+        "other" => Some(other.clone().unwrap_or(unnamed.into())),
+        "address" => finding.client.as_ref().map(|it| it.address.clone()),
         "ignore" => client.ignoring().map(|how| name_of(how).to_owned()),
         _ => None,
     });
     let snippet = match (&recipe.command, recipe.snippet) {
         (Some(command), _) => recipes::shell_line(command, &resource).map(|line| (line, "sh")),
+        // Nothing can be merged into a string of JSON.
+        _ if first.planned.as_ref().is_some_and(|it| it.encoded) => None,
         (None, Some(action)) => in_every_form(&spots, &forms, action),
         (None, None) => None,
     };

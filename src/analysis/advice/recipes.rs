@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::analysis::finding::{Cause, Finding};
+use crate::analysis::finding::{Cause, Finding, Suspect};
 use crate::arm::{Profile, ResourceId};
 use crate::json::Path;
 
@@ -49,15 +49,15 @@ fn read(table: &toml::Table) -> Recipe {
     table.clone().try_into().unwrap_or_else(|error| panic!("a recipe in config/: {error}"))
 }
 
-/// The first recipe that fits a finding and whose action is possible, and the remarks that fit.
+/// The first recipe that fits a suspect and whose action is possible, and the remarks that fit.
 pub(super) fn choose(
     finding: &Finding,
+    suspect: &Suspect,
     resource: &ResourceId,
     is_guard: bool,
     is_possible: impl Fn(Action) -> bool,
 ) -> Option<(Recipe, Vec<String>)> {
-    let (suspect, client) = (finding.culprit()?, finding.writers.first()?.client());
-    let path = suspect.keyed_path();
+    let (path, client) = (suspect.keyed_path(), finding.writers.first()?.client());
     let fits = |recipe: &Recipe| {
         recipe.rules.as_ref().is_none_or(|rules| rules.contains(&finding.rule))
             && recipe.causes.as_ref().is_none_or(|causes| causes.contains(&suspect.cause))
@@ -110,7 +110,7 @@ mod tests {
     fn every_recipe_is_read_and_names_only_rules_and_reasons_that_exist() {
         let clients = Client::all().iter().flat_map(|client| &client.advice);
         let types = Profile::described().iter().flat_map(|profile| &profile.advice);
-        let of_rules = ["keeps-returning", "two-urls", "missing"];
+        let of_rules = ["keeps-returning", "two-urls", "missing", "removed-later"];
         for recipe in clients.chain(types).map(read).chain(GENERAL.iter().cloned()) {
             assert!(recipe.text.is_some() != recipe.remark.is_some());
             recipe.rules.iter().flatten().for_each(|rule| _ = RuleName::parse(rule).unwrap());

@@ -8,6 +8,7 @@ use crate::analysis::finding::{Background, Cause, Owner, Suspect};
 use crate::arm::client::{Field, Form, Naming, Setting};
 use crate::arm::{Client, Profile, Release, ResourceId, is_bookkeeping};
 use crate::json::{Doc, Node, Path, Step};
+use crate::record::{Attribute, is_unset};
 use crate::redact::has_marker;
 
 /// A suspect, with all that is needed to spell it.
@@ -33,6 +34,8 @@ pub(super) struct Spelling<'a> {
     pub steps: Vec<(String, Level)>,
     /// What the last step stands for: the suspect, or something that holds it.
     path: Path,
+    /// The plan's attribute, if the steps are its.
+    planned: Option<&'a Attribute>,
 }
 
 impl<'a> Spot<'a> {
@@ -83,8 +86,12 @@ impl<'a> Spot<'a> {
             root,
             steps: Vec::new(),
             path: self.path.clone(),
+            planned: None,
         };
         match setting {
+            _ if is_tabled && let Some(attribute) = &self.suspect.planned => {
+                spelling.spell_planned(attribute)
+            }
             Some(setting) => spelling.spell_setting(setting),
             None if is_tabled => return None,
             None => spelling.spell_as_arm(),
@@ -121,6 +128,37 @@ impl<'a> Spelling<'a> {
             }
             _ => self.path = path.head(depth),
         }
+    }
+
+    /// A plan has the client's own names. They are followed as far as the first of several blocks.
+    fn spell_planned(&mut self, attribute: &'a Attribute) {
+        let path = attribute.spelt(self.spot.background.api_version.is_some());
+        for (at, step) in path.0.iter().enumerate() {
+            let level = match path.0.get(at + 1) {
+                Some(Step::Key(_)) if !attribute.encoded => Level::Map,
+                Some(Step::Index(_)) | None => Level::Block,
+                Some(_) => Level::List,
+            };
+            self.steps.extend(step.as_key().map(|key| (key.to_owned(), level.clone())));
+            if step.as_key().is_some() && level == Level::List {
+                break;
+            }
+        }
+        let inline = self.setting.and_then(|setting| setting.resource.inline.as_deref());
+        self.is_inline = Some(inline.is_some() && inline == self.steps.first().map(|it| &*it.0));
+        self.setting.take_if(|it| it.arm.last_key() != self.path.last_key());
+        self.planned = Some(attribute);
+    }
+
+    /// One side of the plan's attribute, if it can be written as it stands.
+    fn planned_value(&self, value: &Value) -> Option<Value> {
+        let is_plain = !(is_unset(value) || value.is_object() || value[0].is_object());
+        let is_whole = self.enclosing_list().is_none() && !has_marker(&value.to_string());
+        // A controller's log has every value as text.
+        let held = self.spot.suspect.held.as_ref();
+        let typed = held.filter(|held| value.as_str() == Some(&held.to_string())).unwrap_or(value);
+        let value = Some(typed.clone()).filter(|_| is_plain && is_whole)?;
+        self.setting.map_or(Some(value.clone()), |setting| allowed(setting.field, value))
     }
 
     fn spell_as_arm(&mut self) {
@@ -174,14 +212,17 @@ impl<'a> Spelling<'a> {
 
     /// The field, for a sentence.
     pub fn spoken(&self) -> String {
+        if let Some(attribute) = self.planned.filter(|_| self.enclosing_list().is_some()) {
+            return attribute.name(self.spot.background.api_version.is_some());
+        }
         let (Spot { client, background, path, suspect, .. }, mut text) =
             (self.spot, self.dotted(&self.steps));
         if self.path != *path && self.setting.is_some() && suspect.turns.is_empty() {
             text += &format!(" ({})", path.below(&self.path));
         }
         let old_name = self.setting.and_then(|setting| setting.field.old_name.as_ref());
-        if let (Some(old), Some(new), None) =
-            (old_name, client.renamed_in, background.release.version)
+        if let (Some(old), Some(new), None, None) =
+            (old_name, client.renamed_in, background.release.version, self.planned)
         {
             text += &format!(" ({old} before version {new})");
         }
@@ -190,7 +231,8 @@ impl<'a> Spelling<'a> {
 
     /// Which part of the configuration defines the field, where that is not the resource's own.
     pub fn place(&self) -> Option<String> {
-        let id = ResourceId::parse(&self.owner.id).filter(|_| !self.owner.scope.is_root())?;
+        let is_apart = !self.owner.scope.is_root() && self.spot.suspect.planned.is_none();
+        let id = ResourceId::parse(&self.owner.id).filter(|_| is_apart)?;
         let table = self.spot.client.table(id.resource_type());
         let table = table.filter(|table| self.setting.is_some() || table.fields.is_empty());
         let (name, kind) = (Value::from(id.name()), table.and_then(|it| it.kind.as_deref()));
@@ -221,6 +263,9 @@ impl<'a> Spelling<'a> {
 
     /// What Azure holds, as the user writes it.
     pub fn held(&self) -> Option<Value> {
+        if let Some(attribute) = self.planned {
+            return self.planned_value(&attribute.before).filter(|_| !self.is_refused());
+        }
         let value = match self.path == self.spot.path {
             true => self.spot.suspect.held.clone(),
             false => self.setting.is_none().then(|| self.held_at(&self.path))?,
@@ -230,6 +275,9 @@ impl<'a> Spelling<'a> {
 
     /// What the writer asks for, as the user writes it.
     pub fn sent(&self) -> Option<Value> {
+        if let Some(attribute) = self.planned {
+            return self.planned_value(&attribute.after);
+        }
         let is_whole = self.path == self.spot.path && self.spot.suspect.cause != Cause::Omitted;
         self.written(self.spot.suspect.sent.clone().filter(|_| is_whole)?)
     }
@@ -242,7 +290,11 @@ impl<'a> Spelling<'a> {
 
     fn written(&self, value: Value) -> Option<Value> {
         let text = value.to_string();
-        if has_marker(&text) || self.form.references && text.contains("\"/subscriptions/") {
+        let is_secret = self.spot.suspect.planned.as_ref().is_some_and(|it| it.secret);
+        if has_marker(&text)
+            || is_secret
+            || self.form.references && text.contains("\"/subscriptions/")
+        {
             return None;
         }
         let Some(Setting { field, .. }) = self.setting else {

@@ -1,12 +1,15 @@
-//! What a timeline knows that bears on a finding's advice.
+//! What a timeline knows that bears on a finding: on its advice, and on which part of a
+//! configuration it is about.
 
+use super::watches::Surroundings;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Background, Finding, Owner};
-use crate::analysis::timeline::{Mount, Timeline};
+use crate::analysis::timeline::{Intent, Mount, Timeline};
+use crate::arm::Client;
 use crate::json::{Node, Path};
 
 pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Background {
-    let (mut background, root) = (Background::default(), Mount::root(timeline.id.clone()));
+    let (mut background, root) = (finding.background.clone(), Mount::root(timeline.id.clone()));
     let Some(writer) = finding.writers.first().filter(|_| finding.culprit().is_some()) else {
         return background;
     };
@@ -35,6 +38,36 @@ pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Bac
     };
     background.owners = owners.into_iter().chain([(root, true)]).map(owner).collect();
     background
+}
+
+/// Whether a finding is about what the client of a plan writes for one of the plan's resources.
+pub(super) fn covers(intent: &Intent, finding: &Finding, around: Surroundings) -> bool {
+    let (Surroundings { timeline, fields, .. }, tool) = (around, &intent.resource.tool);
+    // An address that the plan no longer has may have been renamed to this one.
+    if let Some(definition) = &finding.client
+        && intent.neighbours.iter().any(|it| it.address == definition.address)
+    {
+        return definition.address == intent.resource.address;
+    }
+    let field =
+        finding.suspects.first().filter(|it| !it.turns.is_empty()).map(|it| it.keyed_path());
+    let is_about = |mount: &&Mount| match (&finding.child, &field) {
+        (Some(child), _) => child.eq_ignore_ascii_case(mount.target.as_str()),
+        (None, field) => field.as_ref().is_some_and(|field| mount.scope.covers(field)),
+    };
+    let child = timeline.targets().filter(|it| !it.scope.is_root() && !it.is_tags()).find(is_about);
+    // A pool may be defined inside its cluster. A plan with targets may have left its own out.
+    let is_inside = |child: &Mount| {
+        let table = Client::named(tool).table(child.target.resource_type());
+        table.is_some_and(|table| table.inline.is_some())
+            && intent.other_at(&child.target, tool).is_none()
+            && is_inline(&child.scope, timeline, fields).unwrap_or(!intent.is_partial)
+    };
+    (finding.writers.is_empty() || finding.writers.iter().any(|writer| writer.tool == *tool))
+        && match child {
+            Some(child) if child.target == intent.mount.target => true,
+            _ => intent.mount.scope.is_root() && child.is_none_or(is_inside),
+        }
 }
 
 /// Whether the pool at `scope` is the one that clients define inside the cluster. That one is always

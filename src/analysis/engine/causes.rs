@@ -100,6 +100,8 @@ fn file_symptoms(findings: &mut [Finding]) {
             cause.severity > Severity::Note
                 && !outlasts
                 && cause.rule != symptom.rule
+                // What a plan proves is nothing else's symptom.
+                && about(symptom).grain != Grain::Address
                 && (about(cause).explains)(cause, symptom)
         };
         let causes = (0..findings.len()).filter(|&at| explains(&findings[at]));

@@ -4,6 +4,8 @@
 mod background;
 mod causes;
 mod departures;
+mod identity;
+mod plans;
 mod subject;
 mod watches;
 
@@ -16,7 +18,7 @@ use lru::LruCache;
 use super::finding::{Finding, Severity, worst_first};
 use super::history::{History, Ledger, Mark, Totals};
 use super::rules::Company;
-use super::timeline::{Event, Input, Router};
+use super::timeline::{Event, Input, Moment, Router};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
@@ -34,6 +36,10 @@ pub struct Analyzer {
     companies: LruCache<String, Company>,
     router: Router,
     departures: Departures,
+    /// By resource: the last write of a client that plans, if that was out of scope.
+    unread: LruCache<String, Moment>,
+    /// By a controller's object: the time of its last diff, and the resource that it stands for.
+    rounds: LruCache<String, (Option<Timestamp>, Option<ResourceId>)>,
     ledger: Ledger,
     weight: usize,
     /// The findings of forgotten resources.
@@ -60,6 +66,8 @@ impl Analyzer {
             companies: LruCache::sparse(MAX_RESOURCES),
             router: Router::default(),
             departures: Departures::default(),
+            unread: LruCache::sparse(MAX_RESOURCES),
+            rounds: LruCache::sparse(MAX_RESOURCES),
             ledger: Ledger::new(history),
             weight: 0,
             orphans: Vec::new(),
@@ -71,8 +79,13 @@ impl Analyzer {
         self.ledger.count(entry);
         if entry.gap.is_some() {
             (self.router, self.departures) = Default::default();
+            self.unread.clear();
             return self.restart(|_| true, &Event::Gap);
         }
+        if let Some(plan) = &entry.plan {
+            return self.planned(entry, plan);
+        }
+        self.note_unread(entry);
         // What is created after its group or parent was deleted is a new start, not a loop.
         if entry.method == "DELETE"
             && matches!(entry.status, Some(200..300))

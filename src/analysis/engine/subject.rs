@@ -10,12 +10,14 @@ use super::watches::{Surroundings, Watches};
 use super::{background, causes};
 use crate::analysis::advice;
 use crate::analysis::fields::Fields;
-use crate::analysis::finding::Finding;
+use crate::analysis::finding::{Definition, Finding};
 use crate::analysis::history::{Ledger, Mark};
 use crate::analysis::rules::Company;
-use crate::analysis::timeline::{Input, Mount, Timeline};
+use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
+
+const MOST_INTENTS: usize = 512;
 
 /// A resource that the log knows of.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -39,6 +41,8 @@ pub(super) struct Subject {
     pub timeline: Timeline,
     pub watches: Watches,
     fields: Fields,
+    /// What the latest plan said of each address, latest first.
+    intents: Vec<Arc<Intent>>,
     marks: VecDeque<Arc<Mark>>,
     heaviest_entry: usize,
     touched: bool,
@@ -46,11 +50,12 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn new(id: ResourceId) -> Self {
-        let (watches, fields, marks) = Default::default();
+        let (watches, fields, intents, marks) = Default::default();
         Self {
             timeline: Timeline::new(id),
             watches,
             fields,
+            intents,
             marks,
             heaviest_entry: 0,
             touched: false,
@@ -69,6 +74,11 @@ impl Subject {
         self.timeline.take(input, entry);
     }
 
+    /// Whether a plan has had this address here.
+    pub fn knows(&self, address: &str) -> bool {
+        self.intents.iter().any(|intent| intent.resource.address == address)
+    }
+
     pub fn take_touched(&mut self) -> bool {
         std::mem::take(&mut self.touched)
     }
@@ -81,6 +91,11 @@ impl Subject {
             let around = Surroundings { timeline: &self.timeline, fields: &self.fields, company };
             self.watches.observe(&event, around);
             self.fields.observe(&event);
+            if let Event::Planned(intent) = &event {
+                self.intents.retain(|it| it.resource.address != intent.resource.address);
+                self.intents.truncate(MOST_INTENTS - 1);
+                self.intents.insert(0, Arc::clone(intent));
+            }
             ledger.record(event, self.timeline.profile, &mut self.marks);
         }
     }
@@ -101,6 +116,7 @@ impl Subject {
                 timeline: self.timeline.clone(),
                 watches,
                 fields,
+                intents: Vec::new(),
                 marks: VecDeque::new(),
                 ..*self
             };
@@ -110,12 +126,17 @@ impl Subject {
             copy
         });
         let Self { timeline, watches, fields, .. } = concluded.as_ref().unwrap_or(self);
-        let mut findings = watches.findings(Surroundings { timeline, fields, company: &company });
+        let around = Surroundings { timeline, fields, company: &company };
+        let mut findings = watches.findings(around);
         causes::relate(&mut findings);
         for finding in &mut findings {
             (finding.resource, finding.resource_type) =
                 (timeline.id.to_string(), timeline.id.spelt_type());
             finding.notes.extend(background::put_limit(finding, timeline));
+            if finding.client.is_none() {
+                let intent = self.intents.iter().find(|it| background::covers(it, finding, around));
+                finding.client = intent.map(|intent| Definition::of(&intent.resource));
+            }
             finding.background = background::of(finding, timeline, fields);
             finding.fix = advice::suggest(finding);
         }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::background::covers;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rules::{About, Company, Context, Focus, Grain, RULES, Rule};
-use crate::analysis::timeline::{Effect, Event, Mount, State, Timeline};
+use crate::analysis::timeline::{Effect, Event, Intent, Mount, State, Timeline};
 use crate::arm::ResourceId;
 use crate::json::Path;
 
@@ -90,6 +91,11 @@ impl Watches {
                 self.keep(self.watches[at].signed(ended));
             }
         }
+        if let Event::Planned(intent) = event
+            && intent.is_clean()
+        {
+            self.end_covered(intent, around);
+        }
         if let Event::Gone { scope, .. } = event {
             let goes_with_it = |watch: &Watch| {
                 // A member that is added and removed in turn is a field of its parent.
@@ -101,6 +107,15 @@ impl Watches {
                 self.end_past();
             }
         }
+    }
+
+    /// A clean plan ends what its client was found doing to the resource.
+    fn end_covered(&mut self, intent: &Intent, around: Surroundings) {
+        let is_covered = |finding: &Finding| covers(intent, finding, around);
+        let has_ended = |watch: &Watch| watch.finding(around).is_some_and(|it| is_covered(&it));
+        self.retire(has_ended, Some(Ending::CleanPlan), around);
+        let cut_off = self.past.iter_mut().filter(|finding| finding.active && is_covered(finding));
+        cut_off.for_each(|finding| Arc::make_mut(finding).end(Ending::CleanPlan));
     }
 
     /// Ends what a gap had cut off, now that the resource is gone.
@@ -118,7 +133,13 @@ impl Watches {
             }
             _ => event.changes().map(|(_, changes)| changes),
         };
-        let on = |mount| Focus { mount, writer: None, method: None, field: None };
+        let on = Focus::on;
+        let address = match event {
+            Event::Planned(it) => {
+                Some(Focus { address: Some(it.resource.address.clone()), ..on(it.mount.clone()) })
+            }
+            _ => None,
+        };
         let whole = on(Mount::root(around.timeline.id.clone()));
         let target = write.map(|write| on(write.mount.clone()));
         let writer = write.map(|write| Focus {
@@ -135,6 +156,7 @@ impl Watches {
                 Grain::Target => target.as_slice(),
                 Grain::Writer => writer.as_slice(),
                 Grain::Field => &fields,
+                Grain::Address => address.as_slice(),
             };
             for focus in wanted {
                 if !self.watches.iter().any(|watch| watch.is(about, focus)) {

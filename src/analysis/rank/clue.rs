@@ -19,6 +19,12 @@ pub(super) struct Clue<'a> {
     pub empties_dropped: usize,
 }
 
+/// An entry of tags or labels, which Azure does not make up as it does settings.
+pub(in crate::analysis) fn is_label(path: &Path) -> bool {
+    let name = path.parent().last_key().unwrap_or_default().to_ascii_lowercase();
+    path.last_key().is_some() && (name.ends_with("tags") || name.ends_with("labels"))
+}
+
 impl<'a> Clue<'a> {
     pub fn new(case: &'a Case<'a>, it: &'a Difference<'a>, empties_dropped: usize) -> Self {
         let client = case.writer.client();
@@ -52,11 +58,8 @@ impl<'a> Clue<'a> {
         self.case.profile.is_default(&self.it.path, value?)
     }
 
-    /// An entry of tags or labels, which Azure does not make up as it does settings.
     pub fn is_label(&self) -> bool {
-        let map = self.it.path.parent();
-        let name = map.last_key().unwrap_or_default().to_ascii_lowercase();
-        self.it.path.last_key().is_some() && (name.ends_with("tags") || name.ends_with("labels"))
+        is_label(&self.it.path)
     }
 
     /// The block that the request sends as `{}`, if the field lies in one.

@@ -12,14 +12,16 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::difference::{self, Shape};
+use super::difference::{self, Difference, Shape};
 use super::fields::{Fields, Origin};
-use super::finding::Suspect;
+use super::finding::{Cause, Suspect};
 use super::timeline::Mount;
 use crate::arm::{Profile, Writer};
 use crate::json::{Node, Step};
 use clue::Clue;
 use reasons::{Reason, Standing, TABLE};
+
+pub(super) use clue::is_label;
 
 /// Beyond those that armtap is sure of.
 const MOST_OTHERS: usize = 5;
@@ -81,6 +83,11 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
         }
     });
     foremost.chain(others.map(Ranked::to_suspect)).collect()
+}
+
+/// Why there is a difference, for a caller that knows which one the client acts on.
+pub(super) fn cause(case: &Case, difference: &Difference) -> Cause {
+    Clue::new(case, difference, 0).cause()
 }
 
 impl Ranked<'_> {

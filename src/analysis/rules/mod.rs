@@ -6,6 +6,7 @@ mod dropped_field;
 mod field_flap;
 mod flip_flop;
 mod ignored_write;
+mod perpetual_diff;
 mod recreate_loop;
 mod rejected_loop;
 mod tally;
@@ -31,6 +32,7 @@ pub(super) static RULES: &[&About] = &[
     &rejected_loop::ABOUT,
     &dropped_field::ABOUT,
     &ignored_write::ABOUT,
+    &perpetual_diff::ABOUT,
 ];
 
 pub(super) struct About {
@@ -55,6 +57,8 @@ pub(super) enum Grain {
     Writer,
     /// One field, wherever it is written. Fields that move together become one finding.
     Field,
+    /// One resource of a plan.
+    Address,
 }
 
 /// Follows one pattern. A rule never sees a gap, and needs no limits and no ending for a deletion:

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Mount, State};
+use super::{Intent, Mount, State};
 use crate::analysis::changes::FieldChange;
 use crate::arm::{ArmError, Release, ResourceId, Writer};
 use crate::json::{Doc, Node, Path};
@@ -34,6 +34,8 @@ pub(in crate::analysis) enum Event {
         scope: Path,
         held: State,
     },
+    /// A client has said what it wants to change, if anything.
+    Planned(Arc<Intent>),
     /// The resource went with its group or its parent.
     TornDown,
     /// Exchanges are missing here.

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::episode::Open;
-use super::{Episode, Method, Mount, Outcome, State, effect, writer_of};
+use super::{Effect, Episode, Method, Moment, Mount, Outcome, State, effect, writer_of};
 use crate::analysis::changes::{self, FieldChange};
 use crate::arm::{Profile, Release, Writer};
 use crate::json::{Change, Doc, Path};
 use crate::record::Entry;
+use crate::redact::has_marker;
 
 const MOST_LAST_WRITES: usize = 12;
+const MOST_CHANGED: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Lane {
@@ -20,19 +22,26 @@ pub(super) struct Lane {
     /// When Azure last answered a write that it took. A read that began earlier overlaps that.
     pub busy_until: Timestamp,
     /// One for each writer and method. The latest comes last.
-    last_writes: Vec<LastWrite>,
+    pub last_writes: Vec<LastWrite>,
+    /// The number of the last write that was not seen to succeed, or 0.
+    pub refused: u64,
     /// How much of the limit on PUTs was in use, and when.
     puts_used: (f64, Timestamp),
 }
 
 /// An accepted write, and the state that it left.
 #[derive(Clone)]
-pub(super) struct LastWrite {
-    writer: Arc<Writer>,
-    method: Method,
+pub(in crate::analysis) struct LastWrite {
+    pub at: Moment,
+    pub writer: Arc<Writer>,
+    pub method: Method,
     pub release: Release,
     pub sent: Option<Doc>,
-    left: State,
+    pub left: State,
+    pub effect: Effect,
+    /// It changed nothing, and had no secret in it that may have been new.
+    pub is_idle: bool,
+    pub changed: Vec<Path>,
     /// The fields that moved while it ran, although it sent them as it had found them.
     moved: Vec<Path>,
 }
@@ -40,7 +49,7 @@ pub(super) struct LastWrite {
 impl Lane {
     pub fn new(mount: Mount) -> Self {
         let (open, last_writes, puts_used) = Default::default();
-        Self { mount, open, busy_until: Timestamp::MIN, last_writes, puts_used }
+        Self { mount, open, busy_until: Timestamp::MIN, last_writes, refused: 0, puts_used }
     }
 
     pub fn forget(&mut self) {
@@ -91,7 +100,18 @@ impl Lane {
             }
             let moved = episode.changes.iter().filter(|change| episode.sent_as_found(change));
             self.last_writes.reserve_exact(1);
+            let has_secret = |sent: &Doc| sent.node().descendants().any(|it| has_marker(it.text()));
+            let may_be_new = || !episode.is_repeat && episode.sent.as_ref().is_some_and(has_secret);
             self.last_writes.push(LastWrite {
+                at: episode.at.clone(),
+                effect: episode.effect.clone(),
+                is_idle: episode.effect == Effect::Nothing && !may_be_new(),
+                changed: episode
+                    .changes
+                    .iter()
+                    .take(MOST_CHANGED)
+                    .map(|it| it.path.clone())
+                    .collect(),
                 writer: Arc::clone(&episode.writer),
                 method: episode.method,
                 release: episode.release,
@@ -99,6 +119,8 @@ impl Lane {
                 left: episode.after.clone(),
                 moved: moved.map(|change| change.path.clone()).collect(),
             });
+        } else {
+            self.refused = episode.at.seq;
         }
         episode
     }

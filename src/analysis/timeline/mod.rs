@@ -4,6 +4,7 @@
 mod effect;
 mod episode;
 mod event;
+mod intent;
 mod lane;
 mod mount;
 mod order;
@@ -26,9 +27,11 @@ use state::{Basis, Holdings};
 
 pub use event::Effect;
 pub(super) use event::{Episode, Event, Method, Moment, Outcome};
+pub(super) use intent::{Intent, Join, Neighbour};
+pub(super) use lane::LastWrite;
 pub(super) use mount::Mount;
 pub use order::in_finishing_order;
-pub(super) use route::{Input, Router};
+pub(super) use route::{Input, Router, locate};
 pub(super) use state::State;
 
 const MOST_LANES: usize = 256;
@@ -88,6 +91,11 @@ impl Timeline {
             Input::Poll(poll, write) => self.poll(poll, write, entry),
             Input::Affects(scope) => self.affect(scope, entry),
         }
+    }
+
+    pub fn hear(&mut self, intent: Intent) {
+        self.writes = self.writes.max(intent.unread.is_some().into());
+        self.events.push(Event::Planned(intent.into()));
     }
 
     /// What has happened since this was last called.
@@ -153,6 +161,51 @@ impl Timeline {
         let around = self.lanes.iter().filter(|lane| lane.mount.scope.covers(path));
         let written = around.filter_map(|lane| Some((&lane.mount, lane.last_by(writer)?.release)));
         written.max_by_key(|(mount, _)| mount.scope.0.len())
+    }
+
+    /// The last accepted writes of each principal that uses `tool`: innermost first, then latest first.
+    pub fn writes_by(&self, tool: &str) -> Vec<(&Mount, &LastWrite)> {
+        let all =
+            self.lanes.iter().flat_map(|lane| lane.last_writes.iter().map(|it| (&lane.mount, it)));
+        let mut own: Vec<_> =
+            all.filter(|(_, it)| it.writer.tool == tool && it.method != Method::Delete).collect();
+        own.sort_by_key(|(mount, it)| std::cmp::Reverse((mount.scope.0.len(), it.at.seq)));
+        own
+    }
+
+    /// When `tool` last wrote to each target, whether or not that write is over.
+    pub fn write_times(&self, tool: &str) -> impl Iterator<Item = (&ResourceId, Timestamp)> {
+        self.lanes.iter().filter_map(move |lane| {
+            let all = lane
+                .last_writes
+                .iter()
+                .map(|it| &it.at)
+                .chain(lane.open.as_ref().map(|it| &it.episode.at));
+            let own = all.filter(|at| at.writer.as_ref().is_some_and(|it| it.tool == tool));
+            Some((&lane.mount.target, own.map(|at| at.time).max()?))
+        })
+    }
+
+    /// The number of the last write that was not seen to succeed, or 0.
+    pub fn last_refusal(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.refused).max().unwrap_or(0)
+    }
+
+    /// The number of the last exchange that showed what Azure holds.
+    pub fn last_source(&self) -> u64 {
+        self.holdings.sources.last().copied().unwrap_or(0)
+    }
+
+    /// What Azure holds, and what each writer last sent.
+    pub fn all_documents(&self) -> Vec<Doc> {
+        let root = Path::default();
+        let held = self
+            .holdings
+            .member_scopes()
+            .chain([&root])
+            .filter_map(|it| self.held(it).doc().cloned());
+        let writes = self.lanes.iter().flat_map(|lane| &lane.last_writes);
+        held.chain(writes.filter_map(|write| write.sent.clone())).collect()
     }
 
     fn lane_of(&self, target: &ResourceId) -> Option<&Lane> {

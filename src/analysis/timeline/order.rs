@@ -32,8 +32,8 @@ pub fn in_finishing_order(mut entries: impl Iterator<Item = Entry>) -> impl Iter
             let overlaps = |(its_end, other): &(Timestamp, Entry)| {
                 began_before(entry.time, *its_end)
                     && other.time <= end
-                    && entry.gap.is_none()
-                    && other.gap.is_none()
+                    && entry.is_exchange()
+                    && other.is_exchange()
             };
             if held.len() >= MOST_HELD || held.front().is_some_and(|first| !overlaps(first)) {
                 next = Some(entry);

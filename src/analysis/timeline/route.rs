@@ -86,7 +86,10 @@ impl Router {
 }
 
 /// The timeline that `id` belongs on: its parent's, if the parent lists it, or else its own.
-fn locate<'t>(id: ResourceId, find: &impl Fn(&str) -> Option<&'t Timeline>) -> (ResourceId, Mount) {
+pub(in crate::analysis) fn locate<'t>(
+    id: ResourceId,
+    find: &impl Fn(&str) -> Option<&'t Timeline>,
+) -> (ResourceId, Mount) {
     if let Some(tagged) = id.tagged() {
         return (tagged, Mount::tags(id));
     }

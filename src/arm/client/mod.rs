@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-pub use names::{Field, Setting};
+pub use names::{Field, Setting, camel_case};
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/clients.rs"));
 
@@ -19,6 +19,7 @@ pub struct Client {
     marks: Vec<String>,
     wraps: Vec<String>,
     pub shows_diff: Option<String>,
+    pub plans: bool,
     pub by_hand: bool,
     pub sends_unset_as_empty: bool,
     pub overlooks_form: bool,
@@ -38,6 +39,7 @@ pub struct Client {
 pub struct Form {
     pub label: Option<String>,
     since: Option<(u32, u32)>,
+    api_version: Option<String>,
     pub syntax: Syntax,
     #[serde(default)]
     pub names: Naming,
@@ -133,10 +135,23 @@ impl Client {
         }
     }
 
-    /// The forms that this release may be configured in.
-    pub fn forms(&self, release: Release) -> impl Iterator<Item = &Form> {
-        let has = move |form: &&Form| release.version.is_none_or(|own| Some(own) >= form.since);
-        self.forms.iter().filter(has)
+    /// The forms that this release may be configured in. An object's API version leaves just one.
+    pub fn forms(&self, release: Release, api_version: Option<&str>) -> Vec<&Form> {
+        let has = |form: &&Form| release.version.is_none_or(|own| Some(own) >= form.since);
+        let forms = self.forms.iter().filter(has);
+        let Some(own) = api_version else { return forms.collect() };
+        let fits = |form: &&Form| form.api_version.as_ref().is_none_or(|it| own.ends_with(it));
+        forms.filter(fits).take(1).collect()
+    }
+
+    /// The client whose attribute names are in this one's plans: the one that it wraps, or itself.
+    pub fn planner(&'static self) -> &'static Self {
+        self.wraps.iter().map(|name| Self::named(name)).find(|it| it.plans).unwrap_or(self)
+    }
+
+    /// The attribute under which its users write ARM's own document, if they do.
+    pub fn arm_root(&self) -> Option<&str> {
+        self.forms.iter().find(|form| form.names == Naming::Arm)?.root.as_deref()
     }
 
     pub fn ignoring(&self) -> Option<Ignoring> {

@@ -11,7 +11,7 @@ use crate::json::Path;
 #[serde(deny_unknown_fields)]
 pub struct Resource {
     #[serde(rename = "type")]
-    resource_type: String,
+    pub resource_type: String,
     pub kind: Option<String>,
     /// The block in which the parent's resource defines its first child of this type.
     pub inline: Option<String>,
@@ -78,15 +78,22 @@ pub(super) fn inherit(clients: &mut [Client]) {
     }
 }
 
-fn camel_case(name: &str) -> String {
-    let mut words = name.split('_');
-    let first = words.next().unwrap_or_default().to_owned();
-    words.fold(first, |name, word| name + &word[..1].to_uppercase() + &word[1..])
+pub fn camel_case(name: &str) -> String {
+    let mut words = name.split('_').map(str::chars);
+    let first = String::from_iter(words.next().into_iter().flatten());
+    words.fold(first, |mut name, mut word| {
+        name.extend(word.next().map(|it| it.to_ascii_uppercase()).into_iter().chain(word));
+        name
+    })
 }
 
 impl Client {
     pub fn table(&self, resource_type: &str) -> Option<&Resource> {
         self.resources.iter().find(|table| table.resource_type.eq_ignore_ascii_case(resource_type))
+    }
+
+    pub fn tables(&self) -> &[Resource] {
+        &self.resources
     }
 
     /// The setting for the field at `path`, or for the nearest block or map that holds it.

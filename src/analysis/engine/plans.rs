@@ -1,0 +1,198 @@
+//! Brings each resource of a plan to the timelines that its client writes for it.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::Analyzer;
+use super::subject::Subject;
+use crate::analysis::join::{Wire, plain, texts};
+use crate::analysis::timeline::{Intent, Join, Moment, Mount, Neighbour, locate};
+use crate::arm::{ResourceId, Writer};
+use crate::record::{Action, Entry, Omitted, Plan, Planned};
+use crate::redact::SecretKey;
+
+/// A timeline's id, and a place in it.
+type Place = (ResourceId, Mount);
+
+impl Analyzer {
+    /// Makes a plan fit to be kept and shown. Its resources get their ARM ids, and its text becomes
+    /// hashes, but for what their traffic has in clear already. Call it just before `push`.
+    pub fn vet(&mut self, plan: &mut Plan, key: &SecretKey) {
+        for resource in &mut plan.resources {
+            resource.id = self.identify(resource, plan.started).map(|id| id.to_string());
+        }
+        let (families, neighbours) = (self.families(), neighbours(plan));
+        for resource in plan.resources.iter_mut().filter(|it| !it.attributes.is_empty()) {
+            let id = resource.id.as_deref().and_then(ResourceId::parse);
+            let places = id.map(|id| self.places(&id, &families, &neighbours[id.family_key()]));
+            let shown = self.shown(places.iter().flatten().map(|(id, _)| id));
+            for attribute in &mut resource.attributes {
+                key.conceal(attribute, &|text| shown.contains(&plain(text)));
+            }
+        }
+    }
+
+    /// The texts that these timelines have in clear.
+    pub(super) fn shown<'a>(
+        &mut self,
+        ids: impl Iterator<Item = &'a ResourceId>,
+    ) -> HashSet<String> {
+        let mut shown = HashSet::default();
+        for id in ids {
+            self.update(id, |subject| {
+                subject.timeline.conclude(false);
+                let documents = subject.timeline.all_documents();
+                shown.extend(documents.iter().flat_map(|it| texts(it.node())).map(plain));
+            });
+        }
+        shown
+    }
+
+    /// Remembers a write that no timeline sees, which is still a sign that a change was applied.
+    pub(super) fn note_unread(&mut self, entry: &Entry) {
+        if entry.request.omitted == Some(Omitted::OutOfScope) && entry.is_write() {
+            let key = entry.url().resource().map(|id| id.key().to_owned()).unwrap_or_default();
+            let writer = entry.writer.as_ref().filter(|writer| writer.client().planner().plans);
+            match writer.map(|it| Arc::new(it.clone())) {
+                None => {}
+                _ if entry.method == "DELETE" || !matches!(entry.status, Some(200..300)) => {
+                    _ = self.unread.pop(&key)
+                }
+                writer => {
+                    _ = self.unread.put(key, Moment { seq: entry.seq, time: entry.time, writer })
+                }
+            }
+        }
+    }
+
+    pub(super) fn planned(&mut self, entry: &Entry, plan: &Plan) {
+        let (families, neighbours) = (self.families(), neighbours(plan));
+        for resource in &plan.resources {
+            let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else { continue };
+            let (neighbours, unread) =
+                (&neighbours[id.family_key()], self.unread_for(resource, &id));
+            let places = self.places(&id, &families, neighbours);
+            if unread.is_some() && resource.action != Action::NoOp {
+                let own = &places[0].0;
+                self.subjects.get_or_insert_ref(own.key(), || Subject::new(own.clone()).into());
+            }
+            places.iter().for_each(|(id, _)| _ = self.update(id, |it| it.timeline.conclude(false)));
+            let writer = Writer { tool: resource.tool.clone(), ..Writer::default() };
+            let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) };
+            let joins = self.joins(resource, &places);
+            for (index, ((timeline, mount), joins)) in places.into_iter().zip(joins).enumerate() {
+                let intent = Intent {
+                    at: at.clone(),
+                    started: plan.started,
+                    edited: plan.edited,
+                    is_partial: plan.partial,
+                    resource: Planned { attributes: Vec::new(), ..resource.clone() },
+                    neighbours: Arc::clone(neighbours),
+                    unread: unread.clone().filter(|_| index == 0),
+                    mount,
+                    joins,
+                };
+                self.update(&timeline, |subject| {
+                    // Another state may own a child, unless this plan has read it or changes it.
+                    let is_read = plan.started.is_some_and(|it| subject.timeline.last_time >= it);
+                    if index == 0
+                        || is_read
+                        || !intent.joins.is_empty()
+                        || subject.knows(&resource.address)
+                    {
+                        subject.timeline.hear(intent);
+                    }
+                });
+            }
+        }
+        self.stay_within_limits();
+    }
+
+    fn unread_for(&self, resource: &Planned, id: &ResourceId) -> Option<Moment> {
+        let written = if resource.action == Action::Create { &id.parent()? } else { id };
+        let is_ours = |at: &&Moment| at.writer.as_ref().is_some_and(|it| it.tool == resource.tool);
+        self.unread.peek(written.key()).filter(is_ours).cloned()
+    }
+
+    /// The children that have timelines of their own, by their top-level resource.
+    fn families(&self) -> HashMap<String, Vec<ResourceId>> {
+        let mut families = HashMap::<_, Vec<_>>::default();
+        for id in self.subjects.iter().map(|(_, subject)| &subject.timeline.id) {
+            if id.family_key() != id.key() {
+                families.entry(id.family_key().to_owned()).or_default().push(id.clone());
+            }
+        }
+        families
+    }
+
+    /// Where a resource stands, and then its children that have no address of their own. A provider
+    /// writes some settings to those, as it does a site's to `config/web`.
+    fn places(
+        &self,
+        id: &ResourceId,
+        families: &HashMap<String, Vec<ResourceId>>,
+        neighbours: &[Neighbour],
+    ) -> Vec<Place> {
+        let own = locate(id.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
+        let inner: Vec<_> =
+            neighbours.iter().filter(|it| id.contains(&it.id)).map(|it| &it.id).collect();
+        let is_part = |child: &&ResourceId| {
+            id.contains(child) && !inner.iter().any(|other| other == child || other.contains(child))
+        };
+        let parts = families.get(id.family_key()).into_iter().flatten().filter(is_part);
+        std::iter::once(own).chain(parts.map(|it| (it.clone(), Mount::root(it.clone())))).collect()
+    }
+
+    /// For each place, the attributes that fit best there. Those that fit nowhere go to the first.
+    fn joins(&self, resource: &Planned, places: &[Place]) -> Vec<Vec<Join>> {
+        let mut joins = vec![Vec::new(); places.len()];
+        if resource.attributes.is_empty() {
+            return joins;
+        }
+        let seen = places.iter().enumerate().filter_map(|(at, (id, mount))| {
+            let timeline = &self.subjects.peek(id.key())?.timeline;
+            let is_ours = at == 0 || !timeline.writes_by(&resource.tool).is_empty();
+            is_ours.then(|| (at, timeline, mount, timeline.held(&mount.scope)))
+        });
+        let seen: Vec<_> = seen.collect();
+        let wires = seen.iter().map(|(at, timeline, mount, held)| {
+            (*at, Wire::new(&resource.tool, timeline, mount, held.node(), *at == 0))
+        });
+        let wires: Vec<_> = wires.collect();
+        for attribute in &resource.attributes {
+            let fits = wires.iter().filter_map(|(at, wire)| Some((*at, wire.join(attribute)?)));
+            // A child's own write says more than its parent's copy of the same setting.
+            let (at, join) = match fits.max_by(|(_, a), (_, b)| a.0.total_cmp(&b.0)) {
+                Some((at, (_, join))) => (at, join),
+                None => (
+                    0,
+                    Join {
+                        attribute: attribute.clone(),
+                        path: None,
+                        is_named: false,
+                        is_inverted: false,
+                    },
+                ),
+            };
+            joins[at].push(join);
+        }
+        joins
+    }
+}
+
+fn neighbours(plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
+    let mut families = HashMap::<_, Vec<_>>::default();
+    for Planned { id, address, tool, action, .. } in &plan.resources {
+        if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
+            let family = families.entry(id.family_key().to_owned()).or_default();
+            family.push(Neighbour {
+                id,
+                address: address.clone(),
+                tool: tool.clone(),
+                action: *action,
+            });
+        }
+    }
+    families.into_iter().map(|(key, family)| (key, family.into())).collect()
+}

@@ -1,0 +1,118 @@
+//! Whether a value in a plan says the same as one on the wire.
+
+use serde_json::Value;
+
+use crate::json::{Kind, Node};
+use crate::record::{is_unset, is_zero};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::analysis) enum Likeness {
+    Unlike,
+    /// Alike but for letter case, spaces, order, or the form of "nothing".
+    Loose,
+    Exact,
+}
+
+use Likeness::{Exact, Loose, Unlike};
+
+/// Text without what clients and Azure respell.
+pub(in crate::analysis) fn plain(text: &str) -> String {
+    text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+}
+
+/// Each text in a document: its values, and the ids that it uses as keys.
+pub(in crate::analysis) fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
+    let both =
+        node.descendants().flat_map(|it| [it.text(), it.key()].into_iter().zip([true, false]));
+    both.filter(|(text, is_value)| *is_value || text.starts_with('/')).map(|(text, _)| text)
+}
+
+pub(super) fn as_switch(text: &str) -> Option<bool> {
+    let is = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_on = is(["true", "enabled", "on"]);
+    (is_on || is(["false", "disabled", "off"])).then_some(is_on)
+}
+
+fn position(node: Node) -> Option<bool> {
+    as_switch(node.get("enabled").unwrap_or(node).text())
+}
+
+/// With `is_inverted`, a switch in the plan is on where the one on the wire is off.
+pub(in crate::analysis) fn likeness(
+    value: &Value,
+    node: Option<Node>,
+    is_inverted: bool,
+) -> Likeness {
+    let given = |holds: bool, likeness| if holds { likeness } else { Unlike };
+    let node = node.filter(|node| node.kind() != Kind::Null);
+    match (value, node) {
+        (Value::Bool(_) | Value::Null, _) if is_inverted => {
+            likeness(&(value != true).into(), node, false)
+        }
+        (_, None) if is_unset(value) => Exact,
+        (Value::Bool(_) | Value::Number(_), None) => given(is_zero(value), Loose),
+        (_, None) => Unlike,
+        (_, Some(node)) if is_unset(value) && node.is_empty() => Exact,
+        (Value::Bool(on), Some(node)) => given(position(node) == Some(*on), Exact),
+        (Value::Number(number), Some(node)) => {
+            given(node.text().parse().ok() == number.as_f64(), Exact)
+        }
+        (_, Some(node)) if is_zero(value) => {
+            given(node.is_zero() || position(node) == Some(false), Loose)
+        }
+        (Value::String(text), Some(node)) => match unwrapped(node) {
+            node if node.kind() == Kind::Array => of_lists(std::slice::from_ref(value), node),
+            node => of_texts(text, node.text()),
+        },
+        (Value::Array(members), Some(node)) => of_lists(members, unwrapped(node)),
+        (_, Some(node)) => given(node.is_container() && is_within(value, node), Loose),
+    }
+}
+
+/// ARM wraps many a value in an object of its own, as in `{"id": …}`.
+fn unwrapped(node: Node) -> Node {
+    let mut fields = node.children().filter(|_| node.kind() == Kind::Object);
+    match (fields.next(), fields.next()) {
+        (Some(only), None) if !only.key().starts_with('/') => unwrapped(only),
+        _ => node,
+    }
+}
+
+fn of_texts(ours: &str, theirs: &str) -> Likeness {
+    match () {
+        () if ours == theirs => Exact,
+        () if plain(ours) == plain(theirs) => Loose,
+        () => Unlike,
+    }
+}
+
+fn of_lists(ours: &[Value], theirs: Node) -> Likeness {
+    let theirs: Vec<_> =
+        if theirs.is_container() { theirs.children().collect() } else { vec![theirs] };
+    let member = |ours: &Value, theirs: Node| match ours.as_str() {
+        Some(text) => texts(theirs).map(|it| of_texts(text, it)).max().unwrap_or(Unlike),
+        None if ours.is_object() && likeness(ours, Some(theirs), false) > Unlike => Exact,
+        None => likeness(ours, Some(theirs), false),
+    };
+    if ours.len() != theirs.len() {
+        return Unlike;
+    }
+    let in_order = ours.iter().zip(&theirs).map(|(a, b)| member(a, *b)).min().unwrap_or(Exact);
+    let is_somewhere = |ours| theirs.iter().any(|theirs| member(ours, *theirs) > Unlike);
+    if in_order == Unlike && ours.iter().all(is_somewhere) { Loose } else { in_order }
+}
+
+/// Whether every text and number of a block is somewhere in `node`.
+fn is_within(value: &Value, node: Node) -> bool {
+    match value {
+        Value::Array(members) => members.iter().all(|it| is_within(it, node)),
+        Value::Object(fields) => fields.values().all(|it| is_within(it, node)),
+        Value::String(text) if !text.is_empty() => {
+            texts(node).any(|it| of_texts(text, it) > Unlike)
+        }
+        Value::Number(number) if !is_zero(value) => {
+            texts(node).any(|it| it.parse().ok() == number.as_f64())
+        }
+        _ => true,
+    }
+}

@@ -1,0 +1,59 @@
+//! What one plan says of one of its resources, as the resource's timeline hears of it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{Moment, Mount};
+use crate::arm::ResourceId;
+use crate::json::Path;
+use crate::record::{Action, Attribute, Planned};
+
+#[derive(Clone)]
+pub(in crate::analysis) struct Intent {
+    /// Where the plan stands in the log. Its writer is just a tool.
+    pub at: Moment,
+    pub started: Option<Timestamp>,
+    pub edited: Option<Timestamp>,
+    pub is_partial: bool,
+    pub resource: Planned,
+    /// The resource, or a child with no address of its own that its client writes along with it.
+    pub mount: Mount,
+    /// The changed attributes that belong on this timeline.
+    pub joins: Vec<Join>,
+    /// The plan's resources under the same top-level one, this among them.
+    pub neighbours: Arc<[Neighbour]>,
+    /// The client's last write to it, if that was out of scope. For a resource that is to be
+    /// created again, the one to its parent.
+    pub unread: Option<Moment>,
+}
+
+/// An attribute, with the field that it stands for if that was found.
+#[derive(Clone)]
+pub(in crate::analysis) struct Join {
+    pub attribute: Attribute,
+    pub path: Option<Path>,
+    /// The names alone say that the two are the same setting.
+    pub is_named: bool,
+    /// One of the two switches is on where the other is off.
+    pub is_inverted: bool,
+}
+
+pub(in crate::analysis) struct Neighbour {
+    pub id: ResourceId,
+    pub address: String,
+    pub tool: String,
+    pub action: Action,
+}
+
+impl Intent {
+    pub fn is_clean(&self) -> bool {
+        self.resource.action == Action::NoOp
+    }
+
+    /// The other resource of the plan that `tool` writes at this URL, if there is one.
+    pub fn other_at(&self, target: &ResourceId, tool: &str) -> Option<&Neighbour> {
+        let is_ours = *target == self.mount.target && tool == self.resource.tool;
+        self.neighbours.iter().find(|it| !is_ours && it.id == *target && it.tool == tool)
+    }
+}

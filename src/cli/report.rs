@@ -1,0 +1,81 @@
+//! `report`, and the printing of a verdict that it shares with `plan`.
+
+use std::path::Path;
+
+use askama::Template;
+use jiff::Timestamp;
+
+use super::args::{Gate, ReportFormat, Selection};
+use super::read::{analyse, say_nothing_found};
+use super::saved_plans::SavedPlans;
+use super::source::Source;
+use super::{Context, FINDINGS, NO_TRAFFIC, SUCCESS, print, print_json};
+use crate::analysis::{Analyzer, History, Resource};
+use crate::report::html::Page;
+use crate::report::{Report, markdown, text};
+
+const MARKS_IN_A_FILE: usize = 2000;
+
+pub fn report(
+    context: &Context,
+    selection: &Selection,
+    plan: Option<&Path>,
+    gate: Gate,
+) -> anyhow::Result<u8> {
+    let (filter, files) = (selection.filter(), &selection.files);
+    let source = Source::open(context, files)?;
+    let mut plans = plan.map(|file| SavedPlans::read(file, source.key(context)?)).transpose()?;
+    let mut analyzer = analyse(&source, filter.since, gate.history(), |analyzer, entry| {
+        plans.iter_mut().for_each(|plans| plans.before(analyzer, entry))
+    })?;
+    let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
+    let mut verdict = if files.is_empty() {
+        analyzer.verdict(Timestamp::now())
+    } else {
+        analyzer.final_verdict()
+    };
+    let resources =
+        filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
+    verdict
+        .findings
+        .retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
+    let report = Report { plan: changes, ..Report::new(verdict, &context.config.ignore) };
+
+    let is_empty = report.totals.exchanges == 0 && plans.is_none()
+        || filter.resource.is_some() && resources.is_empty();
+    let is_for_a_program = matches!(gate.format, ReportFormat::Json);
+    let is_unmatched = plans.as_ref().is_some_and(SavedPlans::is_unmatched);
+    let code = match is_for_a_program || !(is_empty || is_unmatched) {
+        true => gate.pass(&report, resources, &analyzer),
+        false => Ok(SUCCESS),
+    };
+    plans.iter().for_each(SavedPlans::warn);
+    if is_empty {
+        say_nothing_found(files, &filter);
+    }
+    if is_empty || is_unmatched { Ok(NO_TRAFFIC) } else { code }
+}
+
+impl Gate {
+    pub(super) fn history(self) -> History {
+        let marks = if self.format == ReportFormat::Html { MARKS_IN_A_FILE } else { 0 };
+        History { marks, documents: true, only: None }
+    }
+
+    /// Prints a report, and gives the exit status for it.
+    pub(super) fn pass(
+        self,
+        report: &Report,
+        resources: Vec<Resource>,
+        analyzer: &Analyzer,
+    ) -> anyhow::Result<u8> {
+        let printed = match self.format {
+            ReportFormat::Text => print(&text::report(report)),
+            ReportFormat::Json => print_json(report),
+            ReportFormat::Markdown => print(&markdown::report(report)),
+            ReportFormat::Html => print(&Page::new(report, resources, analyzer, None).render()?),
+        };
+        // A reader that left early, as `head` does, does not make the verdict a clean one.
+        if self.fail_on.is_met_by(report) { Ok(FINDINGS) } else { printed }
+    }
+}

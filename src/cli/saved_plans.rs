@@ -1,0 +1,114 @@
+//! `report --plan`: shows the analyser each plan of a file at the point in the log where it was made.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+use indexmap::IndexMap;
+use jiff::Timestamp;
+
+use super::source::open_file;
+use super::tell;
+use crate::analysis::{Analyzer, Severity};
+use crate::arm::ResourceId;
+use crate::import::plan::{self, Dated};
+use crate::record::{Entry, Planned};
+use crate::redact::{Redactor, SecretKey};
+use crate::report::planned::{self, PlannedChange};
+
+pub struct SavedPlans {
+    waiting: VecDeque<Dated>,
+    key: SecretKey,
+    /// The top-level resources that the plan has ids in.
+    families: HashSet<String>,
+    is_matched: bool,
+    /// What the latest plan for each address says.
+    latest: IndexMap<String, Planned>,
+    last_entry: (u64, Timestamp),
+    /// The first write that Terraform made to the plan's resources after the plan.
+    outdated_by: Option<u64>,
+}
+
+impl SavedPlans {
+    pub fn read(file: &Path, key: SecretKey) -> anyhow::Result<Self> {
+        let roots = [file.parent().unwrap_or(file).to_owned(), PathBuf::new()];
+        let (plans, _) = plan::read(open_file(file)?, &roots, &key)?;
+        let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
+        let ids = resources.filter_map(|it| ResourceId::parse(it.id.as_ref()?.split('|').next()?));
+        let families = ids.map(|id| id.family_key().to_owned()).collect();
+        let (latest, last_entry) = Default::default();
+        Ok(Self {
+            waiting: plans.into(),
+            key,
+            families,
+            is_matched: false,
+            latest,
+            last_entry,
+            outdated_by: None,
+        })
+    }
+
+    pub fn before(&mut self, analyzer: &mut Analyzer, entry: &Entry) {
+        while let Some(dated) = self.waiting.pop_front_if(|dated| dated.precedes(entry)) {
+            self.push(analyzer, dated);
+        }
+        let is_planned =
+            || entry.url().owner().is_some_and(|id| self.families.contains(id.family_key()));
+        let is_apply =
+            entry.is_write() && entry.writer.as_ref().is_some_and(|it| it.client().plans);
+        if self.waiting.is_empty() && self.outdated_by.is_none() && is_apply && is_planned() {
+            self.outdated_by = Some(entry.seq);
+        }
+        self.is_matched = self.is_matched || is_planned();
+        self.last_entry = (self.last_entry.0.max(entry.seq), entry.time);
+    }
+
+    /// Takes in the plans that came after all of the log, and gives what is planned in the end.
+    pub fn finish(&mut self, analyzer: &mut Analyzer) -> Vec<PlannedChange> {
+        while let Some(dated) = self.waiting.pop_front() {
+            self.push(analyzer, dated);
+        }
+        planned::changes(self.latest.values())
+    }
+
+    fn push(&mut self, analyzer: &mut Analyzer, Dated { mut plan, .. }: Dated) {
+        analyzer.vet(&mut plan, &self.key);
+        let entry = Entry::plan(plan.started.unwrap_or(self.last_entry.1), plan);
+        let entry = Redactor::new(self.key.clone()).entry(entry).numbered(self.last_entry.0);
+        analyzer.push(&entry);
+        for resource in entry.into_entry().plan.into_iter().flat_map(|plan| plan.resources) {
+            self.is_matched |= resource.object.is_some() && resource.id.is_some();
+            self.latest.insert(resource.address.clone(), resource);
+        }
+    }
+
+    /// A plan that only creates has nothing to match.
+    pub fn is_unmatched(&self) -> bool {
+        let has_objects = self.latest.values().any(|resource| resource.object.is_some());
+        !self.is_matched && (has_objects || !self.families.is_empty())
+    }
+
+    pub fn warn(&self) {
+        if self.is_unmatched() {
+            let remedy = match self.families.is_empty() {
+                true => "the provider's traffic from the same time, as `armtap serve` records it",
+                false => {
+                    "the log of an apply of this configuration, from TF_LOG=DEBUG or `armtap run`"
+                }
+            };
+            tell(
+                Severity::Warning,
+                &format!(
+                    "none of the plan's resources is in the log, so nothing was judged. Give armtap {remedy}"
+                ),
+            );
+        } else if let Some(seq) = self.outdated_by {
+            tell(
+                Severity::Warning,
+                &format!(
+                    "the plan is older than the write #{seq}, so it cannot show what that left to do. Plan again, after the apply"
+                ),
+            );
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Reads a client's own diff: what `terraform show -json` prints, or a Crossplane provider's log.
+
+mod attributes;
+mod crossplane;
+mod sources;
+mod terraform;
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{ImportError, Input, decoded, first_keys};
+use crate::record::{Entry, Plan};
+use crate::redact::SecretKey;
+
+pub use sources::Sources;
+
+/// A plan of 5,000 clusters takes about 100 MiB.
+const MOST_BYTES: u64 = 512 << 20;
+
+/// A plan, and where it belongs in a log. Its text is still in clear, unless it was marked sensitive.
+pub struct Dated {
+    pub plan: Plan,
+    /// Its client's writes from then on came after it.
+    writes_from: Timestamp,
+    /// Its reads were over by then.
+    over_by: Timestamp,
+}
+
+impl Dated {
+    /// `slack` is how late a write that came before the plan may seem to be, and `longest` how long
+    /// its reads may take. With no time, it comes after all of the log.
+    fn new(plan: Plan, slack: SignedDuration, longest: SignedDuration) -> Self {
+        let after = |span| plan.started.and_then(|at| at.checked_add(span).ok());
+        let [writes_from, over_by] = [slack, longest].map(|it| after(it).unwrap_or(Timestamp::MAX));
+        Self { plan, writes_from, over_by }
+    }
+
+    /// Whether the plan had been made when this exchange began.
+    pub fn precedes(&self, entry: &Entry) -> bool {
+        let is_own = || {
+            let tool = entry.writer.as_ref().map(|writer| &writer.tool);
+            self.plan.resources.iter().any(|resource| Some(&resource.tool) == tool)
+        };
+        entry.time >= self.over_by || entry.time >= self.writes_from && entry.is_write() && is_own()
+    }
+}
+
+/// The plans in a file, oldest first: one from Terraform, or one for each round of a controller.
+/// `roots` are the folders in which the configuration may be.
+pub fn read(
+    Input { name, reader }: Input,
+    roots: &[PathBuf],
+    key: &SecretKey,
+) -> Result<(Vec<Dated>, Sources), ImportError> {
+    let error = |problem: String| ImportError { file: name.clone(), problem };
+    let mut bytes = Vec::new();
+    let read = decoded(reader).take(MOST_BYTES + 1).read_to_end(&mut bytes);
+    if read.map_err(|cause| error(cause.to_string()))? as u64 > MOST_BYTES {
+        let limit = MOST_BYTES >> 20;
+        return Err(error(format!(
+            "it is longer than the limit of {limit} MiB; use -target, or a shorter log"
+        )));
+    }
+    if bytes.starts_with(b"PK") {
+        return Err(error(
+            "this is a binary plan; give armtap what `terraform show -json` prints for it".into(),
+        ));
+    }
+    let keys = first_keys(&bytes[..bytes.len().min(super::SNIFFED as usize)]);
+    if keys.iter().any(|key| terraform::KEYS.contains(&key.as_str())) {
+        let (plan, sources) = terraform::read(&bytes, roots, key).map_err(error)?;
+        return Ok((vec![plan], sources));
+    }
+    if keys.iter().any(|key| key == "@level") {
+        return Err(error(format!(
+            "this is Terraform's log, which has no values; {}",
+            terraform::REMEDY
+        )));
+    }
+    let rounds = crossplane::read(&String::from_utf8_lossy(&bytes), key).map_err(error)?;
+    let unknown = || {
+        error(format!(
+            "this is neither a plan in JSON nor a Crossplane provider's log with a `Diff detected` \
+             line. Start the provider with --debug or, for Terraform, {}",
+            terraform::REMEDY
+        ))
+    };
+    Ok((Some(rounds).filter(|it| !it.is_empty()).ok_or_else(unknown)?, Sources::default()))
+}

@@ -1,0 +1,72 @@
+//! Takes the secrets out of a plan.
+//!
+//! A plan has secrets in clear, under any name, and its own marks miss some. So none of its text is
+//! trusted: a value stays readable only if the redacted log shows it already.
+
+use serde_json::Value;
+
+use super::secret::{SecretKey, is_marker, is_secret_name};
+use crate::json::Step;
+use crate::record::{Attribute, Plan};
+
+impl SecretKey {
+    /// Hashes a value whole, as the client calls it sensitive.
+    pub fn hide(&self, value: &mut Value) {
+        match &*value {
+            Value::Null => {}
+            Value::String(text) if text.is_empty() || is_marker(text) => {}
+            Value::String(text) => *value = self.marker(text).into(),
+            other => *value = self.marker(&other.to_string()).into(),
+        }
+    }
+
+    /// Hashes each text of an attribute, but for those that `is_shown` vouches for.
+    pub fn conceal(&self, attribute: &mut Attribute, is_shown: &dyn Fn(&str) -> bool) {
+        let is_named = attribute.keys().next_back().is_some_and(is_secret_name);
+        attribute.secret |= is_named && !attribute.after.is_boolean();
+        attribute.within.take_if(|name| !is_shown(name));
+        for value in [&mut attribute.before, &mut attribute.after] {
+            self.conceal_value(value, is_named, is_shown);
+        }
+    }
+
+    fn conceal_value(&self, value: &mut Value, is_named: bool, is_shown: &dyn Fn(&str) -> bool) {
+        match value {
+            Value::Array(members) => {
+                members.iter_mut().for_each(|it| self.conceal_value(it, is_named, is_shown))
+            }
+            Value::Object(fields) => {
+                let field = |(mut key, mut value): (String, Value)| {
+                    self.conceal_value(&mut value, is_secret_name(&key), is_shown);
+                    self.scrub_in_place(&mut key);
+                    (key, value)
+                };
+                *fields = std::mem::take(fields).into_iter().map(field).collect();
+            }
+            Value::String(text) if !is_named && is_shown(text) => self.scrub_in_place(text),
+            Value::String(_) => self.hide(value),
+            Value::Number(_) if is_named => self.hide(value),
+            Value::Number(_) | Value::Bool(_) | Value::Null => {}
+        }
+    }
+
+    /// Applies the rules for any text to all of a plan, its names too.
+    pub(super) fn scrub_plan(&self, plan: &mut Plan) {
+        for resource in &mut plan.resources {
+            let names = resource.id.iter_mut().chain(&mut resource.clean_siblings);
+            names.chain([&mut resource.address]).for_each(|name| self.scrub_in_place(name));
+            for attribute in &mut resource.attributes {
+                self.conceal(attribute, &|_| true);
+                for step in &mut attribute.path.0 {
+                    match step {
+                        Step::Key(key) => self.scrub_in_place(key),
+                        Step::Member(keys) => {
+                            keys.iter_mut().for_each(|(_, name)| self.scrub_in_place(name))
+                        }
+                        Step::Index(_) | Step::Any => {}
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The changes of a plan, which a report lists whether or not any of them is known to come back.
+
+use serde::{Deserialize, Serialize};
+
+use super::terminal::{BAD, BOLD, DIM, PLAIN, Screen};
+use super::words::plural;
+use crate::analysis::Definition;
+use crate::record::{Action, Planned};
+
+const MOST_CHANGES: usize = 40;
+const MOST_ATTRIBUTES: usize = 24;
+
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct PlannedChange {
+    pub action: Action,
+    /// For a replacement, its attributes are those that force it.
+    #[serde(flatten)]
+    pub definition: Definition,
+}
+
+/// Those that destroy something come first.
+pub fn changes<'a>(resources: impl Iterator<Item = &'a Planned>) -> Vec<PlannedChange> {
+    let change = |resource: &Planned| {
+        let names: indexmap::IndexSet<_> =
+            resource.attributes.iter().map(|it| it.name(resource.object.is_some())).collect();
+        let definition =
+            Definition { attributes: names.into_iter().collect(), ..Definition::of(resource) };
+        PlannedChange { action: resource.action, definition }
+    };
+    let mut changes: Vec<_> =
+        resources.filter(|it| it.action != Action::NoOp).map(change).collect();
+    changes.sort_by_key(|change| !change.action.destroys());
+    changes
+}
+
+impl PlannedChange {
+    pub(super) fn verb(&self) -> &'static str {
+        match self.action {
+            Action::NoOp => "keep",
+            Action::Create => "create",
+            Action::Update => "update",
+            Action::Replace => "replace",
+            Action::Delete => "delete",
+        }
+    }
+
+    /// What changes, or what is lost.
+    pub(super) fn detail(&self) -> String {
+        let all = &self.definition.attributes;
+        let mut names = all[..all.len().min(MOST_ATTRIBUTES)].to_vec();
+        names.extend(
+            (all.len() > names.len()).then(|| format!("and {} more", all.len() - MOST_ATTRIBUTES)),
+        );
+        match (self.action, names.join(", ")) {
+            (Action::Replace, names) if names.is_empty() => {
+                "destroys it, and creates it again".into()
+            }
+            (Action::Replace, names) => {
+                format!("destroys it and creates it again, because of {names}")
+            }
+            (Action::Delete, _) => "destroys it".into(),
+            (_, names) => names,
+        }
+    }
+}
+
+/// For the last line of a report.
+pub(super) fn summary(changes: &[PlannedChange]) -> String {
+    let all = plural(changes.len() as u64, "resource");
+    match changes.iter().filter(|change| change.action.destroys()).count() {
+        _ if changes.is_empty() => "The plan is clean.".into(),
+        0 => format!("The plan changes {all}."),
+        destroyed => format!("The plan changes {all}, and destroys {destroyed}."),
+    }
+}
+
+pub(super) fn list(screen: &mut Screen, changes: &[PlannedChange]) {
+    for change in changes.iter().take(MOST_CHANGES) {
+        let style = if change.action.destroys() { BAD } else { PLAIN };
+        let place = Vec::from_iter(change.definition.whereabouts()).join(" · ");
+        screen.say(2, (style, &format!("{:9}", change.verb())), (BOLD, &place));
+        let detail = Some(change.detail()).filter(|detail| !detail.is_empty());
+        detail.iter().for_each(|detail| screen.line(11, style, detail));
+    }
+    if changes.len() > MOST_CHANGES {
+        let rest = plural((changes.len() - MOST_CHANGES) as u64, "further change");
+        screen.line(2, DIM, &format!("and {rest}, which --format json lists"));
+    }
+}
