@@ -13,6 +13,14 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
+/// A directory that only this user can enter, and that goes when it is dropped.
+pub fn private_temporary_dir(prefix: &str) -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(prefix).tempdir_in(std::path::absolute(std::env::temp_dir())?)
+}
+
 /// Lets everybody read a file that holds no secret, such as a certificate.
 pub fn make_public(_file: &File) -> io::Result<()> {
     #[cfg(unix)]

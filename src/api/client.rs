@@ -20,6 +20,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::RunSummary;
 use crate::config::ProxyOptions;
 use crate::home::Holder;
+use crate::record::Entry;
 
 /// The proxy's answer, when that is not a success.
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +108,12 @@ impl Client {
             .and_then(|frame| frame.into_data().ok())
             .unwrap_or_default();
         Ok(Lease { address: std::str::from_utf8(&line)?.trim().parse()?, _response: response })
+    }
+
+    /// Adds a plan to the log, and gives its number.
+    pub async fn record(&self, plan: &Entry) -> anyhow::Result<u64> {
+        let answer = self.send(Method::POST, "/plans", serde_json::to_vec(plan)?).await?;
+        Ok(serde_json::from_slice(&answer.collect().await?.to_bytes())?)
     }
 
     pub async fn summary(&self, lease: &Lease) -> anyhow::Result<RunSummary> {

@@ -1,4 +1,4 @@
-//! How `armtap run` borrows the proxy. These routes are private, and not on the API's port.
+//! How `armtap run` and `armtap plan` borrow the proxy. These routes are private, and not on the API's port.
 //!
 //! Each command gets a listener of its own, so that its traffic can be told from the others'. The
 //! listener lasts for as long as the command keeps the response to its request open.
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::body::Body;
-use axum::extract::Path;
+use axum::extract::{DefaultBodyLimit, Path};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use http::StatusCode;
@@ -22,6 +22,8 @@ use super::State;
 use super::problem::Problem;
 use crate::analysis::{Background, Finding, Mark};
 use crate::config::ProxyOptions;
+use crate::import::MAX_RECORD;
+use crate::record::Entry;
 use crate::service::Service;
 use crate::store::Traffic;
 
@@ -47,7 +49,14 @@ pub(super) fn router() -> Router<Arc<Service>> {
     Router::new()
         .route("/runs", post(join))
         .route("/runs/{port}", get(summary))
+        // A longer entry could not be read back from an export.
+        .route("/plans", post(plan).layer(DefaultBodyLimit::max(MAX_RECORD)))
         .layer(Extension(Runs::default()))
+}
+
+async fn plan(service: State, Json(entry): Json<Entry>) -> Result<Json<u64>, Problem> {
+    let closed = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the store is not open");
+    service.recorder.plan(entry).await.map(Json).ok_or_else(closed)
 }
 
 async fn join(
@@ -108,7 +117,7 @@ async fn summary(
                         .iter()
                         .filter(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
                     let ours: foldhash::HashSet<String> =
-                        ours.map(|finding| finding.id.clone()).collect();
+                        ours.map(|it| it.symptom_of.as_ref().unwrap_or(&it.id).clone()).collect();
                     findings.retain(|finding| {
                         ours.contains(finding.symptom_of.as_ref().unwrap_or(&finding.id))
                     });

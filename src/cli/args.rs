@@ -66,6 +66,10 @@ pub enum Command {
     },
     /// Run a command behind the proxy, and say what its writes did
     Run(RunArgs),
+    /// Run `terraform plan` behind the proxy, and say which changes have come back, and why
+    ///
+    /// It never applies. Exits as `report` does, and 2 if Terraform fails.
+    Plan(PlanArgs),
     /// Run the proxy, the API and the page until stopped
     Serve {
         #[command(flatten)]
@@ -168,6 +172,20 @@ pub struct RunArgs {
     pub fail_on: Option<Level>,
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub proxy: ProxyOptions,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// The program to run, such as tofu or terragrunt
+    #[arg(long, default_value = "terraform", value_name = "PROGRAM")]
+    pub terraform: OsString,
+    #[command(flatten)]
+    pub gate: Gate,
+    /// For `terraform plan`, such as -var-file=prod.tfvars
+    #[arg(last = true, value_name = "ARGS", help_heading = None)]
+    pub arguments: Vec<OsString>,
     #[command(flatten)]
     pub proxy: ProxyOptions,
 }

@@ -7,6 +7,7 @@ mod demo;
 mod diagnostics;
 mod env;
 mod lease;
+mod plan;
 mod read;
 mod replay;
 mod report;
@@ -75,6 +76,7 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
     let code = match cli.command {
         Command::Demo { serve } => context.runtime.block_on(demo::demo(serve)),
         Command::Run(args) => context.runtime.block_on(run::run(&context, args)),
+        Command::Plan(args) => plan::plan(&context, &args),
         Command::Serve { serve, proxy } => {
             context.runtime.block_on(serve::serve(&context, serve, proxy))
         }

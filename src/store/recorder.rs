@@ -50,6 +50,7 @@ pub struct Ticket(u64);
 enum Job {
     Begin(Ticket, Box<RawExchange>, oneshot::Sender<()>),
     Finish(Option<Ticket>, Box<RawExchange>, Arc<Traffic>),
+    Plan(Box<Entry>, oneshot::Sender<u64>),
     Settle(oneshot::Sender<()>),
     Stop(oneshot::Sender<()>),
 }
@@ -144,6 +145,14 @@ impl Recorder {
             self.counters.queued_bytes.fetch_add(raw.weight(), Relaxed);
         }
         _ = self.jobs.send(Job::Finish(ticket, raw.into(), Arc::clone(traffic)));
+    }
+
+    /// Logs a plan, and gives its number, unless there is no store to put it in.
+    pub async fn plan(&self, entry: Entry) -> Option<u64> {
+        let (numbered, mut wait) = oneshot::channel();
+        _ = self.jobs.send(Job::Plan(Entry { seq: 0, ..entry }.into(), numbered));
+        self.settle().await;
+        wait.try_recv().ok().filter(|seq| *seq > 0)
     }
 
     /// Waits until every exchange that has finished can be read from the store.
@@ -254,7 +263,7 @@ impl Writer {
     fn take_guarded(&mut self, job: Job) -> usize {
         let weight = match &job {
             Job::Begin(_, raw, _) | Job::Finish(_, raw, _) => raw.weight(),
-            Job::Settle(_) | Job::Stop(_) => 0,
+            Job::Plan(..) | Job::Settle(_) | Job::Stop(_) => 0,
         };
         self.counters.queued_bytes.fetch_sub(weight, Relaxed);
         if without_panics(|| self.take(job)).is_err() {
@@ -278,6 +287,12 @@ impl Writer {
                 };
                 let entry = self.stage(entry)?;
                 self.finished.push((entry, Some(traffic)));
+            }
+            Job::Plan(entry, numbered) => {
+                let entry = self.redactor.entry(*entry);
+                let entry = self.stage(entry)?;
+                _ = numbered.send(entry.seq);
+                self.finished.push((entry, None));
             }
             Job::Settle(_) | Job::Stop(_) => {}
         }
@@ -316,7 +331,7 @@ impl Writer {
     fn commit(&mut self, must_flush: bool) {
         let rows = std::mem::take(&mut self.rows);
         self.unflushed +=
-            self.finished.iter().filter(|(entry, _)| entry.gap.is_none()).count() as u64;
+            self.finished.iter().filter(|(entry, _)| entry.is_exchange()).count() as u64;
         let must_flush =
             !self.waiting.is_empty() || must_flush && self.unflushed + rows.len() as u64 > 0;
         let stored = without_panics(|| {
