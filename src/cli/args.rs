@@ -266,6 +266,8 @@ pub enum ReportFormat {
     Json,
     Markdown,
     Html,
+    Github,
+    Sarif,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -1,6 +1,6 @@
 //! `report`, and the printing of a verdict that it shares with `plan`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use askama::Template;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use super::source::Source;
 use super::{Context, FINDINGS, NO_TRAFFIC, SUCCESS, print, print_json};
 use crate::analysis::{Analyzer, History, Resource};
 use crate::report::html::Page;
-use crate::report::{Report, markdown, text};
+use crate::report::{Report, annotations, markdown, text};
 
 const MARKS_IN_A_FILE: usize = 2000;
 
@@ -43,7 +43,7 @@ pub fn report(
 
     let is_empty = report.totals.exchanges == 0 && plans.is_none()
         || filter.resource.is_some() && resources.is_empty();
-    let is_for_a_program = matches!(gate.format, ReportFormat::Json);
+    let is_for_a_program = matches!(gate.format, ReportFormat::Json | ReportFormat::Sarif);
     let is_unmatched = plans.as_ref().is_some_and(SavedPlans::is_unmatched);
     let code = match is_for_a_program || !(is_empty || is_unmatched) {
         true => gate.pass(&report, resources, &analyzer),
@@ -74,8 +74,21 @@ impl Gate {
             ReportFormat::Json => print_json(report),
             ReportFormat::Markdown => print(&markdown::report(report)),
             ReportFormat::Html => print(&Page::new(report, resources, analyzer, None).render()?),
+            ReportFormat::Github => print(&annotations::github(report, &in_repository)),
+            ReportFormat::Sarif => print_json(&annotations::sarif(report, &in_repository)),
         };
         // A reader that left early, as `head` does, does not make the verdict a clean one.
         if self.fail_on.is_met_by(report) { Ok(FINDINGS) } else { printed }
     }
+}
+
+/// A file's path from the root of its Git repository, which is how CI systems name it.
+fn in_repository(file: &str) -> String {
+    let inside = || {
+        let whole = Path::new(file).canonicalize().ok()?;
+        let root = whole.ancestors().find(|folder| folder.join(".git").exists())?;
+        whole.strip_prefix(root).ok().map(PathBuf::from)
+    };
+    let path = inside().unwrap_or_else(|| file.into());
+    path.display().to_string().replace(std::path::MAIN_SEPARATOR, "/")
 }

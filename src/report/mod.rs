@@ -1,5 +1,6 @@
 //! Renders findings and exchanges for people and for other tools.
 
+pub mod annotations;
 pub mod exchange;
 pub mod export;
 pub mod html;
