@@ -4,24 +4,18 @@
 #   terraform.sh PLUGIN_DIR
 set -euo pipefail
 here=$(dirname "$0") plugins=$1 top=$PWD
+# shellcheck source=tests/clients/checks.sh
+source "$here/checks.sh"
 read -ra to_fake <<<"${TO_FAKE:?}"
 apply=(terraform apply -auto-approve -no-color)
 surge='properties.agentPoolProfiles[name=system].upgradeSettings.maxSurge'
 
-fail() { echo "FAILED: $*" >&2; exit 1; }
 # A new working directory, with an empty state and a new store.
 fresh() {
   mkdir "$top/$1" && cd "$top/$1" && cp "$here/main.tf" .
   export ARMTAP_DATA_DIR=$PWD/data
   terraform init -plugin-dir="$plugins" >/dev/null
 }
-# Runs a command with its output in out.txt, and checks its exit status.
-exits() {
-  local wanted=$1 status=0
-  "${@:2}" >out.txt 2>&1 || status=$?
-  [[ $status == "$wanted" ]] || { tail -n 40 out.txt; fail "exit $status, not $wanted: ${*:2}"; }
-}
-says() { grep -qF -- "$1" out.txt || { tail -n 40 out.txt; fail "nothing says: $1"; }; }
 verdict() {
   armtap report --format json --fail-on never "$@" | python3 -c '
 import json, sys
