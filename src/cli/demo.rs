@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::rt::TokioExecutor;
+use jiff::Timestamp;
 
 use super::{SUCCESS, print};
 use crate::analysis::Mark;
@@ -32,6 +34,9 @@ use crate::{api, tls};
 
 /// Six applies of one configuration by azurerm 4.74, answered by a stand-in for Azure.
 const RECORDING: &[u8] = include_bytes!("../../examples/max-surge-loop.jsonl");
+/// That configuration, and what `terraform show -json` says of its next plan, trimmed.
+const CONFIGURATION: &str = include_str!("../../examples/max-surge.tf");
+const PLAN: &[u8] = include_bytes!("../../examples/max-surge-plan.json");
 
 pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     let input = Input { name: "the demo".into(), reader: Box::new(Cursor::new(RECORDING)) };
@@ -66,11 +71,13 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
         entries.len()
     ))?;
     send(&entries, proxy, &home).await?;
+    add_plan(&service).await?;
     let (marks, report) =
         service.analyse(|live| (live.analyzer.marks_where(|_| true), live.report())).await?;
     let marks: Vec<Mark> = marks.iter().map(|mark| Mark::clone(mark)).collect();
     print(&format!(
-        "{}\n{}\nNow try it on your own: armtap run -- terraform apply\n",
+        "{}\nThen `armtap plan` asks Terraform what it still wants to change:\n\n{}\n\
+         Now try it on your own. One apply is enough: armtap run -- terraform apply, then armtap plan\n",
         text::writes(&marks),
         text::report(&report)
     ))?;
@@ -86,6 +93,22 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     }
     service.stop(tokio::time::sleep(Duration::from_millis(200))).await;
     Ok(SUCCESS)
+}
+
+async fn add_plan(service: &Service) -> anyhow::Result<()> {
+    let (root, key) = (service.settings.home.dir(), service.settings.home.redaction_key()?);
+    std::fs::write(root.join("main.tf"), CONFIGURATION)?;
+    let input = Input { name: "the demo's plan".into(), reader: Box::new(PLAN) };
+    let mut plan = import::plan::read(input, &[root.to_owned()], &key)?.0.remove(0).plan;
+    for file in plan.resources.iter_mut().filter_map(|resource| resource.file.as_mut()) {
+        *file = Path::new(file).strip_prefix(root)?.display().to_string();
+    }
+    let vetted = service.analyse(move |live| {
+        live.analyzer.vet(&mut plan, &key);
+        Entry::plan(Timestamp::now(), plan)
+    });
+    service.recorder.plan(vetted.await?).await.context("the demo's plan was not recorded")?;
+    Ok(())
 }
 
 async fn send(entries: &[Entry], proxy: SocketAddr, home: &Home) -> anyhow::Result<()> {

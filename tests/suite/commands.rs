@@ -18,7 +18,9 @@ fn the_demo_needs_nothing_and_leaves_nothing() {
     );
     assert!(
         output.code == 0
-            && output.out.contains("error[write-loop]: 5 identical PUTs")
+            && output.out.contains("error[perpetual-diff]")
+            && output.out.contains("azurerm_kubernetes_cluster.aks · main.tf:3")
+            && output.out.contains("note: 5 identical PUTs")
             && output.out.contains(SURGE),
         "{output:?}"
     );
