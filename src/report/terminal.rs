@@ -26,7 +26,7 @@ pub fn style_of(severity: Severity) -> Style {
     colour.on_default().bold()
 }
 
-/// Escapes control characters, and those that reverse the direction of text.
+/// Escapes control characters, those that reverse the direction of text, and a CI runner's commands.
 pub fn inert(text: &str) -> String {
     let mut clean = String::with_capacity(text.len());
     for c in text.chars() {
@@ -37,6 +37,10 @@ pub fn inert(text: &str) -> String {
             _ if c.is_control() => _ = write!(clean, "\\u{:04x}", c as u32),
             _ => clean.push(c),
         }
+    }
+    // A CI runner takes these for a command, wherever in a line they stand.
+    if clean.contains("##") {
+        return clean.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso[");
     }
     clean
 }
