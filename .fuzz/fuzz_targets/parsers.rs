@@ -39,4 +39,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let reader = Box::new(std::io::Cursor::new(bytes.to_vec()));
     let log = import::read(vec![import::Input { name: "fuzz".into(), reader }], &key);
     log.into_iter().flatten().flatten().for_each(|entry| assert_stable(entry.into_entry()));
+
+    let reader = Box::new(std::io::Cursor::new(bytes.to_vec()));
+    _ = import::plan::read(import::Input { name: "fuzz".into(), reader }, &[], &key);
 });

@@ -44,16 +44,19 @@ pub fn report(
     let is_empty = report.totals.exchanges == 0 && plans.is_none()
         || filter.resource.is_some() && resources.is_empty();
     let is_for_a_program = matches!(gate.format, ReportFormat::Json | ReportFormat::Sarif);
-    let is_unmatched = plans.as_ref().is_some_and(SavedPlans::is_unmatched);
-    let code = match is_for_a_program || !(is_empty || is_unmatched) {
+    let code = match is_for_a_program || !is_empty {
         true => gate.pass(&report, resources, &analyzer),
         false => Ok(SUCCESS),
     };
-    plans.iter().for_each(SavedPlans::warn);
     if is_empty {
         say_nothing_found(files, &filter);
+        return Ok(NO_TRAFFIC);
     }
-    if is_empty || is_unmatched { Ok(NO_TRAFFIC) } else { code }
+    plans.iter().for_each(SavedPlans::warn);
+    match code? {
+        SUCCESS if plans.is_some_and(|plans| plans.is_unmatched()) => Ok(NO_TRAFFIC),
+        code => Ok(code),
+    }
 }
 
 impl Gate {

@@ -99,7 +99,7 @@ impl SavedPlans {
             tell(
                 Severity::Warning,
                 &format!(
-                    "none of the plan's resources is in the log, so nothing was judged. Give armtap {remedy}"
+                    "none of the plan's resources is in the log, so it was not judged. Give armtap {remedy}"
                 ),
             );
         } else if let Some(seq) = self.outdated_by {

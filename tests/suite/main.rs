@@ -9,6 +9,10 @@ mod faults;
 mod files;
 mod frozen;
 mod layers;
+mod plan_files;
+#[cfg(unix)]
+mod planning;
+mod plans;
 mod replay;
 mod rules;
 #[cfg(unix)]

@@ -139,7 +139,7 @@ fn it_is_sure_only_with_a_margin_and_lists_what_is_level() {
         (&json!("properties.b"), None)
     );
     assert!(
-        story.text().contains("cannot tell the cause") && story.text().contains("`terraform plan`")
+        story.text().contains("cannot tell the cause") && story.text().contains("`armtap plan`")
     );
 
     let (sent, held) = (json!({"a": "x", "b": "x"}), json!({"a": "X", "b": "y"}));

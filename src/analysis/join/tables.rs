@@ -23,7 +23,9 @@ pub(super) fn hint(
     };
     let keys: Vec<_> = attribute.keys().collect();
     if client.arm_root().is_some_and(|root| keys.first() == Some(&root)) {
-        let pattern = own(&Path(attribute.path.0[1..].to_vec()));
+        // On the wire, a list's only member goes by its name if it has one.
+        let step = |it: &Step| if matches!(it, Step::Index(_)) { Step::Any } else { it.clone() };
+        let pattern = own(&Path(attribute.path.0[1..].iter().map(step).collect()));
         return Some(Hint { pattern, is_exact: true });
     }
     let mut hints = Vec::new();

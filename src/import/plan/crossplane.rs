@@ -148,9 +148,7 @@ fn changed(flat: BTreeMap<String, Flat>, key: &SecretKey) -> Vec<Attribute> {
             }
             // A count matters only for a block that has nothing in it.
             Some((list, "#")) => {
-                let is_bare = !flat
-                    .keys()
-                    .any(|other| other != name && other.starts_with(&format!("{list}.")));
+                let is_bare = flat.range(format!("{list}.0")..format!("{list}/")).next().is_none();
                 for (side, count) in [(&mut before, &it.old), (&mut after, &it.new)] {
                     (is_bare && count == "1")
                         .then(|| put(side, &format!("{list}.0"), serde_json::json!({})));

@@ -1,6 +1,7 @@
 //! What the suites share.
 
 pub mod net;
+pub mod plan;
 pub mod scenario;
 
 use std::io::{BufRead, BufReader, Write};

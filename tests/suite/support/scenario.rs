@@ -17,7 +17,7 @@ pub const AZ: &str = "AZURECLI/2.91.0";
 
 pub struct Scenario {
     pub entries: Vec<Value>,
-    path: String,
+    pub path: String,
     agent: &'static str,
     app: u32,
     now: Timestamp,

@@ -10,7 +10,7 @@ use crate::analysis::join::{Likeness, likeness};
 use crate::analysis::rank;
 use crate::analysis::timeline::{Effect, Join, LastWrite, Method, Mount};
 use crate::arm::ResourceId;
-use crate::json::{Doc, Node, Path};
+use crate::json::{Doc, Node, Path, Step};
 use crate::record::{Action, is_unset, is_zero};
 
 /// One write, as far as it bears on one change.
@@ -31,13 +31,18 @@ pub(super) fn judge(inquiry: &Inquiry, join: &Join, past: Past) -> Option<Proof>
         return Some(proof);
     }
     let writes = inquiry.writes.iter().filter(|(mount, _)| mount.scope.covers(path));
+    let mut latest = 0;
     writes.into_iter().find_map(|&(mount, write)| {
+        // The client may have had its last word on the field at another URL, such as a pool's.
+        let is_own = |it: &Move| it.at.seq > write.at.seq && it.at.writer == write.at.writer;
+        let is_outdated = latest > write.at.seq || moved.is_some_and(is_own);
+        latest = latest.max(if write.method == Method::Put { write.at.seq } else { 0 });
         let sent = value_at(path, mount, Some(write.sent.as_ref()?.node()));
         let attempt = Attempt { inquiry, join, path, mount, write, sent, held };
         let later = moved.filter(|moved| moved.at.seq > write.at.seq && attempt.was_stored());
         match later {
-            _ if !attempt.asks() => None,
-            Some(later) => attempt.undone(later),
+            _ if is_outdated || !attempt.asks() => None,
+            Some(later) => Some(attempt.undone(later)),
             // A plan since that write did not have the change, so the configuration is new.
             None if past.absent_from >= Some(write.at.seq) => None,
             None if attempt.is_held() => attempt.misread(),
@@ -52,7 +57,8 @@ impl Attempt<'_> {
     }
 
     fn is_entry(&self) -> bool {
-        self.inquiry.cx.profile.is_map_entry(self.path)
+        matches!(self.join.attribute.path.0[..], [.., Step::Key(_), Step::Key(_)])
+            && (self.inquiry.cx.profile.is_map_entry(self.path) || rank::is_label(self.path))
     }
 
     /// Whether the write has the object that the field stands in.
@@ -103,10 +109,9 @@ impl Attempt<'_> {
         self.inquiry.suspect(self.join, self.path, cause, self.sent)
     }
 
-    fn undone(&self, later: &Move) -> Option<Proof> {
+    fn undone(&self, later: &Move) -> Proof {
         let (seq, undoing) = (self.write.at.seq, later.at.seq);
         let (cause, text) = match later.at.writer.as_ref() {
-            Some(writer) if *writer == self.write.writer => return None,
             Some(writer) => (Cause::AnotherWriter, format!("{writer} changed it in #{undoing}")),
             None => (Cause::OutsideChange, format!("#{undoing} shows that it was changed")),
         };
@@ -115,10 +120,10 @@ impl Attempt<'_> {
             .because("changed-later", format!("Azure held what #{seq} sent, and then {text}"));
         let proof = Proof { undone_by: Some(later.at.clone()), ..self.proof(suspect) };
         if self.has_changed_it() || self.write.effect == Effect::Created && self.sent.is_some() {
-            return Some(proof);
+            return proof;
         }
         let title = "somebody changed this after the last apply, and the plan undoes that".into();
-        Some(Proof { severity: Severity::Note, title, ..proof })
+        Proof { severity: Severity::Note, title, ..proof }
     }
 
     /// Azure holds what is wanted, and the client does not see that.
@@ -199,7 +204,8 @@ fn contested(inquiry: &Inquiry, join: Option<&Join>, path: &Path, moved: &Move) 
     let under = || {
         let mut inside =
             intent.neighbours.iter().filter(|it| it.tool == *tool && own.contains(&it.id));
-        let is_elsewhere = |id: &ResourceId| inquiry.cx.timeline.targets().all(|mount| mount.target != *id);
+        let is_elsewhere =
+            |id: &ResourceId| inquiry.cx.timeline.targets().all(|mount| mount.target != *id);
         inside.find(|it| moved.is_indirect && own.contains(target) && is_elsewhere(&it.id))
     };
     let other =

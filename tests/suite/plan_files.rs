@@ -1,0 +1,135 @@
+//! The files that `--plan` takes: Crossplane's logs, bad input, and secrets.
+
+use serde_json::{Value, json};
+
+use crate::support::plan::*;
+use crate::support::scenario::*;
+use crate::support::*;
+
+const IN_GO: &str = r#"*terraform.InstanceDiff{mu:sync.Mutex{state:0, sema:0x0}, Attributes:map[string]*terraform.ResourceAttrDiff{"default_node_pool.0.upgrade_settings.#":*terraform.ResourceAttrDiff{Old:"1", New:"0", NewComputed:false, NewRemoved:false, NewExtra:interface {}(nil), RequiresNew:false, Sensitive:false, Type:0x0}, "default_node_pool.0.upgrade_settings.0.max_surge":*terraform.ResourceAttrDiff{Old:"10%", New:"", NewComputed:false, NewRemoved:true, NewExtra:interface {}(nil), RequiresNew:false, Sensitive:false, Type:0x0}}, Destroy:false}"#;
+const IN_JSON: &str = r#"{"attributes":{"default_node_pool.0.upgrade_settings.#":{"Old":"1","New":"0"},"default_node_pool.0.upgrade_settings.0.max_surge":{"Old":"10%","New":"","NewRemoved":true}}}"#;
+
+/// A controller's rounds, each with a diff just before its write, and one more diff at the end.
+fn rounds(count: usize, name: &str, version: &str, diff: &str) -> (Sandbox, String) {
+    let sent = with_pool(json!({"upgradeSettings": {}}));
+    let held = with_pool(json!({"upgradeSettings": {"maxSurge": "10%"}}));
+    let gvk = format!("containerservice.{version}, Kind=KubernetesCluster");
+    let fields = json!({"uid": "1", "name": name, "gvk": gvk, "instanceDiff": diff});
+    let (mut story, mut log) = (Scenario::aks().by(CROSSPLANE), String::new());
+    for round in 0..=count {
+        story = story.after_minutes(4).reads(&held);
+        let time = story.entries.last().unwrap()["startedDateTime"].as_str().unwrap();
+        log += &format!("{time}\tDEBUG\tprovider-azure\tDiff detected\t{fields}\n");
+        story = if round < count { story.puts(&sent, &held) } else { story };
+    }
+    let sandbox = Sandbox::new();
+    sandbox.write("traffic.har", story.har());
+    (sandbox, log)
+}
+
+fn report(sandbox: &Sandbox, log: &str) -> Output {
+    sandbox.piped(&["report", "traffic.har", "--plan=-", "--format=json"], log)
+}
+
+#[test]
+fn a_providers_log_gives_the_field_and_the_yaml_of_the_objects_api_version() {
+    let (as_lists, as_objects) =
+        ("- upgradeSettings:\n          - maxSurge", "upgradeSettings:\n        maxSurge");
+    for (name, version, diff, yaml) in [
+        ("shop-aks", "azure.upbound.io/v1beta1", IN_GO, as_lists),
+        ("claim-x7k2", "azure.upbound.io/v1beta2", IN_JSON, as_objects),
+        ("shop-aks", "azure.m.upbound.io/v1beta1", IN_JSON, as_objects),
+    ] {
+        let (sandbox, log) = rounds(1, name, version, diff);
+        let findings = report(&sandbox, &log).json()["findings"].as_array().unwrap().clone();
+        assert_eq!(
+            causes(&findings),
+            [format!("error defaultNodePool.upgradeSettings.maxSurge {SURGE} server-default")]
+        );
+        assert_eq!(findings[0]["client"]["address"], format!("KubernetesCluster/{name}"));
+        let snippet = findings[0]["fix"]["snippet"].as_str().unwrap();
+        assert!(snippet.contains(yaml) && snippet.matches("forProvider").count() == 1, "{snippet}");
+    }
+}
+
+#[test]
+fn a_providers_log_may_say_that_all_is_well_again_or_be_cut_off() {
+    let (sandbox, log) = rounds(3, "shop-aks", "azure.upbound.io/v1beta1", IN_GO);
+    let well = json!({"ts": 1772357000.5, "msg": "External resource is up to date", "uid": "1"});
+    let mended = report(&sandbox, &format!("{log}{well}\n"));
+    assert_eq!((mended.code, &mended.json()["findings"][0]["ended"]), (0, &json!("clean-plan")));
+
+    assert_eq!(report(&sandbox, &log[..log.len() - 100]).code, 1);
+    report(&sandbox, &log.replacen("Destroy", "\n", 1)).expect(2, "line 1: its diff is cut off");
+    let (sandbox, log) = rounds(0, "elsewhere", "azure.upbound.io/v1beta1", IN_GO);
+    report(&sandbox, &log).expect(3, "none of the plan's resources is in the log");
+}
+
+fn rewritten() -> Planned {
+    let (sent, held) = (properties(json!({"kind": "A"})), properties(json!({"kind": "B"})));
+    Scenario::unknown()
+        .creates(&sent, &held)
+        .reads(&held)
+        .plans(json!({"kind": "B"}), json!({"kind": "A"}))
+}
+
+#[test]
+fn what_is_not_a_plan_gets_its_remedy_and_utf_16_just_works() {
+    let Planned { sandbox, plan } = rewritten();
+    let report = |bytes: Vec<u8>| sandbox.piped(&["report", "apply.har", "--plan=-"], bytes);
+    let (text, show) = (format!("{plan:#}"), "terraform show -json");
+    for (bytes, remedy) in [
+        ("PK\x03\x04".to_owned(), "a binary plan"),
+        (
+            json!({"version": 4, "terraform_version": "1.9.0", "lineage": "x", "resources": []})
+                .to_string(),
+            "a state, not a plan",
+        ),
+        (json!({"format_version": "1.0", "values": {}}).to_string(), "a state, not a plan"),
+        (json!({"format_version": "2.0", "resource_changes": {}}).to_string(), "upgrade armtap"),
+        (with(&plan, json!({"errored": true})).to_string(), "Terraform failed"),
+        (json!({"@level": "info"}).to_string(), show),
+        ("Terraform will perform the following actions:".to_owned(), show),
+        (text[..text.len() / 2].to_owned(), "EOF"),
+        (String::new(), show),
+    ] {
+        report(bytes.into()).expect(2, remedy);
+    }
+    let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (wide, narrow) = (report(wide), report(text.clone().into()));
+    assert_eq!((wide.code, wide.out), (1, narrow.out));
+    report(text.replace("shop-rg", "other-rg").into())
+        .expect(3, "none of the plan's resources is in the log");
+    sandbox.piped(&["report", "-"], text).expect(2, "give a plan to `armtap report --plan`");
+}
+
+#[test]
+fn no_text_of_a_plan_is_shown_unless_the_log_has_it_and_the_plan_does_not_call_it_sensitive() {
+    let sent = properties(json!({"label": "HUSH-on-the-wire", "password": "HUSH-password"}));
+    let held = properties(json!({"label": "hush-ON-the-wire"}));
+    let story = Scenario::unknown().creates(&sent, &held).reads(&held);
+    let side = |label: &str, n: u32| {
+        json!({
+            "label": label, "unmarked": format!("HUSH-{n}"), "pin_password": 7_654_320 + n,
+            "kube_config": [{"host": format!("HUSH-{n}")}], "script": json!({"a": format!("HUSH-{n}")}).to_string(),
+            "settings": {format!("HUSH-key-{n}"): "x"},
+        })
+    };
+    let mut plan = story.plans(side("hush-ON-the-wire", 1), side("HUSH-on-the-wire", 2));
+    plan.plan["resource_changes"][0]["change"]["after_sensitive"] =
+        json!({"label": true, "settings": true});
+    plan.plan["variables"] = json!({"password": {"value": "HUSH-variable"}});
+    for format in ["text", "json", "markdown", "github", "sarif"] {
+        let Output { out, err, .. } = plan.report(&["--format", format]);
+        let all = (out + &err).to_lowercase();
+        assert!(
+            all.contains("resource") && !all.contains("hush") && !all.contains("765432"),
+            "{all}"
+        );
+    }
+    let names: Value = plan.report(&["--format=json"]).json()["plan"][0]["attributes"].clone();
+    assert_eq!(
+        names,
+        json!(["label", "unmarked", "pin_password", "kube_config.host", "script.a", "settings"])
+    );
+}

@@ -1,0 +1,215 @@
+//! `armtap plan`, with a script in Terraform's place.
+
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Stdio};
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::net::*;
+use crate::support::plan::*;
+use crate::support::*;
+
+/// Notes its arguments. `plan` says where its proxy is, and waits for its standard input to end.
+const TERRAFORM: &str = r#"#!/bin/sh
+echo "$@" >>calls
+for last; do :; done
+case " $* " in
+*" plan "*)
+  cp next.json "${last#-out=}"
+  ls -ld "$(dirname "${last#-out=}")" >folder
+  echo "HUSH in the listing"
+  cp "$SSL_CERT_FILE" ca.pem; echo "${HTTPS_PROXY#http://}" >proxy.tmp; mv proxy.tmp proxy
+  read -r line
+  if [ -e fails ]; then echo "Error: no such variable" >&2; exit 1; fi;;
+*) cat "$last";;
+esac
+"#;
+
+struct Project {
+    sandbox: Sandbox,
+    origin: Origin,
+}
+
+impl Project {
+    fn new() -> Self {
+        let sandbox = Sandbox::new();
+        sandbox.write("terraform", TERRAFORM);
+        std::fs::set_permissions(sandbox.path("terraform"), PermissionsExt::from_mode(0o755))
+            .unwrap();
+        std::fs::create_dir(sandbox.path("tmp")).unwrap();
+        sandbox.write("main.tf", "resource \"azurerm_kubernetes_cluster\" \"shop\" {}\n");
+        Self { sandbox, origin: Origin::aks() }
+    }
+
+    fn start(&self, changes: &[Value], arguments: &[&str]) -> Child {
+        let sandbox = &self.sandbox;
+        sandbox.write(
+            "next.json",
+            json!({"format_version": "1.2", "resource_changes": changes}).to_string(),
+        );
+        _ = std::fs::remove_file(sandbox.path("proxy"));
+        let mut command = sandbox.command(&["plan", "--terraform=./terraform"]);
+        command.args(sandbox.to(&self.origin)).args(arguments).env("TMPDIR", sandbox.path("tmp"));
+        let child = command.stdin(Stdio::piped()).spawn().unwrap();
+        eventually("the plan has started", || sandbox.path("proxy").exists());
+        child
+    }
+
+    /// A plan that reads the resource of its first change.
+    fn plan(&self, changes: &[Value], arguments: &[&str]) -> Output {
+        let child = self.start(changes, arguments);
+        let proxy = self.sandbox.read("proxy").trim().parse().unwrap();
+        let client = Client::new(proxy, &self.sandbox.read("ca.pem"));
+        azurerm(&client, "GET", changes[0]["change"]["before"]["id"].as_str().unwrap(), "");
+        self.finish(child)
+    }
+
+    fn finish(&self, child: Child) -> Output {
+        let output = Output::of(&child.wait_with_output().unwrap());
+        assert_eq!(std::fs::read_dir(self.sandbox.path("tmp")).unwrap().count(), 0);
+        output
+    }
+
+    fn verdict(&self, change: &Value) -> Vec<String> {
+        let report = self.plan(std::slice::from_ref(change), &["--format=json"]).json();
+        causes(report["findings"].as_array().unwrap())
+    }
+}
+
+fn azurerm(client: &Client, method: &str, id: &str, body: &str) {
+    let request = client.request(method, id).body(whole(body.to_owned())).unwrap();
+    let (mut head, body) = request.into_parts();
+    head.headers.insert("user-agent", scenario::TERRAFORM.parse().unwrap());
+    client.try_send(http::Request::from_parts(head, body)).unwrap();
+}
+
+fn apply(server: &Server, id: &str, body: &Value) {
+    for (method, body) in [("GET", ""), ("PUT", &body.to_string()), ("GET", "")] {
+        azurerm(&server.client(), method, id, body);
+    }
+}
+
+fn surge(name: &str, after: Value) -> Value {
+    let side =
+        |settings| json!({"default_node_pool": [{"name": "system", "upgrade_settings": settings}]});
+    let address = format!("azurerm_kubernetes_cluster.{name}");
+    change(&address, &cluster(name), side(json!([{"max_surge": "10%"}])), side(after))
+}
+
+fn without_surge() -> Value {
+    json!({"properties": {"agentPoolProfiles": [{"name": "system", "upgradeSettings": {}}]}})
+}
+
+#[test]
+fn a_plan_goes_into_the_log_so_that_a_clean_one_ends_its_findings_everywhere() {
+    let project = Project::new();
+    let (sandbox, server) = (&project.sandbox, project.sandbox.serve(&project.origin, &[]));
+    apply(&server, &cluster("shop"), &without_surge());
+    (0..4).for_each(|_| apply(&server, &cluster("theirs"), &without_surge()));
+    let mut looping = surge("shop", json!([]));
+    looping["change"]["after"]["note"] = "HUSH-unmarked".into();
+
+    let output = project.plan(&[looping], &[]);
+    assert!(
+        output.code == 1 && output.out.contains("azurerm_kubernetes_cluster.shop · main.tf:1"),
+        "{output:?}"
+    );
+    assert!(!output.out.contains("theirs") && !output.out.contains("HUSH"));
+    let ours =
+        || server.json("/v1/findings?resource=shop&rule=perpetual-diff")["findings"][0].clone();
+    assert_eq!((&ours()["active"], &ours()["client"]["line"]), (&json!(true), &json!(1)));
+
+    let export = sandbox.armtap(&["export"]).out;
+    assert!(export.contains(r#""v":2"#) && !export.contains("HUSH"));
+    let anonymized = sandbox.armtap(&["export", "--anonymize"]).out;
+    assert!(!anonymized.contains("shop") && !anonymized.contains("main.tf"));
+    for log in [export, anonymized] {
+        let report = sandbox.piped(&["report", "--format=json", "-"], log).json();
+        assert!(
+            causes(report["findings"].as_array().unwrap())[0].ends_with("maxSurge server-default")
+        );
+    }
+
+    assert_eq!(project.plan(&[surge("shop", json!([{"max_surge": "10%"}]))], &[]).code, 0);
+    assert_eq!(ours()["ended"], "clean-plan");
+    assert!(text(&server.get("/")).contains("(ended: the plan is clean)"));
+    assert_eq!(
+        ["shop", "theirs"]
+            .map(|name| sandbox.armtap(&["report", "--resource", &cluster(name)]).code),
+        [0, 1]
+    );
+}
+
+#[test]
+fn a_change_that_was_planned_applied_and_planned_again_needs_no_field() {
+    let project = Project::new();
+    let server = project.sandbox.serve(&project.origin, &[]);
+    let colour = change(
+        "azurerm_thing.it",
+        &cluster("shop"),
+        json!({"colour": "red"}),
+        json!({"colour": "blue"}),
+    );
+    apply(&server, &cluster("shop"), &json!({"tags": {"n": "1"}}));
+    for _ in 0..2 {
+        assert_eq!(project.verdict(&colour), [""; 0]);
+    }
+    apply(&server, &cluster("shop"), &json!({"tags": {"n": "2"}}));
+    assert_eq!(project.verdict(&colour), ["error colour"]);
+}
+
+#[test]
+fn an_apply_outside_the_scope_counts_unless_the_configuration_has_been_saved_since() {
+    let project = Project::new();
+    let server = project.sandbox.serve(&project.origin, &[]);
+    let [first, second] = ["a", "b"].map(|name| {
+        let id = format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/{name}");
+        apply(&server, &id, &json!({"tags": {}}));
+        change(
+            &format!("azurerm_virtual_network.{name}"),
+            &id,
+            json!({"tags": {"Owner": "HUSH"}}),
+            json!({"tags": {}}),
+        )
+    });
+    let output = project.plan(&[first], &[]);
+    assert!(
+        output.code == 1
+            && output.out.contains("the plan still has it")
+            && output.out.contains("--scope all")
+    );
+    assert!(!project.sandbox.armtap(&["export"]).out.contains("HUSH"));
+
+    project.sandbox.write("prod.tfvars", "");
+    assert_eq!(project.verdict(&second), [""; 0]);
+}
+
+#[test]
+fn terraform_gets_the_users_arguments_and_a_private_file_that_is_gone_on_every_way_out() {
+    let (project, clean) = (Project::new(), [surge("shop", json!([{"max_surge": "10%"}]))]);
+    let sandbox = &project.sandbox;
+    assert_eq!(project.plan(&clean, &["--", "-var", "a=b", "-chdir=.", "-json"]).code, 0);
+    let calls = sandbox.read("calls");
+    assert!(
+        calls.starts_with("-chdir=. plan -var a=b -input=false")
+            && calls.contains("\n-chdir=. show -json /"),
+        "{calls}"
+    );
+    assert!(calls.lines().count() == 2 && sandbox.read("folder").starts_with("drwx------"));
+    project.plan(&clean, &["--", "-out", "mine"]);
+    assert!(sandbox.path("mine").exists());
+
+    project
+        .finish(project.start(&clean, &[]))
+        .expect(3, "read nothing from Azure through the proxy");
+    let mut stopped = project.start(&clean, &[]);
+    let _input = stopped.stdin.take();
+    signal(&stopped, Signal::TERM);
+    project.finish(stopped).expect(2, "it failed with status 143");
+    sandbox.write("fails", "");
+    project.plan(&clean, &[]).expect(2, "Error: no such variable");
+    sandbox
+        .armtap(&["plan", "--terraform=./missing"])
+        .expect(2, "name the program with --terraform");
+}
