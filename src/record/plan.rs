@@ -48,7 +48,8 @@ pub struct Planned {
     /// The first few other instances of that block which have no change.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clean_siblings: Vec<String>,
-    /// For a replacement, only those that force it.
+    /// For a replacement, only those that force it. For a creation, those that it leaves unset and
+    /// that are known to come back.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<Attribute>,
 }

@@ -13,7 +13,8 @@ const MOST_ATTRIBUTES: usize = 24;
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PlannedChange {
     pub action: Action,
-    /// For a replacement, its attributes are those that force it.
+    /// For a replacement, its attributes are those that force it. For a creation, they are those
+    /// that it leaves unset and that are known to come back.
     #[serde(flatten)]
     pub definition: Definition,
 }
@@ -58,6 +59,9 @@ impl PlannedChange {
             (Action::Replace, names) => {
                 format!("destroys it and creates it again, because of {names}")
             }
+            (Action::Create, names) if !names.is_empty() => format!(
+                "warning: {names} is not set. Azure is likely to fill in its default, which every later plan would take out again"
+            ),
             (Action::Delete, _) => "destroys it".into(),
             (_, names) => names,
         }

@@ -45,6 +45,18 @@ fn one_apply_proves_that_a_default_comes_back_and_none_only_warns() {
 }
 
 #[test]
+fn a_new_cluster_is_warned_of_the_default_that_it_leaves_to_azure() {
+    let warns = |surge| {
+        let mut creation = change("azurerm_kubernetes_cluster.it", "", json!({}), pool(surge));
+        creation = with(&creation, json!({"change": {"actions": ["create"], "before": null}}));
+        let plan = Scenario::aks().finds_nothing().then_plans(&[creation]);
+        plan.passes();
+        plan.text().contains(&format!("warning: {SURGE_IN_HCL} is not set"))
+    };
+    assert_eq!([None, Some("10%")].map(warns), [true, false]);
+}
+
+#[test]
 fn a_loop_of_the_same_cause_is_filed_under_the_plans_error_and_ends_with_a_clean_plan() {
     let findings = surge(3).plans(pool(Some("10%")), pool(None)).findings();
     assert_eq!(

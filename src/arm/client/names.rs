@@ -39,6 +39,8 @@ pub struct Field {
     pub any_case: bool,
     /// The client replaces the resource if it reads a value here that it was not given.
     pub replaces: bool,
+    /// Without its block, Azure fills it in and the client plans to take it out again.
+    pub comes_back: bool,
 }
 
 /// The entry of a client's tables that covers a field.

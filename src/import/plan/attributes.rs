@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::arm::Client;
 use crate::json::{Path, Step};
 use crate::record::{Attribute, is_unset, is_zero};
 use crate::redact::{SecretKey, is_marker};
@@ -64,6 +65,24 @@ pub(super) fn between(
     // Null against `false` or `[]` is mostly noise. If nothing else differs, it is the change.
     let found = Some(search(false)).filter(|found| !found.is_empty() || forcing.is_some());
     found.unwrap_or_else(|| search(true)).into_iter().take(MOST_ATTRIBUTES).collect()
+}
+
+/// The attributes that a new resource of this kind leaves unset, and that are known to come back.
+pub(super) fn left_to_azure(client: &Client, kind: &str, after: &Value) -> Vec<Attribute> {
+    let mut found = Vec::new();
+    for table in client.tables() {
+        let inline = table.inline.as_deref().filter(|_| table.kind.as_deref() != Some(kind));
+        let own = inline.map_or(after, |block| &after[block][0]);
+        let fields = table.fields.values().filter(|field| field.comes_back);
+        for (block, name) in fields.filter_map(|field| field.name.split_once('.')) {
+            let blocks =
+                inline.into_iter().chain([block]).flat_map(|it| [Step::key(it), Step::Index(0)]);
+            let path = Path(blocks.chain([Step::key(name)]).collect());
+            let is_unset = own[block].as_array().is_some_and(Vec::is_empty);
+            found.extend(is_unset.then(|| Attribute { path, ..Attribute::default() }));
+        }
+    }
+    found
 }
 
 struct Search {

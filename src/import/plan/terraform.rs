@@ -123,9 +123,10 @@ pub(super) fn read(
             action: change.action(),
             ..Planned::default()
         };
-        if Client::named(provider).plans && resource.deposed.is_none() {
+        let client = Client::named(provider);
+        if client.plans && resource.deposed.is_none() {
             planned.id = change.id().or_else(|| drift.get(&resource.address)?.id());
-            let attributes = change.attributes(key).map_err(|error| {
+            let attributes = resource.attributes(client, key).map_err(|error| {
                 format!("{} cannot be read: {}", resource.address, without_values(&error))
             });
             planned.attributes = attributes?;
@@ -161,6 +162,22 @@ fn check(version: Option<String>) -> Result<(), String> {
     }
 }
 
+impl Resource<'_> {
+    fn attributes(&self, client: &Client, key: &SecretKey) -> serde_json::Result<Vec<Attribute>> {
+        let is_tabled = || client.tables().iter().any(|it| it.kind.as_ref() == Some(&self.kind));
+        match self.change.action() {
+            Action::Create if is_tabled() => {
+                Ok(attributes::left_to_azure(client, &self.kind, &parse(self.change.after)?))
+            }
+            _ => self.change.attributes(key),
+        }
+    }
+}
+
+fn parse(raw: Option<&RawValue>) -> serde_json::Result<Value> {
+    serde_json::from_str(raw.map_or("null", RawValue::get))
+}
+
 impl Change<'_> {
     fn action(&self) -> Action {
         let has = |action: &str| self.actions.iter().any(|it| it == action);
@@ -190,8 +207,6 @@ impl Change<'_> {
             (Action::Replace, Some(paths)) => Some(paths),
             _ => return Ok(Vec::new()),
         };
-        let parse =
-            |raw: Option<&RawValue>| serde_json::from_str(raw.map_or("null", RawValue::get));
         let (mut before, mut after): (Value, Value) = (parse(self.before)?, parse(self.after)?);
         attributes::mark_unknown(&mut after, &parse(self.after_unknown)?);
         for mask in [parse(self.before_sensitive)?, parse(self.after_sensitive)?] {
