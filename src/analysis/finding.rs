@@ -136,7 +136,7 @@ impl Ending {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Resolved => "the difference is gone",
-            Self::CleanPlan => "the plan is clean",
+            Self::CleanPlan => "a later plan is clean",
             Self::MovedOn => "a later write or plan broke the pattern",
             Self::Succeeded => "a later write went through",
             Self::Resyncing => "the writer has gone back to its regular resync",

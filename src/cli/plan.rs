@@ -47,9 +47,12 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
         last_seq
     });
     let entry = entry.numbered(seq);
+    let earlier = analyzer.verdict(Timestamp::now()).findings;
+    let over: HashSet<_> = earlier.into_iter().filter(|it| !it.active).map(|it| it.id).collect();
     analyzer.push(&entry);
 
     // The store is shared with every other configuration, and their findings are not this plan's.
+    // Nor are those that were over before it.
     let resources = entry.plan.as_ref().map_or(&[][..], |plan| &plan.resources);
     let ids = resources.iter().filter_map(|it| ResourceId::parse(it.id.as_ref()?));
     let families: HashSet<_> = ids.map(|id| id.family_key().to_owned()).collect();
@@ -57,7 +60,8 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
     let is_planned =
         |id: &str| ResourceId::parse(id).is_some_and(|id| families.contains(id.family_key()));
     let is_ours = |finding: &&Finding| {
-        is_planned(&finding.resource)
+        (finding.active || !over.contains(&finding.id))
+            && is_planned(&finding.resource)
             && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
     };
     let mut verdict = analyzer.verdict(Timestamp::now());

@@ -131,9 +131,12 @@ fn a_plan_goes_into_the_log_so_that_a_clean_one_ends_its_findings_everywhere() {
         );
     }
 
-    assert_eq!(project.plan(&[surge("shop", json!([{"max_surge": "10%"}]))], &[]).code, 0);
+    // Only the first clean plan says that the finding has ended.
+    let clean = [surge("shop", json!([{"max_surge": "10%"}]))];
+    let outputs = [(); 2].map(|()| project.plan(&clean, &[]));
+    assert_eq!(outputs.map(|it| (it.code, it.out.contains("ended"))), [(0, true), (0, false)]);
     assert_eq!(ours()["ended"], "clean-plan");
-    assert!(text(&server.get("/")).contains("(ended: the plan is clean)"));
+    assert!(text(&server.get("/")).contains("(ended: a later plan is clean)"));
     assert_eq!(
         ["shop", "theirs"]
             .map(|name| sandbox.armtap(&["report", "--resource", &cluster(name)]).code),
