@@ -8,4 +8,5 @@ exits() {
   "${@:2}" >out.txt 2>&1 || status=$?
   [[ $status == "$wanted" ]] || { tail -n 40 out.txt; fail "exit $status, not $wanted: ${*:2}"; }
 }
-says() { grep -qF -- "$1" out.txt || { tail -n 40 out.txt; fail "nothing says: $1"; }; }
+# Messages are wrapped, so any run of white space counts as one space.
+says() { [[ $(tr -s "[:space:]" " " <out.txt) == *"$1"* ]] || { tail -n 40 out.txt; fail "nothing says: $1"; }; }
