@@ -189,7 +189,7 @@ impl<'a> Walk<'a> {
 }
 
 /// Values that say something about a secret, or where one is, but are none.
-fn is_harmless(text: &str) -> bool {
+pub(super) fn is_harmless(text: &str) -> bool {
     let words = ["", "true", "false", "enabled", "disabled", "none"];
     is_marker(text)
         || words.iter().any(|word| word.eq_ignore_ascii_case(text))

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::body::is_harmless;
 use super::secret::{SecretKey, is_marker, is_secret_name};
 use crate::json::Step;
 use crate::record::{Attribute, Plan};
@@ -43,7 +44,9 @@ impl SecretKey {
                 };
                 *fields = std::mem::take(fields).into_iter().map(field).collect();
             }
-            Value::String(text) if !is_named && is_shown(text) => self.scrub_in_place(text),
+            Value::String(text) if is_shown(text) && (!is_named || is_harmless(text)) => {
+                self.scrub_in_place(text)
+            }
             Value::String(_) => self.hide(value),
             Value::Number(_) if is_named => self.hide(value),
             Value::Number(_) | Value::Bool(_) | Value::Null => {}

@@ -140,9 +140,12 @@ fn what_azure_stores_in_another_way_is_found_with_no_table() {
 fn an_edit_since_the_apply_is_no_finding() {
     let sent = json!({
         "size": "Small", "disableLocalAuth": true, "servers": ["a.example", "b.example"], "note": "hello",
-        "protocol": "Tcp", "tier": "Standard",
+        "protocol": "Tcp", "tier": "Standard", "apiKey": "Disabled", "schedule": {"unit": "Minute"},
     });
-    let story = created(sent.clone(), with(&sent, json!({"publicAccess": true})));
+    let story = created(
+        sent.clone(),
+        with(&sent, json!({"publicAccess": true, "ownSchedule": {"unit": "Minute"}})),
+    );
     for (before, after) in [
         (json!({"size": "Small"}), json!({"size": "Large"})),
         (json!({"size": "Small"}), json!({"size": "Standard"})),
@@ -155,6 +158,8 @@ fn an_edit_since_the_apply_is_no_finding() {
         (json!({"note": "hello"}), json!({"note": null})),
         (json!({"protocol": "Tcp"}), json!({"protocol": "TCP"})),
         (json!({"public_access": true}), json!({"public_access": false})),
+        (json!({"api_key": "Disabled"}), json!({"api_key": null})),
+        (json!({"schedule": [{"unit": "Minute"}]}), json!({"schedule": []})),
         (json!({"support": null}), json!({"support": "Standard"})),
     ] {
         story.plans(before, after).passes();

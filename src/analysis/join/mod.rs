@@ -24,8 +24,7 @@ const PER_SHARE_OF_WORDS: f32 = 2.0;
 /// A value that is seldom found by chance, such as an id, counts for nearly as much as a name.
 const TELLING_VALUE: f32 = 3.0;
 const COMMON_VALUE: f32 = 1.0;
-/// Breaks ties for the field in which what is sent is not what is held.
-const DIFFERS: f32 = 0.25;
+const TIE_BREAK: f32 = 0.25;
 const PER_STRAY_WORD: f32 = 0.1;
 const IN_AN_UNNAMED_MEMBER: f32 = 1.0;
 const BY_TABLE: f32 = 100.0;
@@ -159,11 +158,18 @@ impl<'a> Wire<'a> {
             || has_words && (is_member || read.max(sent) == TELLING_VALUE)
             || read + sent > 0.0 && words.found >= 0.5 && words.explained >= 0.5;
         let is_read_there = read == TELLING_VALUE && is_same_shape;
+        // Azure mirrors some settings in fields of its own, which differ from the request by nature.
+        let is_sent = field.sent.is_some();
+        let merits = [
+            is_same_shape,
+            is_sent && !is_by_table,
+            (is_sent || is_by_table) && field.sent != field.held,
+        ];
         let score = PER_SHARE_OF_WORDS * (words.found + words.explained)
             + words.context
             + read
             + sent
-            + DIFFERS * (f32::from(field.sent != field.held) + f32::from(is_same_shape))
+            + TIE_BREAK * merits.into_iter().map(f32::from).sum::<f32>()
             - PER_STRAY_WORD * words.stray as f32
             - place;
         (is_supported || is_read_there).then_some(Fit {

@@ -19,6 +19,7 @@ const OUT_OF_SCOPE: &str = "the apply's bodies are outside the scope of the reco
     cannot tell why; an apply and a plan with --scope all would show it";
 const NO_BODY: &str = "the log lacks the body of that write, so armtap cannot tell why; an apply \
     under `armtap run --scope all` would show it";
+const UNLESS_NEW: &str = ". If an input has changed since that apply, the change may just be new";
 const TO_SETTLE: &str = "armtap cannot tell whether this change is new, or one that the provider \
     does not send; one more apply and `armtap plan` settle it";
 
@@ -48,7 +49,9 @@ pub(super) fn judge(
     let (mount, last) = match last.filter(|(_, it)| it.at.seq == write.seq) {
         Some((mount, last)) if last.sent.is_some() => (*mount, *last),
         bodiless => {
-            let proof = proof.noting(if bodiless.is_some() { NO_BODY } else { OUT_OF_SCOPE });
+            let why = if bodiless.is_some() { NO_BODY } else { OUT_OF_SCOPE };
+            let doubt = if is_repeated { "" } else { UNLESS_NEW };
+            let proof = proof.noting([why, doubt].concat());
             return (is_repeated || is_edited != Some(true)).then_some(proof);
         }
     };
