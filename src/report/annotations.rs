@@ -70,6 +70,12 @@ pub fn github(report: &Report, locate: &dyn Fn(&str) -> String) -> String {
         + "\n"
 }
 
+/// In SARIF, brackets make a link, and braces a placeholder.
+fn in_a_message(text: &str) -> String {
+    let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
+    escapes.into_iter().fold(text.to_owned(), |text, (plain, escaped)| text.replace(plain, escaped))
+}
+
 pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
     let rules = RuleName::all().map(|rule| {
         let gist = rule.page().split("\n\n").nth(1).unwrap_or_default().replace('\n', " ");
@@ -86,8 +92,7 @@ pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
         json!({
             "ruleId": it.rule,
             "level": it.severity,
-            // Viewers read brackets as a link.
-            "message": {"text": it.text.trim_end().replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")},
+            "message": {"text": in_a_message(it.text.trim_end())},
             "locations": [{
                 "physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}},
                 "logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}],
