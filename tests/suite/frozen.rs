@@ -29,3 +29,21 @@ fn a_version_1_store_and_export_open_whole() {
     sandbox.armtap(&["import", LOOP]).expect(0, "imported 29 exchanges");
     assert_eq!(sandbox.exported()[..frozen.len()], frozen);
 }
+
+#[test]
+fn a_version_2_export_opens_whole_with_its_plan() {
+    let sandbox = Sandbox::new();
+    sandbox.write("frozen.jsonl", include_str!("../fixtures/v2/export.jsonl"));
+    let frozen: Vec<serde_json::Value> = sandbox
+        .read("frozen.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    sandbox.armtap(&["import", "frozen.jsonl"]).expect(0, "imported 20");
+    assert_eq!(sandbox.exported(), frozen);
+    for files in [&[][..], &["frozen.jsonl"]] {
+        let findings = sandbox.findings(files);
+        assert_eq!(verdict(&findings), [format!("error perpetual-diff {SURGE}")]);
+        assert_eq!(findings[0]["client"]["file"], "mod/main.tf");
+    }
+}
