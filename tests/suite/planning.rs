@@ -163,10 +163,10 @@ fn a_change_that_was_planned_applied_and_planned_again_needs_no_field() {
 }
 
 #[test]
-fn an_apply_outside_the_scope_counts_unless_the_configuration_has_been_saved_since() {
+fn an_apply_outside_the_scope_counts_unless_a_clean_plan_or_an_edit_came_first() {
     let project = Project::new();
     let server = project.sandbox.serve(&project.origin, &[]);
-    let [first, second] = ["a", "b"].map(|name| {
+    let [first, second, third] = ["a", "b", "c"].map(|name| {
         let id = format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/{name}");
         apply(&server, &id, &json!({"tags": {}}));
         change(
@@ -176,7 +176,7 @@ fn an_apply_outside_the_scope_counts_unless_the_configuration_has_been_saved_sin
             json!({"tags": {}}),
         )
     });
-    let output = project.plan(&[first], &[]);
+    let output = project.plan(std::slice::from_ref(&first), &[]);
     assert!(
         output.code == 1
             && output.out.contains("the plan still has it")
@@ -184,8 +184,33 @@ fn an_apply_outside_the_scope_counts_unless_the_configuration_has_been_saved_sin
     );
     assert!(!project.sandbox.armtap(&["export"]).out.contains("HUSH"));
 
+    let clean = scenario::with(&third, json!({"change": {"actions": ["no-op"]}}));
+    assert_eq!([clean, third].map(|change| project.verdict(&change).len()), [0, 0]);
+
     project.sandbox.write("prod.tfvars", "");
+    assert_eq!(project.verdict(&first), ["error tags.Owner"]);
     assert_eq!(project.verdict(&second), [""; 0]);
+}
+
+#[test]
+fn a_rule_outside_the_scope_that_its_group_takes_out_is_named_by_every_plan() {
+    let project = Project::new();
+    let server = project.sandbox.serve(&project.origin, &[]);
+    let group = format!("{GROUP}/providers/Microsoft.Network/networkSecurityGroups/web");
+    let rule = format!("{group}/securityRules/ssh");
+    apply(&server, &rule, &json!({}));
+    let [before, after] =
+        [json!([{"name": "ssh"}]), json!([])].map(|it| json!({"security_rule": it}));
+    let changes = [
+        change("azurerm_network_security_group.web", &group, before, after),
+        change("azurerm_network_security_rule.ssh", &rule, json!({}), json!({})),
+    ];
+    for output in [(); 2].map(|()| project.plan(&changes, &[])) {
+        assert!(
+            output.code == 1 && output.out.contains("rule.ssh has applied the member"),
+            "{output:?}"
+        );
+    }
 }
 
 #[test]

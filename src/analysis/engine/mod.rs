@@ -18,10 +18,11 @@ use lru::LruCache;
 use super::finding::{Finding, Severity, worst_first};
 use super::history::{History, Ledger, Mark, Totals};
 use super::rules::Company;
-use super::timeline::{Event, Input, Moment, Router};
+use super::timeline::{Event, Input, Router};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
+use plans::Unread;
 use subject::Subject;
 
 pub use subject::Resource;
@@ -37,7 +38,7 @@ pub struct Analyzer {
     router: Router,
     departures: Departures,
     /// By resource: the last write of a client that plans, if that was out of scope.
-    unread: LruCache<String, Moment>,
+    unread: LruCache<String, Unread>,
     /// By a controller's object: the time of its last diff, and the resource that it stands for.
     rounds: LruCache<String, (Option<Timestamp>, Option<ResourceId>)>,
     ledger: Ledger,

@@ -15,6 +15,13 @@ use crate::redact::SecretKey;
 /// A timeline's id, and a place in it.
 type Place = (ResourceId, Mount);
 
+/// An accepted write that was out of scope.
+pub(super) struct Unread {
+    at: Moment,
+    /// A plan has been clean since, so any later change is a new one.
+    has_lasted: bool,
+}
+
 impl Analyzer {
     /// Makes a plan fit to be kept and shown. Its resources get their ARM ids, and its text becomes
     /// hashes, but for what their traffic has in clear already. Call it just before `push`.
@@ -22,7 +29,7 @@ impl Analyzer {
         for resource in &mut plan.resources {
             resource.id = self.identify(resource, plan.started).map(|id| id.to_string());
         }
-        let (families, neighbours) = (self.families(), neighbours(plan));
+        let (families, neighbours) = (self.families(), self.neighbours(plan));
         for resource in plan.resources.iter_mut().filter(|it| !it.attributes.is_empty()) {
             let id = resource.id.as_deref().and_then(ResourceId::parse);
             let places = id.map(|id| self.places(&id, &families, &neighbours[id.family_key()]));
@@ -51,29 +58,31 @@ impl Analyzer {
 
     /// Remembers a write that no timeline sees, which is still a sign that a change was applied.
     pub(super) fn note_unread(&mut self, entry: &Entry) {
-        if entry.request.omitted == Some(Omitted::OutOfScope) && entry.is_write() {
-            let key = entry.url().resource().map(|id| id.key().to_owned()).unwrap_or_default();
-            let writer = entry.writer.as_ref().filter(|writer| writer.client().planner().plans);
-            match writer.map(|it| Arc::new(it.clone())) {
-                None => {}
-                _ if entry.method == "DELETE" || !matches!(entry.status, Some(200..300)) => {
-                    _ = self.unread.pop(&key)
-                }
-                writer => {
-                    _ = self.unread.put(key, Moment { seq: entry.seq, time: entry.time, writer })
-                }
-            }
+        let is_unread = entry.request.omitted == Some(Omitted::OutOfScope) && entry.is_write();
+        let writer = entry.writer.as_ref().filter(|it| is_unread && it.client().planner().plans);
+        let Some((writer, id)) = writer.and_then(|it| Some((it.clone(), entry.url().resource()?)))
+        else {
+            return;
+        };
+        if entry.method != "DELETE" && matches!(entry.status, Some(200..300)) {
+            let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) };
+            self.unread.put(id.key().to_owned(), Unread { at, has_lasted: false });
+        } else {
+            self.unread.pop(id.key());
         }
     }
 
     pub(super) fn planned(&mut self, entry: &Entry, plan: &Plan) {
-        let (families, neighbours) = (self.families(), neighbours(plan));
+        let (families, neighbours) = (self.families(), self.neighbours(plan));
         for resource in &plan.resources {
             let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else { continue };
-            let (neighbours, unread) =
-                (&neighbours[id.family_key()], self.unread_for(resource, &id));
-            let places = self.places(&id, &families, neighbours);
-            if unread.is_some() && resource.action != Action::NoOp {
+            let neighbours = &neighbours[id.family_key()];
+            let unread = self.unread_by(&resource.tool, &id).filter(|it| !it.has_lasted);
+            let (unread, places) =
+                (unread.map(|it| it.at.clone()), self.places(&id, &families, neighbours));
+            if resource.action == Action::NoOp {
+                self.unread.peek_mut(id.key()).into_iter().for_each(|it| it.has_lasted = true);
+            } else if neighbours.iter().any(|it| it.unread.is_some()) {
                 let own = &places[0].0;
                 self.subjects.get_or_insert_ref(own.key(), || Subject::new(own.clone()).into());
             }
@@ -109,10 +118,23 @@ impl Analyzer {
         self.stay_within_limits();
     }
 
-    fn unread_for(&self, resource: &Planned, id: &ResourceId) -> Option<Moment> {
-        let written = if resource.action == Action::Create { &id.parent()? } else { id };
-        let is_ours = |at: &&Moment| at.writer.as_ref().is_some_and(|it| it.tool == resource.tool);
-        self.unread.peek(written.key()).filter(is_ours).cloned()
+    fn unread_by(&self, tool: &str, id: &ResourceId) -> Option<&Unread> {
+        let is_its = |it: &&Unread| it.at.writer.as_ref().is_some_and(|writer| writer.tool == tool);
+        self.unread.peek(id.key()).filter(is_its)
+    }
+
+    /// The resources of a plan, by their top-level resource.
+    fn neighbours(&self, plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
+        let mut families = HashMap::<_, Vec<_>>::default();
+        for Planned { id, address, tool, action, .. } in &plan.resources {
+            if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
+                let unread = self.unread_by(tool, &id).map(|it| it.at.clone());
+                let (address, tool, action) = (address.clone(), tool.clone(), *action);
+                let family = families.entry(id.family_key().to_owned()).or_default();
+                family.push(Neighbour { id, address, tool, action, unread });
+            }
+        }
+        families.into_iter().map(|(key, family)| (key, family.into())).collect()
     }
 
     /// The children that have timelines of their own, by their top-level resource.
@@ -179,20 +201,4 @@ impl Analyzer {
         }
         joins
     }
-}
-
-fn neighbours(plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
-    let mut families = HashMap::<_, Vec<_>>::default();
-    for Planned { id, address, tool, action, .. } in &plan.resources {
-        if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
-            let family = families.entry(id.family_key().to_owned()).or_default();
-            family.push(Neighbour {
-                id,
-                address: address.clone(),
-                tool: tool.clone(),
-                action: *action,
-            });
-        }
-    }
-    families.into_iter().map(|(key, family)| (key, family.into())).collect()
 }

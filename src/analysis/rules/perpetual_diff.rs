@@ -4,9 +4,12 @@ mod by_field;
 mod by_write;
 mod proof;
 
+use jiff::Timestamp;
+
 use super::{
     About, Context, Grain, Rule, Tally, is_flap_during, share_a_field, share_a_write, start,
 };
+use crate::analysis::changes::FieldChange;
 use crate::analysis::finding::{Cause, Definition, Ending, Finding, Severity};
 use crate::analysis::timeline::{Event, Intent};
 use crate::record::{Action, Attribute};
@@ -46,6 +49,8 @@ struct Past {
     since: u64,
     /// The last plan that did not.
     absent_from: Option<u64>,
+    /// When the configuration had last been saved at the first plan that had it.
+    edited: Option<Timestamp>,
 }
 
 impl Rule for PerpetualDiff {
@@ -73,7 +78,10 @@ impl PerpetualDiff {
                     == (&attribute.path, &attribute.before, &attribute.after)
             };
             let known = self.standing.iter().find(|(it, _)| is_same(it));
-            known.map_or(Past { since: intent.at.seq, absent_from: self.last_plan }, |it| it.1)
+            known.map_or(
+                Past { since: intent.at.seq, absent_from: self.last_plan, edited: intent.edited },
+                |it| it.1,
+            )
         };
         self.standing =
             intent.joins.iter().map(|it| (it.attribute.clone(), past(&it.attribute))).collect();
@@ -111,6 +119,7 @@ impl PerpetualDiff {
         let is_explained = direct.iter().flatten().any(|proof| proof.severity == Severity::Error);
         let best = direct.into_iter().zip(joins()).filter_map(|(direct, (join, past))| {
             direct
+                .or_else(|| by_write::contested(inquiry, join))
                 .or_else(|| by_write::judge(inquiry, join, past, is_explained))
                 .or_else(|| by_field::forecast(inquiry, join))
         });
@@ -160,7 +169,7 @@ impl PerpetualDiff {
         let is_contested = |cause| {
             matches!(cause, Cause::AnotherWriter | Cause::OutsideChange | Cause::AnotherAddress)
         };
-        let touches_all = |changes: &[crate::analysis::changes::FieldChange]| {
+        let touches_all = |changes: &[FieldChange]| {
             finding.suspects.iter().all(|it| {
                 !is_contested(it.cause)
                     && changes.iter().any(|change| change.path.overlaps(&it.keyed_path()))

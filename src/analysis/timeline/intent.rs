@@ -23,8 +23,7 @@ pub(in crate::analysis) struct Intent {
     pub joins: Vec<Join>,
     /// The plan's resources under the same top-level one, this among them.
     pub neighbours: Arc<[Neighbour]>,
-    /// The client's last write to it, if that was out of scope. For a resource that is to be
-    /// created again, the one to its parent.
+    /// The client's last write to it, if that was out of scope and no plan has been clean since.
     pub unread: Option<Moment>,
 }
 
@@ -44,6 +43,8 @@ pub(in crate::analysis) struct Neighbour {
     pub address: String,
     pub tool: String,
     pub action: Action,
+    /// Its last write, if that was out of scope.
+    pub unread: Option<Moment>,
 }
 
 impl Intent {

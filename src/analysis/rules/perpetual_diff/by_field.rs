@@ -2,7 +2,7 @@
 //! made of that. A change that no write asked for may just be a new one.
 
 use super::Past;
-use super::proof::{Inquiry, Proof, value_at};
+use super::proof::{CONTESTED, Inquiry, Proof, value_at};
 use crate::analysis::difference::{self, Difference, Shape};
 use crate::analysis::fields::Move;
 use crate::analysis::finding::{Cause, Severity, Suspect};
@@ -218,7 +218,7 @@ fn contested(inquiry: &Inquiry, join: Option<&Join>, path: &Path, moved: &Move) 
     let text = format!("{theirs} {text} in #{seq}, and the plan for {ours} undoes that");
     Some(Proof {
         severity: Severity::Error,
-        title: "two resources of this configuration undo each other's changes".into(),
+        title: CONTESTED.into(),
         attribute: join.map(|join| join.attribute.clone()),
         suspect: Some(suspect.because("two-addresses", text)),
         write: Some(moved.at.clone()),

@@ -5,15 +5,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Past;
-use super::proof::{Inquiry, Proof, value_at};
+use super::proof::{CONTESTED, Inquiry, Proof, value_at};
 use crate::analysis::difference;
 use crate::analysis::finding::{Cause, Severity, Suspect};
 use crate::analysis::join::{Likeness, likeness};
 use crate::analysis::rank;
 use crate::analysis::rules::Focus;
 use crate::analysis::timeline::{Join, LastWrite, Moment, Mount};
-use crate::json::{Doc, Path};
-use crate::record::is_unset;
+use crate::json::{Doc, Path, Step};
+use crate::record::{Action, is_unset};
 
 const OUT_OF_SCOPE: &str = "the apply's bodies are outside the scope of the recording, so armtap \
     cannot tell why; an apply and a plan with --scope all would show it";
@@ -41,7 +41,7 @@ pub(super) fn judge(
     let proof = Proof::came_back(join, write);
     // It was planned, then applied, and is planned again.
     let is_repeated = past.since < write.seq;
-    let is_edited = intent.edited.map(|edited| edited > write.time);
+    let is_edited = past.edited.map(|edited| edited > write.time);
     // A secret may come from anywhere, and no read shows whether it was stored.
     if !is_repeated && (join.attribute.secret || intent.started.is_none()) {
         return None;
@@ -129,16 +129,37 @@ fn rival(inquiry: &Inquiry, join: &Join, mount: &Mount, write: &LastWrite) -> Op
     suspects.first().filter(|first| first.likely).map(|_| Rival::AnotherField)
 }
 
-/// The plan creates again a child that was in its state, and its parent's write was not recorded.
+/// The plan takes out a member that another of its resources has written, out of scope.
+pub(super) fn contested(inquiry: &Inquiry, join: &Join) -> Option<Proof> {
+    let (intent, attribute) = (inquiry.intent, &join.attribute);
+    let Some(Step::Member(keys)) = attribute.path.0.last().filter(|_| attribute.after.is_null())
+    else {
+        return None;
+    };
+    let other = intent.neighbours.iter().find(|it| {
+        let is_member = intent.mount.target.contains(&it.id) && it.id.name() == keys[0].1;
+        is_member && it.action != Action::Delete
+    })?;
+    let proof = Proof { title: CONTESTED.into(), ..Proof::came_back(join, other.unread.as_ref()?) };
+    Some(proof.noting(format!(
+        "{} has applied the member that this plan takes out, so define it in one place. Its body is \
+         outside the scope of the recording; --scope all would show it",
+        other.address
+    )))
+}
+
+/// The plan creates again a child that was in its state, and its parent's write was out of scope.
 pub(super) fn vanished(inquiry: &Inquiry) -> Option<Proof> {
-    inquiry.intent.unread.clone().map(|write| {
-        let proof = Proof {
-            severity: Severity::Warning,
-            title: "this is gone since its parent was applied, and the plan creates it again"
-                .into(),
-            write: Some(write),
-            ..Proof::default()
-        };
-        proof.noting(OUT_OF_SCOPE)
-    })
+    let parent = inquiry.intent.mount.target.parent()?;
+    let parent = inquiry.intent.neighbours.iter().find(|it| it.id == parent)?;
+    let proof = Proof {
+        severity: Severity::Warning,
+        title: format!(
+            "this is gone since {} was applied, and the plan creates it again",
+            parent.address
+        ),
+        write: Some(parent.unread.clone()?),
+        ..Proof::default()
+    };
+    Some(proof.noting(OUT_OF_SCOPE))
 }

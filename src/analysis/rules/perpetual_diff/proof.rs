@@ -6,6 +6,8 @@ use crate::analysis::timeline::{Intent, Join, LastWrite, Moment, Mount, State};
 use crate::json::{Kind, Node, Path};
 use crate::record::Attribute;
 
+pub(super) const CONTESTED: &str = "two resources of this configuration undo each other's changes";
+
 pub(super) struct Inquiry<'a> {
     pub intent: &'a Intent,
     pub cx: &'a Context<'a>,
