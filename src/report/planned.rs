@@ -74,7 +74,10 @@ pub(super) fn summary(changes: &[PlannedChange]) -> String {
     match changes.iter().filter(|change| change.action.destroys()).count() {
         _ if changes.is_empty() => "The plan is clean.".into(),
         0 => format!("The plan changes {all}."),
-        destroyed => format!("The plan changes {all}, and destroys {destroyed}."),
+        destroyed => format!(
+            "The plan changes {all}, and destroys {}.",
+            plural(destroyed as u64, "resource")
+        ),
     }
 }
 

@@ -190,6 +190,9 @@ fn an_apply_outside_the_scope_counts_unless_a_clean_plan_or_an_edit_came_first()
     project.sandbox.write("prod.tfvars", "");
     assert_eq!(project.verdict(&first), ["error tags.Owner"]);
     assert_eq!(project.verdict(&second), [""; 0]);
+
+    azurerm(&server.client(), "DELETE", first["change"]["before"]["id"].as_str().unwrap(), "");
+    assert_eq!(project.sandbox.findings(&[])[0]["ended"], "deleted");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::Analyzer;
 use super::subject::Subject;
 use crate::analysis::join::{Wire, plain, texts};
-use crate::analysis::timeline::{Intent, Join, Moment, Mount, Neighbour, locate};
+use crate::analysis::timeline::{Event, Intent, Join, Moment, Mount, Neighbour, locate};
 use crate::arm::{ResourceId, Writer};
 use crate::record::{Action, Entry, Omitted, Plan, Planned};
 use crate::redact::SecretKey;
@@ -64,7 +64,12 @@ impl Analyzer {
         else {
             return;
         };
-        if entry.method != "DELETE" && matches!(entry.status, Some(200..300)) {
+        let (is_taken, is_deletion) =
+            (matches!(entry.status, Some(200..300)), entry.method == "DELETE");
+        if is_taken && is_deletion {
+            self.update(&id, |subject| subject.timeline.restart(Event::TornDown));
+        }
+        if is_taken && !is_deletion {
             let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) };
             self.unread.put(id.key().to_owned(), Unread { at, has_lasted: false });
         } else {
