@@ -1,5 +1,7 @@
 //! Brings each resource of a plan to the timelines that its client writes for it.
 
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -29,10 +31,10 @@ impl Analyzer {
         for resource in &mut plan.resources {
             resource.id = self.identify(resource, plan.started).map(|id| id.to_string());
         }
-        let (families, neighbours) = (self.families(), self.neighbours(plan));
+        let (children, neighbours) = (self.children(), self.neighbours(plan));
         for resource in plan.resources.iter_mut().filter(|it| !it.attributes.is_empty()) {
             let id = resource.id.as_deref().and_then(ResourceId::parse);
-            let places = id.map(|id| self.places(&id, &families, &neighbours[id.family_key()]));
+            let places = id.map(|id| self.places(&id, &children, &neighbours[id.family_key()]));
             let shown = self.shown(places.iter().flatten().map(|(id, _)| id));
             for attribute in &mut resource.attributes {
                 key.conceal(attribute, &|text| shown.contains(&plain(text)));
@@ -78,13 +80,13 @@ impl Analyzer {
     }
 
     pub(super) fn planned(&mut self, entry: &Entry, plan: &Plan) {
-        let (families, neighbours) = (self.families(), self.neighbours(plan));
+        let (children, neighbours) = (self.children(), self.neighbours(plan));
         for resource in &plan.resources {
             let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else { continue };
             let neighbours = &neighbours[id.family_key()];
             let unread = self.unread_by(&resource.tool, &id).filter(|it| !it.has_lasted);
             let (unread, places) =
-                (unread.map(|it| it.at.clone()), self.places(&id, &families, neighbours));
+                (unread.map(|it| it.at.clone()), self.places(&id, &children, neighbours));
             if resource.action == Action::NoOp {
                 self.unread.peek_mut(id.key()).into_iter().for_each(|it| it.has_lasted = true);
             } else if neighbours.iter().any(|it| it.unread.is_some()) {
@@ -142,15 +144,11 @@ impl Analyzer {
         families.into_iter().map(|(key, family)| (key, family.into())).collect()
     }
 
-    /// The children that have timelines of their own, by their top-level resource.
-    fn families(&self) -> HashMap<String, Vec<ResourceId>> {
-        let mut families = HashMap::<_, Vec<_>>::default();
-        for id in self.subjects.iter().map(|(_, subject)| &subject.timeline.id) {
-            if id.family_key() != id.key() {
-                families.entry(id.family_key().to_owned()).or_default().push(id.clone());
-            }
-        }
-        families
+    /// The children that have timelines of their own, by their keys.
+    fn children(&self) -> BTreeMap<String, ResourceId> {
+        let ids = self.subjects.iter().map(|(_, subject)| &subject.timeline.id);
+        let children = ids.filter(|id| id.family_key() != id.key());
+        children.map(|id| (id.key().to_owned(), id.clone())).collect()
     }
 
     /// Where a resource stands, and then its children that have no address of their own. A provider
@@ -158,16 +156,19 @@ impl Analyzer {
     fn places(
         &self,
         id: &ResourceId,
-        families: &HashMap<String, Vec<ResourceId>>,
+        children: &BTreeMap<String, ResourceId>,
         neighbours: &[Neighbour],
     ) -> Vec<Place> {
         let own = locate(id.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
-        let inner: Vec<_> =
-            neighbours.iter().filter(|it| id.contains(&it.id)).map(|it| &it.id).collect();
+        let addressed =
+            LazyCell::new(|| HashSet::from_iter(neighbours.iter().map(|it| it.id.key())));
+        // The nearest resource around it that has an address is this one.
         let is_part = |child: &&ResourceId| {
-            id.contains(child) && !inner.iter().any(|other| other == child || other.contains(child))
+            let mut around = std::iter::successors(Some((*child).clone()), ResourceId::parent);
+            around.find(|it| addressed.contains(it.key())).as_ref() == Some(id)
         };
-        let parts = families.get(id.family_key()).into_iter().flatten().filter(is_part);
+        let under = children.range(format!("{}/", id.key())..).map(|(_, child)| child);
+        let parts = under.take_while(|child| id.contains(child)).filter(is_part);
         std::iter::once(own).chain(parts.map(|it| (it.clone(), Mount::root(it.clone())))).collect()
     }
 
