@@ -42,6 +42,8 @@ fn one_apply_proves_that_a_default_comes_back_and_none_only_warns() {
     );
     assert_eq!(none.verdict(), [format!("warning {SURGE_IN_HCL} {SURGE} server-default")]);
     assert_eq!([none.report(&[]).code, one.report(&[]).code], [0, 1]);
+    // The warning is out of date once the plan has been applied.
+    one.having(json!({"timestamp": "2026-03-01T09:00:02Z"})).passes();
 }
 
 #[test]

@@ -165,7 +165,12 @@ impl PerpetualDiff {
     /// Why traffic ends the finding without another plan, if it does. Where two owners take turns,
     /// each change is just the next turn.
     fn ending(&self, event: &Event) -> Option<Ending> {
-        let finding = self.finding.as_ref().filter(|finding| !finding.suspects.is_empty())?;
+        let finding = self.finding.as_ref()?;
+        // What is not yet proved is about the next apply, and only the next plan can say more.
+        if let (Event::Write(write), true) = (event, finding.severity < Severity::Error) {
+            return (write.writer.tool == finding.writers.first()?.tool).then_some(Ending::MovedOn);
+        }
+        finding.suspects.first()?;
         let is_contested = |cause| {
             matches!(cause, Cause::AnotherWriter | Cause::OutsideChange | Cause::AnotherAddress)
         };
