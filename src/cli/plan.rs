@@ -43,7 +43,13 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
     analyzer.vet(&mut plan, &key);
     let entry = Redactor::new(key).entry(Entry::plan(Timestamp::now(), plan));
     let seq = context.runtime.block_on(joined.client.record(&entry)).unwrap_or_else(|error| {
-        tell(Severity::Warning, &format!("the plan was not added to the log, so `armtap report` will not know of it: {error:#}"));
+        tell(
+            Severity::Warning,
+            &format!(
+                "the plan was not added to the log, so `armtap report` will not \
+                 know of it: {error:#}"
+            ),
+        );
         last_seq
     });
     let entry = entry.numbered(seq);

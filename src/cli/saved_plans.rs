@@ -106,7 +106,8 @@ impl SavedPlans {
             tell(
                 Severity::Warning,
                 &format!(
-                    "the plan is older than the write #{seq}, so it cannot show what that left to do. Plan again, after the apply"
+                    "the plan is older than the write #{seq}, so it cannot show what that left to do. \
+                     Plan again, after the apply"
                 ),
             );
         }

@@ -60,7 +60,8 @@ impl PlannedChange {
                 format!("destroys it and creates it again, because of {names}")
             }
             (Action::Create, names) if !names.is_empty() => format!(
-                "warning: {names} is not set. Azure is likely to fill in its default, which every later plan would take out again"
+                "warning: {names} is not set. Azure is likely to fill in its default, which \
+                 every later plan would take out again"
             ),
             (Action::Delete, _) => "destroys it".into(),
             (_, names) => names,

@@ -188,6 +188,25 @@ fn an_edit_since_the_apply_is_no_finding() {
 }
 
 #[test]
+fn a_clusters_write_says_nothing_of_the_pools_that_it_leaves_out() {
+    let held = |version| {
+        let pool = with_pool(json!({"orchestratorVersion": version, "nodeLabels": {"a": "b"}}));
+        with(&pool, properties(json!({"kubernetesVersion": version})))
+    };
+    let sent = properties(json!({"kubernetesVersion": "1.33"}));
+    let story =
+        Scenario::aks().reads(&held("1.32")).puts(&sent, &held("1.33")).reads(&held("1.33"));
+    let labels = |labels| json!({"default_node_pool": [{"name": "system", "node_labels": labels}]});
+    story.plans(labels(json!({"a": "b"})), labels(json!({}))).passes();
+
+    let [before, after] = ["1.33", "1.34"].map(|it| json!({"orchestrator_version": it}));
+    let id = format!("{}/agentPools/system", story.path);
+    let pool = change("azurerm_kubernetes_cluster_node_pool.it", &id, before, after);
+    let cluster = change("azurerm_kubernetes_cluster.it", &story.path, json!({}), json!({}));
+    story.then_plans(&[cluster, pool]).passes();
+}
+
+#[test]
 fn a_write_that_failed_or_came_after_the_plan_proves_nothing() {
     let (small, large) =
         (properties(json!({"size": "Small"})), properties(json!({"size": "Large"})));

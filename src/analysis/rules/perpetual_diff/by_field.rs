@@ -66,6 +66,16 @@ impl Attempt<'_> {
         value_at(&self.path.parent(), self.mount, self.write.sent.as_ref().map(Doc::node)).is_some()
     }
 
+    /// Whether the write has each member that the field lies in. One that it lacks is left alone.
+    fn has_members(&self) -> bool {
+        // In a map that is stored as a list, the member is the entry itself.
+        let is_listed = self.path.last_key() == Some("value");
+        let field = if is_listed { self.path.parent() } else { self.path.clone() };
+        let inside = field.parent().0.iter().rposition(|step| step.as_key().is_none());
+        let sent = self.write.sent.as_ref().map(Doc::node);
+        inside.is_none_or(|at| value_at(&self.path.head(at + 1), self.mount, sent).is_some())
+    }
+
     fn has_changed_it(&self) -> bool {
         self.write.changed.iter().any(|changed| changed.overlaps(self.path))
     }
@@ -81,6 +91,7 @@ impl Attempt<'_> {
             }
             // A `false` that is not sent may have been unset then, and left to Azure.
             None if !is_unset(after) => false,
+            None if !self.has_members() => false,
             // A PATCH leaves out whatever it does not mean to change, but it replaces tags whole.
             None => self.write.method == Method::Put || self.is_entry() && self.has_parent(),
         };
@@ -210,6 +221,17 @@ fn contested(inquiry: &Inquiry, join: Option<&Join>, path: &Path, moved: &Move) 
     };
     let other =
         intent.other_at(target, tool).or_else(under).filter(|it| it.action != Action::Delete)?;
+    // What a parent's write did not send, it did not ask for: Azure upgrades a pool with its cluster.
+    let is_by_parent = join.is_some() && target.contains(own);
+    let has_sent = |(mount, write): (&Mount, &LastWrite)| {
+        mount.target == *target
+            && value_at(path, mount, write.sent.as_ref().map(Doc::node)).is_some()
+    };
+    let is_removal = inquiry.held_at(path).is_none();
+    if is_by_parent && !is_removal && !inquiry.cx.timeline.writes_by(tool).into_iter().any(has_sent)
+    {
+        return None;
+    }
     let (ours, theirs, seq) = (&intent.resource.address, &other.address, moved.at.seq);
     let (suspect, text) = match join {
         Some(join) => (inquiry.suspect(join, path, Cause::AnotherAddress, None), "set it"),

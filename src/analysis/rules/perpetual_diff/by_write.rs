@@ -81,8 +81,10 @@ pub(super) fn judge(
 fn with_cause(proof: Proof, inquiry: &Inquiry, join: &Join, write: &Moment) -> Proof {
     let Some(path) = &join.path else {
         return proof.noting(format!(
-            "no field of the traffic is known to stand for {}, so armtap cannot tell why; `armtap show {}` has what was sent",
-            join.attribute.name(inquiry.intent.resource.object.is_some()), write.seq
+            "no field of the traffic is known to stand for {}, so armtap cannot tell why; \
+             `armtap show {}` has what was sent",
+            join.attribute.name(inquiry.intent.resource.object.is_some()),
+            write.seq
         ));
     };
     let around = inquiry.writes.iter().find(|(mount, _)| mount.scope.covers(path));
@@ -97,8 +99,16 @@ fn with_cause(proof: Proof, inquiry: &Inquiry, join: &Join, write: &Moment) -> P
     match is_unasked && is_read > Likeness::Unlike {
         true => proof.blaming(suspect),
         false => proof
-            .blaming(Suspect { likely: false, cause: Cause::Rewritten, reasons: Vec::new(), ..suspect })
-            .noting("the provider translates this value, so armtap cannot tell whether it sent what you ask for"),
+            .blaming(Suspect {
+                likely: false,
+                cause: Cause::Rewritten,
+                reasons: Vec::new(),
+                ..suspect
+            })
+            .noting(
+                "the provider translates this value, so armtap cannot tell whether it sent \
+                 what you ask for",
+            ),
     }
 }
 
