@@ -339,6 +339,14 @@ impl Finding {
         &self.suspects[..self.suspects.iter().take_while(|suspect| suspect.likely).count()]
     }
 
+    /// Whether the suspect at this place is a culprit that stands for all with its cause. The first
+    /// one does, and only the changes of a plan can have further causes of their own.
+    pub fn leads_at(&self, at: usize) -> bool {
+        let (suspect, earlier) = (&self.suspects[at], &self.suspects[..at]);
+        let is_new = || earlier.iter().all(|it| it.cause != suspect.cause);
+        suspect.likely && (at == 0 || suspect.planned.is_some() && is_new())
+    }
+
     pub fn concerns(&self, query: &ResourceQuery) -> bool {
         query.matches(self.child.as_ref().unwrap_or(&self.resource))
             || query.matches(&self.resource)

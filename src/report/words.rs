@@ -137,13 +137,11 @@ pub(super) fn grounds(suspect: &Suspect) -> impl Iterator<Item = (String, String
 
 /// The suspects that are set out in full, and the others. One stands for all that share its cause.
 pub(super) fn split_suspects(finding: &Finding) -> (Vec<&Suspect>, Vec<&Suspect>) {
-    let mut causes = Vec::new();
-    finding.suspects.iter().partition(|suspect| {
-        let is_new =
-            causes.is_empty() || suspect.planned.is_some() && !causes.contains(&suspect.cause);
-        causes.push(suspect.cause);
-        suspect.likely && is_new
-    })
+    let those = |leads| {
+        let all = finding.suspects.iter().enumerate();
+        all.filter(|(at, _)| finding.leads_at(*at) == leads).map(|(_, it)| it).collect()
+    };
+    (those(true), those(false))
 }
 
 /// A suspect that is not set out in full: what to call it, and what is said of it after its path.

@@ -25,23 +25,18 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
         return None;
     }
     let mut fix = for_cause_of(finding.culprit()?, finding)?;
-    // The changes of one plan may each have a cause of their own.
-    let mut causes = vec![finding.culprit()?.cause];
-    for suspect in finding.culprits().iter().filter(|suspect| suspect.planned.is_some()) {
-        let is_new = !causes.contains(&suspect.cause);
-        causes.push(suspect.cause);
-        if let Some(further) = is_new.then(|| for_cause_of(suspect, finding)).flatten() {
-            fix.advice.extend([" ", &further.advice]);
-            match (&mut fix.snippet, further.snippet) {
-                (_, None) => {}
-                (None, snippet) => (fix.snippet, fix.language) = (snippet, further.language),
-                (Some(ours), Some(its)) if fix.language == further.language => {
-                    ours.extend(["\n\n", &its])
-                }
-                // Both languages start a comment alike.
-                (Some(ours), Some(its)) => {
-                    ours.extend(["\n\n# Apart from that:\n# ", &its.replace('\n', "\n# ")])
-                }
+    let leaders = (1..finding.culprits().len()).filter(|&at| finding.leads_at(at));
+    for further in leaders.filter_map(|at| for_cause_of(&finding.suspects[at], finding)) {
+        fix.advice.extend([" ", &further.advice]);
+        match (&mut fix.snippet, further.snippet) {
+            (_, None) => {}
+            (None, snippet) => (fix.snippet, fix.language) = (snippet, further.language),
+            (Some(ours), Some(its)) if fix.language == further.language => {
+                ours.extend(["\n\n", &its])
+            }
+            // Both languages start a comment alike.
+            (Some(ours), Some(its)) => {
+                ours.extend(["\n\n# Apart from that:\n# ", &its.replace('\n', "\n# ")])
             }
         }
     }
