@@ -112,16 +112,9 @@ async fn summary(
             service
                 .analyse(move |live| {
                     let marks = live.analyzer.marks_where(|mark| writes.contains(&mark.seq));
-                    let mut findings = live.analyzer.verdict(jiff::Timestamp::now()).findings;
-                    let ours = findings
-                        .iter()
-                        .filter(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
-                    let ours: foldhash::HashSet<String> =
-                        ours.map(|it| it.symptom_of.as_ref().unwrap_or(&it.id).clone()).collect();
-                    findings.retain(|finding| {
-                        ours.contains(finding.symptom_of.as_ref().unwrap_or(&finding.id))
-                    });
-                    (marks.iter().map(|mark| Mark::clone(mark)).collect(), findings)
+                    let mut verdict = live.analyzer.verdict(jiff::Timestamp::now());
+                    verdict.keep_with_kin(|it| it.evidence.iter().any(|seq| writes.contains(seq)));
+                    (marks.iter().map(|mark| Mark::clone(mark)).collect(), verdict.findings)
                 })
                 .await?
         }

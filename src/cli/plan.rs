@@ -14,7 +14,7 @@ use super::lease::{Joined, warn_of_losses};
 use super::read::analyse;
 use super::source::Source;
 use super::{Context, NO_TRAFFIC, SUCCESS, child, tell};
-use crate::analysis::{Finding, Severity};
+use crate::analysis::Severity;
 use crate::arm::ResourceId;
 use crate::import::{self, Input};
 use crate::record::{Entry, Plan};
@@ -65,15 +65,13 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
     let addresses: HashSet<_> = resources.iter().map(|it| &it.address).collect();
     let is_planned =
         |id: &str| ResourceId::parse(id).is_some_and(|id| families.contains(id.family_key()));
-    let is_ours = |finding: &&Finding| {
-        (finding.active || !over.contains(&finding.id))
+    let mut verdict = analyzer.verdict(Timestamp::now());
+    verdict.keep_with_kin(|finding| {
+        finding.symptom_of.is_none()
+            && (finding.active || !over.contains(&finding.id))
             && is_planned(&finding.resource)
             && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
-    };
-    let mut verdict = analyzer.verdict(Timestamp::now());
-    let ours: HashSet<_> =
-        verdict.findings.iter().filter(is_ours).map(|it| it.id.clone()).collect();
-    verdict.findings.retain(|it| ours.contains(it.symptom_of.as_ref().unwrap_or(&it.id)));
+    });
     let changes = Some(planned::changes(resources.iter()));
     let report = Report { plan: changes, ..Report::new(verdict, &context.config.ignore) };
     let mut shown = analyzer.resources();
