@@ -17,7 +17,7 @@ use super::{Context, NO_TRAFFIC, SUCCESS, child, tell};
 use crate::analysis::Severity;
 use crate::arm::ResourceId;
 use crate::import::{self, Input};
-use crate::record::{Entry, Plan};
+use crate::record::{Entry, Plan, Planned};
 use crate::redact::{Redactor, SecretKey};
 use crate::report::{Report, planned};
 use crate::sys;
@@ -60,8 +60,7 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
     // The store is shared with every other configuration, and their findings are not this plan's.
     // Nor are those that were over before it.
     let resources = entry.plan.as_ref().map_or(&[][..], |plan| &plan.resources);
-    let ids = resources.iter().filter_map(|it| ResourceId::parse(it.id.as_ref()?));
-    let families: HashSet<_> = ids.map(|id| id.family_key().to_owned()).collect();
+    let families: HashSet<_> = resources.iter().filter_map(Planned::family).collect();
     let addresses: HashSet<_> = resources.iter().map(|it| &it.address).collect();
     let is_planned =
         |id: &str| ResourceId::parse(id).is_some_and(|id| families.contains(id.family_key()));
@@ -91,7 +90,7 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
 }
 
 /// The user's arguments, with the few that armtap has to act on set apart.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 struct Arguments {
     /// Terraform takes this only before its command.
     chdir: Option<OsString>,

@@ -10,7 +10,6 @@ use jiff::Timestamp;
 use super::source::open_file;
 use super::tell;
 use crate::analysis::{Analyzer, Severity};
-use crate::arm::ResourceId;
 use crate::import::plan::{self, Dated};
 use crate::record::{Entry, Planned};
 use crate::redact::{Redactor, SecretKey};
@@ -34,8 +33,7 @@ impl SavedPlans {
         let roots = [file.parent().unwrap_or(file).to_owned(), PathBuf::new()];
         let (plans, _) = plan::read(open_file(file)?, &roots, &key)?;
         let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
-        let ids = resources.filter_map(|it| ResourceId::parse(it.id.as_ref()?.split('|').next()?));
-        let families = ids.map(|id| id.family_key().to_owned()).collect();
+        let families = resources.filter_map(Planned::family).collect();
         let (latest, last_entry) = Default::default();
         Ok(Self {
             waiting: plans.into(),

@@ -17,7 +17,7 @@ use crate::arm::{Url, Writer};
 use crate::json::Doc;
 
 pub use filter::{Filter, parse_time};
-pub use plan::{Action, Attribute, Object, Plan, Planned, is_unset, is_zero};
+pub use plan::{Action, Attribute, Object, Plan, Planned, is_block, is_unset, is_zero};
 pub use scope::Scope;
 
 /// The format version of an exchange or a gap. An entry has the oldest version that can hold it, so

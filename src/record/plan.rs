@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::arm::ResourceId;
 use crate::arm::client::camel_case;
 use crate::json::{Path, Step};
 
@@ -100,6 +101,13 @@ fn is_false(value: &bool) -> bool {
     !value
 }
 
+impl Planned {
+    /// The key of the top-level resource that its id lies in. azurerm may add to an id, after a `|`.
+    pub fn family(&self) -> Option<String> {
+        Some(ResourceId::parse(self.id.as_ref()?.split('|').next()?)?.family_key().to_owned())
+    }
+}
+
 impl Action {
     pub fn destroys(self) -> bool {
         matches!(self, Self::Replace | Self::Delete)
@@ -141,6 +149,11 @@ pub fn is_unset(value: &Value) -> bool {
         Value::Object(fields) => fields.is_empty(),
         Value::Bool(_) | Value::Number(_) => false,
     }
+}
+
+/// An object, or a list of them.
+pub fn is_block(value: &Value) -> bool {
+    value.is_object() || value[0].is_object()
 }
 
 /// Unset, `false` or 0 throughout.

@@ -8,7 +8,7 @@ use crate::analysis::finding::{Background, Cause, Owner, Suspect};
 use crate::arm::client::{Field, Form, Naming, Setting};
 use crate::arm::{Client, Profile, Release, ResourceId, is_bookkeeping};
 use crate::json::{Doc, Node, Path, Step};
-use crate::record::{Attribute, is_unset};
+use crate::record::{Attribute, is_block, is_unset};
 use crate::redact::has_marker;
 
 /// A suspect, with all that is needed to spell it.
@@ -152,7 +152,7 @@ impl<'a> Spelling<'a> {
 
     /// One side of the plan's attribute, if it can be written as it stands.
     fn planned_value(&self, value: &Value) -> Option<Value> {
-        let is_plain = !(is_unset(value) || value.is_object() || value[0].is_object());
+        let is_plain = !(is_unset(value) || is_block(value));
         let is_whole = self.enclosing_list().is_none() && !has_marker(&value.to_string());
         // A controller's log has every value as text.
         let held = self.spot.suspect.held.as_ref();
@@ -300,7 +300,7 @@ impl<'a> Spelling<'a> {
         let Some(Setting { field, .. }) = self.setting else {
             return Some(writable(sorted(value), &self.path, self.spot.profile));
         };
-        let has_blocks = value.is_object() || value.get(0).is_some_and(Value::is_object);
+        let has_blocks = is_block(&value);
         let may_differ_inline = field.inline.is_some() && self.is_inline != Some(false);
         allowed(field, value).filter(|_| !field.translated && !has_blocks && !may_differ_inline)
     }

@@ -41,7 +41,7 @@ impl Analyzer {
     }
 
     /// The resource with the object's name or, failing that, the one that its controller wrote just
-    /// after the object's last diff. Either must hold what the controller has read.
+    /// after the object's last diff. That one must hold what the controller has read.
     fn stood_for(
         &mut self,
         resource: &Planned,

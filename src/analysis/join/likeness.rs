@@ -22,9 +22,8 @@ pub(in crate::analysis) fn plain(text: &str) -> String {
 
 /// Each text in a document: its values, and the ids that it uses as keys.
 pub(in crate::analysis) fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
-    let both =
-        node.descendants().flat_map(|it| [it.text(), it.key()].into_iter().zip([true, false]));
-    both.filter(|(text, is_value)| *is_value || text.starts_with('/')).map(|(text, _)| text)
+    let ids = node.descendants().map(Node::key).filter(|key| key.starts_with('/'));
+    node.descendants().map(Node::text).chain(ids)
 }
 
 pub(super) fn as_switch(text: &str) -> Option<bool> {

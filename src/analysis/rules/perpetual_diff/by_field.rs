@@ -2,7 +2,7 @@
 //! made of that. A change that no write asked for may just be a new one.
 
 use super::Past;
-use super::proof::{CONTESTED, Inquiry, Proof, value_at};
+use super::proof::{CONTESTED, Inquiry, Proof, sent_at, value_at};
 use crate::analysis::difference::{self, Difference, Shape};
 use crate::analysis::fields::Move;
 use crate::analysis::finding::{Cause, Severity, Suspect};
@@ -10,8 +10,8 @@ use crate::analysis::join::{Likeness, likeness};
 use crate::analysis::rank;
 use crate::analysis::timeline::{Effect, Join, LastWrite, Method, Mount};
 use crate::arm::ResourceId;
-use crate::json::{Doc, Node, Path, Step};
-use crate::record::{Action, is_unset, is_zero};
+use crate::json::{Node, Path, Step};
+use crate::record::{Action, is_block, is_unset, is_zero};
 
 /// One write, as far as it bears on one change.
 struct Attempt<'a> {
@@ -63,7 +63,7 @@ impl Attempt<'_> {
 
     /// Whether the write has the object that the field stands in.
     fn has_parent(&self) -> bool {
-        value_at(&self.path.parent(), self.mount, self.write.sent.as_ref().map(Doc::node)).is_some()
+        sent_at(&self.path.parent(), self.mount, self.write).is_some()
     }
 
     /// Whether the write has each member that the field lies in. One that it lacks is left alone.
@@ -72,8 +72,7 @@ impl Attempt<'_> {
         let is_listed = self.path.last_key() == Some("value");
         let field = if is_listed { self.path.parent() } else { self.path.clone() };
         let inside = field.parent().0.iter().rposition(|step| step.as_key().is_none());
-        let sent = self.write.sent.as_ref().map(Doc::node);
-        inside.is_none_or(|at| value_at(&self.path.head(at + 1), self.mount, sent).is_some())
+        inside.is_none_or(|at| sent_at(&self.path.head(at + 1), self.mount, self.write).is_some())
     }
 
     fn has_changed_it(&self) -> bool {
@@ -171,7 +170,6 @@ impl Attempt<'_> {
             &rank::Case { mount: self.mount, ..cx.case(&write.writer, sent, held) },
             it,
         );
-        let is_block = |value: &serde_json::Value| value.is_object() || value[0].is_object();
         let whole = [&join.attribute.before, &join.attribute.after].into_iter().any(is_block);
         let suspect = |cause| match whole {
             true => self.suspect(cause),
@@ -224,8 +222,7 @@ fn contested(inquiry: &Inquiry, join: Option<&Join>, path: &Path, moved: &Move) 
     // What a parent's write did not send, it did not ask for: Azure upgrades a pool with its cluster.
     let is_by_parent = join.is_some() && target.contains(own);
     let has_sent = |(mount, write): (&Mount, &LastWrite)| {
-        mount.target == *target
-            && value_at(path, mount, write.sent.as_ref().map(Doc::node)).is_some()
+        mount.target == *target && sent_at(path, mount, write).is_some()
     };
     let is_removal = inquiry.held_at(path).is_none();
     if is_by_parent && !is_removal && !inquiry.cx.timeline.writes_by(tool).into_iter().any(has_sent)

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::Past;
-use super::proof::{CONTESTED, Inquiry, Proof, value_at};
+use super::proof::{CONTESTED, Inquiry, Proof, sent_at, value_at};
 use crate::analysis::difference;
 use crate::analysis::finding::{Cause, Severity, Suspect};
 use crate::analysis::join::{Likeness, likeness};
@@ -88,8 +88,7 @@ fn with_cause(proof: Proof, inquiry: &Inquiry, join: &Join, write: &Moment) -> P
         ));
     };
     let around = inquiry.writes.iter().find(|(mount, _)| mount.scope.covers(path));
-    let sent =
-        around.and_then(|(mount, it)| value_at(path, mount, it.sent.as_ref().map(Doc::node)));
+    let sent = around.and_then(|(mount, it)| sent_at(path, mount, it));
     // Where the provider translates values, only one that it sent as it had read it is known.
     let is_unasked = sent.is_none() || sent == inquiry.held_at(path);
     let is_read = likeness(&join.attribute.before, inquiry.held_at(path), join.is_inverted);

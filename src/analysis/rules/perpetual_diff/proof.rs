@@ -3,7 +3,7 @@
 use crate::analysis::finding::{Cause, Severity, Suspect};
 use crate::analysis::rules::Context;
 use crate::analysis::timeline::{Intent, Join, LastWrite, Moment, Mount, State};
-use crate::json::{Kind, Node, Path};
+use crate::json::{Doc, Kind, Node, Path};
 use crate::record::Attribute;
 
 pub(super) const CONTESTED: &str = "two resources of this configuration undo each other's changes";
@@ -60,6 +60,10 @@ impl<'a> Inquiry<'a> {
 /// What a document that stands at `mount` has at `path`, unless that is null.
 pub(super) fn value_at<'a>(path: &Path, mount: &Mount, doc: Option<Node<'a>>) -> Option<Node<'a>> {
     path.below(&mount.scope).find(doc?).filter(|node| node.kind() != Kind::Null)
+}
+
+pub(super) fn sent_at<'a>(path: &Path, mount: &Mount, write: &'a LastWrite) -> Option<Node<'a>> {
+    value_at(path, mount, write.sent.as_ref().map(Doc::node))
 }
 
 impl Proof {
