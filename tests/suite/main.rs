@@ -17,6 +17,7 @@ mod replay;
 mod rules;
 #[cfg(unix)]
 mod running;
+mod secrets;
 mod serving;
 mod support;
 mod suspects;
