@@ -29,6 +29,9 @@ const NEWEST: u32 = 2;
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
 pub const MAX_BODY: usize = 16 << 20;
 
+/// The words with which an entry's `error` says that its request never left the proxy.
+pub const NOT_SENT: &str = "was not sent";
+
 /// One exchange with ARM. If `gap` is set, it is a place where exchanges are missing, and if `plan`
 /// is, what a client then wanted to change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -192,6 +195,11 @@ impl Entry {
 
     pub fn is_write(&self) -> bool {
         is_write(&self.method)
+    }
+
+    /// Whether Azure is known never to have received the request.
+    pub fn was_not_sent(&self) -> bool {
+        self.status.is_none() && self.error.as_ref().is_some_and(|error| error.contains(NOT_SENT))
     }
 
     /// Whether this is a POST that may change something. One that is named like a read does not.
