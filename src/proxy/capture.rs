@@ -15,8 +15,9 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use jiff::Timestamp;
 
-use super::{Body, explain};
-use crate::record::{MAX_BODY, Omitted, is_write};
+use super::explain;
+use super::upstream::Turn;
+use crate::record::{MAX_BODY, NOT_SENT, Omitted, is_write};
 use crate::redact::{RawExchange, RawMessage};
 use crate::store::{Recorder, Ticket, Traffic};
 
@@ -56,9 +57,12 @@ impl Copy {
         std::mem::take(&mut self.bytes).freeze()
     }
 
-    fn move_to(&mut self, message: &mut RawMessage, is_whole: bool) {
-        message.body = self.take();
-        message.omitted = self.omitted.or((!is_whole).then_some(Omitted::Incomplete));
+    fn move_to(&mut self, message: &mut RawMessage, in_scope: bool, is_whole: bool) {
+        let body = self.take();
+        (message.body, message.omitted) = match in_scope {
+            true => (body, self.omitted.or((!is_whole).then_some(Omitted::Incomplete))),
+            false => (Bytes::new(), Some(Omitted::OutOfScope)),
+        };
     }
 }
 
@@ -84,6 +88,7 @@ pub(super) struct Tap {
     /// `None` once it has been recorded.
     raw: Option<RawExchange>,
     ticket: Option<Ticket>,
+    is_passed_on: bool,
     /// Of the body that is passing now.
     copy: Option<Copy>,
 }
@@ -114,23 +119,31 @@ impl Tap {
             started: Instant::now(),
             raw: Some(raw),
             ticket: None,
+            is_passed_on: false,
             copy: None,
         }
     }
 
-    /// Reads as much of the request as can be kept and, if it is a write, logs it ahead.
-    pub async fn request(&mut self, mut body: Incoming) -> Result<Body, hyper::Error> {
-        let (size, mut read) = (body.size_hint(), VecDeque::new());
-        let copy = self.copy.insert(Copy::of(&body, self.in_scope));
+    /// Reads as much of the request as can be kept and, if it is a write, logs it ahead. Out of
+    /// scope it is read all the same, in case it has to be offered again.
+    pub async fn request(&mut self, mut body: Incoming) -> Result<Outgoing, hyper::Error> {
+        let mut outgoing = Outgoing { size: body.size_hint(), ..Outgoing::default() };
+        let copy = self.copy.insert(Copy::of(&body, true));
         let mut has_ended = body.is_end_stream();
         while copy.omitted.is_none() && !has_ended {
             let frame = body.frame().await.transpose()?;
             has_ended = frame.is_none() || body.is_end_stream();
-            frame.iter().filter_map(Frame::data_ref).for_each(|data| copy.push(data));
-            read.extend(frame);
+            match frame.map(Frame::into_data) {
+                Some(Ok(data)) if !data.is_empty() => {
+                    copy.push(&data);
+                    outgoing.read.push_back(data);
+                }
+                Some(Err(frame)) => outgoing.trailers = frame.into_trailers().ok(),
+                _ => {}
+            }
         }
         if let (Some(raw), Some(mut copy)) = (&mut self.raw, self.copy.take()) {
-            copy.move_to(&mut raw.request, true);
+            copy.move_to(&mut raw.request, self.in_scope, true);
             if is_write(&raw.method) {
                 let (ticket, logged) = self.recorder.begin(raw.clone());
                 if ticket.is_some() {
@@ -139,10 +152,11 @@ impl Tap {
                 logged.await;
             }
         }
-        Ok(Rejoined { read, rest: (!has_ended).then_some(body), size }.boxed_unsync())
+        self.is_passed_on = true;
+        Ok(Outgoing { rest: (!has_ended).then_some(body), ..outgoing })
     }
 
-    pub fn response(mut self, head: &http::response::Parts, body: Incoming) -> Tee {
+    pub fn response(mut self, head: &http::response::Parts, body: Incoming, turn: Turn) -> Tee {
         self.copy = Some(Copy::of(&body, self.in_scope));
         if let Some(raw) = &mut self.raw {
             (raw.status, raw.response) = (Some(head.status.as_u16()), raw_message(&head.headers));
@@ -151,7 +165,7 @@ impl Tap {
         if body.is_end_stream() || remaining == Some(0) {
             self.finish(None);
         }
-        Tee { body, remaining, tap: self }
+        Tee { body, remaining, tap: self, _turn: turn }
     }
 
     pub fn finish(&mut self, error: Option<String>) {
@@ -159,6 +173,7 @@ impl Tap {
         if let Some(mut copy) = self.copy.take() {
             copy.move_to(
                 if raw.status.is_some() { &mut raw.response } else { &mut raw.request },
+                self.in_scope,
                 error.is_none(),
             );
         }
@@ -172,20 +187,34 @@ impl Tap {
 impl Drop for Tap {
     fn drop(&mut self) {
         if let Some(raw) = &self.raw {
-            let outcome = if raw.status.is_some() { "" } else { ", so the outcome is unknown" };
+            let outcome = match raw.status {
+                Some(_) => String::new(),
+                None if self.is_passed_on => ", so the outcome is unknown".to_owned(),
+                None => format!(", and its request {NOT_SENT} on"),
+            };
             self.finish(Some(format!("the connection to the client was lost{outcome}")));
         }
     }
 }
 
 /// The part of a request that has been read, and then the rest of it.
-struct Rejoined {
-    read: VecDeque<Frame<Bytes>>,
+#[derive(Default)]
+pub(super) struct Outgoing {
+    read: VecDeque<Bytes>,
+    trailers: Option<HeaderMap>,
     rest: Option<Incoming>,
     size: SizeHint,
 }
 
-impl hyper::body::Body for Rejoined {
+impl Outgoing {
+    /// `None` unless all of it has been read.
+    pub fn try_clone(&self) -> Option<Self> {
+        let (read, trailers) = (self.read.clone(), self.trailers.clone());
+        self.rest.is_none().then_some(Self { read, trailers, rest: None, size: self.size })
+    }
+}
+
+impl hyper::body::Body for Outgoing {
     type Data = Bytes;
     type Error = io::Error;
 
@@ -193,14 +222,17 @@ impl hyper::body::Body for Rejoined {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
-        match (self.read.pop_front(), &mut self.rest) {
+        let data = self.read.pop_front().map(Frame::data);
+        match (data.or_else(|| self.trailers.take().map(Frame::trailers)), &mut self.rest) {
             (None, Some(rest)) => Pin::new(rest).poll_frame(cx).map_err(io::Error::other),
             (frame, _) => Poll::Ready(frame.map(Ok)),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        self.read.is_empty() && self.rest.as_ref().is_none_or(Incoming::is_end_stream)
+        self.read.is_empty()
+            && self.trailers.is_none()
+            && self.rest.as_ref().is_none_or(Incoming::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
@@ -213,6 +245,7 @@ pub(super) struct Tee {
     body: Incoming,
     remaining: Option<u64>,
     tap: Tap,
+    _turn: Turn,
 }
 
 impl hyper::body::Body for Tee {

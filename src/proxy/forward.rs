@@ -3,28 +3,25 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, Request, Response, StatusCode, Uri, Version};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, HOST, PROXY_AUTHORIZATION, TRANSFER_ENCODING, UPGRADE,
+};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Uri, Version};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper::body::{Body as _, Incoming};
 use rustls::ClientConfig;
 
 use super::capture::Tap;
-use super::{Body, Dialer, MAX_HEADERS, Target, explain, refusal};
+use super::upstream::Upstream;
+use super::{Body, Dialer, Target, refusal};
 use crate::arm::Url;
 use crate::arm::operation::{self, Operations};
-use crate::record::Scope;
+use crate::record::{NOT_SENT, Scope};
 use crate::store::{Recorder, Traffic};
-
-/// Well inside the four minutes after which Azure's load balancers drop an idle connection.
-const POOL_IDLE_TIME: Duration = Duration::from_secs(50);
 
 pub struct Forwarder {
     pub dialer: Dialer,
-    client: Client<HttpsConnector<Dialer>, Body>,
+    upstream: Upstream,
     timeout: Duration,
     recorder: Recorder,
     scope: Vec<Scope>,
@@ -40,17 +37,8 @@ impl Forwarder {
         recorder: Recorder,
         scope: Vec<Scope>,
     ) -> Self {
-        let connector = HttpsConnectorBuilder::new().with_tls_config(trust).https_only();
-        let client = Client::builder(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(POOL_IDLE_TIME)
-            .http1_preserve_header_case(true)
-            .http1_max_buf_size(MAX_HEADERS)
-            .http2_max_header_list_size(MAX_HEADERS as u32)
-            .http2_keep_alive_interval(Duration::from_secs(30))
-            .build(connector.enable_all_versions().wrap_connector(dialer.clone()));
-        Self { dialer, client, timeout, recorder, scope, polls: Mutex::default() }
+        let upstream = Upstream::new(dialer.clone(), trust);
+        Self { dialer, upstream, timeout, recorder, scope, polls: Mutex::default() }
     }
 
     fn is_in_scope(&self, url: Url) -> bool {
@@ -92,7 +80,7 @@ impl Forwarder {
                 return fail(
                     tap,
                     StatusCode::BAD_REQUEST,
-                    "the client did not finish its request, which was not sent on".into(),
+                    format!("the client did not finish its request, which {NOT_SENT} on"),
                 );
             }
         };
@@ -101,39 +89,23 @@ impl Forwarder {
         (head.uri, head.version) = (uri, Version::HTTP_11);
         remove_hop_headers(&mut head.headers);
         head.headers.remove(HOST);
-        let failure = match tokio::time::timeout(
-            self.timeout,
-            self.client.request(Request::from_parts(head, body)),
-        )
-        .await
-        {
-            Ok(Ok(response)) => {
+        // Unless it is told otherwise, hyper takes a GET of unknown length to have no body.
+        if !body.is_end_stream() && !head.headers.contains_key(CONTENT_LENGTH) {
+            head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+        let sending = self.upstream.send(&head, body);
+        let failure = match tokio::time::timeout(self.timeout, sending).await {
+            Ok(Ok((response, turn))) => {
                 let (mut head, body) = response.into_parts();
                 remove_hop_headers(&mut head.headers);
                 head.version = Version::HTTP_11;
                 if in_scope {
                     self.follow_polls(&head.headers);
                 }
-                let body = tap.response(&head, body).boxed_unsync();
+                let body = tap.response(&head, body, turn).boxed_unsync();
                 return Response::from_parts(head, body);
             }
-            Ok(Err(error)) if error.is_connect() => {
-                let cause = explain(&error);
-                let remedy = if cause.contains("certificate") {
-                    "; if a proxy inspects TLS here, name its CA with --upstream-ca"
-                } else {
-                    ""
-                };
-                format!(
-                    "cannot connect to {}, so the request was not sent: {cause}{remedy}",
-                    target.host
-                )
-            }
-            Ok(Err(error)) => format!(
-                "{} did not answer, so the outcome is unknown: {}",
-                target.host,
-                explain(&error)
-            ),
+            Ok(Err(failure)) => failure,
             Err(_) => format!(
                 "{} did not answer within {:?}, so the outcome is unknown",
                 target.host, self.timeout

@@ -6,6 +6,7 @@ mod forward;
 mod intercept;
 mod playback;
 mod policy;
+mod upstream;
 
 use std::convert::Infallible;
 use std::sync::Arc;
