@@ -1,4 +1,4 @@
-//! Runs the user's command, with the terminal, and waits for it whatever signals come.
+//! Runs the user's command as if armtap were not there: with the terminal, and each signal once.
 
 use std::ffi::OsString;
 use std::io;
@@ -7,7 +7,7 @@ use tokio::process::Command;
 
 use super::tell;
 use crate::analysis::Severity;
-use crate::sys::{self, Signal, Signals};
+use crate::sys::{self, Signals};
 
 pub fn command(words: &[OsString]) -> Command {
     let mut command = Command::new(&words[0]);
@@ -17,24 +17,14 @@ pub fn command(words: &[OsString]) -> Command {
 
 /// Gives the exit status or, as a shell would, 127 or 126 for a command that could not be started.
 pub async fn supervise(mut command: Command, signals: &mut Signals) -> io::Result<Result<u8, u8>> {
-    let mut child = match command.spawn() {
-        Ok(child) => child,
+    match command.spawn() {
+        Ok(child) => Ok(Ok(sys::exit_code(signals.relay_to(child).await?))),
         Err(error) => {
             tell(
                 Severity::Error,
                 &format!("cannot run {}: {error}", command.as_std().get_program().display()),
             );
-            return Ok(Err(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }));
-        }
-    };
-    sys::survive_hangup();
-    loop {
-        tokio::select! {
-            status = child.wait() => return Ok(Ok(sys::exit_code(status?))),
-            // The child has had its own Ctrl-C, and a second would make Terraform abandon its state.
-            signal = signals.next() => if signal == Signal::Terminate {
-                sys::terminate(&child);
-            },
+            Ok(Err(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }))
         }
     }
 }

@@ -1,9 +1,15 @@
 //! What differs between operating systems.
 
+#[cfg(unix)]
+mod signals;
+
 use std::fs::{DirBuilder, File};
 use std::io;
 use std::path::Path;
 use std::process::ExitStatus;
+
+#[cfg(unix)]
+pub use signals::Signals;
 
 /// Creates a directory, and its parents, that only this user can enter.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -59,56 +65,27 @@ pub fn exit_code(status: ExitStatus) -> u8 {
     status.code().map_or(1, |code| u8::try_from(code).unwrap_or(1))
 }
 
-/// Asks a child to end, as armtap was asked to.
-pub fn terminate(_child: &tokio::process::Child) {
-    #[cfg(unix)]
-    if let Some(pid) = _child.id().and_then(|id| rustix::process::Pid::from_raw(id as i32)) {
-        _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
-    }
-}
+/// A console sends Ctrl-C to every process that is attached to it, so nothing has to be passed on.
+#[cfg(not(unix))]
+pub struct Signals;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Signal {
-    /// From the terminal, which sends it to every process of the job.
-    Interrupt,
-    /// Sent to this process.
-    Terminate,
-}
-
-/// While this lives, the signals that ask a process to stop come here and do not end it.
-pub struct Signals {
-    #[cfg(unix)]
-    streams: [tokio::signal::unix::Signal; 3],
-}
-
+#[cfg(not(unix))]
 impl Signals {
-    #[cfg(unix)]
     pub fn catch() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        let [interrupt, quit, terminate] =
-            [SignalKind::interrupt(), SignalKind::quit(), SignalKind::terminate()].map(signal);
-        Ok(Self { streams: [interrupt?, quit?, terminate?] })
+        Ok(Self)
     }
 
-    #[cfg(unix)]
-    pub async fn next(&mut self) -> Signal {
-        let [interrupt, quit, terminate] = &mut self.streams;
-        tokio::select! {
-            _ = interrupt.recv() => Signal::Interrupt,
-            _ = quit.recv() => Signal::Interrupt,
-            _ = terminate.recv() => Signal::Terminate,
-        }
-    }
-
-    #[cfg(not(unix))]
-    pub fn catch() -> io::Result<Self> {
-        Ok(Self {})
-    }
-
-    #[cfg(not(unix))]
-    pub async fn next(&mut self) -> Signal {
+    pub async fn next(&mut self) {
         _ = tokio::signal::ctrl_c().await;
-        Signal::Interrupt
+    }
+
+    pub async fn relay_to(&mut self, mut child: tokio::process::Child) -> io::Result<ExitStatus> {
+        loop {
+            tokio::select! {
+                status = child.wait() => return status,
+                () = self.next() => {}
+            }
+        }
     }
 }
 
@@ -116,10 +93,4 @@ impl Signals {
 pub fn survive_file_size_limit() {
     #[cfg(unix)]
     drop(tokio::signal::unix::signal(rustix::process::Signal::XFSZ.as_raw().into()));
-}
-
-/// Keeps the proxy up when the terminal closes, for a child that is still winding down.
-pub fn survive_hangup() {
-    #[cfg(unix)]
-    drop(tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()));
 }
