@@ -115,6 +115,81 @@ fn any_body_is_forwarded_whole_and_is_logged_decoded_or_as_omitted() {
 }
 
 #[test]
+fn a_body_of_unknown_length_arrives_whatever_the_method() {
+    for (client, upstream) in [(HTTP1, HTTP1), (HTTP2, HTTP1), (HTTP1, HTTP2)] {
+        let (sandbox, origin) = (Sandbox::new(), echo(upstream));
+        let server = sandbox.serve(&origin, &[]);
+        let client = server.client().speaking(client);
+        for (method, path) in [("GET", cluster("a")), ("GET", "/".into()), ("DELETE", cluster("a"))]
+        {
+            let mut request = client.request(method, &path);
+            if client.leg.alpn != "h2" {
+                request = request.header("transfer-encoding", "chunked");
+            }
+            let response = client.try_send(request.body(chunked(b"[1]")).unwrap()).unwrap();
+            assert_eq!(text(&response), "[1]", "{method} {client:?}", client = client.leg);
+        }
+    }
+}
+
+#[test]
+fn a_request_is_offered_again_only_if_the_upstream_says_that_it_never_took_it() {
+    let offers = std::sync::atomic::AtomicUsize::new(0);
+    let origin = Origin::start(HTTP2, move |request| match request.uri().path() {
+        "/busy" if offers.fetch_add(1, SeqCst) == 2 => {
+            Reply::Now(Response::new(whole(request.body().clone())))
+        }
+        "/busy" => Reply::Reset(h2::Reason::REFUSED_STREAM),
+        _ => Reply::Reset(h2::Reason::INTERNAL_ERROR),
+    });
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &[]);
+    assert_eq!(
+        (text(&server.client().put("/busy", &json!([1]))).as_str(), origin.count()),
+        ("[1]", 3)
+    );
+    assert!(text(&server.client().put("/broken", &json!([1]))).contains("the outcome is unknown"));
+    assert_eq!(origin.count(), 4);
+    assert!(text(&server.client().put("/busy", &json!([1]))).contains("was not sent"));
+    assert_eq!(sandbox.exported().len(), 3);
+}
+
+#[test]
+fn a_request_that_crosses_a_goaway_goes_over_a_new_connection() {
+    let origin = Origin::aks();
+    origin.goaways.store(2, SeqCst);
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &[]);
+    assert_eq!(text(&server.client().put(&cluster("a"), &json!({"a": 1}))), r#"{"a":1}"#);
+    assert_eq!((origin.count(), origin.connections.load(SeqCst)), (1, 3));
+}
+
+#[test]
+fn clients_that_stop_reading_hold_up_no_other() {
+    let list = bytes::Bytes::from(vec![b'1'; 24 << 20]);
+    let origin = Origin::start(HTTP2, move |request| {
+        Reply::Now(Response::new(whole(if request.method() == "GET" {
+            list.clone()
+        } else {
+            "{}".into()
+        })))
+    });
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &[]);
+    let stall = |_| {
+        let mut client = server.client().raw();
+        write!(client, "GET /list HTTP/1.1\r\nHost: management.azure.com\r\n\r\n").unwrap();
+        read_head(&mut client).unwrap();
+        client
+    };
+    let _stalled: Vec<_> = (0..6).map(stall).collect();
+    let client = server.client();
+    let other = std::thread::spawn(move || client.get("/list").body().len());
+    eventually("another client has its answer", || other.is_finished());
+    assert_eq!(other.join().unwrap(), 24 << 20);
+}
+
+#[test]
 fn other_hosts_are_tunnelled_unread() {
     let (sandbox, origin) = (Sandbox::new(), echo(HTTP1));
     let server = sandbox.serve(&origin, &[]);

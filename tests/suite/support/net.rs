@@ -17,6 +17,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion};
 use serde_json::{Value, json};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::runtime::Runtime;
 
 use super::ARM;
@@ -46,6 +47,8 @@ pub enum Reply {
     Now(Response<Body>),
     After(Duration, Response<Body>),
     HangUp,
+    /// In HTTP/2.
+    Reset(h2::Reason),
 }
 
 pub fn reply(status: u16, body: &Value) -> Response<Body> {
@@ -67,6 +70,8 @@ pub struct Origin {
     pub ca_pem: String,
     pub requests: Arc<Mutex<Vec<Arc<Request<Bytes>>>>>,
     pub connections: Arc<AtomicUsize>,
+    /// This many more HTTP/2 connections are retired just as their first request arrives.
+    pub goaways: Arc<AtomicUsize>,
 }
 
 impl Origin {
@@ -95,6 +100,7 @@ impl Origin {
             ca_pem: made.cert.pem(),
             requests: Arc::default(),
             connections: Arc::default(),
+            goaways: Arc::default(),
         };
 
         let (shared, connections) =
@@ -103,9 +109,10 @@ impl Origin {
             let shared = Arc::clone(&shared);
             async move {
                 let (head, body) = request.into_parts();
+                let hang_up = || h2::Error::from(h2::Reason::INTERNAL_ERROR);
                 let request = Arc::new(Request::from_parts(
                     head,
-                    body.collect().await.map_err(io::Error::other)?.to_bytes(),
+                    body.collect().await.map_err(|_| hang_up())?.to_bytes(),
                 ));
                 shared.1.lock().unwrap().push(Arc::clone(&request));
                 match shared.0(&request) {
@@ -114,17 +121,24 @@ impl Origin {
                         tokio::time::sleep(wait).await;
                         Ok(response)
                     }
-                    Reply::HangUp => Err(io::Error::other("hanging up")),
+                    Reply::HangUp => Err(hang_up()),
+                    Reply::Reset(reason) => Err(reason.into()),
                 }
             }
         });
+        let goaways = Arc::clone(&origin.goaways);
         RUNTIME.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 connections.fetch_add(1, SeqCst);
                 _ = stream.set_nodelay(true);
                 let (handshake, service) = (acceptor.accept(stream), service.clone());
+                let retires =
+                    goaways.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
                 tokio::spawn(async move {
                     let Ok(stream) = handshake.await else { return };
+                    if retires {
+                        return drop(retire(stream).await);
+                    }
                     _ = hyper_util::server::conn::auto::Builder::new(TokioExecutor::new())
                         .serve_connection(TokioIo::new(stream), service)
                         .await;
@@ -159,6 +173,21 @@ impl Origin {
     pub fn count(&self) -> usize {
         self.requests.lock().unwrap().len()
     }
+}
+
+/// Waits for a request's headers, and answers with a GOAWAY that takes no stream.
+async fn retire(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<u64> {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let (headers, settings, goaway) = (1, 4, 7);
+    stream.read_exact(&mut [0; 24]).await?;
+    stream.write_all(&[0, 0, 0, settings, 0, 0, 0, 0, 0]).await?;
+    let mut frame = [0; 9];
+    while frame[3] != headers {
+        stream.read_exact(&mut frame).await?;
+        stream.read_exact(&mut vec![0; u16::from_be_bytes([frame[1], frame[2]]).into()]).await?;
+    }
+    stream.write_all(&[&[0, 0, 8, goaway][..], &[0; 13]].concat()).await?;
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
 }
 
 /// Opens a new tunnel for every request, as azurerm does.
@@ -294,7 +323,7 @@ pub fn plain(address: SocketAddr, request: http::request::Builder) -> Response<B
 }
 
 async fn over_http1(
-    stream: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + Send + 'static,
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     request: Request<Body>,
 ) -> Result<Response<Bytes>, Failure> {
     let (mut sender, connection) =
