@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::Ignore;
 use crate::record::Scope;
+use crate::store::Retention;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", file.display())]
@@ -105,9 +106,8 @@ impl ProxyOptions {
             max_size: self.max_size.or(other.max_size),
             max_age: self.max_age.or(other.max_age),
         };
-        // So that two processes can compare their options.
+        // So that another process can take these options over.
         options.paths().for_each(|path| *path = std::path::absolute(&path).unwrap_or(path.clone()));
-        options.scope.sort();
         options
     }
 
@@ -124,17 +124,11 @@ impl ProxyOptions {
         })
     }
 
-    /// The flags that are set here, and set otherwise in `running`.
-    pub fn conflicts(&self, running: &Self) -> Vec<String> {
-        let (ours, theirs) = (serde_json::json!(self), serde_json::json!(running));
-        let set = ours
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null() && **value != serde_json::json!([]));
-        set.filter(|(name, value)| theirs[name] != **value)
-            .map(|(name, _)| format!("--{name}"))
-            .collect()
+    pub fn retention(&self) -> Retention {
+        Retention {
+            max_size: self.max_size.map(|size| size.as_u64()).filter(|size| *size > 0),
+            max_age: self.max_age.map(|age| age.0),
+        }
     }
 }
 
@@ -275,17 +269,24 @@ mod tests {
     #[test]
     fn the_example_file_parses_as_it_is_and_with_every_setting_switched_on() {
         let example = include_str!("../config/armtap.toml");
-        assert!(
-            Config::parse(example).unwrap().proxy.conflicts(&ProxyOptions::default()).is_empty()
-        );
+        let unset = |config: &Config| {
+            let (options, unset) =
+                (serde_json::json!(config.proxy), serde_json::json!(ProxyOptions::default()));
+            options
+                .as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, value)| unset[name] == *value)
+                .collect::<Vec<_>>()
+        };
+        assert!(!unset(&Config::parse(example).unwrap()).contains(&false));
         let is_setting = |line: &&str| !line.starts_with(' ') && !line.is_empty();
         let switched_on: Vec<_> = example
             .lines()
             .map(|line| line.strip_prefix('#').filter(is_setting).unwrap_or(line))
             .collect();
         let config = Config::parse(&switched_on.join("\n")).unwrap();
-        let every_option = serde_json::json!(ProxyOptions::default()).as_object().unwrap().len();
-        assert_eq!(config.proxy.conflicts(&ProxyOptions::default()).len(), every_option);
+        assert!(!unset(&config).contains(&true));
         assert_eq!(config.ignore.len(), 2);
     }
 

@@ -28,7 +28,7 @@ pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Holder {
     pub control: SocketAddr,
-    /// The proxy's own address, if it is a `serve`.
+    /// The proxy's own address. An earlier release's `run` has none.
     pub proxy: Option<SocketAddr>,
     pub credential: Option<String>,
     pub ca_pem: String,
@@ -51,6 +51,11 @@ impl Home {
         self.0.join("store")
     }
 
+    /// Where proxies put what they record, until the store takes it in.
+    pub fn inboxes(&self) -> PathBuf {
+        self.0.join("inbox")
+    }
+
     pub fn error(&self, problem: impl ToString) -> HomeError {
         HomeError { dir: self.0.clone(), problem: problem.to_string() }
     }
@@ -59,10 +64,13 @@ impl Home {
         sys::create_private_dir(&self.0).map_err(|error| self.error(error))
     }
 
+    fn lock_file(&self) -> io::Result<File> {
+        File::options().create(true).append(true).open(self.0.join("lock"))
+    }
+
     /// `None` if another process holds the directory.
     pub fn try_lock(&self) -> Result<Option<Lock>, HomeError> {
-        let file = File::options().create(true).append(true).open(self.0.join("lock"));
-        let file = file.map_err(|error| self.error(error))?;
+        let file = self.lock_file().map_err(|error| self.error(error))?;
         match file.try_lock() {
             Ok(()) => {
                 // Whoever left a note was killed.
@@ -123,6 +131,15 @@ impl Home {
 
     pub fn withdraw(&self) {
         _ = fs::remove_file(self.0.join("proxy.json"));
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.lock_file().is_ok()
+    }
+
+    /// The `serve` that holds the directory, if one does.
+    pub fn running_holder(&self) -> Option<Holder> {
+        self.holder().filter(|_| matches!(self.try_lock(), Ok(None)))
     }
 
     /// Meaningful only while somebody has the lock.

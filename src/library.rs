@@ -196,7 +196,7 @@ impl ReplayServer {
                 let _context = runtime.enter();
                 tokio::net::TcpListener::from_std(listener)?
             };
-            let serve = proxy.serve(listener, Arc::default());
+            let serve = proxy.serve(listener);
             std::thread::Builder::new()
                 .name("replay".into())
                 .spawn(move || runtime.block_on(stopped.run_until_cancelled(serve)))?;

@@ -83,7 +83,7 @@ pub async fn list(
         since,
         until,
     };
-    service.recorder.settle().await;
+    service.settle().await;
     blocking(move || {
         let (mut exchanges, mut cursor) = (Vec::new(), query.cursor.unwrap_or(0));
         for (scanned, row) in service.store.rows(cursor, &filter).enumerate() {
@@ -107,7 +107,7 @@ fn fetch(store: &Arc<Store>, seq: u64) -> Result<Entry, Problem> {
 #[utoipa::path(get, path = "/v1/exchanges/{seq}", params(("seq" = u64, Path)), responses((status = 200, description = "The exchange", body = Entry), (status = 400, description = "A bad parameter", body = Problem), (status = 404, description = "No such exchange", body = Problem)))]
 pub async fn one(service: State, Path(seq): Path<String>) -> Result<Json<Entry>, Problem> {
     let seq = seq.parse().map_err(|error| Problem::parameter("seq", error))?;
-    service.recorder.settle().await;
+    service.settle().await;
     blocking(move || fetch(&service.store, seq).map(Json)).await
 }
 
@@ -134,7 +134,7 @@ enum DiffFormat {
     (status = 200, description = "The keyed diff, or an RFC 6902 patch", content((Diff = "application/json"), (Vec<Object> = "application/json-patch+json"))),
     (status = 400, description = "A bad parameter", body = Problem), (status = 404, description = "Nothing to compare", body = Problem)))]
 pub async fn diff(service: State, Query(query): Query<DiffQuery>) -> Result<Response, Problem> {
-    service.recorder.settle().await;
+    service.settle().await;
     blocking(move || {
         let to = fetch(&service.store, query.to)?;
         let from = match query.from {
@@ -179,7 +179,7 @@ pub async fn export(service: State, Query(query): Query<ExportQuery>) -> Result<
         ..Filter::default()
     };
     let format = query.format.unwrap_or_default();
-    service.recorder.settle().await;
+    service.settle().await;
     service.store.last_seq()?;
     let (chunks, body) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {

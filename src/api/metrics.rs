@@ -18,8 +18,15 @@ use crate::analysis::{RuleName, Severity};
 /// Metrics, in OpenMetrics text. Counters start at zero with the process.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The metrics", body = String, content_type = "application/openmetrics-text")))]
 pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
-    let (report, inherited, requests) = service
-        .analyse(|live| (live.report(), live.inherited.clone(), live.requests.clone()))
+    let (report, inherited, requests, failures) = service
+        .analyse(|live| {
+            (
+                live.report(),
+                live.inherited.clone().unwrap_or_default(),
+                live.requests.clone(),
+                live.failures,
+            )
+        })
         .await?;
     let store = Arc::clone(&service.store);
     let store_bytes = blocking(move || Ok(store.size_on_disk())).await?;
@@ -40,19 +47,28 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     registry.register(
         "writes",
         "PUTs, PATCHes and DELETEs",
-        ConstCounter::new(totals.writes - inherited.writes),
+        ConstCounter::new(totals.writes.saturating_sub(inherited.writes)),
     );
     registry.register(
         "no_effect_writes",
         "Accepted writes that changed nothing",
         ConstCounter::new(totals.no_effect_writes.saturating_sub(inherited.no_effect_writes)),
     );
-    registry.register("gaps", "Gaps in the log", ConstCounter::new(totals.gaps - inherited.gaps));
+    registry.register(
+        "gaps",
+        "Gaps in the log",
+        ConstCounter::new(totals.gaps.saturating_sub(inherited.gaps)),
+    );
+    registry.register(
+        "analysis_failures",
+        "Times that the analysis failed through a bug in armtap",
+        ConstCounter::new(failures),
+    );
     registry.register("active_findings", "Active findings that are not ignored", active);
     registry.register(
         "recording",
         "1 while the store can be written to",
-        ConstGauge::new(i64::from(service.store.is_open())),
+        ConstGauge::new(i64::from(service.is_recording())),
     );
     registry.register(
         "store_size_bytes",
@@ -62,7 +78,7 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     registry.register(
         "ca_expiry_timestamp_seconds",
         "When the CA expires",
-        ConstGauge::new(service.proxy.authority().expires.as_second()),
+        ConstGauge::new(service.front.proxy.authority().expires.as_second()),
     );
 
     let mut text = String::new();
@@ -79,5 +95,5 @@ pub struct Health {
 /// Answers any caller, for as long as the proxy is up.
 #[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, description = "The proxy is up", body = Health)))]
 pub async fn health(service: State) -> Json<Health> {
-    Json(Health { recording: service.store.is_open() })
+    Json(Health { recording: service.is_recording() })
 }

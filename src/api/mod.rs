@@ -1,7 +1,6 @@
 //! The read-only audit API, the page, and the private routes that other armtap commands use.
 
 mod client;
-mod control;
 mod exchanges;
 mod findings;
 mod guard;
@@ -20,13 +19,11 @@ use utoipa::openapi::{Info, OpenApi, Paths};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::home::Holder;
 use crate::redact::SecretKey;
-use crate::service::Service;
+use crate::service::{Front, Service};
 use guard::Guard;
 
-pub use client::{Client, Lease, Refusal};
-pub use control::RunSummary;
+pub use client::Client;
 
 type State = axum::extract::State<Arc<Service>>;
 
@@ -54,21 +51,18 @@ fn router() -> Router<Arc<Service>> {
         })
 }
 
-fn spawn(
-    service: &Arc<Service>,
-    listener: TcpListener,
-    routes: Router<Arc<Service>>,
-    guard: Guard,
-) {
-    let app = routes
-        .layer(middleware::from_fn_with_state(Arc::new(guard), guard::check))
-        .with_state(Arc::clone(service));
+fn guarded(listener: TcpListener, routes: Router, guard: Guard) -> impl Future<Output = ()> {
+    let app = routes.layer(middleware::from_fn_with_state(Arc::new(guard), guard::check));
     let listener =
         axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
-    let stopping = service.stopping.clone();
-    tokio::spawn(async move {
-        stopping.run_until_cancelled(axum::serve(listener, app).into_future()).await
-    });
+    async move { _ = axum::serve(listener, app).await }
+}
+
+fn spawn(service: &Arc<Service>, listener: TcpListener, more: Router, guard: Guard) {
+    let routes = router().with_state(Arc::clone(service)).merge(more);
+    tokio::spawn(
+        service.stopping.clone().run_until_cancelled_owned(guarded(listener, routes, guard)),
+    );
 }
 
 /// Serves the API and the page, and gives the query that signs a browser in.
@@ -82,21 +76,35 @@ pub fn serve(
     // The link ends up in logs, so it has a code of its own, which dies with this process.
     let code = SecretKey::random_hex()[..32].to_owned();
     let query = format!("?login={code}");
-    spawn(service, listener, router(), Guard::new(&service.token, hosts, code, address.port()));
-    query
-}
-
-/// Serves the other armtap commands on a loopback port, and tells them where.
-pub async fn serve_control(
-    service: &Arc<Service>,
-    proxy: Option<SocketAddr>,
-) -> anyhow::Result<Holder> {
-    let (listener, address) = service.bind_loopback().await?;
     spawn(
         service,
         listener,
-        router().merge(control::router()),
-        Guard::new(&service.token, Vec::new(), SecretKey::random_hex(), address.port()),
+        Router::new(),
+        Guard::new(&service.token, hosts, code, address.port()),
     );
-    Ok(service.announce(address, proxy))
+    query
+}
+
+/// A loopback port for other armtap commands, with the private route that gives a proxy's settings.
+async fn control(front: &Front, token: &str) -> anyhow::Result<(TcpListener, Router, Guard)> {
+    let ((listener, address), settings) = (front.bind_loopback().await?, front.settings());
+    let routes =
+        Router::new().route("/settings", get(move || std::future::ready(Json(settings.clone()))));
+    Ok((listener, routes, Guard::new(token, Vec::new(), SecretKey::random_hex(), address.port())))
+}
+
+/// Serves the other armtap commands, and tells them where.
+pub async fn serve_control(service: &Arc<Service>, proxy: SocketAddr) -> anyhow::Result<()> {
+    let (listener, routes, guard) = control(&service.front, &service.token).await?;
+    service.announce(listener.local_addr()?, proxy);
+    spawn(service, listener, routes, guard);
+    Ok(())
+}
+
+/// Gives a run's settings to the armtap commands that it starts, and says where.
+pub async fn share_settings(front: &Front, token: &str) -> anyhow::Result<SocketAddr> {
+    let (listener, routes, guard) = control(front, token).await?;
+    let address = listener.local_addr()?;
+    tokio::spawn(guarded(listener, routes, guard));
+    Ok(address)
 }

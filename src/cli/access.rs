@@ -1,19 +1,22 @@
-//! One process holds a data directory. Every other goes through it.
+//! One process at a time holds the store: `serve` for as long as it runs, and any other for a moment.
 
 use std::time::{Duration, Instant};
 
 use crate::api::Client;
-use crate::home::{Home, Lock};
+use crate::home::{Home, HomeError, Lock};
 
-/// How long to wait for a proxy that is starting or stopping, or for another reading command.
-const PATIENCE: Duration = Duration::from_secs(40);
+/// How long to wait for another command, or for a proxy that is starting or stopping, if there is
+/// no other way.
+pub const PATIENCE: Duration = Duration::from_secs(40);
+/// The same, if there is.
+pub const BRIEF: Duration = Duration::from_secs(5);
 
 pub enum Access {
     Own(Lock),
     Through(Client),
 }
 
-pub async fn access(home: &Home) -> anyhow::Result<Access> {
+pub async fn access(home: &Home, patience: Duration) -> Result<Access, HomeError> {
     home.create()?;
     let started = Instant::now();
     loop {
@@ -21,14 +24,16 @@ pub async fn access(home: &Home) -> anyhow::Result<Access> {
             return Ok(Access::Own(lock));
         }
         if let Some(holder) = home.holder() {
-            let client = Client::new(holder, home.api_token()?);
+            let client = Client::new(holder.control, home.api_token()?);
             if client.is_up().await {
                 return Ok(Access::Through(client));
             }
         }
-        if started.elapsed() > PATIENCE {
-            return Err(home.error("another armtap holds it and does not answer; it may be a command whose output is being paged, or one in another container").into());
+        if started.elapsed() > patience {
+            return Err(home.error(
+                "another armtap holds it and does not answer; it may be suspended, or in another container",
+            ));
         }
-        tokio::time::sleep(Duration::from_millis(25)).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -3,7 +3,6 @@
 use std::io::Cursor;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
@@ -53,18 +52,10 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
         upstream_ca: vec![azure.ca_file()],
         ..ProxyOptions::default()
     };
-    let settings = Settings {
-        home: home.clone(),
-        options,
-        ignores: Vec::new(),
-        credential: None,
-        announces: false,
-        no_proxy: String::new(),
-    };
-    let service =
-        Service::start(settings, home.try_lock()?.context("the temporary directory is in use")?)?;
-    let (listener, proxy) = service.bind_loopback().await?;
-    tokio::spawn(Arc::clone(&service.proxy).serve(listener, Arc::default()));
+    let settings = Settings { no_proxy: String::new(), ..Settings::new(options) };
+    let lock = home.try_lock()?.context("the temporary directory is in use")?;
+    let service = Service::start(&home, lock, settings, Vec::new())?;
+    let proxy = service.front.listen().await?;
 
     print(&format!(
         "Sending {} recorded requests of `terraform apply` through the proxy, over TLS, to a stand-in for\nAzure on loopback. The configuration is the same each time, and Terraform is never satisfied.\n\n",
@@ -84,7 +75,7 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
 
     if serve {
         let mut signals = Signals::catch()?;
-        let (listener, address) = service.bind_loopback().await?;
+        let (listener, address) = service.front.bind_loopback().await?;
         print(&format!(
             "\nThe page is at http://{address}/{}\nCtrl-C stops it.\n",
             api::serve(&service, listener, address, &[])
@@ -96,7 +87,7 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
 }
 
 async fn add_plan(service: &Service) -> anyhow::Result<()> {
-    let (root, key) = (service.settings.home.dir(), service.settings.home.redaction_key()?);
+    let (root, key) = (service.home.dir(), service.home.redaction_key()?);
     std::fs::write(root.join("main.tf"), CONFIGURATION)?;
     let input = Input { name: "the demo's plan".into(), reader: Box::new(PLAN) };
     let mut plan = import::plan::read(input, &[root.to_owned()], &key)?.0.remove(0).plan;
@@ -107,7 +98,7 @@ async fn add_plan(service: &Service) -> anyhow::Result<()> {
         live.analyzer.vet(&mut plan, &key);
         Entry::plan(Timestamp::now(), plan)
     });
-    service.recorder.plan(vetted.await?).await.context("the demo's plan was not recorded")?;
+    service.front.recorder.plan(vetted.await?);
     Ok(())
 }
 

@@ -22,6 +22,9 @@ pub fn install(form: Format, is_server: bool) {
         "armtap",
         asked.unwrap_or(if is_server { LevelFilter::INFO } else { LevelFilter::WARN }),
     );
+    // Other commands print their findings themselves.
+    let ours =
+        if is_server { ours } else { ours.with_target(crate::service::FINDINGS, LevelFilter::OFF) };
     let lines =
         format::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
     let layer = match form {
@@ -34,6 +37,18 @@ pub fn install(form: Format, is_server: bool) {
     _ = tracing::subscriber::set_global_default(
         tracing_subscriber::registry().with(layer.with_filter(ours)),
     );
+    std::panic::set_hook(Box::new(report_panic));
+}
+
+/// A panic's own message may quote the traffic, so only its place is given.
+fn report_panic(panic: &std::panic::PanicHookInfo) {
+    let place = panic.location().map(ToString::to_string).unwrap_or_default();
+    // The store says what came of it.
+    if place.contains("sled-") {
+        tracing::debug!("sled panicked at {place}");
+    } else {
+        tracing::error!("armtap has hit a bug of its own, at {place}. Please report it");
+    }
 }
 
 /// Beside a command's own output, events read as armtap's other messages do.

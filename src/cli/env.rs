@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::Context as _;
 
-use super::access::{Access, access};
+use super::access::{BRIEF, access};
 use super::args::Shell;
 use super::{Context, print};
 use crate::config::ProxyOptions;
@@ -34,16 +34,17 @@ pub fn proxy_url(address: SocketAddr, credential: Option<&str>) -> String {
     format!("http://{}{}", user.unwrap_or_default(), reachable(address))
 }
 
-fn holder(context: &Context) -> anyhow::Result<Option<Holder>> {
-    Ok(match context.runtime.block_on(access(context.home()?))? {
-        Access::Own(_) => None,
-        Access::Through(client) => Some(client.holder),
-    })
+/// The `serve` on this data directory. One that is just starting is waited for.
+fn running(context: &Context) -> anyhow::Result<Option<Holder>> {
+    let home = context.home()?;
+    home.create()?;
+    _ = context.runtime.block_on(access(home, BRIEF));
+    Ok(home.running_holder())
 }
 
 pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     let home = context.home()?;
-    let serving = holder(context)?.and_then(|holder| Some((holder.proxy?, holder)));
+    let serving = running(context)?.and_then(|holder| Some((holder.proxy?, holder)));
     let (address, holder) = serving.with_context(|| {
         format!(
             "no `armtap serve` is running on {}; start one, or use `armtap run -- CMD`",
@@ -83,7 +84,7 @@ pub fn assignments(shell: Option<Shell>, variables: &[(String, String)]) -> Stri
 }
 
 pub fn ca(context: &Context) -> anyhow::Result<u8> {
-    if let Some(holder) = holder(context)? {
+    if let Some(holder) = running(context)? {
         return print(&holder.ca_pem);
     }
     let from_variable = |name| std::env::var_os(name).map(Into::into);

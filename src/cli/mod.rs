@@ -6,7 +6,7 @@ mod child;
 mod demo;
 mod diagnostics;
 mod env;
-mod lease;
+mod own_proxy;
 mod plan;
 mod read;
 mod replay;
@@ -15,6 +15,7 @@ mod run;
 mod saved_plans;
 mod serve;
 mod source;
+mod stored;
 mod transfer;
 
 use std::io::{self, Write};
@@ -33,7 +34,8 @@ use args::{Cli, Command};
 const SUCCESS: u8 = 0;
 const FINDINGS: u8 = 1;
 const BAD_INPUT: u8 = 2;
-const NO_TRAFFIC: u8 = 3;
+/// There was nothing to judge, or it could not be judged.
+const NOT_JUDGED: u8 = 3;
 
 /// What every command has to hand.
 struct Context {
@@ -52,7 +54,9 @@ impl Context {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     diagnostics::install(cli.log_format, matches!(cli.command, Command::Serve { .. }));
-    ExitCode::from(execute(cli).unwrap_or_else(|error| {
+    // The panic hook has said what happened.
+    let outcome = std::panic::catch_unwind(|| execute(cli)).unwrap_or(Ok(NOT_JUDGED));
+    ExitCode::from(outcome.unwrap_or_else(|error| {
         // As in `armtap log | head`.
         if error
             .downcast_ref::<io::Error>()

@@ -1,38 +1,68 @@
-//! A command's use of the proxy: starts one if none holds the data directory, and then joins
-//! whichever does.
+//! The proxy that `run` and `plan` start for their command alone.
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::sync::Arc;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
-use super::access::{Access, access};
 use super::env::proxy_url;
+use super::stored::Stored;
 use super::{Context, child, tell};
 use crate::analysis::Severity;
-use crate::api::{self, Client, Lease, Refusal, RunSummary};
+use crate::api::{self, Client};
 use crate::config::ProxyOptions;
+use crate::home::Home;
+use crate::redact::SecretKey;
 use crate::report::plural;
-use crate::service::{Service, Settings};
+use crate::service::{Front, Settings};
+use crate::store;
 use crate::sys::Signals;
 use crate::tls::{self, ClientEnvironment};
 
-pub struct Joined {
-    /// The proxy, if this process has had to start it.
-    service: Option<Arc<Service>>,
-    pub client: Client,
-    lease: Lease,
+/// Tells an armtap that the command starts where to ask for this one's settings.
+const ENCLOSING: &str = "ARMTAP_ENCLOSING_RUN";
+/// How often a long run looks whether its inbox has something to hand over to the store.
+const UPKEEP: Duration = Duration::from_secs(2);
+
+pub struct OwnProxy {
+    /// What its entries have as their `run`.
+    pub id: String,
+    pub front: Front,
+    pub stored: Stored,
     pub signals: Signals,
+    address: SocketAddr,
+    control: SocketAddr,
+    /// Dropping this ends the upkeep.
+    upkeep: Option<mpsc::Sender<()>>,
 }
 
-impl Joined {
-    pub async fn new(context: &Context, options: &ProxyOptions) -> anyhow::Result<Self> {
-        let options = options.clone().or(context.config.proxy.clone());
-        let (service, client, lease) = join(context, options).await?;
-        Ok(Self { service, client, lease, signals: Signals::catch()? })
+impl OwnProxy {
+    pub async fn start(context: &Context, options: &ProxyOptions) -> anyhow::Result<Self> {
+        let (home, options) = (context.home()?, options.clone().or(context.config.proxy.clone()));
+        home.create()?;
+        let id = SecretKey::random_hex()[..12].to_owned();
+        let front = Front::start(home, settings(home, options).await?, Some(id.clone()))?;
+        let address = front.listen().await?;
+        let control = api::share_settings(&front, &home.api_token()?).await?;
+        let stored = Stored::new(context, Some(front.settings().options.retention()))?;
+
+        let ((upkeep, stop), inboxes, visitor) = (mpsc::channel(), home.inboxes(), stored.clone());
+        std::thread::Builder::new().name("upkeep".into()).spawn(move || {
+            let mut pause = UPKEEP;
+            while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                // What stands in the way is told at the end, if it still does.
+                if store::has_backlog(&inboxes) && visitor.reach(Duration::ZERO).is_err() {
+                    pause = (pause * 2).min(UPKEEP * 30);
+                }
+            }
+        })?;
+        let (signals, upkeep) = (Signals::catch()?, Some(upkeep));
+        Ok(Self { id, front, stored, signals, address, control, upkeep })
     }
 
     /// A command that goes through the proxy, and the CA bundle that must outlive it.
@@ -41,101 +71,75 @@ impl Joined {
         context: &Context,
         words: &[OsString],
     ) -> anyhow::Result<(Command, NamedTempFile)> {
-        let (home, holder) = (context.home()?, &self.client.holder);
+        let (home, settings) = (context.home()?, self.front.settings());
         let builder = || tempfile::Builder::new().prefix("armtap-ca-").suffix(".pem").tempfile();
         let mut bundle = builder()
             .or_else(|_| NamedTempFile::new_in(home.dir()))
             .map_err(|error| home.error(error))?;
-        bundle.write_all(tls::bundle(&holder.ca_pem).as_bytes())?;
+        bundle.write_all(tls::bundle(&self.front.proxy.authority().pem()).as_bytes())?;
         let (proxy_url, no_proxy) = (
-            proxy_url(self.lease.address, holder.credential.as_deref()),
+            proxy_url(self.address, settings.credential.as_deref()),
             ClientEnvironment::users_no_proxy(),
         );
         let mut command = child::command(words);
-        command.envs(
+        command.env(ENCLOSING, self.control.to_string()).envs(
             ClientEnvironment { proxy_url: &proxy_url, bundle: bundle.path(), no_proxy: &no_proxy }
                 .variables(),
         );
         Ok((command, bundle))
     }
 
-    /// What has gone through the proxy so far, unless a signal comes first.
-    pub async fn summary(&mut self) -> anyhow::Result<RunSummary> {
-        tokio::select! {
-            summary = self.client.summary(&self.lease) => summary,
-            _ = self.signals.next() => Err(anyhow::anyhow!("interrupted")),
+    /// Waits until the traffic is over and in the inbox, and says what kept any of it out.
+    pub async fn wind_down(&mut self) {
+        self.upkeep = None;
+        self.front.drain(self.signals.next()).await;
+        self.front.recorder.settle().await;
+        let refused = self.front.proxy.refused_handshakes.load(Relaxed);
+        if refused > 0 {
+            let advice = "Make it use the bundle named in SSL_CERT_FILE, or add the output of `armtap ca` to its trust store. \
+                          Go programs on macOS and Windows ignore SSL_CERT_FILE; there, `TF_LOG=DEBUG` and `armtap report FILE` need no CA";
+            tell(
+                Severity::Warning,
+                &format!(
+                    "a client broke off {}, so it probably does not trust armtap's CA. {advice}",
+                    plural(refused, "TLS handshake")
+                ),
+            );
         }
-    }
-
-    pub async fn leave(mut self) {
-        drop(self.lease);
-        if let Some(service) = self.service {
-            // One stray Ctrl-C must not cut off somebody else's apply.
-            service.stop(async { (self.signals.next().await, self.signals.next().await) }).await;
-        }
-    }
-}
-
-async fn join(
-    context: &Context,
-    options: ProxyOptions,
-) -> anyhow::Result<(Option<Arc<Service>>, Client, Lease)> {
-    let home = context.home()?;
-    let mut tries = 0..400;
-    loop {
-        let (service, client) = match access(home).await? {
-            Access::Through(client) => (None, client),
-            Access::Own(lock) => {
-                let settings = Settings {
-                    home: home.clone(),
-                    options: options.clone(),
-                    ignores: Vec::new(),
-                    credential: None,
-                    announces: false,
-                    no_proxy: ClientEnvironment::users_no_proxy(),
-                };
-                let service = Service::start(settings, lock)?;
-                let client =
-                    Client::new(api::serve_control(&service, None).await?, service.token.clone());
-                (Some(service), client)
-            }
-        };
-        let is_refusal = |error: &anyhow::Error| {
-            error
-                .downcast_ref::<Refusal>()
-                .is_some_and(|refusal| refusal.status != http::StatusCode::GONE)
-        };
-        match client.join(&options).await {
-            Ok(lease) => return Ok((service, client, lease)),
-            Err(error) if service.is_some() || is_refusal(&error) || tries.next().is_none() => {
-                return Err(error);
-            }
-            // It was just stopping, so the directory is about to be free.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        let unrecorded = self.front.recorder.tally.unrecorded.load(Relaxed);
+        if unrecorded > 0 {
+            tell(
+                Severity::Warning,
+                &format!(
+                    "{} went through but could not be recorded; the log has a gap there",
+                    plural(unrecorded, "exchange")
+                ),
+            );
         }
     }
 }
 
-/// Says what kept traffic out of the log.
-pub fn warn_of_losses(summary: &RunSummary) {
-    if summary.refused_handshakes > 0 {
-        let advice = "Make it use the bundle named in SSL_CERT_FILE, or add the output of `armtap ca` to its trust store. \
-                      Go programs on macOS and Windows ignore SSL_CERT_FILE; there, `TF_LOG=DEBUG` and `armtap report FILE` need no CA";
-        tell(
-            Severity::Warning,
-            &format!(
-                "a client broke off {}, so it probably does not trust armtap's CA. {advice}",
-                plural(summary.refused_handshakes, "TLS handshake")
-            ),
-        );
+/// What is not in `options` comes from the `run` that started this process, or from `serve`, if
+/// either is on the same data directory and answers.
+async fn settings(home: &Home, options: ProxyOptions) -> anyhow::Result<Settings> {
+    let enclosing = std::env::var(ENCLOSING).ok().and_then(|address| address.parse().ok());
+    let server = home.running_holder();
+    let enclosing = enclosing.filter(|address: &SocketAddr| address.ip().is_loopback());
+    for control in enclosing.into_iter().chain(server.as_ref().map(|it| it.control)) {
+        if let Some(theirs) = Client::new(control, home.api_token()?).settings().await {
+            let options = options.or(theirs.options.clone());
+            if server.is_some() && options.retention() != theirs.options.retention() {
+                let remark =
+                    "while `armtap serve` holds the store, its --max-size and --max-age apply";
+                tell(Severity::Warning, remark);
+            }
+            return Ok(Settings { options, ..theirs });
+        }
     }
-    if summary.unrecorded > 0 {
-        tell(
-            Severity::Warning,
-            &format!(
-                "{} went through but could not be recorded; the log has a gap there",
-                plural(summary.unrecorded, "exchange")
-            ),
-        );
-    }
+    let listeners = server.iter().filter_map(|it| it.proxy).collect();
+    Ok(Settings {
+        listeners,
+        credential: server.and_then(|it| it.credential),
+        ..Settings::new(options)
+    })
 }

@@ -4,54 +4,67 @@ use std::ffi::OsString;
 use std::io::Seek;
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context as _, bail};
 use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::args::PlanArgs;
-use super::lease::{Joined, warn_of_losses};
+use super::own_proxy::OwnProxy;
 use super::read::analyse;
-use super::source::Source;
-use super::{Context, NO_TRAFFIC, SUCCESS, child, tell};
+use super::{Context, NOT_JUDGED, SUCCESS, child, tell};
 use crate::analysis::Severity;
 use crate::arm::ResourceId;
 use crate::import::{self, Input};
-use crate::record::{Entry, Plan, Planned};
+use crate::record::{Entry, Filter, Plan, Planned};
 use crate::redact::{Redactor, SecretKey};
 use crate::report::{Report, planned};
 use crate::sys;
 
 pub fn plan(context: &Context, args: &PlanArgs) -> anyhow::Result<u8> {
-    let mut joined = context.runtime.block_on(Joined::new(context, &args.proxy))?;
-    let code = make_and_explain(context, args, &mut joined);
-    context.runtime.block_on(joined.leave());
+    let mut proxy = context.runtime.block_on(OwnProxy::start(context, &args.proxy))?;
+    let key = context.home()?.redaction_key()?;
+    let plan = context.runtime.block_on(make(context, args, &mut proxy, &key));
+    context.runtime.block_on(proxy.wind_down());
+    let code = plan.and_then(|plan| explain(context, args, &proxy, plan, key));
+    context.runtime.block_on(proxy.front.recorder.stop());
     code
 }
 
-fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> anyhow::Result<u8> {
-    let key = context.home()?.redaction_key()?;
-    let plan = context.runtime.block_on(make(context, args, joined, &key));
-    let summary = context.runtime.block_on(joined.summary())?;
-    warn_of_losses(&summary);
-    let mut plan = plan?;
-
-    let source = Source::Proxy(joined.client.clone(), context);
-    let mut last_seq = 0;
+fn explain(
+    context: &Context,
+    args: &PlanArgs,
+    proxy: &OwnProxy,
+    mut plan: Plan,
+    key: SecretKey,
+) -> anyhow::Result<u8> {
+    let is_refresh = |word: &OsString| {
+        let option = word.to_str().and_then(|word| word.strip_prefix('-')).unwrap_or_default();
+        matches!(option.trim_start_matches('-'), "refresh-only" | "refresh-only=true")
+    };
+    if args.arguments.iter().any(is_refresh) {
+        return not_judged("with -refresh-only, it does not compare the configuration with Azure");
+    }
+    let (mut last_seq, mut logged, everything) = (0, 0, Filter::default());
+    let is_ours = |entry: &Entry| entry.run.as_ref() == Some(&proxy.id);
     let mut analyzer =
-        analyse(&source, None, args.gate.history(), |_, entry| last_seq = entry.seq.max(last_seq))?;
+        analyse(proxy.stored.entries(0, &everything), args.gate.history(), |_, entry| {
+            last_seq = entry.seq.max(last_seq);
+            logged += u64::from(is_ours(entry) && entry.is_exchange());
+        })?;
     analyzer.vet(&mut plan, &key);
     let entry = Redactor::new(key).entry(Entry::plan(Timestamp::now(), plan));
-    let seq = context.runtime.block_on(joined.client.record(&entry)).unwrap_or_else(|error| {
-        tell(
-            Severity::Warning,
-            &format!(
-                "the plan was not added to the log, so `armtap report` will not \
-                 know of it: {error:#}"
-            ),
-        );
-        last_seq
-    });
+    proxy.front.recorder.plan(Entry::clone(&entry));
+    context.runtime.block_on(proxy.front.recorder.settle());
+    let mut newer = proxy.stored.entries(last_seq, &everything).flatten();
+    let seq =
+        newer.find(|it| is_ours(it) && it.plan.is_some()).map(|it| it.seq).unwrap_or_else(|| {
+            let remark =
+                "the plan was not added to the log, so `armtap report` will not know of it";
+            tell(Severity::Warning, remark);
+            last_seq
+        });
     let entry = entry.numbered(seq);
     let earlier = analyzer.verdict(Timestamp::now()).findings;
     let over: HashSet<_> = earlier.into_iter().filter(|it| !it.active).map(|it| it.id).collect();
@@ -76,17 +89,19 @@ fn make_and_explain(context: &Context, args: &PlanArgs, joined: &mut Joined) -> 
     let mut shown = analyzer.resources();
     shown.retain(|resource| is_planned(&resource.id));
     let code = args.gate.pass(&report, shown, &analyzer)?;
-    if code == SUCCESS && summary.exchanges == 0 && !families.is_empty() {
-        let advice = "Check that it runs on this machine, and not remotely or in a container";
-        tell(
-            Severity::Warning,
-            &format!(
-                "the plan read nothing from Azure through the proxy, so it was not judged. {advice}"
-            ),
-        );
-        return Ok(NO_TRAFFIC);
+    match proxy.front.recorder.tally.exchanges.load(Relaxed) {
+        _ if code != SUCCESS => Ok(code),
+        0 if !families.is_empty() => not_judged(
+            "it read nothing from Azure through the proxy. Check that it runs on this machine, and not remotely or in a container",
+        ),
+        exchanges if logged < exchanges => not_judged("the log lacks some of what it read"),
+        _ => Ok(code),
     }
-    Ok(code)
+}
+
+fn not_judged(reason: &str) -> anyhow::Result<u8> {
+    tell(Severity::Warning, &format!("the plan was not judged: {reason}"));
+    Ok(NOT_JUDGED)
 }
 
 /// The user's arguments, with the few that armtap has to act on set apart.
@@ -126,7 +141,7 @@ impl Arguments {
 async fn make(
     context: &Context,
     args: &PlanArgs,
-    joined: &mut Joined,
+    proxy: &mut OwnProxy,
     key: &SecretKey,
 ) -> anyhow::Result<Plan> {
     let Arguments { chdir, out, rest } = Arguments::sort(&args.arguments);
@@ -144,13 +159,13 @@ async fn make(
     let planning: Vec<_> = start.clone().chain(["plan".into()]).chain(rest).chain(ours).collect();
     tell(Severity::Note, &format!("running {program} plan"));
     let started = Timestamp::now();
-    run(context, joined, &planning, Stdio::null())
+    run(context, proxy, &planning, Stdio::null())
         .await
         .with_context(|| format!("{program} plan"))?;
 
     let mut json = tempfile::tempfile_in(folder.path())?;
     let showing: Vec<_> = start.chain(["show".into(), "-json".into(), file]).collect();
-    run(context, joined, &showing, json.try_clone()?.into())
+    run(context, proxy, &showing, json.try_clone()?.into())
         .await
         .with_context(|| format!("{program} show"))?;
     json.rewind()?;
@@ -162,13 +177,13 @@ async fn make(
 
 async fn run(
     context: &Context,
-    joined: &mut Joined,
+    proxy: &mut OwnProxy,
     words: &[OsString],
     output: Stdio,
 ) -> anyhow::Result<()> {
-    let (mut command, _bundle) = joined.command(context, words)?;
+    let (mut command, _bundle) = proxy.command(context, words)?;
     command.stdout(output);
-    match child::supervise(command, &mut joined.signals).await? {
+    match child::supervise(command, &mut proxy.signals).await? {
         Ok(SUCCESS) => Ok(()),
         Ok(code) => bail!("it failed with status {code}, so nothing was judged"),
         Err(_) => bail!("it did not start; name the program with --terraform"),

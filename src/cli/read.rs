@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 
 use super::args::{DiffFormat, Format, Selection};
-use super::source::Source;
-use super::{Context, NO_TRAFFIC, SUCCESS, print, print_json, tell};
+use super::source::{Entries, Source};
+use super::{Context, NOT_JUDGED, SUCCESS, print, print_json, tell};
 use crate::analysis::{self, Analyzer, History, Severity, in_finishing_order};
 use crate::arm::ResourceQuery;
 use crate::record::{Entry, Filter, Summary};
@@ -35,14 +35,11 @@ pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
 
 /// `before` is shown each entry just before the analyser is.
 pub fn analyse(
-    source: &Source,
-    since: Option<Timestamp>,
+    entries: Entries,
     history: History,
     mut before: impl FnMut(&mut Analyzer, &Entry),
 ) -> anyhow::Result<Analyzer> {
-    let mut analyzer = Analyzer::new(history);
-    // A child's findings need its parent's reads, so resources are picked afterwards.
-    let (entries, mut failure) = (source.entries(&Filter { since, ..Filter::default() })?, Ok(()));
+    let (mut analyzer, mut failure) = (Analyzer::new(history), Ok(()));
     let entries = entries.map_while(|entry| entry.map_err(|error| failure = Err(error)).ok());
     in_finishing_order(entries).for_each(|entry| {
         before(&mut analyzer, &entry);
@@ -101,14 +98,14 @@ pub fn blame(
 ) -> anyhow::Result<u8> {
     let query = ResourceQuery::from(resource);
     let history = History { marks: MARKS_FOR_BLAME, documents: false, only: Some(query.clone()) };
-    let analyzer = analyse(&Source::open(context, files)?, since, history, |_, _| {})?;
+    let analyzer = analyse(Source::open(context, files)?.since(since)?, history, |_, _| {})?;
     let blamed = |resource: analysis::Resource| {
         (analysis::blame(&analyzer.marks(&resource.id)), resource.id)
     };
     let resources: Vec<_> = analyzer.find(&query).into_iter().map(blamed).collect();
     if resources.is_empty() {
         say_nothing_found(files, &Filter { resource: Some(query), ..Filter::default() });
-        return Ok(NO_TRAFFIC);
+        return Ok(NOT_JUDGED);
     }
     match format {
         Format::Text => print(

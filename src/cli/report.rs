@@ -9,7 +9,7 @@ use super::args::{Gate, ReportFormat, Selection};
 use super::read::{analyse, say_nothing_found};
 use super::saved_plans::SavedPlans;
 use super::source::Source;
-use super::{Context, FINDINGS, NO_TRAFFIC, SUCCESS, print, print_json};
+use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, print, print_json};
 use crate::analysis::{Analyzer, History, Resource};
 use crate::report::html::Page;
 use crate::report::{Report, annotations, markdown, text};
@@ -25,7 +25,7 @@ pub fn report(
     let (filter, files) = (selection.filter(), &selection.files);
     let source = Source::open(context, files)?;
     let mut plans = plan.map(|file| SavedPlans::read(file, source.key(context)?)).transpose()?;
-    let mut analyzer = analyse(&source, filter.since, gate.history(), |analyzer, entry| {
+    let mut analyzer = analyse(source.since(filter.since)?, gate.history(), |analyzer, entry| {
         plans.iter_mut().for_each(|plans| plans.before(analyzer, entry))
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
@@ -50,11 +50,11 @@ pub fn report(
     };
     if is_empty {
         say_nothing_found(files, &filter);
-        return Ok(NO_TRAFFIC);
+        return Ok(NOT_JUDGED);
     }
     plans.iter().for_each(SavedPlans::warn);
     match code? {
-        SUCCESS if plans.is_some_and(|plans| plans.is_unmatched()) => Ok(NO_TRAFFIC),
+        SUCCESS if plans.is_some_and(|plans| plans.is_unmatched()) => Ok(NOT_JUDGED),
         code => Ok(code),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
 
-use super::access::{Access, access};
+use super::access::{Access, PATIENCE, access};
 use super::env::reachable;
 use super::{Context, SUCCESS};
 use crate::config::{ProxyOptions, ServeOptions};
@@ -38,7 +38,7 @@ pub async fn serve(
         ),
     }
     let home = context.home()?;
-    let Access::Own(lock) = access(home).await? else {
+    let Access::Own(lock) = access(home, PATIENCE).await? else {
         bail!(
             "another armtap proxy holds {}; use that one, stop it, or choose another --data-dir",
             home.dir().display()
@@ -48,21 +48,15 @@ pub async fn serve(
     if let Some(token) = std::env::var("ARMTAP_API_TOKEN").ok().filter(|token| !token.is_empty()) {
         home.set_api_token(&token)?;
     }
-    let settings = Settings {
-        home: home.clone(),
-        options,
-        ignores: context.config.ignore.clone(),
-        credential: serve.proxy_auth.clone(),
-        announces: true,
-        no_proxy: tls::ClientEnvironment::users_no_proxy(),
-    };
-    let service = Service::start(settings, lock)?;
+    let settings = Settings { credential: serve.proxy_auth.clone(), ..Settings::new(options) };
+    let service = Service::start(home, lock, settings, context.config.ignore.clone())?;
     let mut signals = Signals::catch()?;
 
     let opened = open(&service, &serve, listen, api_listen).await;
     if opened.is_ok() {
         while tokio::time::timeout(Duration::from_secs(24 * 3600), signals.next()).await.is_err() {
             service
+                .front
                 .proxy
                 .authority()
                 .expiry_warning(Timestamp::now())
@@ -81,18 +75,18 @@ async fn open(
     api_listen: SocketAddr,
 ) -> anyhow::Result<()> {
     if let Some(file) = &serve.ca_bundle {
-        let bundle = tls::bundle(&service.proxy.authority().pem());
+        let bundle = tls::bundle(&service.front.proxy.authority().pem());
         home::publish(file, &bundle)
             .with_context(|| format!("cannot write the CA bundle to {}", file.display()))?;
     }
     let (proxy_listener, proxy) =
-        service.bind(listen).await.context("choose another address with --listen")?;
+        service.front.bind(listen).await.context("choose another address with --listen")?;
     let (api_listener, api) =
-        service.bind(api_listen).await.context("choose another address with --api-listen")?;
-    api::serve_control(service, Some(proxy)).await?;
-    tokio::spawn(Arc::clone(&service.proxy).serve(proxy_listener, Arc::default()));
+        service.front.bind(api_listen).await.context("choose another address with --api-listen")?;
+    api::serve_control(service, proxy).await?;
+    tokio::spawn(Arc::clone(&service.front.proxy).serve(proxy_listener));
     let sign_in = api::serve(service, api_listener, api, &serve.api_allow_host);
-    tracing::info!(%proxy, data_dir = %service.settings.home.dir().display(), "listening; `eval \"$(armtap env)\"` points a shell at the proxy");
+    tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `eval \"$(armtap env)\"` points a shell at the proxy");
     tracing::info!(%api, "the page is at http://{}/{sign_in}", reachable(api));
     Ok(())
 }

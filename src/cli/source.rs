@@ -1,48 +1,35 @@
-//! Where a reading command gets its entries: files, the store, or the proxy that holds the store.
+//! Where a reading command gets its entries: files, or the data directory.
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 
-use anyhow::{Context as _, anyhow};
+use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jiff::Timestamp;
 
-use super::access::{Access, access};
+use super::access::BRIEF;
+use super::stored::{Reach, Stored};
 use super::{Context, tell};
 use crate::analysis::Severity;
-use crate::api::Client;
-use crate::home::{Home, Lock};
 use crate::import::{self, Input, Merged};
 use crate::record::{Entry, Filter, Summary};
 use crate::redact::{Redacted, SecretKey};
 use crate::report::exchange::Diff;
-use crate::store::{Store, StoreError};
 
 /// Smaller reads are over before a progress bar could be seen.
 const LONG_READ_BYTES: u64 = 8 << 20;
-const LONG_READ_ENTRIES: u64 = 5000;
 
 pub enum Source<'a> {
     /// With the key that their secrets are hashed under.
     Files(&'a [PathBuf], Box<SecretKey>),
     /// Nothing has been recorded here.
     Empty,
-    Store(Arc<Store>, #[expect(dead_code, reason = "held until the store is closed")] Lock),
-    Proxy(Client, &'a Context),
+    Stored(Stored, &'a Context),
 }
 
-type Entries = Box<dyn Iterator<Item = anyhow::Result<Entry>> + Send>;
-
-pub fn unreadable(home: &Home, error: &StoreError) -> anyhow::Error {
-    let remedy = match error {
-        StoreError::Damaged(_) => {
-            ". It was left as it is; the next `armtap run` or `armtap serve` will set it aside whole and start a new one"
-        }
-        _ => "",
-    };
-    anyhow!("the store in {} cannot be opened: {error}{remedy}", home.store().display())
-}
+pub type Entries = Box<dyn Iterator<Item = anyhow::Result<Entry>> + Send>;
 
 impl<'a> Source<'a> {
     pub fn open(context: &'a Context, files: &'a [PathBuf]) -> anyhow::Result<Self> {
@@ -50,15 +37,10 @@ impl<'a> Source<'a> {
             return Ok(Self::Files(files, SecretKey::ephemeral().into()));
         }
         let home = context.home()?;
-        if !home.store().try_exists().map_err(|error| home.error(error))? {
-            return Ok(Self::Empty);
-        }
-        Ok(match context.runtime.block_on(access(home))? {
-            Access::Own(lock) => Self::Store(
-                Store::open(&home.store()).map_err(|error| unreadable(home, &error))?,
-                lock,
-            ),
-            Access::Through(client) => Self::Proxy(client, context),
+        let exists = |folder: PathBuf| folder.try_exists().map_err(|error| home.error(error));
+        Ok(match exists(home.store())? || exists(home.inboxes())? {
+            true => Self::Stored(Stored::new(context, None)?, context),
+            false => Self::Empty,
         })
     }
 
@@ -67,91 +49,80 @@ impl<'a> Source<'a> {
         Ok(match self {
             Self::Files(_, key) => SecretKey::clone(key),
             Self::Empty => SecretKey::ephemeral(),
-            Self::Store(..) | Self::Proxy(..) => context.home()?.redaction_key()?,
+            Self::Stored(..) => context.home()?.redaction_key()?,
         })
     }
 
     /// The entries that `filter` picks, in order, with the polls that belong to them.
     pub fn entries(&self, filter: &Filter) -> anyhow::Result<Entries> {
-        let from_import = |log: Merged| warned(log).map(|entry| entry.map(Redacted::into_entry));
         let entries: Entries = match self {
-            Self::Files(files, key) => Box::new(from_import(read_files(files, key)?)),
+            Self::Files(files, key) => {
+                read_ahead(warned(read_files(files, key)?).map(|it| it.map(Redacted::into_entry)))
+            }
             Self::Empty => Box::new(std::iter::empty()),
-            Self::Store(store, _) => {
-                let bar = progress(
-                    store.last_seq().ok().filter(|count| *count > LONG_READ_ENTRIES),
-                    "{pos} of {len} exchanges",
-                );
-                Box::new(
-                    bar.wrap_iter(store.entries(filter))
-                        .map(|entry| entry.context("the store cannot be read")),
-                )
-            }
-            Self::Proxy(client, context) => {
-                let since = filter.since.map(|since| format!("?since={since}")).unwrap_or_default();
-                let reader = Box::new(
-                    context.runtime.block_on(client.reader(&format!("/v1/export{since}")))?,
-                );
-                Box::new(from_import(import::read(
-                    vec![Input { name: "the running proxy".into(), reader }],
-                    &SecretKey::ephemeral(),
-                )?))
-            }
+            Self::Stored(stored, _) => stored.entries(0, filter),
         };
         let mut wanted = filter.clone().with_polls();
-        Ok(Box::new(
-            read_ahead(entries).filter(move |entry| entry.as_ref().map_or(true, &mut wanted)),
-        ))
+        Ok(Box::new(entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted))))
+    }
+
+    /// For the analysis. A child's findings need its parent's reads, so it picks resources afterwards.
+    pub fn since(&self, since: Option<Timestamp>) -> anyhow::Result<Entries> {
+        self.entries(&Filter { since, ..Filter::default() })
     }
 
     /// The exchanges with these numbers. With `with_previous`, the write before the first comes first.
     pub fn fetch(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
-        let read: Vec<Entry> = match self {
-            Self::Files(..) => self
-                .entries(&Filter::default())?
-                .filter(|entry| {
-                    entry
-                        .as_ref()
-                        .map_or(true, |e| seqs.contains(&e.seq) || with_previous && e.is_write())
-                })
-                .collect::<Result<_, _>>()?,
-            _ => Vec::new(),
-        };
-        let get = |seq: u64| {
-            let entry = match self {
-                Self::Store(store, _) => store.get(seq)?,
-                Self::Proxy(client, context) => {
-                    Some(context.runtime.block_on(client.get(&format!("/v1/exchanges/{seq}")))?)
-                }
-                Self::Files(..) | Self::Empty => {
-                    read.iter().find(|entry| entry.seq == seq).cloned()
-                }
-            };
+        // Whatever keeps the store from answering, going through the whole log tells.
+        let found = self.look_up(seqs, with_previous).or_else(|_| {
+            let is_wanted = |it: &Entry| seqs.contains(&it.seq) || with_previous && it.is_write();
+            let entries = self.entries(&Filter::default())?;
+            entries.filter(|entry| entry.as_ref().map_or(true, is_wanted)).collect()
+        })?;
+        let get = |seq: &u64| {
+            let entry = found.iter().find(|entry| entry.seq == *seq).cloned();
             entry.with_context(|| format!("there is no exchange #{seq}; `armtap log` lists them"))
         };
-        let mut entries = seqs.iter().map(|seq| get(*seq)).collect::<anyhow::Result<Vec<_>>>()?;
+        let mut entries = seqs.iter().map(get).collect::<anyhow::Result<Vec<_>>>()?;
         if let Some(write) = entries.first().filter(|_| with_previous) {
-            let previous = match self {
-                Self::Store(store, _) => store.previous_write(write)?,
-                Self::Proxy(client, context) => {
-                    let diff: serde_json::Value = context
-                        .runtime
-                        .block_on(client.get(&format!("/v1/diff?to={}", write.seq)))?;
-                    diff["from"].as_u64().map(get).transpose()?
-                }
-                Self::Files(..) | Self::Empty => read
-                    .iter()
-                    .rfind(|entry| Summary::from(*entry).is_earlier_version_of(write))
-                    .cloned(),
-            };
-            entries.insert(0, previous.with_context(|| Diff::no_previous(write))?);
+            let previous = found.iter().rfind(|it| Summary::from(*it).is_earlier_version_of(write));
+            entries.insert(0, previous.cloned().with_context(|| Diff::no_previous(write))?);
         }
         Ok(entries)
+    }
+
+    /// Those of the exchanges that there are, and of the writes before them, by the store's index.
+    fn look_up(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
+        let Self::Stored(stored, context) = self else { anyhow::bail!("files have no index") };
+        let (reach, mut found) = (stored.reach(BRIEF)?, Vec::new());
+        for seq in seqs {
+            match &reach {
+                Reach::Store(visit) => {
+                    let Some(entry) = visit.store.get(*seq)? else { continue };
+                    if with_previous {
+                        found.extend(visit.store.previous_write(&entry)?);
+                    }
+                    found.push(entry);
+                }
+                Reach::Proxy(client) => context.runtime.block_on(async {
+                    if with_previous {
+                        let diff: Option<serde_json::Value> =
+                            client.get(&format!("/v1/diff?to={seq}")).await?;
+                        if let Some(from) = diff.and_then(|diff| diff["from"].as_u64()) {
+                            found.extend(client.get(&format!("/v1/exchanges/{from}")).await?);
+                        }
+                    }
+                    found.extend(client.get(&format!("/v1/exchanges/{seq}")).await?);
+                    anyhow::Ok(())
+                })?,
+            }
+        }
+        Ok(found)
     }
 }
 
 /// A bar on standard error, if that is a terminal and there is a length.
-fn progress(length: Option<u64>, counts: &str) -> ProgressBar {
+pub fn progress(length: Option<u64>, counts: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(&format!("reading {{bar:30}} {counts}"))
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     length
@@ -204,9 +175,11 @@ pub fn warned(log: Merged) -> impl Iterator<Item = anyhow::Result<Redacted>> + S
 }
 
 /// Reads and parses on another thread, while this one analyses.
-fn read_ahead(mut entries: Entries) -> impl Iterator<Item = anyhow::Result<Entry>> + Send {
+pub fn read_ahead(
+    mut entries: impl Iterator<Item = anyhow::Result<Entry>> + Send + 'static,
+) -> Entries {
     let (batches, received) = mpsc::sync_channel(4);
-    std::thread::spawn(move || {
+    let mut reader = Some(std::thread::spawn(move || {
         loop {
             let (mut batch, mut weight) = (Vec::new(), 0);
             while weight < 256 << 10
@@ -216,18 +189,16 @@ fn read_ahead(mut entries: Entries) -> impl Iterator<Item = anyhow::Result<Entry
                 batch.push(entry);
             }
             if batch.is_empty() || batches.send(batch).is_err() {
-                // Before the receiver can see the end, and close the store.
-                return drop(entries);
+                return;
             }
         }
-    });
-    received.into_iter().flatten()
-}
-
-impl Drop for Source<'_> {
-    fn drop(&mut self) {
-        if let Self::Store(store, _) = self {
-            store.close();
-        }
-    }
+    }));
+    // A log that a panic has cut short must not pass for a whole one.
+    let failure = std::iter::from_fn(move || reader.take()?.join().err());
+    Box::new(
+        received
+            .into_iter()
+            .flatten()
+            .chain(failure.map(|_| anyhow::bail!("the log was not read to its end"))),
+    )
 }

@@ -5,13 +5,14 @@ use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::bail;
+use anyhow::{Context as _, bail};
 
-use super::access::{Access, access};
+use super::access::{Access, PATIENCE, access};
 use super::args::Selection;
 use super::read::say_nothing_found;
-use super::source::{Source, read_files, unreadable, warned};
-use super::{Context, NO_TRAFFIC, SUCCESS, tell};
+use super::source::{Source, read_files, warned};
+use super::stored::{Visit, unusable};
+use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
 use crate::import::Sightings;
 use crate::record::{Entry, Filter};
@@ -19,7 +20,7 @@ use crate::redact::Redactor;
 use crate::redact::anonymize::Names;
 use crate::report::export::{self, ExportFormat};
 use crate::report::plural;
-use crate::store::Store;
+use crate::store::Retention;
 
 /// Reads all of `entries` into a nameless file, and gives them back.
 fn spool(
@@ -70,12 +71,7 @@ pub fn export(
 
 pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let home = context.home()?;
-    let Access::Own(_lock) = context.runtime.block_on(access(home))? else {
-        bail!(
-            "a running proxy holds {}; stop it first, use another --data-dir, or give the files straight to `armtap report`",
-            home.dir().display()
-        );
-    };
+    home.create()?;
     let (key, mut times, mut count) = (home.redaction_key()?, None, 0);
     // The store is not so much as opened until every file has been read to its end.
     let log = warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry()));
@@ -89,10 +85,18 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     )?;
     let Some((first, last)) = times else {
         say_nothing_found(files, &Filter::default());
-        return Ok(NO_TRAFFIC);
+        return Ok(NOT_JUDGED);
     };
 
-    let store = Store::open(&home.store()).map_err(|error| unreadable(home, &error))?;
+    let Access::Own(lock) = context.runtime.block_on(access(home, PATIENCE))? else {
+        bail!(
+            "a running proxy holds {}; stop it first, use another --data-dir, or give the files straight to `armtap report`",
+            home.dir().display()
+        );
+    };
+    let visit =
+        Visit::begin(home, lock, Some(Retention::default())).with_context(|| unusable(home))?;
+    let store = &visit.store;
     let (mut sightings, margin) =
         (Sightings::new(NonZeroUsize::MAX), jiff::SignedDuration::from_secs(2));
     let same_time = Filter {

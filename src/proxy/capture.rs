@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Instant;
@@ -19,31 +18,34 @@ use super::explain;
 use super::upstream::Turn;
 use crate::record::{MAX_BODY, NOT_SENT, Omitted, is_write};
 use crate::redact::{RawExchange, RawMessage};
-use crate::store::{Recorder, Ticket, Traffic};
+use crate::store::{Recorder, Ticket};
 
 /// All the copies that are being made take at most this much. Past it, bodies are left out.
 const MOST_COPIED: usize = 128 << 20;
+/// What reads leave of that for the rest.
+const KEPT_FOR_WRITES: usize = 32 << 20;
 static COPIED: AtomicUsize = AtomicUsize::new(0);
 
 /// A copy of a body, which gives up when it would grow too large.
-#[derive(Default)]
 struct Copy {
     bytes: BytesMut,
+    is_of_read: bool,
     omitted: Option<Omitted>,
 }
 
 impl Copy {
-    fn of(body: &Incoming, in_scope: bool) -> Self {
+    fn of(body: &Incoming, in_scope: bool, is_of_read: bool) -> Self {
         let omitted = match in_scope {
             true => (body.size_hint().lower() > MAX_BODY as u64).then_some(Omitted::TooLarge),
             false => Some(Omitted::OutOfScope),
         };
-        Self { bytes: BytesMut::new(), omitted }
+        Self { bytes: BytesMut::new(), is_of_read, omitted }
     }
 
     fn push(&mut self, data: &[u8]) {
+        let room = MOST_COPIED - if self.is_of_read { KEPT_FOR_WRITES } else { 0 };
         if self.omitted.is_some() {
-        } else if self.bytes.len() + data.len() > MAX_BODY || COPIED.load(Relaxed) > MOST_COPIED {
+        } else if self.bytes.len() + data.len() > MAX_BODY || COPIED.load(Relaxed) > room {
             self.take();
             self.omitted = Some(Omitted::TooLarge);
         } else {
@@ -82,7 +84,6 @@ pub(super) fn raw_message(headers: &HeaderMap) -> RawMessage {
 /// Dropping a tap records its exchange as cut short: hyper drops a request whose client has gone.
 pub(super) struct Tap {
     recorder: Recorder,
-    traffic: Arc<Traffic>,
     in_scope: bool,
     started: Instant,
     /// `None` once it has been recorded.
@@ -96,7 +97,6 @@ pub(super) struct Tap {
 impl Tap {
     pub fn new(
         recorder: &Recorder,
-        traffic: &Arc<Traffic>,
         head: &http::request::Parts,
         url: String,
         in_scope: bool,
@@ -114,7 +114,6 @@ impl Tap {
         };
         Self {
             recorder: recorder.clone(),
-            traffic: Arc::clone(traffic),
             in_scope,
             started: Instant::now(),
             raw: Some(raw),
@@ -128,7 +127,7 @@ impl Tap {
     /// scope it is read all the same, in case it has to be offered again.
     pub async fn request(&mut self, mut body: Incoming) -> Result<Outgoing, hyper::Error> {
         let mut outgoing = Outgoing { size: body.size_hint(), ..Outgoing::default() };
-        let copy = self.copy.insert(Copy::of(&body, true));
+        let copy = self.copy.insert(Copy::of(&body, true, false));
         let mut has_ended = body.is_end_stream();
         while copy.omitted.is_none() && !has_ended {
             let frame = body.frame().await.transpose()?;
@@ -157,8 +156,8 @@ impl Tap {
     }
 
     pub fn response(mut self, head: &http::response::Parts, body: Incoming, turn: Turn) -> Tee {
-        self.copy = Some(Copy::of(&body, self.in_scope));
         if let Some(raw) = &mut self.raw {
+            self.copy = Some(Copy::of(&body, self.in_scope, raw.method == "GET"));
             (raw.status, raw.response) = (Some(head.status.as_u16()), raw_message(&head.headers));
         }
         let remaining = body.size_hint().exact();
@@ -180,7 +179,7 @@ impl Tap {
         (raw.error, raw.duration_ms) =
             (error, Some(self.started.elapsed().as_micros() as f64 / 1000.0));
         tracing::debug!(method = %raw.method, status = raw.status, "forwarded");
-        self.recorder.finish(self.ticket, raw, &self.traffic);
+        self.recorder.finish(self.ticket, raw);
     }
 }
 

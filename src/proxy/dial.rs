@@ -50,6 +50,7 @@ pub struct Dialer(Arc<Routes>);
 
 struct Routes {
     connect_to: Vec<ConnectTo>,
+    proxy_url: String,
     proxy: Matcher,
     own_listeners: Mutex<Vec<SocketAddr>>,
 }
@@ -89,11 +90,21 @@ impl Dialer {
                 "HTTPS_PROXY"
             }));
         }
-        let proxy = Matcher::builder().https(url).no(no_proxy).build();
-        Ok(Self(Arc::new(Routes { connect_to, proxy, own_listeners: Mutex::default() })))
+        let proxy = Matcher::builder().https(url.clone()).no(no_proxy).build();
+        let own_listeners = Mutex::default();
+        Ok(Self(Arc::new(Routes { connect_to, proxy_url: url, proxy, own_listeners })))
     }
 
-    /// Notes a listener of this process, so that nothing is ever sent to it.
+    /// Empty if there is none.
+    pub fn upstream_proxy(&self) -> &str {
+        &self.0.proxy_url
+    }
+
+    pub fn avoided(&self) -> Vec<SocketAddr> {
+        self.0.own_listeners.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Notes a listener of armtap, so that nothing is ever sent to it.
     pub fn avoid(&self, listener: SocketAddr) {
         let mut own = self.0.own_listeners.lock().unwrap_or_else(PoisonError::into_inner);
         if !own.contains(&listener) {
@@ -123,7 +134,7 @@ impl Dialer {
             (rule.to.0.as_deref().unwrap_or(host), rule.to.1.unwrap_or(port))
         });
 
-        let own = self.0.own_listeners.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let own = self.avoided();
         let refusal = |addresses: &[SocketAddr]| {
             addresses.iter().find_map(|address| policy::refusal(*address, &own, is_local))
         };

@@ -1,6 +1,6 @@
 //! Sends a decrypted request on to ARM as it came, and the response back as it came.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use http::header::{
@@ -17,7 +17,7 @@ use super::{Body, Dialer, Target, refusal};
 use crate::arm::Url;
 use crate::arm::operation::{self, Operations};
 use crate::record::{NOT_SENT, Scope};
-use crate::store::{Recorder, Traffic};
+use crate::store::Recorder;
 
 pub struct Forwarder {
     pub dialer: Dialer,
@@ -57,7 +57,6 @@ impl Forwarder {
         &self,
         request: Request<Incoming>,
         target: &Target,
-        traffic: &Arc<Traffic>,
     ) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         let url = format!(
@@ -73,7 +72,7 @@ impl Forwarder {
             );
         };
         let in_scope = self.is_in_scope(Url::split(&url));
-        let mut tap = Tap::new(&self.recorder, traffic, &head, url, in_scope);
+        let mut tap = Tap::new(&self.recorder, &head, url, in_scope);
         let body = match tokio::time::timeout(self.timeout, tap.request(body)).await {
             Ok(Ok(body)) => body,
             _ => {

@@ -20,20 +20,13 @@ use super::{
     Backend, Body, HANDSHAKE_TIME, MAX_HEADERS, MOST_HEADER_FIELDS, Proxy, Target, refusal,
 };
 use crate::arm::host;
-use crate::store::Traffic;
 
 /// Longer than clients keep an idle connection, so that it is never closed as they reuse it.
 const IDLE_TIME: Duration = Duration::from_secs(30 * 60);
 
 impl Proxy {
-    pub(super) async fn intercept(
-        self: Arc<Self>,
-        client: Upgraded,
-        target: Target,
-        traffic: Arc<Traffic>,
-    ) {
-        let handshake =
-            tokio::time::timeout(HANDSHAKE_TIME, self.handshake(client, &target, &traffic));
+    pub(super) async fn intercept(self: Arc<Self>, client: Upgraded, target: Target) {
+        let handshake = tokio::time::timeout(HANDSHAKE_TIME, self.handshake(client, &target));
         let Some(Ok(Some(client))) = self.draining.run_until_cancelled(handshake).await else {
             return;
         };
@@ -50,10 +43,10 @@ impl Proxy {
             http.http1_only()
         };
 
-        let shared = Arc::new((Arc::clone(&self), target, traffic));
+        let shared = Arc::new((Arc::clone(&self), target));
         let service = service_fn(move |request| {
             let shared = Arc::clone(&shared);
-            async move { Ok::<_, Infallible>(shared.0.answer(request, &shared.1, &shared.2).await) }
+            async move { Ok::<_, Infallible>(shared.0.answer(request, &shared.1).await) }
         });
         let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(client), service));
         if self.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -66,7 +59,6 @@ impl Proxy {
         &self,
         client: Upgraded,
         target: &Target,
-        traffic: &Traffic,
     ) -> Option<TlsStream<TokioIo<Upgraded>>> {
         let hello =
             LazyConfigAcceptor::new(rustls::server::Acceptor::default(), TokioIo::new(client))
@@ -90,7 +82,7 @@ impl Proxy {
             .ok()?;
         // Some clients send an alert on seeing a certificate that they do not trust. Others hang up.
         hello.into_stream(config).await.inspect_err(|error| {
-            if traffic.refused_handshakes.fetch_add(1, Relaxed).is_multiple_of(100) {
+            if self.refused_handshakes.fetch_add(1, Relaxed).is_multiple_of(100) {
                 tracing::warn!(
                     "a client broke off TLS with {} ({error}), so it probably does not trust armtap's CA. \
                      Give it the certificate from `armtap ca`; Go programs on macOS and Windows ignore SSL_CERT_FILE, and need it in the system's store",
@@ -100,12 +92,7 @@ impl Proxy {
         }).ok()
     }
 
-    async fn answer(
-        &self,
-        request: Request<Incoming>,
-        target: &Target,
-        traffic: &Arc<Traffic>,
-    ) -> Response<Body> {
+    async fn answer(&self, request: Request<Incoming>, target: &Target) -> Response<Body> {
         let is_target = |named: &Authority| host::canonical(named.host()) == target.host;
         let mut hosts = request
             .headers()
@@ -120,7 +107,7 @@ impl Proxy {
             return refusal(StatusCode::MISDIRECTED_REQUEST, "ArmtapHostMismatch", &message);
         }
         match &self.backend {
-            Backend::Forward(forwarder) => forwarder.forward(request, target, traffic).await,
+            Backend::Forward(forwarder) => forwarder.forward(request, target).await,
             Backend::Playback(playback) => playback.answer(request, target).await,
         }
     }

@@ -10,7 +10,7 @@ mod upstream;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use base64::Engine;
@@ -30,7 +30,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::arm::host;
-use crate::store::Traffic;
 use crate::tls::{Authority, Interceptor};
 
 pub use dial::Dialer;
@@ -61,6 +60,8 @@ pub struct Proxy {
     draining: CancellationToken,
     /// The decrypted connections.
     intercepted: TaskTracker,
+    pub tunnels: AtomicU64,
+    pub refused_handshakes: AtomicU64,
 }
 
 /// Where a client asked to be connected.
@@ -88,6 +89,8 @@ impl Proxy {
             connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             draining: CancellationToken::new(),
             intercepted: TaskTracker::new(),
+            tunnels: AtomicU64::new(0),
+            refused_handshakes: AtomicU64::new(0),
         })
     }
 
@@ -96,11 +99,11 @@ impl Proxy {
     }
 
     /// Takes connections until the future is dropped, or the proxy is drained.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, traffic: Arc<Traffic>) {
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         while let Some(accepted) = self.draining.run_until_cancelled(listener.accept()).await {
             match (accepted, Arc::clone(&self.connections).try_acquire_owned()) {
                 (Ok((client, _)), Ok(permit)) => {
-                    _ = tokio::spawn(Arc::clone(&self).greet(client, permit, Arc::clone(&traffic)))
+                    _ = tokio::spawn(Arc::clone(&self).greet(client, permit))
                 }
                 (Ok((client, _)), Err(_)) => _ = tokio::spawn(turn_away(client)),
                 (Err(error), _) => {
@@ -118,18 +121,12 @@ impl Proxy {
         _ = tokio::time::timeout(patience, self.intercepted.wait()).await;
     }
 
-    async fn greet(
-        self: Arc<Self>,
-        client: TcpStream,
-        permit: OwnedSemaphorePermit,
-        traffic: Arc<Traffic>,
-    ) {
+    async fn greet(self: Arc<Self>, client: TcpStream, permit: OwnedSemaphorePermit) {
         dial::tune(&client);
         let permit = Arc::new(permit);
         let service = service_fn(|request| {
-            let (proxy, permit, traffic) =
-                (Arc::clone(&self), Arc::clone(&permit), Arc::clone(&traffic));
-            async move { Ok::<_, Infallible>(proxy.connect(request, permit, traffic).await) }
+            let (proxy, permit) = (Arc::clone(&self), Arc::clone(&permit));
+            async move { Ok::<_, Infallible>(proxy.connect(request, permit).await) }
         });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new())
@@ -147,7 +144,6 @@ impl Proxy {
         self: Arc<Self>,
         request: Request<Incoming>,
         permit: Arc<OwnedSemaphorePermit>,
-        traffic: Arc<Traffic>,
     ) -> Response<Body> {
         if !self.admits(&request) {
             let mut response = refusal(
@@ -189,10 +185,10 @@ impl Proxy {
         tokio::spawn(async move {
             let Ok(client) = hyper::upgrade::on(request).await else { return };
             if let Some(mut upstream) = upstream {
-                traffic.tunnels.fetch_add(1, Relaxed);
+                self.tunnels.fetch_add(1, Relaxed);
                 _ = tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut upstream).await;
             } else {
-                self.intercept(client, target, traffic).await;
+                self.intercept(client, target).await;
             }
             drop(permit);
         });

@@ -39,6 +39,9 @@ pub struct Entry {
     /// The format version.
     pub v: u32,
     pub seq: u64,
+    /// The id of the `armtap run` or `armtap plan` that recorded it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
     /// When the request began.
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,

@@ -10,7 +10,7 @@ use crate::arm::operation::is_operation_type;
 const AKS: &str = "microsoft.containerservice/managedclusters";
 
 /// `all`, or an ARM type in lower case, which takes in its children and their operations.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Scope(String);
 

@@ -1,5 +1,6 @@
 //! The live analysis, on a thread of its own so that it can never hold up traffic or the log.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -15,10 +16,12 @@ use tokio::sync::{broadcast, oneshot};
 use crate::analysis::{Analyzer, Finding, History, Ignore, Severity, Totals, in_finishing_order};
 use crate::record::{Entry, Filter, Summary};
 use crate::report::Report;
-use crate::store::Store;
+use crate::store::{Arrival, Row, Store, StoreError};
 
 /// Past this much waiting, only numbers are queued, and the entries are read back from the store.
 const MOST_QUEUED: usize = 3 << 20;
+/// The target under which findings are logged as they arise.
+pub const FINDINGS: &str = "armtap::findings";
 const MARKS: usize = 6000;
 const TICK: Duration = Duration::from_millis(300);
 
@@ -36,8 +39,9 @@ pub struct RequestLabels {
 }
 
 enum Feed {
-    Entry(Box<Entry>),
-    Stored(u64),
+    Arrival(Arrival),
+    /// All that the store holds, which takes the place of all that came before.
+    Backlog(Box<dyn Iterator<Item = Result<Entry, StoreError>> + Send>),
     Ask(Box<dyn FnOnce(&mut Live) + Send>),
 }
 
@@ -52,47 +56,49 @@ pub struct Live {
     pub analyzer: Analyzer,
     pub ignores: Vec<Ignore>,
     /// The totals of what was in the store when this process began.
-    pub inherited: Totals,
+    pub inherited: Option<Totals>,
+    /// Panics outside the analyser, which counts its own.
+    pub failures: u64,
     pub requests: Family<RequestLabels, Counter>,
-    announces: bool,
     events: broadcast::Sender<Event>,
     /// By resource: each finding's id, severity, count, and whether it was active.
     announced: HashMap<String, Vec<(String, Severity, u64, bool)>>,
 }
 
 impl Monitor {
-    pub fn start(
-        store: Arc<Store>,
-        ignores: Vec<Ignore>,
-        announces: bool,
-    ) -> std::io::Result<Self> {
+    pub fn start(store: Arc<Store>, ignores: Vec<Ignore>) -> std::io::Result<Self> {
         let ((feed, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
         let monitor = Self { feed, queued_bytes: Arc::default(), events: events.clone() };
-        let analyzer = Analyzer::new(History { marks: MARKS, ..History::default() });
-        let (inherited, requests, announced) = Default::default();
-        let mut live =
-            Live { analyzer, ignores, inherited, requests, announces, events, announced };
-        let (backlog, queued_bytes) =
-            (store.entries(&Filter::default()), Arc::clone(&monitor.queued_bytes));
-        std::thread::Builder::new().name("monitor".into()).spawn(move || {
-            let lacking =
-                |error: &_| tracing::warn!("the analysis lacks part of the store: {error}");
-            let backlog = backlog.filter_map(|entry| entry.inspect_err(lacking).ok());
-            in_finishing_order(backlog).for_each(|entry| live.analyzer.push(&entry));
-            live.inherited = live.analyzer.final_verdict().totals;
-            live.follow(&queue, &store, &queued_bytes);
-        })?;
+        let (analyzer, inherited, failures, requests, announced) = Default::default();
+        let mut live = Live { analyzer, ignores, inherited, failures, requests, events, announced };
+        let queued_bytes = Arc::clone(&monitor.queued_bytes);
+        std::thread::Builder::new()
+            .name("monitor".into())
+            .spawn(move || live.follow(&queue, &store, &queued_bytes))?;
         Ok(monitor)
     }
 
-    pub fn push(&self, entry: Entry) {
-        let has_room = self.queued_bytes.load(Relaxed) < MOST_QUEUED;
-        self.queued_bytes.fetch_add(if has_room { entry.weight() } else { 0 }, Relaxed);
-        _ = self.feed.send(if has_room {
-            Feed::Entry(entry.into())
-        } else {
-            Feed::Stored(entry.seq)
-        });
+    /// Analyses the store afresh, as far as it goes now.
+    pub fn start_over(&self, store: &Arc<Store>) -> Result<(), StoreError> {
+        // These will arrive when they finish.
+        let under_way = store.under_way()?;
+        let is_over = move |entry: &Result<Entry, _>| {
+            !entry.as_ref().is_ok_and(|entry| under_way.contains(&entry.seq))
+        };
+        _ = self
+            .feed
+            .send(Feed::Backlog(Box::new(store.entries(&Filter::default()).filter(is_over))));
+        Ok(())
+    }
+
+    pub fn push(&self, arrival: Arrival) {
+        _ = self.feed.send(Feed::Arrival(match arrival {
+            Arrival::Row(row) if self.queued_bytes.load(Relaxed) < MOST_QUEUED => {
+                self.queued_bytes.fetch_add(row.line.len(), Relaxed);
+                Arrival::Row(row)
+            }
+            Arrival::Row(Row { seq, .. }) | Arrival::Stored(seq) => Arrival::Stored(seq),
+        }));
     }
 
     pub async fn ask<T: Send + 'static>(
@@ -115,44 +121,52 @@ impl Live {
     }
 
     fn follow(&mut self, queue: &Receiver<Feed>, store: &Arc<Store>, queued_bytes: &AtomicUsize) {
-        let (mut due, mut nearby) = (Instant::now(), Vec::<crate::store::Row>::new());
+        let (mut due, mut nearby) = (Instant::now(), Vec::new());
         loop {
             match queue.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                Ok(Feed::Entry(entry)) => {
-                    queued_bytes.fetch_sub(entry.weight(), Relaxed);
-                    self.take(&entry);
-                }
-                Ok(Feed::Stored(seq)) => {
-                    let find = |rows: &[crate::store::Row]| {
-                        rows.iter().find(|row| row.seq == seq).and_then(|row| row.entry().ok())
+                Ok(Feed::Arrival(arrival)) => {
+                    let (seq, entry) = match arrival {
+                        Arrival::Row(row) => {
+                            queued_bytes.fetch_sub(row.line.len(), Relaxed);
+                            nearby = Vec::new();
+                            (row.seq, row.entry().ok())
+                        }
+                        Arrival::Stored(seq) => (seq, read_back(store, seq, &mut nearby)),
                     };
-                    // A write that was still in flight when its neighbours were read is read again.
-                    let entry =
-                        find(&nearby).filter(|entry| entry.status.is_some()).or_else(|| {
-                            nearby = store
-                                .rows(seq.saturating_sub(64), &Filter::default())
-                                .take(256)
-                                .flatten()
-                                .collect();
-                            find(&nearby)
-                        });
-                    self.take(&entry.unwrap_or_else(|| {
-                        Entry::gap(seq, Timestamp::now(), "the analysis fell behind", 1)
-                    }));
+                    let gap = || Entry::gap(seq, Timestamp::now(), "the analysis fell behind", 1);
+                    self.guarded(|live| live.take(&entry.unwrap_or_else(gap)));
                 }
-                Ok(Feed::Ask(ask)) => ask(self),
+                Ok(Feed::Backlog(entries)) => self.guarded(|live| live.start_over(entries)),
+                Ok(Feed::Ask(ask)) => self.guarded(ask),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
             }
             let started = Instant::now();
             if started >= due {
-                if self.announces {
-                    self.announce();
-                }
+                self.guarded(Self::announce);
                 // However many resources are busy, this takes a small share of the time.
                 due = Instant::now() + TICK.max(started.elapsed() * 40);
             }
         }
+    }
+
+    /// A panic costs one answer or one entry. The panic hook has reported it.
+    fn guarded(&mut self, act: impl FnOnce(&mut Self)) {
+        self.failures += u64::from(catch_unwind(AssertUnwindSafe(|| act(self))).is_err());
+    }
+
+    fn start_over(&mut self, entries: impl Iterator<Item = Result<Entry, StoreError>>) {
+        self.analyzer = Analyzer::new(History { marks: MARKS, ..History::default() });
+        let or_gap = |error: StoreError| {
+            // It is closed when armtap stops, and after a failure, which the keeper reports.
+            if !matches!(error, StoreError::Closed) {
+                tracing::warn!("the analysis lacks part of the store: {error}");
+            }
+            Entry::gap(0, Timestamp::now(), "the store could not be read", 0)
+        };
+        in_finishing_order(entries.map(|entry| entry.unwrap_or_else(or_gap)))
+            .for_each(|entry| self.analyzer.push(&entry));
+        self.inherited.get_or_insert_with(|| self.analyzer.final_verdict().totals);
     }
 
     fn take(&mut self, entry: &Entry) {
@@ -206,10 +220,20 @@ impl Live {
     }
 }
 
+/// A write that was still under way when its neighbours were read is read again.
+fn read_back(store: &Arc<Store>, seq: u64, nearby: &mut Vec<Row>) -> Option<Entry> {
+    let find = |rows: &[Row]| rows.iter().find(|row| row.seq == seq)?.entry().ok();
+    find(nearby).filter(|entry| entry.status.is_some()).or_else(|| {
+        let span = store.stretches(seq - 1, &Filter::default()).next()?.ok()?;
+        *nearby = span.rows().into_iter().flatten().collect();
+        find(nearby)
+    })
+}
+
 fn log(finding: &Finding) {
     let suspect = finding.culprit().map_or("", |suspect| suspect.path.as_str());
     tracing::warn!(
-        rule = %finding.rule, severity = %finding.severity, active = finding.active, id = %finding.id, resource = finding.resource, suspect,
+        target: FINDINGS, rule = %finding.rule, severity = %finding.severity, active = finding.active, id = %finding.id, resource = finding.resource, suspect,
         symptom_of = finding.symptom_of, "{}{}", crate::report::terminal::inert(&finding.title), if finding.active { "" } else { " (ended)" }
     );
 }

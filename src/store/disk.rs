@@ -1,12 +1,13 @@
 //! The layout of the log in sled.
 //!
-//! Each group commit is one value of a journal. As the journal grows, its oldest rows are sealed
+//! Each commit is one value of a journal. As the journal grows, its oldest rows are sealed
 //! into blocks of about a mebibyte, in which successive documents compress against each other, and
 //! which keep sled's own index small. The keys, with numbers big-endian:
 //!
 //! | Key | Value |
 //! |---|---|
 //! | `m` | [`Meta`], as JSON |
+//! | `n` | The [`Progress`] through the inboxes, as JSON |
 //! | `j`, a counter, a piece's number | the packed rows of one commit; a later row replaces one with its number |
 //! | `b`, the last row's number, a piece's number | the packed rows of a block |
 //! | `i`, the last row's number | that block's [`Index`], as JSON |
@@ -19,12 +20,20 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sled::Batch;
 
+use super::intake::Progress;
 use super::row::{Row, Stretch, pack};
 use super::{Retention, StoreError};
 use crate::record::{Entry, Filter};
 
-const VERSION: u32 = 1;
-const BLOCK: usize = 1 << 20;
+pub(super) const VERSION: u32 = 1;
+
+pub(super) const META: &[u8] = b"m";
+pub(super) const PROGRESS: &[u8] = b"n";
+pub(super) const COMMIT: u8 = b'j';
+pub(super) const BLOCK: u8 = b'b';
+const INDEX: u8 = b'i';
+
+const BLOCK_SIZE: usize = 1 << 20;
 const CACHE: u64 = 2 << 20;
 
 /// Packed rows are stored in pieces of this size. With larger values sled's pages spill into files
@@ -36,13 +45,27 @@ const AMPLIFICATION: u64 = 4;
 const OVERHEAD: u64 = 32 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Meta {
+pub(super) struct Meta {
     version: u32,
     /// Rows up to this number are in blocks, or have been cut.
     sealed: u64,
     /// The size of all blocks.
     bytes: u64,
     cut: Option<Cut>,
+}
+
+impl Meta {
+    pub fn decode(bytes: &[u8]) -> Result<Self, StoreError> {
+        match decode::<serde_json::Value>(bytes)?["version"].as_u64() {
+            Some(version) if version > VERSION.into() => Err(StoreError::Newer(version as u32)),
+            _ => decode(bytes),
+        }
+    }
+
+    /// The entry that stands for what retention has removed.
+    pub fn gap(&self) -> Option<Entry> {
+        self.cut.as_ref().map(|cut| Entry::gap(cut.seq, cut.time, "removed by retention", cut.rows))
+    }
 }
 
 /// What retention has removed.
@@ -66,10 +89,10 @@ struct Index {
 pub(super) struct Disk {
     db: sled::Db,
     meta: Meta,
+    pub progress: Progress,
     /// The rows that are only in the journal.
     tail: BTreeMap<u64, Row>,
     tail_bytes: usize,
-
     commits: VecDeque<Commit>,
 }
 
@@ -86,9 +109,15 @@ fn key(kind: u8, number: u64) -> [u8; 9] {
 }
 
 /// The keys of the pieces of a value that has this many bytes.
-fn pieces(kind: u8, number: u64, bytes: usize) -> impl Iterator<Item = Vec<u8>> {
-    (0..bytes.div_ceil(PIECE) as u32)
+pub(super) fn pieces(kind: u8, number: u64, bytes: usize) -> impl Iterator<Item = Vec<u8>> {
+    (0..u32::try_from(bytes.div_ceil(PIECE)).unwrap_or(u32::MAX))
         .map(move |piece| [&key(kind, number)[..], &piece.to_be_bytes()].concat())
+}
+
+/// The number in the key of a piece, if it is one of this kind.
+pub(super) fn number_in(kind: u8, key: &[u8]) -> Option<u64> {
+    let (number, piece) = key.strip_prefix(&[kind])?.split_first_chunk()?;
+    (piece.len() == size_of::<u32>()).then(|| u64::from_be_bytes(*number))
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
@@ -102,47 +131,29 @@ fn encode(value: &impl Serialize) -> Result<Vec<u8>, StoreError> {
 impl Disk {
     pub fn open(dir: &Path) -> Result<Self, StoreError> {
         let db = sled::Config::new().path(dir).cache_capacity(CACHE).open()?;
-        let meta = match db.get(b"m")? {
-            Some(bytes) => match decode::<serde_json::Value>(&bytes)?["version"].as_u64() {
-                Some(version) if version > VERSION.into() => {
-                    return Err(StoreError::Newer(version as u32));
-                }
-                _ => decode(&bytes)?,
-            },
+        let meta = match db.get(META)? {
+            Some(bytes) => Meta::decode(&bytes)?,
             None => {
                 let meta = Meta { version: VERSION, sealed: 0, bytes: 0, cut: None };
-                db.insert(b"m", encode(&meta)?)?;
+                db.insert(META, encode(&meta)?)?;
                 meta
             }
         };
-        let mut disk =
-            Self { db, meta, tail: BTreeMap::new(), tail_bytes: 0, commits: VecDeque::new() };
+        let progress = db.get(PROGRESS)?.map(|bytes| decode(&bytes)).transpose()?;
+        let (progress, (tail, tail_bytes, commits)) =
+            (progress.unwrap_or_default(), Default::default());
+        let mut disk = Self { db, meta, progress, tail, tail_bytes, commits };
         let mut journal = BTreeMap::<u64, Vec<u8>>::new();
-        for piece in disk.db.scan_prefix(b"j") {
+        for piece in disk.db.scan_prefix([COMMIT]) {
             let (key, bytes) = piece?;
-            let counter = key[1..]
-                .first_chunk()
+            let counter = number_in(COMMIT, &key)
                 .ok_or_else(|| StoreError::Damaged("a key is malformed".into()))?;
-            journal.entry(u64::from_be_bytes(*counter)).or_default().extend_from_slice(&bytes);
+            journal.entry(counter).or_default().extend_from_slice(&bytes);
         }
         for (counter, packed) in journal {
             disk.remember(counter, packed.len(), Stretch::Packed(packed).unpack()?);
         }
         Ok(disk)
-    }
-
-    /// Reads every block, so that sled checks its sums.
-    pub fn verify(&self) -> Result<(), StoreError> {
-        let bytes = self
-            .db
-            .scan_prefix(b"b")
-            .values()
-            .try_fold(0, |sum, block| block.map(|block| sum + block.len() as u64))?;
-        if bytes == self.meta.bytes {
-            Ok(())
-        } else {
-            Err(StoreError::Damaged("blocks are missing".into()))
-        }
     }
 
     fn remember(&mut self, counter: u64, bytes: usize, rows: Vec<Row>) {
@@ -158,22 +169,26 @@ impl Disk {
         self.tail.last_key_value().map_or(self.meta.sealed, |(seq, _)| *seq)
     }
 
-    /// Adds rows, or replaces those with the same numbers.
-    pub fn append(&mut self, rows: Vec<Row>) -> Result<(), StoreError> {
+    /// Adds rows, or replaces those with the same numbers, together with the progress that they make.
+    pub fn append(&mut self, rows: Vec<Row>, mut progress: Progress) -> Result<(), StoreError> {
         let (late, fresh): (Vec<_>, Vec<_>) =
             rows.into_iter().partition(|row| row.seq <= self.meta.sealed);
         late.into_iter().try_for_each(|row| self.amend(row))?;
+        progress.last_seq = fresh.iter().map(|row| row.seq).fold(self.last_seq(), u64::max);
+        let counter = self.commits.back().map_or(0, |commit| commit.counter + 1);
+        let packed = if fresh.is_empty() { Vec::new() } else { pack(fresh.iter())? };
+        let mut batch = Batch::default();
+        for (key, piece) in pieces(COMMIT, counter, packed.len()).zip(packed.chunks(PIECE)) {
+            batch.insert(key, piece);
+        }
+        batch.insert(PROGRESS, encode(&progress)?);
+        self.db.apply_batch(batch)?;
+        self.progress = progress;
         if !fresh.is_empty() {
-            let counter = self.commits.back().map_or(0, |commit| commit.counter + 1);
-            let (packed, mut batch) = (pack(fresh.iter())?, Batch::default());
-            for (key, piece) in pieces(b'j', counter, packed.len()).zip(packed.chunks(PIECE)) {
-                batch.insert(key, piece);
-            }
-            self.db.apply_batch(batch)?;
             self.remember(counter, packed.len(), fresh);
         }
         // The newest rows stay, since writes that are in flight have yet to get their responses.
-        while self.tail_bytes >= BLOCK + BLOCK / 2 {
+        while self.tail_bytes >= BLOCK_SIZE + BLOCK_SIZE / 2 {
             self.seal()?;
         }
         Ok(())
@@ -188,13 +203,13 @@ impl Disk {
         let (mut batch, mut bytes) = (Batch::default(), 0);
         let has_room = |row: &&Row| {
             bytes += row.line.len();
-            bytes - row.line.len() < BLOCK
+            bytes - row.line.len() < BLOCK_SIZE
         };
         let rows: Vec<Row> = self.tail.values().take_while(has_room).cloned().collect();
         let sealed = rows.last().map_or(self.meta.sealed, |row| row.seq);
         let done = self.commits.iter().take_while(|commit| commit.highest_row <= sealed).count();
         for commit in self.commits.iter().take(done) {
-            pieces(b'j', commit.counter, commit.bytes).for_each(|key| batch.remove(key));
+            pieces(COMMIT, commit.counter, commit.bytes).for_each(|key| batch.remove(key));
         }
         self.replace_block(batch, None, &rows, Meta { sealed, ..self.meta.clone() })?;
 
@@ -226,8 +241,8 @@ impl Disk {
         mut meta: Meta,
     ) -> Result<(), StoreError> {
         if let Some(old) = old {
-            pieces(b'b', old.last, old.bytes as usize).for_each(|key| batch.remove(key));
-            batch.remove(&key(b'i', old.last));
+            pieces(BLOCK, old.last, old.bytes as usize).for_each(|key| batch.remove(key));
+            batch.remove(&key(INDEX, old.last));
             meta.bytes -= old.bytes;
         }
         if let (Some(first), Some(last)) = (rows.first(), rows.last()) {
@@ -243,12 +258,12 @@ impl Disk {
                 bytes: packed.len() as u64,
             };
             meta.bytes += index.bytes;
-            batch.insert(&key(b'i', last.seq), encode(&index)?);
-            for (key, piece) in pieces(b'b', last.seq, packed.len()).zip(packed.chunks(PIECE)) {
+            batch.insert(&key(INDEX, last.seq), encode(&index)?);
+            for (key, piece) in pieces(BLOCK, last.seq, packed.len()).zip(packed.chunks(PIECE)) {
                 batch.insert(key, piece);
             }
         }
-        batch.insert(b"m", encode(&meta)?);
+        batch.insert(META, encode(&meta)?);
         self.db.apply_batch(batch)?;
         self.meta = meta;
         Ok(())
@@ -284,13 +299,13 @@ impl Disk {
     /// The first block that ends at or after `seq`.
     fn index_from(&self, seq: u64) -> Result<Option<Index>, StoreError> {
         let found =
-            self.db.range(key(b'i', seq)..=key(b'i', u64::MAX)).values().next().transpose()?;
+            self.db.range(key(INDEX, seq)..=key(INDEX, u64::MAX)).values().next().transpose()?;
         found.map(|bytes| decode(&bytes)).transpose()
     }
 
     fn block(&self, index: &Index) -> Result<Stretch, StoreError> {
         let mut packed = Vec::with_capacity(index.bytes as usize);
-        for key in pieces(b'b', index.last, index.bytes as usize) {
+        for key in pieces(BLOCK, index.last, index.bytes as usize) {
             let piece = self.db.get(key)?;
             packed.extend_from_slice(
                 &piece.ok_or_else(|| StoreError::Damaged("a block is missing".into()))?,
@@ -305,9 +320,8 @@ impl Disk {
         after: u64,
         filter: &Filter,
     ) -> Result<Option<(u64, Stretch)>, StoreError> {
-        if let Some(cut) = self.meta.cut.as_ref().filter(|cut| cut.seq > after) {
-            let gap = Entry::gap(cut.seq, cut.time, "removed by retention", cut.rows);
-            return Ok(Some((cut.seq, Stretch::Loose(vec![Row::new(&gap)?]))));
+        if let Some(gap) = self.meta.gap().filter(|gap| gap.seq > after) {
+            return Ok(Some((gap.seq, Stretch::Loose(vec![Row::new(&gap)?]))));
         }
         let next = after.saturating_add(1);
         Ok(match self.index_from(next)? {
@@ -329,7 +343,7 @@ impl Disk {
             return Ok(Some(Stretch::Loose(rows)));
         }
         let earlier =
-            || self.db.range(key(b'i', 0)..key(b'i', before)).values().next_back().transpose();
+            || self.db.range(key(INDEX, 0)..key(INDEX, before)).values().next_back().transpose();
         let index = match self.index_from(before)?.filter(|index| index.first < before) {
             Some(index) => Some(index),
             None => earlier()?.map(|bytes| decode(&bytes)).transpose()?,

@@ -1,25 +1,43 @@
 //! The log on disk. sled is known to this module alone.
+//!
+//! A proxy's [`Recorder`] writes to an inbox of its own. The [`Store`] takes entries in from there.
 
 mod disk;
+mod inbox;
+mod intake;
 mod recorder;
 mod recovery;
 mod row;
+mod salvage;
+mod sled_files;
+#[cfg(test)]
+mod tests;
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
 
+use crate::home::Home;
 use crate::record::{Entry, Filter, LineError};
 use crate::redact::Redacted;
+use crate::sys;
 use disk::Disk;
-use recovery::Mark;
+use intake::{Intake, Taken};
+use recovery::without_panics;
+use row::{COMMIT_SIZE, Stretch, batches};
 
-pub use recorder::{Recorder, Ticket, Traffic};
+pub use intake::has_backlog;
+pub use recorder::{Recorder, Ticket};
 pub use row::Row;
+pub use salvage::read_in_place;
+
+/// A disk that hangs must not hang armtap with it.
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -29,7 +47,7 @@ pub enum StoreError {
     Newer(u32),
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("it is closed after a disk error, and is being retried")]
+    #[error("it is not open, and is being retried")]
     Closed,
 }
 
@@ -48,101 +66,157 @@ impl From<LineError> for StoreError {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Retention {
     pub max_size: Option<u64>,
     pub max_age: Option<Duration>,
 }
 
+/// What a store does on finding that it is damaged.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnDamage {
+    Mend,
+    /// For reading commands, which leave it as it is, and use [`read_in_place`].
+    Fail,
+}
+
+/// An entry that has been taken in, and that will not change again.
+pub enum Arrival {
+    Row(Row),
+    /// By its number.
+    Stored(u64),
+}
+
 /// Only the process with the data directory's lock may have one. Any thread may read; one writes.
 pub struct Store {
     dir: PathBuf,
-    /// `None` from a disk error until the store has been opened again.
+    inboxes: PathBuf,
+    on_damage: OnDamage,
+    /// `None` until it has been opened, and after an error: sled then fails until it is reopened.
     disk: RwLock<Option<Disk>>,
+    openings: AtomicU64,
 }
 
 impl Store {
-    /// Leaves a store that will not open exactly as it was.
-    pub fn open(dir: &Path) -> Result<Arc<Self>, StoreError> {
-        Ok(Arc::new(Self { dir: dir.to_owned(), disk: RwLock::new(Some(recovery::open(dir)?)) }))
+    pub fn closed(home: &Home, on_damage: OnDamage) -> Arc<Self> {
+        let (disk, openings) = Default::default();
+        Arc::new(Self { dir: home.store(), inboxes: home.inboxes(), on_damage, disk, openings })
     }
 
-    /// For the proxy, which must start whatever the state of the disk.
-    pub fn open_or_replace(dir: &Path) -> Arc<Self> {
-        let disk = recovery::open_or_replace(dir).inspect_err(|error| {
-            tracing::error!("the store in {} cannot be opened: {error}. Traffic will flow, but is not being recorded", dir.display());
-        });
-        Arc::new(Self { dir: dir.to_owned(), disk: RwLock::new(disk.ok()) })
+    pub fn open(&self) -> Result<(), StoreError> {
+        let mut disk = self.lock();
+        *disk = Some(recovery::open(&self.dir).or_else(|error| self.mend(error))?);
+        self.openings.fetch_add(1, Relaxed);
+        Ok(())
     }
 
-    fn read<T>(&self, read: impl FnOnce(&Disk) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        read(
-            self.disk
-                .read()
-                .unwrap_or_else(PoisonError::into_inner)
-                .as_ref()
-                .ok_or(StoreError::Closed)?,
-        )
+    /// Opening is much work, and a disk that has room for just a few rows would fail again at once.
+    pub fn is_worth_reopening(&self) -> bool {
+        recovery::has_room(&self.dir)
     }
 
+    fn mend(&self, error: StoreError) -> Result<Disk, StoreError> {
+        match (&error, self.on_damage) {
+            (StoreError::Damaged(_), OnDamage::Mend) => recovery::mend(&self.dir, &error),
+            _ => Err(error),
+        }
+    }
+
+    fn lock(&self) -> RwLockWriteGuard<'_, Option<Disk>> {
+        self.disk.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Closes the store after an error, and mends it if that is what it needs.
+    fn fail(&self, disk: &mut Option<Disk>, error: StoreError) -> Result<(), StoreError> {
+        shut(disk);
+        *disk = Some(self.mend(error)?);
+        self.openings.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// sled checks a page only when it is read, so this is where most damage shows.
+    fn read<T>(&self, read: impl Fn(&Disk) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        let attempt = || {
+            let disk = self.disk.read().unwrap_or_else(PoisonError::into_inner);
+            (without_panics(|| read(disk.as_ref().ok_or(StoreError::Closed)?)), self.openings())
+        };
+        match attempt() {
+            (Err(error @ StoreError::Damaged(_)), openings) => {
+                let mut disk = self.lock();
+                if openings == self.openings() {
+                    self.fail(&mut disk, error)?;
+                }
+                drop(disk);
+                attempt().0
+            }
+            (result, _) => result,
+        }
+    }
+
+    /// After an error, nothing of the write can be counted on.
     fn write<T>(
         &self,
         write: impl FnOnce(&mut Disk) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        write(
-            self.disk
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .as_mut()
-                .ok_or(StoreError::Closed)?,
-        )
+        let mut disk = self.lock();
+        let open = disk.as_mut().ok_or(StoreError::Closed)?;
+        without_panics(|| write(open)).or_else(|error| {
+            self.fail(&mut disk, error)?;
+            Err(StoreError::Damaged("it had to be mended on the way; try again".into()))
+        })
     }
 
-    fn swap(&self, disk: Option<Disk>) -> Option<Disk> {
-        std::mem::replace(&mut self.disk.write().unwrap_or_else(PoisonError::into_inner), disk)
+    /// Each time that this goes up, rows may have been lost or given other numbers.
+    pub fn openings(&self) -> u64 {
+        self.openings.load(Relaxed)
     }
 
+    /// Does not wait while the store is being opened or mended.
     pub fn is_open(&self) -> bool {
-        self.read(|_| Ok(())).is_ok()
+        self.disk.try_read().map_or(self.openings() > 0, |disk| disk.is_some())
     }
 
     pub fn last_seq(&self) -> Result<u64, StoreError> {
         self.read(|disk| Ok(disk.last_seq()))
     }
 
-    pub fn size_on_disk(&self) -> u64 {
-        recovery::files(&self.dir).iter().map(|(_, file)| file.len()).sum()
+    /// The rows of the writes that have yet to get their outcomes.
+    pub fn under_way(&self) -> Result<Vec<u64>, StoreError> {
+        self.read(|disk| Ok(disk.progress.under_way().collect()))
     }
 
-    /// The rows after `after`, up to the last that there is now. Stretches that lie wholly outside
-    /// the filter's times are left out.
+    pub fn size_on_disk(&self) -> u64 {
+        let files = sys::list(&self.dir).chain(sys::list(&self.dir.join("blobs")));
+        let files = files.filter_map(|file| file.metadata().ok()).filter(|file| file.is_file());
+        files.map(|file| file.len()).sum()
+    }
+
+    /// What lies after `after`, up to the last row that there is now. Stretches that lie wholly
+    /// outside the filter's times are empty.
+    pub fn stretches(
+        self: &Arc<Self>,
+        mut after: u64,
+        filter: &Filter,
+    ) -> impl Iterator<Item = Result<Span, StoreError>> + use<> {
+        let (store, filter, end) =
+            (Arc::clone(self), filter.clone(), self.last_seq().unwrap_or(u64::MAX));
+        std::iter::from_fn(move || {
+            let from = Some(std::mem::replace(&mut after, end)).filter(|after| *after < end)?;
+            let found = store.read(|disk| disk.stretch_after(from, &filter)).transpose()?;
+            Some(found.map(|(last, stretch)| {
+                after = last.min(end);
+                Span { after: from, last: after, stretch }
+            }))
+        })
+    }
+
     pub fn rows(
         self: &Arc<Self>,
         after: u64,
         filter: &Filter,
     ) -> impl Iterator<Item = Result<Row, StoreError>> + use<> {
-        let (store, filter, end) =
-            (Arc::clone(self), filter.clone(), self.last_seq().unwrap_or(u64::MAX));
-        let (mut after, mut ready) = (after, VecDeque::<Row>::new());
-        std::iter::from_fn(move || {
-            while ready.is_empty() && after < end {
-                let (last, packed) = match store.read(|disk| disk.stretch_after(after, &filter)) {
-                    Ok(stretch) => stretch?,
-                    Err(error) => {
-                        return (std::mem::replace(&mut after, end) < end).then_some(Err(error));
-                    }
-                };
-                match packed.unpack() {
-                    Ok(rows) => ready
-                        .extend(rows.into_iter().filter(|row| row.seq > after && row.seq <= end)),
-                    Err(error) => {
-                        return (std::mem::replace(&mut after, end) < end).then_some(Err(error));
-                    }
-                }
-                after = last;
-            }
-            ready.pop_front().map(Ok)
-        })
+        self.stretches(after, filter)
+            .flat_map(|span| span.map_or_else(|it| vec![Err(it)], Span::rows))
     }
 
     pub fn entries(
@@ -177,36 +251,107 @@ impl Store {
         &self,
         entries: impl Iterator<Item = io::Result<Redacted>>,
     ) -> Result<u64, StoreError> {
-        let (first, mut rows) = (self.last_seq()?, Vec::new());
-        for (entry, seq) in entries.zip(first + 1..) {
-            rows.push(Row::new(&entry?.numbered(seq))?);
-            if rows.len() == 64 {
-                self.write(|disk| disk.append(std::mem::take(&mut rows)))?;
-            }
+        let first = self.last_seq()?;
+        let rows = entries.zip(first + 1..).map(|(entry, seq)| Row::new(&entry?.numbered(seq)));
+        for rows in batches(rows) {
+            let rows = rows?;
+            self.write(|disk| disk.append(rows, disk.progress.clone()))?;
         }
-        self.write(|disk| disk.append(rows))?;
-        self.read(Disk::flush)?;
-        let last = self.last_seq()?;
-        Mark::open(&self.dir)?.sync(last)?;
-        Ok(last - first)
+        self.sync()?;
+        Ok(self.last_seq()? - first)
     }
 
-    fn retain(&self, retention: Retention, now: Timestamp) -> Result<(), StoreError> {
-        // One block at a time, so that readers and writes get their turn.
-        while self.write(|disk| disk.cut_oldest(retention, now))? {}
-        Ok(())
+    /// Takes in what the inboxes hold now, and says whether that was anything. sled never gives room
+    /// back, so the size is held to `max_size` on the way.
+    pub fn take_in(
+        &self,
+        max_size: Option<u64>,
+        mut observe: impl FnMut(Arrival),
+    ) -> Result<bool, StoreError> {
+        let (progress, last) = self.read(|disk| Ok((disk.progress.clone(), disk.last_seq())))?;
+        let (mut intake, openings) = (Intake::new(&self.inboxes, progress, last)?, self.openings());
+        let (mut stored, mut has_taken) = (intake.progress.clone(), false);
+        loop {
+            let (mut rows, mut arrivals, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
+            while bytes < COMMIT_SIZE
+                && let Some(taken) = intake.next()?
+            {
+                let (row, arrival) = match taken {
+                    Taken::Begun(row) => (Some(row), None),
+                    Taken::Finished(row) => (Some(row.clone()), Some(Arrival::Row(row))),
+                    Taken::Abandoned(seq) => (None, Some(Arrival::Stored(seq))),
+                };
+                bytes += row.as_ref().map_or(0, |row| row.line.len());
+                rows.extend(row.map(|row| (row.seq, row)));
+                arrivals.extend(arrival);
+            }
+            if intake.progress == stored {
+                return Ok(has_taken);
+            }
+            (stored, has_taken) = (intake.progress.clone(), true);
+            self.write(|disk| match self.openings() == openings {
+                true => disk.append(rows.into_values().collect(), stored.clone()),
+                // A reader has had it mended, so the numbers may no longer fit.
+                false => Err(StoreError::Closed),
+            })?;
+            arrivals.into_iter().for_each(&mut observe);
+            self.retain(Retention { max_size, max_age: None })?;
+        }
+    }
+
+    /// Puts the store on the device, and then deletes what it has taken in.
+    pub fn sync(&self) -> Result<(), StoreError> {
+        let (progress, last) = self.read(|disk| Ok((disk.progress.clone(), disk.last_seq())))?;
+        let synced = self.read(Disk::flush).and_then(|()| Ok(recovery::sync(&self.dir, last)?));
+        synced.inspect_err(|_| self.close())?;
+        Ok(progress.clear_away(&self.inboxes)?)
+    }
+
+    /// Says whether it removed anything.
+    pub fn retain(&self, retention: Retention) -> Result<bool, StoreError> {
+        let (now, mut has_cut) = (Timestamp::now(), false);
+        // One block at a time, so that readers get their turn.
+        while self.write(|disk| disk.cut_oldest(retention, now))? {
+            has_cut = true;
+        }
+        Ok(has_cut)
     }
 
     /// Further reads and writes fail.
     pub fn close(&self) {
-        if let Some(disk) = self.swap(None) {
-            recovery::close(&self.dir, disk);
-        }
+        shut(&mut self.lock());
     }
+}
+
+/// sled flushes as it is dropped.
+fn shut(disk: &mut Option<Disk>) {
+    _ = without_panics(|| Ok(disk.take().map(drop)));
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
         self.close();
+    }
+}
+
+/// Rows that are still packed, so that they take little memory, and need the store no longer.
+pub struct Span {
+    after: u64,
+    /// The last number that it accounts for.
+    pub last: u64,
+    stretch: Stretch,
+}
+
+impl Span {
+    pub fn size(&self) -> usize {
+        self.stretch.size()
+    }
+
+    pub fn rows(self) -> Vec<Result<Row, StoreError>> {
+        let is_inside = |row: &Row| row.seq > self.after && row.seq <= self.last;
+        match self.stretch.unpack() {
+            Ok(rows) => rows.into_iter().filter(is_inside).map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        }
     }
 }

@@ -1,47 +1,38 @@
-//! The one thread that redacts and writes, with group commit.
+//! The one thread that redacts, and writes to this process's inbox.
 //!
 //! Traffic hands exchanges over and goes on. Only a write waits, until it is in the log, and for a
 //! second at most. Whatever goes wrong here, the worst that follows is a gap in the log.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
-use super::disk::Disk;
-use super::recovery::{self, Mark, without_panics};
-use super::{Retention, Row, Store, StoreError};
+use super::inbox::{Inbox, Stage};
 use crate::record::{Entry, Omitted};
-use crate::redact::{RawExchange, Redacted, Redactor};
+use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
+use crate::sys;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// How often the log is flushed and synced when nothing waits for it, and a failed disk retried.
+/// How often the inbox is synced to the device, and a failed disk retried.
 const TICK: Duration = Duration::from_millis(250);
-const RETENTION_TICK: Duration = Duration::from_secs(1);
+/// For the reads that are waiting, and again for the writes. Past the first limit an exchange loses
+/// its body, and past the second it is not recorded.
+const MOST_QUEUED_BODIES: usize = 64 << 20;
 const MOST_QUEUED: usize = 96 << 20;
-const LARGEST_COMMIT: usize = 400 << 10;
-const MOST_NOTED_WRITES: usize = 10_000;
-
-/// What has passed through one listener.
-#[derive(Default)]
-pub struct Traffic {
-    pub exchanges: AtomicU64,
-    pub unrecorded: AtomicU64,
-    pub tunnels: AtomicU64,
-    pub refused_handshakes: AtomicU64,
-    writes: Mutex<Vec<u64>>,
-}
-
-impl Traffic {
-    /// The numbers of the first 10,000 writes.
-    pub fn writes(&self) -> Vec<u64> {
-        self.writes.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-}
+/// A read this large takes milliseconds to redact. If it is this late, and a write waits behind it,
+/// it loses its body. It keeps its place, since the order of reads and writes is evidence.
+const LARGE_READ: usize = 128 << 10;
+const LATE: SignedDuration = SignedDuration::from_millis(200);
+/// About what JSON grows by when it is decompressed.
+const INFLATION: usize = 10;
 
 /// Stands for a write that is in the log and has yet to get its outcome.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,357 +40,253 @@ pub struct Ticket(u64);
 
 enum Job {
     Begin(Ticket, Box<RawExchange>, oneshot::Sender<()>),
-    Finish(Option<Ticket>, Box<RawExchange>, Arc<Traffic>),
-    Plan(Box<Entry>, oneshot::Sender<u64>),
+    Finish(Option<Ticket>, Box<RawExchange>),
+    Plan(Box<Entry>),
     Settle(oneshot::Sender<()>),
     Stop(oneshot::Sender<()>),
 }
 
+/// What has been handed to a recorder.
 #[derive(Default)]
-struct Counters {
+pub struct Tally {
+    pub exchanges: AtomicU64,
+    pub writes: AtomicU64,
+    pub unrecorded: AtomicU64,
+    pub is_failing: AtomicBool,
     tickets: AtomicU64,
-    queued_bytes: AtomicUsize,
+    /// Exchanges that found no room, and that no gap accounts for yet.
     dropped: AtomicU64,
-    flushed: AtomicU64,
-    lost: AtomicU64,
+    queued_reads: AtomicUsize,
+    queued_writes: AtomicUsize,
+}
+
+impl Tally {
+    fn queue_of(&self, raw: &RawExchange) -> &AtomicUsize {
+        if raw.method == "GET" { &self.queued_reads } else { &self.queued_writes }
+    }
 }
 
 #[derive(Clone)]
 pub struct Recorder {
-    jobs: Sender<Job>,
-    counters: Arc<Counters>,
+    jobs: Sender<(Timestamp, Job)>,
+    pub tally: Arc<Tally>,
+}
+
+fn drop_body(message: &mut RawMessage) {
+    if !std::mem::take(&mut message.body).is_empty() {
+        message.omitted = Some(Omitted::TooLarge);
+    }
 }
 
 impl Recorder {
-    /// `observe` is given each exchange once it is finished and stored, and each gap.
-    pub fn start(
-        store: Arc<Store>,
-        redactor: Redactor,
-        retention: Retention,
-        observe: impl FnMut(Entry) + Send + 'static,
-    ) -> std::io::Result<Self> {
-        let (jobs, queue) = mpsc::channel();
-        let (wake_syncer, syncer_queue) = mpsc::sync_channel(1);
-        let counters = Arc::<Counters>::default();
-        let (dir, shared) = (store.dir.clone(), Arc::clone(&counters));
-        let syncer = std::thread::Builder::new()
-            .name("syncer".into())
-            .spawn(move || sync_on_demand(&dir, &shared, &syncer_queue))?;
-        let last_seq = store.last_seq().unwrap_or(0);
-        counters.flushed.store(last_seq, Relaxed);
-        let (counters_too, observe) = (Arc::clone(&counters), Box::new(observe));
-        let (begun, rows, finished, waiting) = Default::default();
+    /// Each entry is marked as belonging to `run`.
+    pub fn start(inboxes: &Path, key: SecretKey, run: Option<String>) -> io::Result<Self> {
+        let ((jobs, queue), (wake_syncer, demands)) = (mpsc::channel(), mpsc::sync_channel(1));
+        let (dir, tally) = (inboxes.join(&SecretKey::random_hex()[..16]), Arc::<Tally>::default());
         let writer = Writer {
-            store,
-            redactor,
-            retention,
-            observe,
-            counters: counters_too,
-            last_seq,
-            unflushed: 0,
-            begun,
-            rows,
-            finished,
-            waiting,
+            inbox: Inbox::new(dir.clone()),
+            redactor: Redactor::new(key),
+            run,
+            tally: Arc::clone(&tally),
+            begun: HashMap::default(),
+            is_dirty: false,
         };
-        std::thread::Builder::new().name("recorder".into()).spawn(move || {
-            let stopped = writer.work(&queue, &wake_syncer);
-            _ = wake_syncer.send(());
-            drop(wake_syncer);
-            _ = syncer.join();
-            if let Some((store, done)) = stopped {
-                store.close();
-                _ = done.send(());
+        // Syncing takes long, so it has a thread of its own, where no write waits for it.
+        let syncer = std::thread::Builder::new().name("syncer".into()).spawn(move || {
+            for (turn, ()) in demands.iter().enumerate() {
+                // The first time, the inbox and the data directory may be new as well.
+                let mut folders = dir.ancestors().take(if turn == 0 { 3 } else { 1 });
+                if let Err(error) = folders.try_for_each(sys::sync_folder) {
+                    tracing::debug!("cannot sync the inbox: {error}");
+                }
             }
         })?;
-        Ok(Self { jobs, counters })
+        std::thread::Builder::new().name("recorder".into()).spawn(move || {
+            let stopped = writer.work(&queue, wake_syncer);
+            _ = syncer.join();
+            stopped.map(|done| done.send(()))
+        })?;
+        Ok(Self { jobs, tally })
     }
 
-    fn admit(&self, raw: &RawExchange) -> bool {
-        let has_room = self.counters.queued_bytes.load(Relaxed) < MOST_QUEUED;
-        self.counters.queued_bytes.fetch_add(if has_room { raw.weight() } else { 0 }, Relaxed);
-        has_room
+    fn send(&self, job: Job) {
+        if let Job::Begin(_, raw, _) | Job::Finish(_, raw) = &job {
+            self.tally.queue_of(raw).fetch_add(raw.weight(), Relaxed);
+        }
+        _ = self.jobs.send((Timestamp::now(), job));
+    }
+
+    /// Drops bodies if it must, and says whether there is room for the rest.
+    fn make_room(&self, raw: &mut RawExchange) -> bool {
+        let queued = self.tally.queue_of(raw).load(Relaxed);
+        if queued > MOST_QUEUED_BODIES {
+            [&mut raw.request, &mut raw.response].into_iter().for_each(drop_body);
+        }
+        queued < MOST_QUEUED
     }
 
     /// Starts to log a write. Wait for the future before sending the write on.
-    pub fn begin(&self, raw: RawExchange) -> (Option<Ticket>, impl Future<Output = ()> + use<>) {
-        let (flushed, wait) = oneshot::channel();
-        let ticket = self.admit(&raw).then(|| Ticket(self.counters.tickets.fetch_add(1, Relaxed)));
+    pub fn begin(
+        &self,
+        mut raw: RawExchange,
+    ) -> (Option<Ticket>, impl Future<Output = ()> + use<>) {
+        let (logged, wait) = oneshot::channel();
+        let ticket =
+            self.make_room(&mut raw).then(|| Ticket(self.tally.tickets.fetch_add(1, Relaxed)));
         if let Some(ticket) = ticket {
-            _ = self.jobs.send(Job::Begin(ticket, raw.into(), flushed));
+            self.send(Job::Begin(ticket, raw.into(), logged));
         }
         (ticket, async { _ = tokio::time::timeout(LONGEST_WAIT, wait).await })
     }
 
     /// Logs an exchange, or the outcome of the write that `ticket` stands for.
-    pub fn finish(&self, ticket: Option<Ticket>, mut raw: RawExchange, traffic: &Arc<Traffic>) {
-        traffic.exchanges.fetch_add(1, Relaxed);
-        if !self.admit(&raw) {
-            if ticket.is_none() {
-                traffic.unrecorded.fetch_add(1, Relaxed);
-                self.counters.dropped.fetch_add(1, Relaxed);
-                return;
-            }
-            (raw.response.body, raw.response.omitted) =
-                (Default::default(), Some(Omitted::TooLarge));
-            self.counters.queued_bytes.fetch_add(raw.weight(), Relaxed);
+    pub fn finish(&self, ticket: Option<Ticket>, mut raw: RawExchange) {
+        self.tally.exchanges.fetch_add(1, Relaxed);
+        self.tally.writes.fetch_add(crate::record::is_write(&raw.method).into(), Relaxed);
+        if self.make_room(&mut raw) || ticket.is_some() {
+            self.send(Job::Finish(ticket, raw.into()));
+        } else {
+            self.tally.unrecorded.fetch_add(1, Relaxed);
+            self.tally.dropped.fetch_add(1, Relaxed);
         }
-        _ = self.jobs.send(Job::Finish(ticket, raw.into(), Arc::clone(traffic)));
     }
 
-    /// Logs a plan, and gives its number, unless there is no store to put it in.
-    pub async fn plan(&self, entry: Entry) -> Option<u64> {
-        let (numbered, mut wait) = oneshot::channel();
-        _ = self.jobs.send(Job::Plan(Entry { seq: 0, ..entry }.into(), numbered));
-        self.settle().await;
-        wait.try_recv().ok().filter(|seq| *seq > 0)
+    pub fn plan(&self, entry: Entry) {
+        self.send(Job::Plan(Entry { seq: 0, ..entry }.into()));
     }
 
-    /// Waits until every exchange that has finished can be read from the store.
+    /// Waits until every exchange that has finished is in the inbox.
     pub async fn settle(&self) {
         self.ask(Job::Settle).await;
     }
 
-    /// Puts everything on the device, and closes the store.
+    /// Puts everything on the device, and gives the inbox up.
     pub async fn stop(&self) {
         self.ask(Job::Stop).await;
     }
 
     async fn ask(&self, job: fn(oneshot::Sender<()>) -> Job) {
         let (done, wait) = oneshot::channel();
-        _ = self.jobs.send(job(done));
-        // A disk that hangs must not hang armtap with it.
-        _ = tokio::time::timeout(Duration::from_secs(20), wait).await;
-    }
-}
-
-/// Syncing takes long, so it has a thread of its own, where no write waits for it.
-fn sync_on_demand(dir: &std::path::Path, counters: &Counters, demands: &Receiver<()>) {
-    for () in demands {
-        let synced = Mark::open(dir).and_then(|mut mark| {
-            mark.lost = counters.lost.load(Relaxed);
-            mark.save()?;
-            mark.sync(counters.flushed.load(Relaxed).max(mark.synced))
-        });
-        if let Err(error) = synced {
-            tracing::debug!("cannot sync the store: {error}");
-        }
+        self.send(job(done));
+        _ = tokio::time::timeout(super::PATIENCE, wait).await;
     }
 }
 
 struct Writer {
-    store: Arc<Store>,
+    inbox: Inbox,
     redactor: Redactor,
-    retention: Retention,
-    observe: Box<dyn FnMut(Entry) + Send>,
-    counters: Arc<Counters>,
-    last_seq: u64,
-    /// Exchanges that a failure of the disk would now lose.
-    unflushed: u64,
+    run: Option<String>,
+    tally: Arc<Tally>,
     begun: HashMap<Ticket, Redacted>,
-    /// The commit that is being gathered: its rows, its finished entries, and who waits for it.
-    rows: Vec<Row>,
-    finished: Vec<(Redacted, Option<Arc<Traffic>>)>,
-    waiting: Vec<oneshot::Sender<()>>,
+    is_dirty: bool,
 }
 
 impl Writer {
+    /// Gives whoever asked for it to stop.
     fn work(
         mut self,
-        queue: &Receiver<Job>,
-        syncer: &mpsc::SyncSender<()>,
-    ) -> Option<(Arc<Store>, oneshot::Sender<()>)> {
-        let (mut ticked, mut retained, mut synced) =
-            (Instant::now(), Instant::now(), (self.last_seq, 0));
-        let mut is_dirty = false;
+        queue: &Receiver<(Timestamp, Job)>,
+        syncer: SyncSender<()>,
+    ) -> Option<oneshot::Sender<()>> {
+        let mut ticked = Instant::now();
         loop {
-            let first = match queue.recv_timeout(TICK.saturating_sub(ticked.elapsed())) {
+            match queue.recv_timeout(TICK.saturating_sub(ticked.elapsed())) {
                 Err(RecvTimeoutError::Disconnected) => return None,
-                job => job.ok(),
-            };
-            let (mut stop, mut bytes) = (None, 0);
-            for job in first.into_iter().chain(queue.try_iter()) {
-                match job {
-                    Job::Stop(done) => stop = Some(done),
-                    Job::Settle(done) => self.waiting.push(done),
-                    job => bytes += self.take_guarded(job),
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok((_, Job::Settle(done))) => _ = done.send(()),
+                Ok((_, Job::Stop(done))) => {
+                    self.tick(&syncer);
+                    return Some(done);
                 }
-                if bytes > LARGEST_COMMIT || stop.is_some() {
-                    break;
-                }
+                Ok((logged, job)) => self.take(logged, job),
             }
-            is_dirty |= bytes > 0;
-            let is_due = ticked.elapsed() >= TICK || stop.is_some();
-            self.note_dropped();
-            self.commit(is_due);
-            if is_due && !self.store.is_open() {
-                self.reopen();
-            }
-            if let Some(done) = stop {
-                return Some((self.store, done));
-            }
-            if is_due {
+            if ticked.elapsed() >= TICK {
                 ticked = Instant::now();
-                let now = (self.last_seq, self.counters.lost.load(Relaxed));
-                if (is_dirty || now != synced) && syncer.try_send(()).is_ok() {
-                    (synced, is_dirty) = (now, false);
-                }
+                self.tick(&syncer);
             }
-            // sled never gives room back, so the size is checked before it can take any more.
-            let checks_age = retained.elapsed() >= RETENTION_TICK;
-            retained = if checks_age { Instant::now() } else { retained };
-            let max_age = self.retention.max_age.filter(|_| checks_age);
-            let retain =
-                || self.store.retain(Retention { max_age, ..self.retention }, Timestamp::now());
-            if self.store.is_open()
-                && let Err(error) = without_panics(retain)
+        }
+    }
+
+    fn tick(&mut self, syncer: &SyncSender<()>) {
+        self.note_dropped(Timestamp::now());
+        if self.inbox.tend().is_ok() {
+            self.is_dirty |= self.tally.is_failing.swap(false, Relaxed);
+        }
+        // If the channel is full, a sync that has yet to start will cover this too.
+        if std::mem::take(&mut self.is_dirty) {
+            _ = syncer.try_send(());
+        }
+    }
+
+    fn take(&mut self, logged: Timestamp, mut job: Job) {
+        self.note_dropped(logged);
+        if let Job::Begin(_, raw, _) | Job::Finish(_, raw) = &mut job {
+            self.tally.queue_of(raw).fetch_sub(raw.weight(), Relaxed);
+            let inflation = if raw.response.encoding.is_empty() { 1 } else { INFLATION };
+            if raw.method == "GET"
+                && raw.response.body.len() * inflation > LARGE_READ
+                && self.tally.queued_writes.load(Relaxed) > 0
+                && Timestamp::now().duration_since(logged) > LATE
             {
-                self.fail(&error);
+                drop_body(&mut raw.response);
             }
         }
-    }
-
-    /// Gives the job's weight.
-    fn take_guarded(&mut self, job: Job) -> usize {
-        let weight = match &job {
-            Job::Begin(_, raw, _) | Job::Finish(_, raw, _) => raw.weight(),
-            Job::Plan(..) | Job::Settle(_) | Job::Stop(_) => 0,
-        };
-        self.counters.queued_bytes.fetch_sub(weight, Relaxed);
-        if without_panics(|| self.take(job)).is_err() {
-            self.counters.dropped.fetch_add(1, Relaxed);
+        // If the start of a write is lost, its end may still be recorded.
+        let at_stake = u64::from(!matches!(job, Job::Begin(..)));
+        match catch_unwind(AssertUnwindSafe(|| self.record(logged, job))) {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => self.fail(&error, at_stake),
+            Err(_) => _ = self.tally.dropped.fetch_add(1, Relaxed),
         }
-        weight
+        self.tally.unrecorded.fetch_add(at_stake, Relaxed);
     }
 
-    fn take(&mut self, job: Job) -> Result<(), StoreError> {
+    fn record(&mut self, logged: Timestamp, job: Job) -> io::Result<()> {
         match job {
-            Job::Begin(ticket, raw, flushed) => {
+            // The write goes on when `_waiting` is dropped.
+            Job::Begin(ticket, raw, _waiting) => {
                 let entry = self.redactor.exchange(*raw);
-                let entry = self.stage(entry)?;
-                self.begun.insert(ticket, entry);
-                self.waiting.push(flushed);
+                self.begun.insert(ticket, entry.clone());
+                self.append(Stage::Begun(ticket.0), logged, entry)
             }
-            Job::Finish(ticket, raw, traffic) => {
+            Job::Finish(ticket, raw) => {
                 let entry = match ticket.and_then(|ticket| self.begun.remove(&ticket)) {
                     Some(begun) => self.redactor.complete(begun, *raw),
                     None => self.redactor.exchange(*raw),
                 };
-                let entry = self.stage(entry)?;
-                self.finished.push((entry, Some(traffic)));
+                self.append(ticket.map_or(Stage::Whole, |it| Stage::Ended(it.0)), logged, entry)
             }
-            Job::Plan(entry, numbered) => {
+            Job::Plan(entry) => {
                 let entry = self.redactor.entry(*entry);
-                let entry = self.stage(entry)?;
-                _ = numbered.send(entry.seq);
-                self.finished.push((entry, None));
+                self.append(Stage::Whole, logged, entry)
             }
-            Job::Settle(_) | Job::Stop(_) => {}
-        }
-        Ok(())
-    }
-
-    /// Numbers an entry, if it has no number and there is a store to put it in.
-    fn stage(&mut self, mut entry: Redacted) -> Result<Redacted, StoreError> {
-        if self.store.is_open() {
-            if entry.seq == 0 {
-                self.last_seq += 1;
-                entry = entry.numbered(self.last_seq);
-            }
-            self.rows.push(Row::new(&entry)?);
-        }
-        Ok(entry)
-    }
-
-    fn stage_gap(&mut self, reason: &str, lost: u64) {
-        tracing::warn!("up to {lost} exchanges are missing from the log: {reason}");
-        if let Ok(gap) = self.stage(Redacted::gap(Timestamp::now(), reason, lost)) {
-            self.finished.push((gap, None));
+            Job::Settle(_) | Job::Stop(_) => Ok(()),
         }
     }
 
-    fn note_dropped(&mut self) {
-        match self.counters.dropped.swap(0, Relaxed) {
-            0 => {}
-            dropped if self.store.is_open() => {
-                self.stage_gap("the recorder could not keep up", dropped)
+    fn append(&mut self, stage: Stage, logged: Timestamp, entry: Redacted) -> io::Result<()> {
+        self.is_dirty = true;
+        self.inbox.append(stage, logged, &Entry { run: self.run.clone(), ..entry.into_entry() })
+    }
+
+    fn note_dropped(&mut self, logged: Timestamp) {
+        let dropped = self.tally.dropped.swap(0, Relaxed);
+        if dropped > 0 {
+            let reason = "the recorder could not keep up";
+            tracing::warn!("up to {dropped} exchanges are missing from the log: {reason}");
+            let gap = Redacted::gap(logged, reason, dropped);
+            if let Err(error) = self.append(Stage::Whole, logged, gap) {
+                self.fail(&error, dropped);
             }
-            dropped => _ = self.counters.lost.fetch_add(dropped, Relaxed),
         }
     }
 
-    fn commit(&mut self, must_flush: bool) {
-        let rows = std::mem::take(&mut self.rows);
-        self.unflushed +=
-            self.finished.iter().filter(|(entry, _)| entry.is_exchange()).count() as u64;
-        let must_flush =
-            !self.waiting.is_empty() || must_flush && self.unflushed + rows.len() as u64 > 0;
-        let stored = without_panics(|| {
-            self.store.write(|disk| disk.append(rows))?;
-            if must_flush { self.store.read(Disk::flush) } else { Ok(()) }
-        });
-        match &stored {
-            Ok(()) if must_flush => {
-                self.unflushed = 0;
-                self.counters.flushed.store(self.store.last_seq().unwrap_or(0), Relaxed);
-            }
-            Ok(()) => {}
-            Err(error) => self.fail(error),
-        }
-        for (entry, traffic) in self.finished.drain(..) {
-            match (&stored, traffic) {
-                (Ok(()), Some(traffic)) if entry.is_write() => {
-                    let mut writes = traffic.writes.lock().unwrap_or_else(PoisonError::into_inner);
-                    let has_room = writes.len() < MOST_NOTED_WRITES;
-                    writes.extend(has_room.then_some(entry.seq));
-                }
-                (Err(_), Some(traffic)) => _ = traffic.unrecorded.fetch_add(1, Relaxed),
-                _ => {}
-            }
-            if stored.is_ok() {
-                (self.observe)(entry.into_entry());
-            }
-        }
-        self.waiting.drain(..).for_each(|done| _ = done.send(()));
-    }
-
-    /// After an error, sled fails until it is opened again.
-    fn fail(&mut self, error: &StoreError) {
-        self.counters.lost.fetch_add(std::mem::take(&mut self.unflushed), Relaxed);
-        if let Some(disk) = self.store.swap(None) {
+    fn fail(&mut self, error: &io::Error, lost: u64) {
+        self.inbox.lose(lost);
+        if lost > 0 && !self.tally.is_failing.swap(true, Relaxed) {
             tracing::error!(
-                "cannot write to the store in {}: {error}. Traffic still flows, but is not recorded until the disk recovers",
-                self.store.dir.display()
+                "cannot write to the data directory: {error}. Traffic still flows, but is not recorded until the disk recovers"
             );
-            _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(move || drop(disk)));
-        }
-    }
-
-    /// The gap goes in first, which also shows whether the disk has recovered.
-    fn reopen(&mut self) {
-        // Opening is much work, and a disk that has room for just a gap would fail again at once.
-        if !recovery::has_room(&self.store.dir) {
-            return;
-        }
-        let lost = self.counters.lost.load(Relaxed);
-        let reopened = without_panics(|| {
-            let mut disk = recovery::open_in_place(&self.store.dir)?;
-            let gap = Entry::gap(
-                self.last_seq.max(disk.last_seq()) + 1,
-                Timestamp::now(),
-                "the disk failed",
-                lost,
-            );
-            disk.append(vec![Row::new(&gap)?])?;
-            disk.flush()?;
-            Ok((disk, gap))
-        });
-        if let Ok((disk, gap)) = reopened {
-            tracing::warn!("recording again; up to {lost} exchanges are missing from the log");
-            self.store.swap(Some(disk));
-            self.counters.lost.store(0, Relaxed);
-            self.last_seq = gap.seq;
-            (self.observe)(gap);
         }
     }
 }

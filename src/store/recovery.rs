@@ -1,118 +1,143 @@
 //! Opening a store that may have been crashed on or damaged, without making matters worse.
 //!
-//! sled repairs its files as it opens them, and silently drops whatever follows a bad record. So a
-//! store that is not exactly as armtap closed it is first tried on a copy, and checked against a
-//! mark, kept outside sled, of how much is known to have reached the device.
+//! sled is let at the files only if it would drop nothing from them, and what it finds is checked
+//! against a mark, kept outside sled, of how much is known to have reached the device.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Seek, Write};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::StoreError;
-use super::disk::Disk;
-use super::row::Row;
+use super::disk::{Disk, VERSION};
+use super::inbox::DISK_FAILED;
+use super::row::{Row, batches};
+use super::salvage::Salvage;
+use super::sled_files::Files;
 use crate::record::Entry;
 use crate::sys;
 
 const MARK: &str = "armtap-mark";
-const CLOSED: &str = "armtap-closed";
+/// A later format has this file, with its version, so that it is refused before sled touches it.
+const FORMAT: &str = "armtap-format";
 
 /// Two numbers, overwritten in place, which needs no free space.
 pub(super) struct Mark {
-    file: File,
     /// Every row up to this one has been on the device.
     pub synced: u64,
-    /// Exchanges that could not be recorded, and that no gap in the log accounts for yet.
-    pub lost: u64,
+    /// Exchanges that a release without inboxes could not record, and has not marked with a gap.
+    lost: u64,
 }
 
 impl Mark {
-    pub fn open(dir: &Path) -> io::Result<Self> {
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(dir.join(MARK))?;
-        let mut bytes = Vec::new();
-        (&mut file).take(64).read_to_end(&mut bytes)?;
-        let text = String::from_utf8_lossy(&bytes);
+    pub fn read(dir: &Path) -> Self {
+        let text = fs::read_to_string(dir.join(MARK)).unwrap_or_default();
         let mut numbers = text.split_whitespace().map(|number| number.parse().unwrap_or(0));
-        let mut mark =
-            Self { synced: numbers.next().unwrap_or(0), lost: numbers.next().unwrap_or(0), file };
-        if bytes.is_empty() {
-            mark.save()?;
-        }
-        Ok(mark)
+        Self { synced: numbers.next().unwrap_or(0), lost: numbers.next().unwrap_or(0) }
     }
+}
 
-    pub fn save(&mut self) -> io::Result<()> {
-        self.file.rewind()?;
-        self.file.write_all(format!("{:020} {:020}\n", self.synced, self.lost).as_bytes())
-    }
+/// Puts the store on the device, which has been flushed up to `seq`. On Linux, sled's own flush
+/// only starts the write-out.
+pub(super) fn sync(dir: &Path, seq: u64) -> io::Result<()> {
+    sys::sync_folder(&dir.join("blobs"))?;
+    sys::sync_folder(dir)?;
+    let mut mark = File::options().write(true).create(true).truncate(false).open(dir.join(MARK))?;
+    mark.write_all(format!("{seq:020} {:020}\n", 0).as_bytes())
+}
 
-    /// Puts the store on the device, which has been flushed up to `seq`.
-    pub fn sync(&mut self, seq: u64) -> io::Result<()> {
-        sys::sync_file_system(&self.file)?;
-        self.synced = seq;
-        self.save()
+pub(super) fn check_format(dir: &Path) -> Result<(), StoreError> {
+    match fs::read_to_string(dir.join(FORMAT)).ok().and_then(|text| text.trim().parse().ok()) {
+        Some(version) if version > VERSION => Err(StoreError::Newer(version)),
+        _ => Ok(()),
     }
 }
 
 pub(super) fn open(dir: &Path) -> Result<Disk, StoreError> {
-    if dir.exists() && !dir.is_dir() {
+    check_format(dir)?;
+    let (mended, is_new) = (dir.with_extension("mended"), !dir.try_exists()?);
+    if is_new && mended.exists() {
+        // A mending was cut short at its last step.
+        fs::rename(mended, dir)?;
+    } else if !is_new && !dir.is_dir() {
         return Err(StoreError::Damaged("it is not a directory".into()));
     }
-    if dir.exists() && fs::read_to_string(dir.join(CLOSED)).ok() != Some(fingerprint(dir)) {
-        rehearse(dir)?;
+    sys::create_private_dir(&dir.join("blobs"))?;
+    let mark = Mark::read(dir);
+    if wait_for_sled(dir) {
+        if !Files::open(dir)?.replays_whole()? {
+            return Err(StoreError::Damaged("a part of it fails its checksum".into()));
+        }
+        // sled is about to write a snapshot, which must not reach the device before what it sums up.
+        sys::sync_folder(dir)?;
     }
-    sys::create_private_dir(dir)?;
-    _ = fs::remove_file(dir.join(CLOSED));
-    let (mut disk, mut mark) = (open_in_place(dir)?, Mark::open(dir)?);
-    let lost = mark.lost + mark.synced.saturating_sub(disk.last_seq());
-    if lost > 0 {
-        let seq = disk.last_seq().max(mark.synced) + 1;
-        disk.append(vec![Row::new(&Entry::gap(seq, Timestamp::now(), "the disk failed", lost))?])?;
+    let mut disk = without_panics(|| Disk::open(dir))?;
+    let last = disk.last_seq();
+    if last < mark.synced {
+        return Err(StoreError::Damaged(format!("it has {last} entries, and had {}", mark.synced)));
+    }
+    if mark.lost > 0 {
+        let gap = Row::new(&Entry::gap(last + 1, Timestamp::now(), DISK_FAILED, mark.lost))?;
+        disk.append(vec![gap], disk.progress.clone())?;
         disk.flush()?;
-        mark.lost = 0;
-        mark.sync(seq)?;
+        sync(dir, last + 1)?;
+    }
+    if is_new {
+        _ = dir.parent().map(sys::sync_folder);
     }
     Ok(disk)
 }
 
-pub(super) fn open_or_replace(dir: &Path) -> Result<Disk, StoreError> {
-    let problem = match open(dir) {
-        Err(problem @ (StoreError::Damaged(_) | StoreError::Newer(_))) => problem,
-        other => return other,
-    };
-    let aside = dir.with_file_name(format!(
-        "store-set-aside-{}",
-        Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ")
-    ));
-    fs::rename(dir, &aside)?;
-    tracing::error!(
-        "the store would not open: {problem}. It has been set aside whole as {}, and a new one started",
-        aside.display()
-    );
-    let mut disk = open(dir)?;
-    let reason = "the earlier store would not open, and was set aside";
-    disk.append(vec![Row::new(&Entry::gap(1, Timestamp::now(), reason, 0))?])?;
-    Ok(disk)
-}
-
-pub(super) fn open_in_place(dir: &Path) -> Result<Disk, StoreError> {
-    // sled's threads let go of its file a moment after it is dropped.
-    for _ in 0..100 {
-        let is_free = |file: File| file.try_lock().is_ok();
-        if File::open(dir.join("db")).map_or(true, is_free) {
+/// sled's threads let go of its file a moment after it is dropped. False if there is no such file.
+fn wait_for_sled(dir: &Path) -> bool {
+    let Ok(file) = File::open(dir.join("db")) else { return false };
+    for _ in 0..500 {
+        if file.try_lock().is_ok() {
             break;
         }
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(Duration::from_millis(2));
     }
-    without_panics(|| Disk::open(dir))
+    true
+}
+
+/// Replaces a damaged store with a new one that has all that can be read of it. The old one is kept
+/// if anything is missing.
+pub(super) fn mend(dir: &Path, problem: &StoreError) -> Result<Disk, StoreError> {
+    let (draft, mended) = (dir.with_extension("mending"), dir.with_extension("mended"));
+    wait_for_sled(dir);
+    let mut salvage = Salvage::new(dir)?;
+    let copied = without_panics(|| {
+        [&draft, &mended].into_iter().for_each(|leftover| _ = fs::remove_dir_all(leftover));
+        sys::create_private_dir(&draft)?;
+        let (mut disk, progress) = (Disk::open(&draft)?, salvage.progress.clone());
+        for rows in batches(&mut salvage) {
+            disk.append(rows?, progress.clone())?;
+        }
+        disk.flush()?;
+        Ok(sync(&draft, disk.last_seq())?)
+    });
+    wait_for_sled(&draft);
+    copied.inspect_err(|_| _ = fs::remove_dir_all(&draft))?;
+
+    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
+    let aside = dir.with_file_name(format!("store-set-aside-{time}"));
+    let (lost, is_proven_whole) = (salvage.lost, salvage.lost == 0 && Mark::read(dir).synced > 0);
+    drop(salvage);
+    fs::rename(&draft, &mended)?;
+    fs::rename(dir, &aside)?;
+    let disk = open(dir)?;
+    if is_proven_whole {
+        tracing::warn!("the store has been mended, and no entry was lost: {problem}");
+        _ = fs::remove_dir_all(aside);
+    } else {
+        tracing::error!(
+            "the store has been mended, with gaps for {lost} entries that could not be read: {problem}. The old one is kept whole as {}, until you delete it",
+            aside.display()
+        );
+    }
+    Ok(disk)
 }
 
 /// Whether a few mebibytes can be written beside the store.
@@ -125,71 +150,13 @@ pub(super) fn has_room(dir: &Path) -> bool {
 pub(super) fn without_panics<T>(
     act: impl FnOnce() -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(act))
-        .unwrap_or_else(|_| Err(StoreError::Damaged("sled gave up on it".into())))
-}
-
-fn rehearse(dir: &Path) -> Result<(), StoreError> {
-    let copy = dir.with_file_name("store-trial");
-    _ = fs::remove_dir_all(&copy);
-    let trial = without_panics(|| {
-        sys::create_private_dir(&copy.join("blobs"))?;
-        for (path, _) in files(dir) {
-            fs::copy(dir.join(&path), copy.join(&path))?;
+    match std::panic::catch_unwind(std::panic::AssertUnwindSafe(act)) {
+        Err(_) => Err(StoreError::Damaged("sled gave up on it".into())),
+        Ok(Err(StoreError::Io(error)))
+            if matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidData) =>
+        {
+            Err(StoreError::Damaged(error.to_string()))
         }
-        let (disk, synced) = (Disk::open(&copy)?, Mark::open(&copy)?.synced);
-        disk.verify()?;
-        match disk.last_seq() {
-            last if last < synced => {
-                Err(StoreError::Damaged(format!("it has {last} entries, and had {synced}")))
-            }
-            _ => Ok(()),
-        }
-    });
-    _ = fs::remove_dir_all(&copy);
-    match trial {
-        Err(StoreError::Io(error)) => match error.kind() {
-            // With no room for a trial, the real thing must do.
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => Ok(()),
-            ErrorKind::UnexpectedEof | ErrorKind::InvalidData | ErrorKind::NotFound => {
-                Err(StoreError::Damaged(error.to_string()))
-            }
-            _ => Err(error.into()),
-        },
-        other => other,
+        Ok(result) => result,
     }
-}
-
-pub(super) fn close(dir: &Path, disk: Disk) {
-    let is_whole = without_panics(|| disk.flush()).is_ok();
-    drop(disk);
-    if is_whole {
-        // Without this note, the next opening is slower, and no more.
-        _ = fs::write(dir.join(CLOSED), fingerprint(dir));
-    }
-}
-
-/// sled's files and the mark, by their paths within the store.
-pub(super) fn files(dir: &Path) -> Vec<(PathBuf, Metadata)> {
-    let listed = |sub: &'static str| {
-        let entries = fs::read_dir(dir.join(sub)).into_iter().flatten().flatten();
-        entries.filter_map(move |entry| {
-            Some((Path::new(sub).join(entry.file_name()), entry.metadata().ok()?))
-        })
-    };
-    let mut files: Vec<_> = listed("")
-        .chain(listed("blobs"))
-        .filter(|(path, file)| file.is_file() && path != Path::new(CLOSED))
-        .collect();
-    files.sort_by(|a, b| a.0.cmp(&b.0));
-    files
-}
-
-fn fingerprint(dir: &Path) -> String {
-    let mut digest = ring::digest::Context::new(&ring::digest::SHA256);
-    for (path, file) in files(dir) {
-        let modified = file.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        digest.update(format!("{path:?} {} {modified:?}\n", file.len()).as_bytes());
-    }
-    hex::encode(digest.finish())
 }

@@ -1,7 +1,7 @@
 //! An entry as the store holds it: a line of JSONL, packed and compressed with its neighbours.
 
 use std::cell::RefCell;
-use std::io;
+use std::io::{self, Read};
 
 use bytes::{Buf, BufMut, Bytes};
 use jiff::Timestamp;
@@ -24,6 +24,14 @@ impl Row {
         Ok(Self { seq: entry.seq, time: entry.time, line: line.into() })
     }
 
+    /// From a line whose `seq` is 0.
+    pub(super) fn numbered(seq: u64, time: Timestamp, line: &[u8]) -> Self {
+        // Only the version comes before it, so the first 0 after a colon is the one.
+        let at = memchr::memmem::find(line, b":0").map_or(0, |colon| colon + 1);
+        let line = [&line[..at], seq.to_string().as_bytes(), &line[at + 1..]].concat();
+        Self { seq, time, line: line.into() }
+    }
+
     pub fn entry(&self) -> Result<Entry, StoreError> {
         Ok(Entry::from_line(&self.line)?)
     }
@@ -33,13 +41,39 @@ impl Row {
     }
 }
 
+/// About how many bytes of rows make one commit.
+pub(super) const COMMIT_SIZE: usize = 400 << 10;
+
+pub(super) fn batches(
+    mut rows: impl Iterator<Item = io::Result<Row>>,
+) -> impl Iterator<Item = io::Result<Vec<Row>>> {
+    let mut batch = move || {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < COMMIT_SIZE
+            && let Some(row) = rows.next().transpose()?
+        {
+            bytes += row.line.len();
+            batch.push(row);
+        }
+        Ok(Some(batch).filter(|batch| !batch.is_empty()))
+    };
+    std::iter::from_fn(move || batch().transpose())
+}
+
 /// Rows in the order of their numbers. Unpacking is left until the store's lock is released.
-pub(super) enum Stretch {
+pub enum Stretch {
     Packed(Vec<u8>),
     Loose(Vec<Row>),
 }
 
 impl Stretch {
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Packed(bytes) => bytes.len(),
+            Self::Loose(rows) => rows.iter().map(|row| row.line.len()).sum(),
+        }
+    }
+
     pub fn unpack(self) -> Result<Vec<Row>, StoreError> {
         match self {
             Self::Packed(bytes) => unpack(&bytes)
@@ -71,17 +105,22 @@ pub(super) fn pack<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> io::Resul
 fn unpack(packed: &[u8]) -> Option<Vec<Row>> {
     let size = zstd::zstd_safe::get_frame_content_size(packed).ok()??;
     let mut plain = Bytes::from(zstd::bulk::decompress(packed, usize::try_from(size).ok()?).ok()?);
-    let mut rows = Vec::new();
-    while plain.has_remaining() {
-        let (seq, micros) = (plain.try_get_u64().ok()?, plain.try_get_i64().ok()?);
-        let length = usize::try_from(plain.try_get_u32().ok()?)
-            .ok()
-            .filter(|length| *length <= plain.len())?;
-        rows.push(Row {
-            seq,
-            time: Timestamp::from_microsecond(micros).ok()?,
-            line: plain.split_to(length),
-        });
-    }
-    Some(rows)
+    std::iter::from_fn(|| plain.has_remaining().then(|| take_row(&mut plain))).collect()
+}
+
+/// The rows that come before the place where packed rows break off.
+pub(super) fn unpack_what_is_left(packed: &[u8]) -> Vec<Row> {
+    let mut plain = Vec::new();
+    let read = zstd::Decoder::with_buffer(packed)
+        .and_then(|decoder| decoder.single_frame().read_to_end(&mut plain));
+    let mut plain = Bytes::from(plain);
+    // Pieces that do not belong together can unpack to nonsense.
+    let is_sound = |row: &Row| read.is_ok() || row.entry().is_ok_and(|entry| entry.seq == row.seq);
+    std::iter::from_fn(|| take_row(&mut plain)).take_while(is_sound).collect()
+}
+
+fn take_row(plain: &mut Bytes) -> Option<Row> {
+    let (seq, micros) = (plain.try_get_u64().ok()?, plain.try_get_i64().ok()?);
+    let length = usize::try_from(plain.try_get_u32().ok()?).ok().filter(|it| *it <= plain.len())?;
+    Some(Row { seq, time: Timestamp::from_microsecond(micros).ok()?, line: plain.split_to(length) })
 }

@@ -3,7 +3,7 @@
 #[cfg(unix)]
 mod signals;
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, DirEntry, File};
 use std::io;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -34,11 +34,21 @@ pub fn make_public(_file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Puts everything that was written near `file` on the device. On Linux, sled's own flush only
-/// starts the write-out; elsewhere it does the whole job.
-pub fn sync_file_system(_file: &File) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::fs::syncfs(_file)?;
+/// What a folder holds, as far as it can be listed.
+pub fn list(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Puts a folder's own files, and their names, on the device.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    for file in list(folder).filter(|file| file.file_type().is_ok_and(|kind| kind.is_file())) {
+        match File::options().read(true).write(cfg!(windows)).open(file.path()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            file => file?.sync_data()?,
+        }
+    }
+    #[cfg(unix)]
+    File::open(folder)?.sync_all()?;
     Ok(())
 }
 

@@ -64,7 +64,7 @@ fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
     assert_eq!(sandbox.exported().len(), 1);
     limit_files(Some(100));
     (0..5).for_each(|_| write("during"));
-    assert_eq!(server.json("/healthz")["recording"], false);
+    eventually("it has failed", || server.json("/healthz")["recording"] == false);
     assert!(text(&server.get("/metrics")).contains("armtap_recording 0\n"));
     limit_files(None);
     eventually("it records again", || server.json("/healthz")["recording"] == true);
@@ -83,37 +83,88 @@ fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
 }
 
 #[test]
-fn a_damaged_store_is_left_alone_by_readers_and_set_aside_whole_by_the_proxy() {
+fn a_damaged_store_is_read_as_it_lies_by_readers_and_mended_by_the_proxy() {
     type Damage = fn(&mut Vec<u8>);
-    let damages: [(&str, Damage); 4] = [
-        ("db", |bytes| bytes.fill(b'x')),
-        ("db", |bytes| bytes.truncate(300)),
-        ("db", |bytes| bytes[2000..2100].fill(0xff)),
-        ("conf", |bytes| bytes.fill(b'x')),
+    let damages: [(&str, Damage, usize); 4] = [
+        ("db", |bytes| bytes.fill(b'x'), 0),
+        ("db", |bytes| bytes.truncate(300), 0),
+        ("db", |bytes| bytes[40..44].fill(0xff), 29),
+        ("conf", |bytes| bytes.fill(b'x'), 29),
     ];
     let origin = Origin::aks();
-    for (file, damage) in damages {
+    for (file, damage, left) in damages {
         let (sandbox, file) = (Sandbox::new(), format!("data/store/{file}"));
         sandbox.armtap(&["import", LOOP]).expect(0, "imported");
         let mut bytes = std::fs::read(sandbox.path(&file)).unwrap();
         damage(&mut bytes);
-        sandbox.write(&file, bytes);
-        let damaged = sandbox.snapshot("data/store");
-        for arguments in [&["report"][..], &["export"], &["show", "1"], &["import", LOOP]] {
-            sandbox.armtap(arguments).expect(2, "It was left as it is");
-        }
-        assert!(sandbox.snapshot("data/store") == damaged);
+        sandbox.write(&file, &bytes);
+        let export = sandbox.armtap(&["export"]);
+        export.expect(0, "it is damaged");
+        let (salvaged, is_exchange) = (export.lines(), |it: &&Value| it["gap"].is_null());
+        assert_eq!(salvaged.iter().filter(is_exchange).count(), left, "{export:?}");
+        assert!(!export.err.contains("panicked") && salvaged.last().unwrap()["seq"] == 29);
+        assert_eq!(sandbox.armtap(&["show", "29"]).code, 0);
 
         let server = sandbox.serve(&origin, &[]);
         assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
+        let mended = sandbox.exported();
+        assert_eq!(mended.iter().filter(is_exchange).count(), left + 1);
+        assert_eq!(mended.last().unwrap()["seq"], 30);
+        eventually("it says so", || server.log().contains("has been mended"));
         let log = server.log();
-        let aside = &log[log.find("store-set-aside-").unwrap()..].split(',').next().unwrap();
-        assert!(
-            log.contains(r#""level":"ERROR""#)
-                && sandbox.snapshot(&format!("data/{aside}")) == damaged
-        );
-        assert_eq!(sandbox.exported()[1]["status"], 200);
+        let aside = log.find("store-set-aside-").map(|at| log[at..].split(',').next().unwrap());
+        assert_eq!(aside.is_some(), left == 0);
+        let kept = aside.map(|aside| std::fs::read(sandbox.path(&format!("data/{aside}/db"))));
+        assert!(kept.is_none_or(|kept| kept.unwrap()[..100] == bytes[..100]));
     }
+}
+
+#[test]
+fn a_copy_that_cannot_be_written_to_is_read_with_its_inbox() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    sandbox.armtap(&["import", LOOP]).expect(0, "imported");
+    let (mut child, client) = crate::running::start(&sandbox, "run", &sandbox.to(&origin));
+    client.put(&cluster("a"), &json!({}));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    // Permissions do not stop root, and this does.
+    std::fs::remove_file(sandbox.path("data/lock")).unwrap();
+    std::fs::create_dir(sandbox.path("data/lock")).unwrap();
+    let before = sandbox.snapshot("data");
+    let export = sandbox.armtap(&["export"]);
+    assert_eq!((export.lines().len(), export.err.as_str()), (30, ""));
+    assert!(sandbox.armtap(&["report"]).out.contains(SURGE));
+    assert!(sandbox.armtap(&["show", "30"]).out.contains("managedClusters/a"));
+    assert!(sandbox.snapshot("data") == before);
+}
+
+#[test]
+fn a_burst_of_large_reads_keeps_no_write_out_of_the_log() {
+    let fields: serde_json::Map<_, _> =
+        (0..200).map(|n| (format!("f{n}"), "value".into())).collect();
+    let list = bytes::Bytes::from(json!({"value": vec![fields; 2000]}).to_string());
+    let origin = Origin::start(HTTP1, move |request| {
+        let body = if request.method() == "GET" { list.clone() } else { "{}".into() };
+        Reply::Now(http::Response::new(whole(body)))
+    });
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &[]);
+    let mut writes = 0;
+    std::thread::scope(|threads| {
+        let read = |client: Client| move || (0..5).for_each(|_| _ = client.get(&cluster("")));
+        let readers = [(); 6].map(|()| threads.spawn(read(server.client())));
+        while readers.iter().any(|reader| !reader.is_finished()) {
+            server.client().put(&cluster("a"), &json!({"n": writes}));
+            writes += 1;
+        }
+    });
+    let count = |method: &str| {
+        let page = server.json(&format!("/v1/exchanges?method={method}&limit=1000"));
+        let page = page["exchanges"].as_array().unwrap();
+        assert!(page.iter().all(|entry| entry["gap"].is_null()));
+        page.len()
+    };
+    eventually("all is logged", || (count("GET"), count("PUT")) == (30, writes.min(1000)));
 }
 
 #[test]
@@ -170,6 +221,7 @@ fn a_client_that_hangs_up_leaves_a_write_with_an_unknown_outcome() {
     }
     let entries = sandbox.exported();
     assert_eq!(entries[0]["request"]["omitted"], "incomplete");
+    assert!(entries[0]["error"].as_str().unwrap().contains("was not sent"));
     assert!(
         entries[1]["status"].is_null()
             && entries[1]["error"].as_str().unwrap().contains("the outcome is unknown")

@@ -19,6 +19,8 @@ mod rules;
 mod running;
 mod secrets;
 mod serving;
+#[cfg(unix)]
+mod signals;
 mod support;
 mod suspects;
 mod timeline;

@@ -1,4 +1,4 @@
-//! `run`, `env` and stopping: the child's variables, its status, signals, and sharing one proxy.
+//! `run`, `env` and stopping: the child's variables, its status, gates, and sharing a data directory.
 
 use std::process::Child;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::support::net::*;
 use crate::support::*;
 
 /// Starts `armtap run` on a child that waits, and gives a client that does what the child would.
-fn start(sandbox: &Sandbox, name: &str, options: &[String]) -> (Child, Client) {
+pub fn start(sandbox: &Sandbox, name: &str, options: &[String]) -> (Child, Client) {
     let script = format!(
         r#"cp "$SSL_CERT_FILE" {name}.pem; echo "${{HTTPS_PROXY#http://}}" >{name}.tmp; mv {name}.tmp {name}.proxy; read -r line; exit 0"#
     );
@@ -31,7 +31,7 @@ fn start(sandbox: &Sandbox, name: &str, options: &[String]) -> (Child, Client) {
     )
 }
 
-fn finish(child: Child) -> Output {
+pub fn finish(child: Child) -> Output {
     Output::of(&child.wait_with_output().unwrap())
 }
 
@@ -102,41 +102,132 @@ fn a_client_that_refuses_the_ca_is_told_what_to_do() {
 }
 
 #[test]
-fn the_proxy_outlives_ctrl_c_and_passes_a_termination_on() {
+#[cfg(target_os = "linux")]
+fn a_gate_that_could_not_judge_does_not_pass() {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
-    let (mut child, client) = start(&sandbox, "run", &sandbox.to(&origin));
-    signal(&child, Signal::INT);
-    assert_eq!(client.put(&cluster("a"), &json!({})).status(), 200);
-    let _keyboard = child.stdin.take();
-    signal(&child, Signal::TERM);
-    finish(child).expect(143, "#1 PUT shop-rg/a");
+    sandbox.armtap(&["run", "--fail-on=error", "--", "true"]).expect(3, "could not be judged");
+    sandbox.armtap(&["run", "--fail-on=error", "--", "false"]).expect(1, "no ARM traffic");
+    sandbox.armtap(&["run", "--fail-on=never", "--", "true"]).expect(0, "no ARM traffic");
+
+    for (gate, code) in [("--fail-on=error", 3), ("--fail-on=never", 0)] {
+        let options = [sandbox.to(&origin), vec![gate.into()]].concat();
+        let (child, client) = start(&sandbox, &gate[2..], &options);
+        client.put(&cluster("a"), &json!({}));
+        let full = Rlimit { current: Some(100), maximum: None };
+        prlimit(Some(Pid::from_child(&child)), Resource::Fsize, full).unwrap();
+        client.apply_four_times(&cluster("b"));
+        finish(child).expect(code, "could not be recorded");
+    }
+    assert!(sandbox.armtap(&["log"]).out.contains("gap: the disk failed"));
 }
 
 #[test]
-fn a_second_run_joins_the_first_whose_proxy_stays_up_for_it() {
+fn a_newer_store_is_refused_and_left_as_it_is_while_traffic_flows() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
-    let (mut first, _) = start(&sandbox, "first", &sandbox.to(&origin));
-    let (second, client) = start(&sandbox, "second", &[]);
-    sandbox
-        .armtap(&["run", "--scope=all", "--", "touch", "started"])
-        .expect(2, "runs with another --scope");
-    sandbox.armtap(&["import", LOOP]).expect(2, "stop it first");
-    sandbox.armtap(&["serve"]).expect(2, "another armtap proxy holds");
-    assert!(!sandbox.path("started").exists());
-
-    drop(first.stdin.take());
-    let mut said = std::io::BufRead::lines(std::io::BufReader::new(first.stderr.take().unwrap()));
-    assert!(said.any(|line| line.unwrap().contains("waiting for the commands")));
+    sandbox.armtap(&["import", LOOP]).expect(0, "imported");
+    sandbox.write("data/store/armtap-format", "99\n");
+    let stored = sandbox.snapshot("data/store");
+    for arguments in [&["report"][..], &["show", "1"], &["import", LOOP]] {
+        sandbox.armtap(arguments).expect(2, "needs a newer armtap");
+    }
+    let options = [sandbox.to(&origin), vec!["--fail-on=error".into()]].concat();
+    let (child, client) = start(&sandbox, "run", &options);
     assert_eq!(client.put(&cluster("a"), &json!({})).status(), 200);
-    finish(second).expect(0, "#1 PUT shop-rg/a");
-    assert!(first.wait().unwrap().success());
+    finish(child).expect(3, "needs a newer armtap");
+    let server = sandbox.serve(&origin, &[]);
+    assert_eq!(server.client().put(&cluster("b"), &json!({})).status(), 200);
+    eventually("it says why", || server.log().contains("needs a newer armtap"));
+    assert_eq!(server.json("/healthz")["recording"], false);
+    drop(server);
+    assert!(sandbox.snapshot("data/store") == stored);
+
+    std::fs::remove_file(sandbox.path("data/store/armtap-format")).unwrap();
+    assert_eq!(sandbox.exported().len(), 31, "what was recorded meanwhile has waited");
 }
 
 #[test]
-fn a_run_joins_a_server_and_env_points_a_shell_at_it() {
+fn a_run_depends_on_no_other_and_each_has_its_own_summary() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let (mut first, theirs) = start(&sandbox, "first", &sandbox.to(&origin));
+    let options = [sandbox.to(&origin), vec!["--scope=all".into()]].concat();
+    let (second, ours) = start(&sandbox, "second", &options);
+    for (client, name) in [(&ours, "a"), (&theirs, "b"), (&ours, "c"), (&theirs, "d")] {
+        client.put(&cluster(name), &json!({}));
+    }
+    sandbox.armtap(&["import", LOOP]).expect(0, "imported");
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert_eq!(ours.put(&cluster("e"), &json!({})).status(), 200);
+    let summary = finish(second);
+    summary.expect(0, "#3 PUT shop-rg/c");
+    assert!(summary.err.contains("#34 PUT shop-rg/e") && !summary.err.contains("shop-rg/b"));
+    assert!(sandbox.exported()[3]["url"].as_str().unwrap().ends_with("/d"));
+    assert!(sandbox.snapshot("data/inbox").is_empty());
+}
+
+#[test]
+fn a_run_is_judged_though_the_server_beside_it_is_suspended_or_killed() {
+    for fate in [Signal::STOP, Signal::KILL] {
+        let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+        let server = sandbox.serve(&origin, &[]);
+        server.client().put(&cluster("theirs"), &json!({}));
+        assert_eq!(sandbox.exported().len(), 1);
+        let (child, client) = start(&sandbox, "run", &["--fail-on=error".into()]);
+        signal(&server.child, fate);
+        client.apply_four_times(&cluster("a"));
+        finish(child).expect(1, "#12 PUT shop-rg/a changed nothing");
+    }
+}
+
+#[test]
+fn a_reader_whose_output_is_not_read_holds_nobody_up() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let line = |seq| {
+        let url = format!("{ARM}{}", cluster(&format!("c{seq}")));
+        json!({"v": 1, "seq": seq, "time": "2026-01-01T00:00:00Z", "method": "GET", "url": url, "status": 200})
+    };
+    let lines: String = (1..=5000).map(|seq| format!("{}\n", line(seq))).collect();
+    sandbox.piped(&["import", "-"], lines).expect(0, "imported");
+    let mut pager = sandbox.command(&["export"]).spawn().unwrap();
+    std::io::Read::read_exact(pager.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+
+    let (child, client) = start(&sandbox, "run", &sandbox.to(&origin));
+    client.put(&cluster("a"), &json!({}));
+    let summary = finish(child);
+    assert!(summary.err.contains("#5001 PUT") && !summary.err.contains("warning"), "{summary:?}");
+    drop(sandbox.serve(&origin, &[]));
+    assert_eq!(finish(pager).out.lines().count(), 5000);
+}
+
+#[test]
+fn a_run_inside_another_takes_its_settings_and_records_each_exchange_once() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let inner = ["--", env!("CARGO_BIN_EXE_armtap"), "run"].map(String::from);
+    let (child, client) = start(&sandbox, "run", &[sandbox.to(&origin), inner.into()].concat());
+    assert_eq!(client.put(&cluster("a"), &json!({})).status(), 200);
+    finish(child).expect(0, "#1 PUT shop-rg/a");
+    assert_eq!(sandbox.exported().len(), 1);
+}
+
+#[test]
+fn the_shortest_run_applies_retention() {
+    let sandbox = Sandbox::new();
+    let old =
+        json!({"v": 1, "seq": 1, "time": "2020-01-01T00:00:00Z", "method": "GET", "url": ARM});
+    sandbox.piped(&["import", "-"], format!("{old}\n")).expect(0, "imported");
+    sandbox.armtap(&["run", "--max-age=1d", "--", "true"]).expect(0, "");
+    assert_eq!(sandbox.exported()[0]["gap"]["reason"], "removed by retention");
+}
+
+#[test]
+fn a_run_takes_the_settings_of_a_server_and_env_points_a_shell_at_it() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     sandbox.armtap(&["env"]).expect(2, "no `armtap serve` is running");
     let server = sandbox.serve(&origin, &[]);
+    sandbox.armtap(&["import", LOOP]).expect(2, "stop it first");
+    sandbox.armtap(&["serve"]).expect(2, "another armtap proxy holds");
     let (child, client) = start(&sandbox, "run", &[]);
     client.put(&cluster("ours"), &json!({}));
     server.client().put(&cluster("theirs"), &json!({}));

@@ -1,0 +1,110 @@
+//! A proxy with its recorder. This is all that traffic depends on: it needs neither the store nor
+//! any other process.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
+
+use crate::config::ProxyOptions;
+use crate::home::Home;
+use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
+use crate::store::Recorder;
+use crate::tls::{self, Authority, ClientEnvironment};
+
+/// Kubernetes waits 30 seconds, and Compose is told to.
+const DRAIN_TIME: Duration = Duration::from_secs(25);
+
+/// How a proxy is set up. A `run` takes what it was not given from the proxy beside it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    pub options: ProxyOptions,
+    /// The hosts that are not reached through the upstream proxy.
+    pub no_proxy: String,
+    /// `user:password`, if clients must sign in to the proxy.
+    pub credential: Option<String>,
+    /// The listeners of this data directory's proxies, which `HTTPS_PROXY` may well name. Going
+    /// through one would record everything twice.
+    pub listeners: Vec<SocketAddr>,
+}
+
+impl Settings {
+    pub fn new(options: ProxyOptions) -> Self {
+        let no_proxy = ClientEnvironment::users_no_proxy();
+        Self { options, no_proxy, credential: None, listeners: Vec::new() }
+    }
+}
+
+pub struct Front {
+    settings: Settings,
+    pub recorder: Recorder,
+    pub proxy: Arc<Proxy>,
+    dialer: Dialer,
+}
+
+impl Front {
+    /// Opens no port. Everything that can be wrong with the settings shows here.
+    pub fn start(home: &Home, mut settings: Settings, run: Option<String>) -> anyhow::Result<Self> {
+        crate::sys::survive_file_size_limit();
+        home.create()?;
+        settings.options = settings.options.with_defaults();
+        let options = &settings.options;
+        let dialer = Dialer::new(
+            options.connect_to.clone(),
+            options.upstream_proxy.as_deref(),
+            &settings.no_proxy,
+        )?;
+        settings.listeners.iter().for_each(|listener| dialer.avoid(*listener));
+        let trust = tls::client_config(&options.upstream_ca)?;
+        let authority =
+            Authority::choose(home, options.ca_cert.as_deref(), options.ca_key.as_deref())?;
+        authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
+
+        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run)?;
+        let timeout = options.upstream_timeout.map_or(Duration::MAX, |age| age.0);
+        let forwarder =
+            Forwarder::new(dialer.clone(), trust, timeout, recorder.clone(), options.scope.clone());
+        let backend = Backend::Forward(forwarder.into());
+        let proxy = Proxy::new(authority, backend, settings.credential.as_deref());
+        Ok(Self { settings, recorder, proxy, dialer })
+    }
+
+    /// With all that came from the environment filled in.
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings { listeners: self.dialer.avoided(), ..self.settings.clone() };
+        settings.options.upstream_proxy = Some(self.dialer.upstream_proxy().to_owned());
+        settings
+    }
+
+    pub async fn bind(&self, address: SocketAddr) -> anyhow::Result<(TcpListener, SocketAddr)> {
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        let bound = listener.local_addr()?;
+        self.dialer.avoid(bound);
+        Ok((listener, bound))
+    }
+
+    pub async fn bind_loopback(&self) -> anyhow::Result<(TcpListener, SocketAddr)> {
+        self.bind((Ipv4Addr::LOCALHOST, 0).into()).await
+    }
+
+    /// Takes traffic on a loopback port of its own.
+    pub async fn listen(&self) -> anyhow::Result<SocketAddr> {
+        let (listener, address) = self.bind_loopback().await?;
+        tokio::spawn(Arc::clone(&self.proxy).serve(listener));
+        Ok(address)
+    }
+
+    /// Waits for the requests under way, unless `hurry` ends first.
+    pub async fn drain(&self, hurry: impl Future) {
+        tokio::select! {
+            () = self.proxy.drain(DRAIN_TIME) => {}
+            _ = hurry => {}
+        }
+    }
+}
