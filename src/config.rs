@@ -12,6 +12,7 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Ignore;
+use crate::arm::host::ArmHost;
 use crate::record::Scope;
 use crate::store::Retention;
 
@@ -38,6 +39,9 @@ pub struct ProxyOptions {
     /// Whose bodies to keep: aks (the default), all, or ARM types
     #[arg(long, env = "ARMTAP_SCOPE", value_name = "aks|all|TYPE", num_args = 1.., value_delimiter = ',')]
     pub scope: Vec<Scope>,
+    /// Decrypt and record this host too, such as an Azure Stack's ARM; repeatable
+    #[arg(long, env = "ARMTAP_ARM_HOST", value_name = "HOST", value_delimiter = ',')]
+    pub arm_host: Vec<ArmHost>,
     /// Connect to ADDR:PORT in place of HOST:PORT, as curl does; repeatable
     #[arg(
         long,
@@ -97,6 +101,7 @@ impl ProxyOptions {
     pub fn or(self, other: Self) -> Self {
         let mut options = Self {
             scope: either(self.scope, other.scope),
+            arm_host: either(self.arm_host, other.arm_host),
             connect_to: either(self.connect_to, other.connect_to),
             upstream_ca: either(self.upstream_ca, other.upstream_ca),
             upstream_proxy: self.upstream_proxy.or(other.upstream_proxy),

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
+use crate::arm::host::ArmHost;
 use crate::redact::SecretKey;
 use crate::sys;
 
@@ -32,6 +33,8 @@ pub struct Holder {
     pub proxy: Option<SocketAddr>,
     pub credential: Option<String>,
     pub ca_pem: String,
+    #[serde(default)]
+    pub arm_hosts: Vec<ArmHost>,
 }
 
 impl Home {
@@ -107,11 +110,14 @@ impl Home {
         }
     }
 
+    pub fn replace_secret_file(&self, name: &str, text: &str) -> Result<(), HomeError> {
+        let saved = written(&self.0, text).and_then(|file| Ok(file.persist(self.0.join(name))?));
+        saved.map(drop).map_err(|error| self.error(error))
+    }
+
     /// Puts a token of the user's choice in place of the one that armtap would make.
     pub fn set_api_token(&self, token: &str) -> Result<(), HomeError> {
-        let saved =
-            written(&self.0, token).and_then(|file| Ok(file.persist(self.0.join("api-token"))?));
-        saved.map(drop).map_err(|error| self.error(error))
+        self.replace_secret_file("api-token", token)
     }
 
     pub fn api_token(&self) -> Result<String, HomeError> {

@@ -1,5 +1,6 @@
 //! The public Rust API. Everything public here is kept working from release to release.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::fs::File;
 use std::io::{Cursor, Read};
@@ -11,12 +12,12 @@ use tempfile::TempDir;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::analysis::{self, Analyzer, Severity};
-use crate::arm::host::ARM_HOSTS;
+use crate::arm::host::{ARM_HOSTS, ArmHost, LOGIN_HOSTS};
 use crate::import::{self, Input, Merged};
 use crate::proxy::{Backend, Playback, Proxy};
 use crate::record::Entry;
 use crate::redact::{Redacted, SecretKey};
-use crate::replay::{LOGIN_HOSTS, Outcome, Player};
+use crate::replay::{Outcome, Player};
 use crate::report::text;
 use crate::tls::{Authority, ClientEnvironment};
 
@@ -179,12 +180,16 @@ impl ReplayServer {
         listen: SocketAddr,
     ) -> Result<Self, Error> {
         let start = || -> anyhow::Result<Self> {
-            let authority = Authority::throwaway(&[&ARM_HOSTS[..], &LOGIN_HOSTS[..]].concat())?;
+            let recorded: BTreeSet<ArmHost> =
+                entries.iter().filter_map(|entry| entry.url().host.parse().ok()).collect();
+            let further: Vec<_> = recorded.iter().map(ArmHost::as_str).chain(LOGIN_HOSTS).collect();
+            let authority = Authority::throwaway(&[&ARM_HOSTS[..], &further].concat())?;
             let (ca_pem, dir) =
                 (authority.pem(), tempfile::Builder::new().prefix("armtap-replay-").tempdir()?);
             std::fs::write(dir.path().join("ca.pem"), &ca_pem)?;
             let playback = Arc::new(Playback::new(Player::new(entries, exempt)));
-            let proxy = Proxy::new(authority, Backend::Playback(Arc::clone(&playback)), None);
+            let proxy =
+                Proxy::new(authority, &further, Backend::Playback(Arc::clone(&playback)), None);
 
             let listener = std::net::TcpListener::bind(listen)
                 .map_err(|cause| error(format!("cannot listen on {listen}: {cause}")))?;
@@ -225,6 +230,7 @@ impl ReplayServer {
             proxy_url: &self.proxy_url(),
             bundle: &self.ca_file(),
             no_proxy: "",
+            arm_hosts: &[],
         }
         .variables();
         // So that az finds none of the user's real sessions.

@@ -57,8 +57,13 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
         (proxy_url(address, holder.credential.as_deref()), ClientEnvironment::users_no_proxy());
     print(&assignments(
         shell,
-        &ClientEnvironment { proxy_url: &proxy_url, bundle: &bundle, no_proxy: &no_proxy }
-            .variables(),
+        &ClientEnvironment {
+            proxy_url: &proxy_url,
+            bundle: &bundle,
+            no_proxy: &no_proxy,
+            arm_hosts: &holder.arm_hosts,
+        }
+        .variables(),
     ))
 }
 
@@ -88,14 +93,17 @@ pub fn ca(context: &Context) -> anyhow::Result<u8> {
         return print(&holder.ca_pem);
     }
     let from_variable = |name| std::env::var_os(name).map(Into::into);
+    let hosts = std::env::var("ARMTAP_ARM_HOST").unwrap_or_default();
     let named = ProxyOptions {
         ca_cert: from_variable("ARMTAP_CA_CERT"),
         ca_key: from_variable("ARMTAP_CA_KEY"),
+        arm_host: hosts
+            .split_terminator(',')
+            .map(str::parse)
+            .collect::<Result<_, _>>()
+            .map_err(anyhow::Error::msg)?,
         ..ProxyOptions::default()
     };
     let options = named.or(context.config.proxy.clone());
-    print(
-        &Authority::choose(context.home()?, options.ca_cert.as_deref(), options.ca_key.as_deref())?
-            .pem(),
-    )
+    print(&Authority::choose(context.home()?, &options)?.pem())
 }

@@ -83,8 +83,13 @@ impl OwnProxy {
         );
         let mut command = child::command(words);
         command.env(ENCLOSING, self.control.to_string()).envs(
-            ClientEnvironment { proxy_url: &proxy_url, bundle: bundle.path(), no_proxy: &no_proxy }
-                .variables(),
+            ClientEnvironment {
+                proxy_url: &proxy_url,
+                bundle: bundle.path(),
+                no_proxy: &no_proxy,
+                arm_hosts: &settings.options.arm_host,
+            }
+            .variables(),
         );
         Ok((command, bundle))
     }

@@ -111,7 +111,7 @@ fn open(
     }
     let mut exchanges = Vec::new();
     let mut keep = |raw: RawExchange| {
-        if host::is_arm(Url::split(&raw.url).host) {
+        if host::looks_like_arm(Url::split(&raw.url)) {
             exchanges.push(raw);
         }
     };

@@ -10,7 +10,7 @@ mod upstream;
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use base64::Engine;
@@ -53,6 +53,8 @@ pub enum Backend {
 
 pub struct Proxy {
     tls: Interceptor,
+    /// What is decrypted besides the ARM hosts that armtap knows of.
+    further_hosts: Vec<String>,
     backend: Backend,
     /// The `Proxy-Authorization` that clients must send, if any.
     credential: Option<String>,
@@ -60,6 +62,7 @@ pub struct Proxy {
     draining: CancellationToken,
     /// The decrypted connections.
     intercepted: TaskTracker,
+    has_passed_arm_unread: AtomicBool,
     pub tunnels: AtomicU64,
     pub refused_handshakes: AtomicU64,
 }
@@ -80,15 +83,22 @@ impl Target {
 
 impl Proxy {
     /// `credential` is `user:password`.
-    pub fn new(authority: Authority, backend: Backend, credential: Option<&str>) -> Arc<Self> {
+    pub fn new(
+        authority: Authority,
+        further_hosts: &[&str],
+        backend: Backend,
+        credential: Option<&str>,
+    ) -> Arc<Self> {
         crate::sys::allow_open_files(2 * MAX_CONNECTIONS as u64 + 1024);
         Arc::new(Self {
             tls: Interceptor::new(authority),
+            further_hosts: further_hosts.iter().map(|host| (*host).to_owned()).collect(),
             backend,
             credential: credential.map(|credential| STANDARD.encode(credential)),
             connections: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
             draining: CancellationToken::new(),
             intercepted: TaskTracker::new(),
+            has_passed_arm_unread: AtomicBool::new(false),
             tunnels: AtomicU64::new(0),
             refused_handshakes: AtomicU64::new(0),
         })
@@ -168,8 +178,7 @@ impl Proxy {
             );
         };
         let upstream = match &self.backend {
-            _ if host::is_arm(&target.host) => None,
-            Backend::Playback(_) if Playback::is_login(&target.host) => None,
+            _ if self.decrypts(&target.host) => None,
             Backend::Playback(playback) => return playback.refuse(&target),
             Backend::Forward(forwarder) => {
                 match forwarder.dialer.dial(&target.host, target.port).await {
@@ -193,6 +202,20 @@ impl Proxy {
             drop(permit);
         });
         Response::new(whole(Bytes::new()))
+    }
+
+    fn decrypts(&self, host: &str) -> bool {
+        let is_wanted = host::is_arm(host) || self.further_hosts.iter().any(|it| it == host);
+        // A CA from before armtap knew of this host. Its certificate would break the client's TLS.
+        if is_wanted && !self.authority().may_vouch_for(host) {
+            if !self.has_passed_arm_unread.swap(true, Relaxed) {
+                tracing::warn!(
+                    "the traffic to {host} flows unrecorded, as the CA may not vouch for that host. Start armtap with --arm-host {host}"
+                );
+            }
+            return false;
+        }
+        is_wanted
     }
 
     fn admits(&self, request: &Request<Incoming>) -> bool {

@@ -11,7 +11,7 @@ use super::capture::raw_message;
 use super::{Body, Target, refusal, whole};
 use crate::record::{MAX_BODY, Omitted};
 use crate::redact::RawExchange;
-use crate::replay::{Answer, LOGIN_HOSTS, Player};
+use crate::replay::{Answer, Player};
 
 pub struct Playback(Mutex<Player>);
 
@@ -22,10 +22,6 @@ impl Playback {
 
     pub fn player(&self) -> MutexGuard<'_, Player> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn is_login(host: &str) -> bool {
-        LOGIN_HOSTS.contains(&host)
     }
 
     pub(super) fn refuse(&self, target: &Target) -> Response<Body> {

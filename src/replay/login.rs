@@ -12,15 +12,6 @@ use crate::arm::{Url, Writer};
 use crate::record::Entry;
 use crate::redact::RawExchange;
 
-pub const LOGIN_HOSTS: [&str; 6] = [
-    "login.microsoftonline.com",
-    "login.microsoft.com",
-    "login.windows.net",
-    "login.microsoftonline.us",
-    "login.chinacloudapi.cn",
-    "login.partner.microsoftonline.cn",
-];
-
 /// The starts of the names of variables that hold a real credential, or lead to one.
 pub const REAL_CREDENTIALS: [&str; 17] = [
     "ACTIONS_ID_TOKEN_REQUEST_",

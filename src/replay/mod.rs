@@ -17,7 +17,7 @@ use crate::redact::{RawExchange, Redactor, SecretKey, is_marker};
 use script::{Found, Script};
 
 use login::Identity;
-pub use login::{LOGIN_HOSTS, REAL_CREDENTIALS};
+pub use login::REAL_CREDENTIALS;
 
 /// azcore and Python take 0 to mean their default of 30 seconds.
 const LEAST_RETRY_AFTER: &str = "1";
@@ -172,7 +172,7 @@ impl Player {
     }
 
     pub fn answer(&mut self, raw: RawExchange) -> Answer {
-        if !host::is_arm(Url::split(&raw.url).host) {
+        if host::LOGIN_HOSTS.contains(&Url::split(&raw.url).host) {
             return self.identity.login(&raw).ready();
         }
         self.requests += 1;

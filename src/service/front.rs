@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 
+use crate::arm::host::ArmHost;
 use crate::config::ProxyOptions;
 use crate::home::Home;
 use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
@@ -60,8 +61,7 @@ impl Front {
         )?;
         settings.listeners.iter().for_each(|listener| dialer.avoid(*listener));
         let trust = tls::client_config(&options.upstream_ca)?;
-        let authority =
-            Authority::choose(home, options.ca_cert.as_deref(), options.ca_key.as_deref())?;
+        let authority = Authority::choose(home, options)?;
         authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
 
         let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run)?;
@@ -69,7 +69,8 @@ impl Front {
         let forwarder =
             Forwarder::new(dialer.clone(), trust, timeout, recorder.clone(), options.scope.clone());
         let backend = Backend::Forward(forwarder.into());
-        let proxy = Proxy::new(authority, backend, settings.credential.as_deref());
+        let further: Vec<_> = options.arm_host.iter().map(ArmHost::as_str).collect();
+        let proxy = Proxy::new(authority, &further, backend, settings.credential.as_deref());
         Ok(Self { settings, recorder, proxy, dialer })
     }
 

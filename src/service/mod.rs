@@ -50,10 +50,12 @@ impl Service {
 
     /// Lets other armtap commands find this process.
     pub fn announce(&self, control: SocketAddr, proxy: SocketAddr) {
+        let Settings { credential, options, .. } = self.front.settings();
         let holder = Holder {
             control,
             proxy: Some(proxy),
-            credential: self.front.settings().credential,
+            credential,
+            arm_hosts: options.arm_host,
             ca_pem: self.front.proxy.authority().pem(),
         };
         if let Err(error) = self.home.announce(&holder) {

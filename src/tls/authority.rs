@@ -14,10 +14,12 @@ use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use x509_parser::extensions::GeneralName;
 
 use super::TlsError;
 use super::trust::to_pem;
-use crate::arm::host::ARM_HOSTS;
+use crate::arm::host::{self, ARM_HOSTS, ArmHost};
+use crate::config::ProxyOptions;
 use crate::home::{self, Home};
 use crate::redact::SecretKey;
 
@@ -35,9 +37,12 @@ pub struct Authority {
     chain: Vec<CertificateDer<'static>>,
     pub expires: Timestamp,
     is_ours: bool,
+    name: String,
+    /// The domains that it may vouch for. With none, it may vouch for any.
+    domains: Vec<String>,
 }
 
-fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
+fn params(name: &str, now: Timestamp, expires: Timestamp) -> CertificateParams {
     let date = |at: Timestamp| {
         time::OffsetDateTime::from_unix_timestamp(at.as_second())
             .unwrap_or(time::OffsetDateTime::UNIX_EPOCH)
@@ -46,7 +51,7 @@ fn params(name: &str, now: Timestamp, days: i32) -> CertificateParams {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     // From yesterday, for clients whose clocks are behind.
-    (params.not_before, params.not_after) = (date(now - DAY), date(now + DAY * days));
+    (params.not_before, params.not_after) = (date(now - DAY), date(expires));
     params
 }
 
@@ -57,7 +62,15 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
 
 /// A new CA's key and certificate, as PEM.
 fn generate(hosts: &[&str], now: Timestamp) -> Result<String, rcgen::Error> {
-    let mut params = params(&format!("armtap CA {:.8}", SecretKey::random_hex()), now, CA_DAYS);
+    let name = format!("armtap CA {:.8}", SecretKey::random_hex());
+    certify(params(&name, now, now + DAY * CA_DAYS), hosts, &new_key()?)
+}
+
+fn certify(
+    mut params: CertificateParams,
+    hosts: &[&str],
+    key: &KeyPair,
+) -> Result<String, rcgen::Error> {
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     let every_address =
@@ -69,8 +82,7 @@ fn generate(hosts: &[&str], now: Timestamp) -> Result<String, rcgen::Error> {
             .collect(),
         excluded_subtrees: every_address.map(GeneralSubtree::IpAddress).into(),
     });
-    let key = new_key()?;
-    Ok(key.serialize_pem() + &params.self_signed(&key)?.pem())
+    Ok(key.serialize_pem() + &params.self_signed(key)?.pem())
 }
 
 impl Authority {
@@ -81,23 +93,28 @@ impl Authority {
     }
 
     /// The user's CA if they name one, and otherwise the data directory's.
-    pub fn choose(home: &Home, cert: Option<&Path>, key: Option<&Path>) -> Result<Self, TlsError> {
+    pub fn choose(home: &Home, options: &ProxyOptions) -> Result<Self, TlsError> {
         let read = |file: &Path| {
             std::fs::read_to_string(file).map_err(|error| TlsError::File {
                 file: file.to_owned(),
                 problem: error.to_string(),
             })
         };
-        match (cert, key) {
-            (None, None) => Self::of_home(home, Timestamp::now()),
-            (Some(cert), Some(key)) => Self::from_pem(&read(cert)?, &read(key)?, false)?.checked(),
+        let further: Vec<_> = options.arm_host.iter().map(ArmHost::as_str).collect();
+        match (&options.ca_cert, &options.ca_key) {
+            (None, None) => Self::of_home(home, &further, Timestamp::now()),
+            (Some(cert), Some(key)) => {
+                let authority = Self::from_pem(&read(cert)?, &read(key)?, false)?;
+                let hosts = if further.is_empty() { &ARM_HOSTS[..1] } else { &further };
+                hosts.iter().try_for_each(|host| authority.check(host)).map(|()| authority)
+            }
             _ => Err(TlsError::Unusable("--ca-cert and --ca-key go together".into())),
         }
     }
 
-    fn of_home(home: &Home, now: Timestamp) -> Result<Self, TlsError> {
-        let pem = home
-            .secret_file(KEY_FILE, || generate(&ARM_HOSTS, now).map_err(std::io::Error::other))?;
+    fn of_home(home: &Home, further: &[&str], now: Timestamp) -> Result<Self, TlsError> {
+        let make = || generate(&[&ARM_HOSTS, further].concat(), now).map_err(std::io::Error::other);
+        let pem = home.secret_file(KEY_FILE, make)?;
         let authority = Self::from_pem(&pem, &pem, true).map_err(|error| {
             home.error(format!("{KEY_FILE}: {error}; delete it to have a new CA made"))
         })?;
@@ -108,7 +125,21 @@ impl Authority {
             tracing::warn!(
                 "the CA has expired, and a new one is being made; give clients the new `armtap ca`"
             );
-            return Self::of_home(home, now);
+            return Self::of_home(home, further, now);
+        }
+        let new: Vec<_> =
+            further.iter().copied().filter(|it| !authority.may_vouch_for(it)).collect();
+        if !new.is_empty() {
+            // With the same key and name, the old certificate stays good for the old hosts.
+            let hosts: Vec<_> =
+                authority.domains.iter().map(String::as_str).chain(new.clone()).collect();
+            let params = params(&authority.name, now, authority.expires);
+            home.replace_secret_file(KEY_FILE, &certify(params, &hosts, authority.issuer.key())?)?;
+            tracing::warn!(
+                "the CA now vouches for {} too; give the new `armtap ca` to any client that has its own copy",
+                new.join(" and ")
+            );
+            return Self::of_home(home, further, now);
         }
         home::publish(&home.dir().join("ca.pem"), &authority.pem())
             .map_err(|error| home.error(error))?;
@@ -130,15 +161,36 @@ impl Authority {
         }
         let expires = Timestamp::from_second(parsed.validity().not_after.timestamp())
             .unwrap_or(Timestamp::MAX);
+        let name = parsed.subject().iter_common_name().find_map(|name| name.as_str().ok());
+        let constraints = parsed.name_constraints().ok().flatten();
+        let permitted = constraints.iter().flat_map(|it| &it.value.permitted_subtrees).flatten();
+        let domains = permitted.filter_map(|subtree| match subtree.base {
+            GeneralName::DNSName(domain) => {
+                Some(domain.trim_start_matches('.').to_ascii_lowercase())
+            }
+            _ => None,
+        });
+        let (name, domains) = (name.unwrap_or_default().to_owned(), domains.collect());
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
             .ok()
             .and_then(|key| KeyPair::try_from(&key).ok());
         let key = key.ok_or_else(|| unusable("its key is not unencrypted PKCS #8; convert it with `openssl pkcs8 -topk8 -nocrypt`"))?;
-        Ok(Self { issuer: Issuer::from_ca_cert_der(first, key)?, chain, expires, is_ours })
+        Ok(Self {
+            issuer: Issuer::from_ca_cert_der(first, key)?,
+            chain,
+            expires,
+            is_ours,
+            name,
+            domains,
+        })
+    }
+
+    pub fn may_vouch_for(&self, host: &str) -> bool {
+        self.domains.is_empty() || self.domains.iter().any(|domain| host::is_under(host, domain))
     }
 
     /// Finds out now, not in the middle of an apply, whether clients will accept what this signs.
-    fn checked(self) -> Result<Self, TlsError> {
+    fn check(&self, host: &str) -> Result<(), TlsError> {
         if self.expires <= Timestamp::now() {
             return Err(TlsError::Unusable(format!(
                 "it expired on {}",
@@ -149,19 +201,19 @@ impl Authority {
         roots.add(self.chain[0].clone())?;
         let unusable = |error: &dyn std::fmt::Display| {
             TlsError::Unusable(format!(
-                "clients would refuse what it signs ({error}); is that its key?"
+                "clients would refuse what it signs for {host} ({error}); is that its key?"
             ))
         };
         let verifier =
             WebPkiServerVerifier::builder_with_provider(Arc::new(roots), super::provider())
                 .build()
                 .map_err(|error| unusable(&error))?;
-        let name = ServerName::try_from(ARM_HOSTS[0]).map_err(|error| unusable(&error))?;
-        let (chain, _) = self.issue(ARM_HOSTS[0])?;
+        let name = ServerName::try_from(host).map_err(|error| unusable(&error))?;
+        let (chain, _) = self.issue(host)?;
         verifier
             .verify_server_cert(&chain[0], &[], &name, &[], UnixTime::now())
             .map_err(|error| unusable(&error))?;
-        Ok(self)
+        Ok(())
     }
 
     pub fn pem(&self) -> String {
@@ -173,7 +225,8 @@ impl Authority {
         &self,
         host: &str,
     ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), TlsError> {
-        let mut params = params(&format!("{host:.64}"), Timestamp::now(), LEAF_DAYS);
+        let now = Timestamp::now();
+        let mut params = params(&format!("{host:.64}"), now, now + DAY * LEAF_DAYS);
         params.subject_alt_names = vec![rcgen::SanType::DnsName(host.try_into()?)];
         params.is_ca = IsCa::ExplicitNoCa;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -210,17 +263,17 @@ mod tests {
     fn a_ca_lasts_warns_of_its_end_and_is_then_replaced() {
         let dir = tempfile::tempdir().unwrap();
         let (home, now) = (Home::new(dir.path()), Timestamp::now());
-        let first = Authority::of_home(&home, now).unwrap();
+        let first = Authority::of_home(&home, &[], now).unwrap();
         assert_eq!(first.expiry_warning(now), None);
         let late = first.expires - DAY * 30;
-        assert_eq!(Authority::of_home(&home, late).unwrap().pem(), first.pem());
+        assert_eq!(Authority::of_home(&home, &[], late).unwrap().pem(), first.pem());
         assert!(first.expiry_warning(late).unwrap().contains("expires on"));
-        assert_ne!(Authority::of_home(&home, first.expires + DAY).unwrap().pem(), first.pem());
+        assert_ne!(Authority::of_home(&home, &[], first.expires + DAY).unwrap().pem(), first.pem());
     }
 
     #[test]
     fn a_ca_cannot_vouch_for_hosts_that_it_was_not_made_for() {
-        assert!(Authority::throwaway(&ARM_HOSTS).unwrap().checked().is_ok());
-        assert!(Authority::throwaway(&["example.com"]).unwrap().checked().is_err());
+        assert!(Authority::throwaway(&ARM_HOSTS).unwrap().check(ARM_HOSTS[0]).is_ok());
+        assert!(Authority::throwaway(&["example.com"]).unwrap().check(ARM_HOSTS[0]).is_err());
     }
 }

@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::TlsError;
-use crate::arm::host::ARM_HOSTS;
+use crate::arm::host::{ARM_HOSTS, ArmHost};
 
 /// For Go and OpenSSL, Python and az, curl, and Node.
 const BUNDLE_VARIABLES: [&str; 4] =
@@ -66,6 +66,7 @@ pub struct ClientEnvironment<'a> {
     pub bundle: &'a Path,
     /// The hosts that the user has always bypassed proxies for.
     pub no_proxy: &'a str,
+    pub arm_hosts: &'a [ArmHost],
 }
 
 impl ClientEnvironment<'_> {
@@ -82,7 +83,8 @@ impl ClientEnvironment<'_> {
         let hides_arm = |entry: &str| {
             let matcher = Matcher::builder().all("http://proxy").no(entry).build();
             let hosts = ARM_HOSTS
-                .iter()
+                .into_iter()
+                .chain(self.arm_hosts.iter().map(ArmHost::as_str))
                 .flat_map(|host| [format!("https://{host}"), format!("https://region.{host}")]);
             hosts.filter_map(|url| url.parse().ok()).any(|url| matcher.intercept(&url).is_none())
         };
@@ -119,10 +121,16 @@ mod tests {
 
     #[test]
     fn no_proxy_keeps_the_users_entries_but_for_those_that_would_hide_arm() {
-        let no_proxy = ".corp.example, .azure.com,*.azure.com,*,localhost,10.0.0.0/8";
-        let variables =
-            ClientEnvironment { proxy_url: "http://p", bundle: Path::new("b"), no_proxy }
-                .variables();
+        let no_proxy =
+            ".corp.example, .azure.com,*.azure.com,*,.stack.example,localhost,10.0.0.0/8";
+        let arm_hosts = &["arm.stack.example".parse().unwrap()];
+        let variables = ClientEnvironment {
+            proxy_url: "http://p",
+            bundle: Path::new("b"),
+            no_proxy,
+            arm_hosts,
+        }
+        .variables();
         assert_eq!(variables[2].1, ".corp.example,localhost,10.0.0.0/8,127.0.0.1,::1,127.0.0.0/8");
     }
 }

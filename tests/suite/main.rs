@@ -8,6 +8,7 @@ mod endings;
 mod faults;
 mod files;
 mod frozen;
+mod hosts;
 mod layers;
 mod plan_files;
 #[cfg(unix)]

@@ -81,6 +81,8 @@ impl Origin {
     ) -> Self {
         let made = rcgen::generate_simple_self_signed([
             "management.azure.com".to_owned(),
+            "management.sovcloud-api.de".to_owned(),
+            "arm.stack.example".to_owned(),
             "login.example".to_owned(),
         ])
         .unwrap();
