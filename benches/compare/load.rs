@@ -1,15 +1,16 @@
 //! The documents, and a client that sends them and checks every response.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, StreamOwned};
 use serde_json::{Value, json};
+
+use crate::wire::{Connection, Protocol};
 
 pub const HOST: &str = "management.azure.com";
 
@@ -48,11 +49,10 @@ pub struct Route {
     /// What to name in CONNECT, if there is a proxy.
     tunnel: Option<String>,
     tls: Arc<ClientConfig>,
+    protocol: Protocol,
     pub sent: AtomicU64,
     clusters: u64,
 }
-
-type Connection = BufReader<StreamOwned<ClientConnection, TcpStream>>;
 
 pub enum Until {
     Elapsed(Duration),
@@ -60,7 +60,13 @@ pub enum Until {
 }
 
 impl Route {
-    pub fn new(address: SocketAddr, tunnel: Option<String>, ca_pem: &str, clusters: u64) -> Self {
+    pub fn new(
+        address: SocketAddr,
+        tunnel: Option<String>,
+        ca_pem: &str,
+        protocol: Protocol,
+        clusters: u64,
+    ) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots
             .add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem.as_bytes()).flatten());
@@ -75,23 +81,14 @@ impl Route {
             .with_no_client_auth();
         // As with azurerm, every handshake is a full one.
         tls.resumption = rustls::client::Resumption::disabled();
-        Self { address, tunnel, tls: tls.into(), sent: AtomicU64::new(0), clusters }
+        if protocol == Protocol::Http2 {
+            tls.alpn_protocols = vec![b"h2".into()];
+        }
+        Self { address, tunnel, tls: tls.into(), protocol, sent: AtomicU64::new(0), clusters }
     }
 
     fn connect(&self) -> Connection {
-        let mut stream = TcpStream::connect(self.address).unwrap();
-        stream.set_nodelay(true).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        if let Some(target) = &self.tunnel {
-            stream
-                .write_all(
-                    format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n").as_bytes(),
-                )
-                .unwrap();
-            read_head(&mut BufReader::new(&stream));
-        }
-        let tls = ClientConnection::new(Arc::clone(&self.tls), HOST.try_into().unwrap()).unwrap();
-        BufReader::new(StreamOwned::new(tls, stream))
+        Connection::open(self.address, self.tunnel.as_deref(), Arc::clone(&self.tls), self.protocol)
     }
 
     fn put(&self, connection: &mut Connection, number: u64) {
@@ -106,15 +103,19 @@ impl Route {
         );
         let body = DOCUMENTS.0.replace("@REVISION@", &number.to_string());
         let claims = "eyJ0aWQiOiJ0IiwiYXBwaWQiOiIzMzMzMzMzMy0zMzMzLTMzMzMtMzMzMy0zMzMzMzMzMzMzMzMiLCJvaWQiOiJvIn0";
-        let request = format!(
-            "PUT /subscriptions/22222222-2222-2222-2222-222222222222/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters/{name}?api-version=2025-10-01 HTTP/1.1\r\n\
-             Host: {HOST}\r\nUser-Agent: HashiCorp Terraform/1.11.4 terraform-provider-azurerm/4.74.0\r\nAuthorization: Bearer e30.{claims}.x\r\n\
-             Content-Type: application/json\r\nX-Name: {name}\r\nX-Id: {id}\r\nX-Revision: {number}\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
+        let path = format!(
+            "/subscriptions/22222222-2222-2222-2222-222222222222/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters/{name}?api-version=2025-10-01"
         );
-        connection.get_mut().write_all(request.as_bytes()).unwrap();
-        let mut response = vec![0; read_head(connection)];
-        connection.read_exact(&mut response).unwrap();
+        let headers = [
+            ("user-agent", "HashiCorp Terraform/1.11.4 terraform-provider-azurerm/4.74.0"),
+            ("authorization", &format!("Bearer e30.{claims}.x")),
+            ("content-type", "application/json"),
+            ("x-name", &name),
+            ("x-id", &id),
+            ("x-revision", &number.to_string()),
+            ("content-length", &body.len().to_string()),
+        ];
+        let response = connection.put(&path, &headers, body);
         let revision = format!("\"revision\":\"{number}\"");
         assert!(
             response.len() > 4800
@@ -150,15 +151,4 @@ impl Route {
             threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
         })
     }
-}
-
-/// Reads the head of a 200, and gives its `Content-Length`.
-fn read_head(stream: &mut impl BufRead) -> usize {
-    let mut lines = stream.lines().map(Result::unwrap).take_while(|line| !line.is_empty());
-    assert!(lines.next().unwrap().starts_with("HTTP/1.1 200"));
-    lines
-        .filter_map(|line| {
-            line.to_ascii_lowercase().strip_prefix("content-length: ")?.parse::<usize>().ok()
-        })
-        .sum()
 }

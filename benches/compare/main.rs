@@ -1,7 +1,7 @@
 //! Measures armtap against a direct connection and mitmdump, on loopback. See `docs/performance.md`.
 //!
 //! ```sh
-//! cargo bench --bench compare -- peers    # needs nginx and mitmdump; about two minutes
+//! cargo bench --bench compare -- peers    # needs nginx and mitmdump; about four minutes
 //! cargo bench --bench compare -- scale    # needs nginx, curl, python3, GNU time and 12 GB of disk
 //! ```
 #![allow(clippy::unwrap_used, reason = "a failure should stop the run")]
@@ -10,11 +10,12 @@ mod load;
 mod peers;
 mod rig;
 mod scale;
+mod wire;
 
 fn main() {
     let wanted = |name: &str| std::env::args().any(|argument| argument == name);
     if wanted("peers") {
-        peers::run();
+        [wire::Protocol::Http1, wire::Protocol::Http2].into_iter().for_each(peers::run);
     }
     if wanted("scale") {
         scale::run();

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 use crate::load::{DOCUMENTS, Route, Until};
 use crate::median;
 use crate::rig::{ARMTAP, Rig, size_of};
+use crate::wire::Protocol;
 
 const CLUSTERS: u64 = 200;
 const ROUNDS: usize = 3;
 const TURN: Until = Until::Elapsed(Duration::from_secs(3));
 
-pub fn run() {
-    let rig = Rig::start();
+pub fn run(protocol: Protocol) {
+    let rig = Rig::start(protocol);
     let (direct, (mitmdump, through_mitmdump), armtap) =
         (rig.direct(CLUSTERS), rig.mitmdump(CLUSTERS), rig.armtap("data", CLUSTERS));
     let routes = [
@@ -73,7 +74,7 @@ pub fn run() {
     ];
 
     println!(
-        "{} B requests, {} B responses; {sent_to_armtap} writes through armtap, all logged\n",
+        "\n{protocol:?}: {} B requests, {} B responses; {sent_to_armtap} writes through armtap, all logged\n",
         DOCUMENTS.0.len(),
         DOCUMENTS.1.len()
     );

@@ -10,6 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::load::{DOCUMENTS, HOST, Route};
+use crate::wire::Protocol;
 
 pub const ARMTAP: &str = env!("CARGO_BIN_EXE_armtap");
 
@@ -60,6 +61,8 @@ fn free_address() -> SocketAddr {
 pub struct Rig {
     _nginx: Process,
     origin: SocketAddr,
+    /// On both legs.
+    protocol: Protocol,
     dir: TempDir,
 }
 
@@ -71,7 +74,7 @@ pub struct Armtap {
 }
 
 impl Rig {
-    pub fn start() -> Self {
+    pub fn start(protocol: Protocol) -> Self {
         // Under `target`, as the temporary directory may be in memory.
         let (dir, origin) =
             (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), free_address());
@@ -91,10 +94,11 @@ impl Rig {
         });
         // One of nginx's strings holds 4 KB at most.
         let (first, second) = body.split_at(2500 + body[2500..].find(',').unwrap());
+        let http2 = if protocol == Protocol::Http2 { "http2" } else { "" };
         let config = format!(
             "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 1024; }}
              http {{ access_log off; keepalive_requests 100000000; default_type application/json;
-               server {{ listen {origin} ssl; ssl_protocols TLSv1.3; ssl_certificate origin.pem; ssl_certificate_key origin.key;
+               server {{ listen {origin} ssl {http2}; ssl_protocols TLSv1.3; ssl_certificate origin.pem; ssl_certificate_key origin.key;
                  set $first '{first}'; set $second '{second}'; add_header x-ms-request-id $request_id; return 200 $first$second; }} }}"
         );
         fs::write(dir.path().join("nginx.conf"), config).unwrap();
@@ -102,7 +106,7 @@ impl Rig {
             Command::new("nginx").args(["-c", "nginx.conf", "-p"]).arg(dir.path()),
             origin,
         );
-        Self { _nginx: nginx, origin, dir }
+        Self { _nginx: nginx, origin, protocol, dir }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -114,6 +118,7 @@ impl Rig {
             self.origin,
             None,
             &fs::read_to_string(self.path("origin.pem")).unwrap(),
+            self.protocol,
             clusters,
         )
     }
@@ -139,7 +144,7 @@ impl Rig {
             address,
         );
         let ca = fs::read_to_string(self.path("mitm/mitmproxy-ca-cert.pem")).unwrap();
-        (process, Route::new(address, Some(self.origin.to_string()), &ca, clusters))
+        (process, Route::new(address, Some(self.origin.to_string()), &ca, self.protocol, clusters))
     }
 
     pub fn armtap(&self, name: &str, clusters: u64) -> Armtap {
@@ -162,6 +167,7 @@ impl Rig {
             address,
             Some(format!("{HOST}:443")),
             &fs::read_to_string(data.join("ca.pem")).unwrap(),
+            self.protocol,
             clusters,
         );
         Armtap { process, route, data, api }

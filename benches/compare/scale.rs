@@ -38,7 +38,7 @@ fn show(count: u64, data: &Path) -> f64 {
 }
 
 pub fn run() {
-    let rig = Rig::start();
+    let rig = Rig::start(crate::wire::Protocol::Http1);
     let small = rig.armtap("small", CLUSTERS);
     small.route.load(32, false, &Until::Sent(10_000));
     drop(small);
