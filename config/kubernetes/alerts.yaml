@@ -34,6 +34,11 @@ spec:
           labels: { severity: warning }
           annotations:
             summary: "Traffic through {{ $labels.pod }} flows, but not all of it is recorded"
+        - alert: ArmtapAnalysisFailed
+          expr: increase(armtap_analysis_failures_total[1h]) > 0
+          labels: { severity: warning }
+          annotations:
+            summary: "{{ $labels.pod }} has hit a bug in armtap, and may miss a loop"
         - alert: ArmtapCaExpires
           expr: armtap_ca_expiry_timestamp_seconds - time() < 30 * 86400
           labels: { severity: warning }

@@ -88,7 +88,7 @@ pub enum Command {
     /// Print the findings
     ///
     /// Exits 0 when clean, 1 with active findings at --fail-on, 2 on bad usage or input, and 3 when
-    /// there is no ARM traffic to judge.
+    /// there is no ARM traffic, or it could not be judged.
     Report {
         #[command(flatten)]
         selection: Selection,
@@ -167,7 +167,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RunArgs {
-    /// If the command succeeds, exit 1 when it added to a finding at least this severe
+    /// If the command succeeds, exit 1 when it added to a finding at least this severe, and 3 when it could not be judged
     #[arg(long, value_enum, value_name = "LEVEL")]
     pub fail_on: Option<Level>,
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
