@@ -28,7 +28,7 @@ use crate::record::{Entry, Filter};
 pub(super) const VERSION: u32 = 1;
 
 pub(super) const META: &[u8] = b"m";
-pub(super) const PROGRESS: &[u8] = b"n";
+const PROGRESS: &[u8] = b"n";
 pub(super) const COMMIT: u8 = b'j';
 pub(super) const BLOCK: u8 = b'b';
 const INDEX: u8 = b'i';
@@ -153,6 +153,8 @@ impl Disk {
         for (counter, packed) in journal {
             disk.remember(counter, packed.len(), Stretch::Packed(packed).unpack()?);
         }
+        // A release without inboxes may have added rows.
+        disk.progress.last_seq = disk.last_seq();
         Ok(disk)
     }
 

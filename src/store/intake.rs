@@ -47,7 +47,7 @@ impl Progress {
             if place.is_done && dir.exists() {
                 fs::remove_dir_all(&dir)?;
                 // It is about to be forgotten, so a power cut must not bring it back.
-                sys::sync_folder(inboxes)?;
+                sys::sync_names(inboxes)?;
             }
             let mut read = numbered(&dir, PART).into_iter().filter(|part| *part < place.part);
             read.try_for_each(|part| fs::remove_file(dir.join(format!("{part}.{PART}"))))?;
@@ -102,9 +102,7 @@ struct Reader {
 }
 
 impl Intake {
-    /// `last_seq` is the store's last row.
-    pub fn new(inboxes: &Path, mut progress: Progress, last_seq: u64) -> io::Result<Self> {
-        progress.last_seq = last_seq;
+    pub fn new(inboxes: &Path, mut progress: Progress) -> io::Result<Self> {
         progress.inboxes.retain(|name, _| !matches!(inboxes.join(name).try_exists(), Ok(false)));
         let mut readers = Vec::new();
         for inbox in sys::list(inboxes) {

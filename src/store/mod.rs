@@ -268,8 +268,8 @@ impl Store {
         max_size: Option<u64>,
         mut observe: impl FnMut(Arrival),
     ) -> Result<bool, StoreError> {
-        let (progress, last) = self.read(|disk| Ok((disk.progress.clone(), disk.last_seq())))?;
-        let (mut intake, openings) = (Intake::new(&self.inboxes, progress, last)?, self.openings());
+        let progress = self.read(|disk| Ok(disk.progress.clone()))?;
+        let (mut intake, openings) = (Intake::new(&self.inboxes, progress)?, self.openings());
         let (mut stored, mut has_taken) = (intake.progress.clone(), false);
         loop {
             let (mut rows, mut arrivals, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
@@ -301,8 +301,9 @@ impl Store {
 
     /// Puts the store on the device, and then deletes what it has taken in.
     pub fn sync(&self) -> Result<(), StoreError> {
-        let (progress, last) = self.read(|disk| Ok((disk.progress.clone(), disk.last_seq())))?;
-        let synced = self.read(Disk::flush).and_then(|()| Ok(recovery::sync(&self.dir, last)?));
+        let progress = self.read(|disk| Ok(disk.progress.clone()))?;
+        let synced =
+            self.read(Disk::flush).and_then(|()| Ok(recovery::sync(&self.dir, &progress)?));
         synced.inspect_err(|_| self.close())?;
         Ok(progress.clear_away(&self.inboxes)?)
     }

@@ -95,8 +95,9 @@ impl Recorder {
         let syncer = std::thread::Builder::new().name("syncer".into()).spawn(move || {
             for (turn, ()) in demands.iter().enumerate() {
                 // The first time, the inbox and the data directory may be new as well.
-                let mut folders = dir.ancestors().take(if turn == 0 { 3 } else { 1 });
-                if let Err(error) = folders.try_for_each(sys::sync_folder) {
+                let mut above = dir.ancestors().skip(1).take(if turn == 0 { 3 } else { 0 });
+                if let Err(error) = sys::sync_folder(&dir).and(above.try_for_each(sys::sync_names))
+                {
                     tracing::debug!("cannot sync the inbox: {error}");
                 }
             }

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use super::StoreError;
 use super::disk::{Disk, VERSION};
 use super::inbox::DISK_FAILED;
+use super::intake::Progress;
 use super::row::{Row, batches};
 use super::salvage::Salvage;
 use super::sled_files::Files;
@@ -20,6 +21,7 @@ use crate::record::Entry;
 use crate::sys;
 
 const MARK: &str = "armtap-mark";
+const CHECKPOINT: &str = "armtap-checkpoint";
 /// A later format has this file, with its version, so that it is refused before sled touches it.
 const FORMAT: &str = "armtap-format";
 
@@ -39,13 +41,23 @@ impl Mark {
     }
 }
 
-/// Puts the store on the device, which has been flushed up to `seq`. On Linux, sled's own flush
-/// only starts the write-out.
-pub(super) fn sync(dir: &Path, seq: u64) -> io::Result<()> {
+/// The progress through the inboxes when the store was last synced. They still hold all that came
+/// after it.
+pub(super) fn checkpoint(dir: &Path) -> Option<Progress> {
+    serde_json::from_slice(&fs::read(dir.join(CHECKPOINT)).ok()?).ok()
+}
+
+/// Puts the store on the device, which has been flushed as far as `progress`. On Linux, sled's own
+/// flush only starts the write-out.
+pub(super) fn sync(dir: &Path, progress: &Progress) -> io::Result<()> {
+    let draft = dir.join(CHECKPOINT).with_extension("new");
+    fs::write(&draft, serde_json::to_vec(progress)?)?;
     sys::sync_folder(&dir.join("blobs"))?;
     sys::sync_folder(dir)?;
+    fs::rename(draft, dir.join(CHECKPOINT))?;
     let mut mark = File::options().write(true).create(true).truncate(false).open(dir.join(MARK))?;
-    mark.write_all(format!("{seq:020} {:020}\n", 0).as_bytes())
+    mark.write_all(format!("{:020} {:020}\n", progress.last_seq, 0).as_bytes())?;
+    sys::sync_names(dir)
 }
 
 pub(super) fn check_format(dir: &Path) -> Result<(), StoreError> {
@@ -82,10 +94,13 @@ pub(super) fn open(dir: &Path) -> Result<Disk, StoreError> {
         let gap = Row::new(&Entry::gap(last + 1, Timestamp::now(), DISK_FAILED, mark.lost))?;
         disk.append(vec![gap], disk.progress.clone())?;
         disk.flush()?;
-        sync(dir, last + 1)?;
+        sync(dir, &disk.progress)?;
     }
     if is_new {
-        _ = dir.parent().map(sys::sync_folder);
+        // From here on, the store has a checkpoint.
+        disk.flush()?;
+        sync(dir, &disk.progress)?;
+        dir.parent().map_or(Ok(()), sys::sync_names)?;
     }
     Ok(disk)
 }
@@ -116,14 +131,14 @@ pub(super) fn mend(dir: &Path, problem: &StoreError) -> Result<Disk, StoreError>
             disk.append(rows?, progress.clone())?;
         }
         disk.flush()?;
-        Ok(sync(&draft, disk.last_seq())?)
+        Ok(sync(&draft, &disk.progress)?)
     });
     wait_for_sled(&draft);
     copied.inspect_err(|_| _ = fs::remove_dir_all(&draft))?;
 
     let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
     let aside = dir.with_file_name(format!("store-set-aside-{time}"));
-    let (lost, is_proven_whole) = (salvage.lost, salvage.lost == 0 && Mark::read(dir).synced > 0);
+    let (lost, is_proven_whole) = (salvage.lost, salvage.lost == 0 && checkpoint(dir).is_some());
     drop(salvage);
     fs::rename(&draft, &mended)?;
     fs::rename(dir, &aside)?;

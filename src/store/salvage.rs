@@ -58,14 +58,13 @@ impl Salvage {
         it.blocks = it.numbers(disk::BLOCK).into_iter().filter(|last| *last > it.seq).collect();
         it.gather_tail();
 
-        let stored = it.value(disk::PROGRESS).and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let sealed = it.blocks.back().copied().unwrap_or(it.seq + it.ready.len() as u64);
-        let found = it.tail.last_key_value().map_or(sealed, |(seq, _)| *seq);
-        // Rows past the progress are from a commit that was torn, and are still in their inbox.
-        let end = stored.as_ref().map_or(found, |it: &Progress| it.last_seq.max(sealed));
-        it.progress = stored.unwrap_or_default();
-        it.progress.last_seq = end.max(Mark::read(dir).synced);
-        it.tail.split_off(&(it.progress.last_seq + 1));
+        let cut = it.seq + it.ready.len() as u64;
+        let found = it.tail.keys().next_back().or(it.blocks.back()).copied().unwrap_or(0);
+        // A power cut may have left holes in what came after the checkpoint. The inboxes have it whole.
+        let checkpoint = recovery::checkpoint(dir);
+        let end = checkpoint.as_ref().map_or(found, |progress| progress.last_seq);
+        it.progress = checkpoint.unwrap_or_default();
+        it.progress.last_seq = end.max(cut).max(Mark::read(dir).synced);
         Ok(it)
     }
 
@@ -116,7 +115,7 @@ impl Salvage {
                 };
             }
         }
-        self.ready.front()
+        self.ready.front().filter(|row| row.seq <= self.progress.last_seq)
     }
 }
 
@@ -152,7 +151,7 @@ pub fn read_in_place(
     let salvage = Salvage::new(dir)?;
     let stored = salvage.progress.last_seq;
     let (mut intake, mut newer) =
-        (Intake::new(inboxes, salvage.progress.clone(), stored)?, BTreeMap::new());
+        (Intake::new(inboxes, salvage.progress.clone())?, BTreeMap::new());
     while let Some(taken) = intake.next()? {
         if let Taken::Begun(row) | Taken::Finished(row) = taken {
             newer.insert(row.seq, row);

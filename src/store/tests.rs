@@ -123,6 +123,21 @@ fn the_files_give_what_sled_does_after_retention_and_late_outcomes() {
     assert_eq!(urls(&in_place(&home))[0], "removed by retention");
 }
 
+#[test]
+fn damage_after_the_last_sync_is_made_good_from_the_inbox() {
+    let (_dir, home) = home();
+    fill(&home, 1..=10);
+    let store = open(&home, OnDamage::Fail).unwrap();
+    fill(&home, 11..=2000);
+    store.take_in(None, drop).unwrap();
+    let whole = all(&store);
+    drop(store);
+    let mut db = fs::read(home.store().join("db")).unwrap();
+    db.chunks_mut(100_000).skip(1).for_each(|stretch| stretch[0] ^= 1);
+    fs::write(home.store().join("db"), db).unwrap();
+    assert!(in_place(&home) == whole && all(&open(&home, OnDamage::Mend).unwrap()) == whole);
+}
+
 /// A bad byte may lie before sled's snapshot, where it shows only when its page is read, or after.
 #[test]
 fn bad_bytes_anywhere_cost_one_block_at_most_and_leave_a_gap() {

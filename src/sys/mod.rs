@@ -47,8 +47,13 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
             file => file?.sync_data()?,
         }
     }
+    sync_names(folder)
+}
+
+/// Makes it last that a folder's files were made, renamed or deleted.
+pub fn sync_names(_folder: &Path) -> io::Result<()> {
     #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
+    File::open(_folder)?.sync_all()?;
     Ok(())
 }
 
