@@ -24,14 +24,22 @@ r.urlopen(os.environ[\"GROUP\"])
 r.urlopen(\"https://login.microsoftonline.com/t/v2.0/.well-known/openid-configuration\")"' 2>/dev/null
 [[ $(armtap log | wc -l) == 2 ]] || fail "expected two ARM exchanges: $(armtap log)"
 
-echo "A write is flushed before it is sent on, and synced to the device within a second"
-strace -f -ttt -o trace.txt -e trace=syncfs,sync_file_range,connect \
+echo "A write is logged before it is sent on, and synced to the device within a second"
+strace -f -y -ttt -o trace.txt -e trace=write,fdatasync,syncfs,sync,connect \
   armtap run "${to_fake[@]}" -- bash -c 'sleep 1; date +%s.%N >started; put; sleep 1.5' 2>/dev/null
 first() { awk -v after="$(<started)" -v call="$1" '$2 > after && $0 ~ call { print $2; exit }' trace.txt; }
-flushed=$(first sync_file_range) sent=$(first 'htons.8443') synced=$(first syncfs)
-awk -v f="$flushed" -v s="$sent" -v d="$synced" 'BEGIN {
-  printf "flushed %.1f ms before the upstream was dialled; syncfs began %.0f ms after the flush\n", (s - f) * 1000, (d - f) * 1000
-  exit !(f != "" && f < s && d > f && d - f < 1) }' || fail "the order of system calls is wrong"
+logged=$(first 'write.*inbox.*v1') sent=$(first 'htons.8443') synced=$(first 'fdatasync.*inbox.*v1')
+awk -v l="$logged" -v s="$sent" -v d="$synced" 'BEGIN {
+  printf "logged %.1f ms before the upstream was dialled; its sync began %.0f ms later\n", (s - l) * 1000, (d - l) * 1000
+  exit !(l != "" && l < s && d > l && d - l < 1) }' || fail "the order of system calls is wrong"
+[[ -z $(first ' sync(fs)?[(]') ]] || fail "other programs' files were synced"
+
+echo "Reading commands work on a read-only mount"
+mkdir frozen
+# shellcheck disable=SC2016 # expanded in the new mount namespace
+unshare --mount bash -euc 'mount --bind -o ro data frozen
+  export ARMTAP_DATA_DIR=$PWD/frozen; armtap show 1 >/dev/null; armtap ca >/dev/null; armtap log' >frozen.txt
+armtap log | cmp - frozen.txt || fail "the read-only copy has another log"
 
 echo "On a full disk traffic flows, the gap is reported, and logging resumes"
 mkdir small
