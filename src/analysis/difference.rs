@@ -34,14 +34,22 @@ pub(super) struct Difference<'a> {
     /// Both sides as they are spelt. `None` is absence, which is not `null`.
     pub sent: Option<Node<'a>>,
     pub held: Option<Node<'a>>,
-    /// The innermost object of the request that Azure holds too, and the length of its path.
-    pub block: Option<(Node<'a>, usize)>,
+    pub block: Option<Block>,
+}
+
+/// The innermost object around a difference that the request has, and that Azure holds too.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    /// The length of its path.
+    pub depth: usize,
+    /// If it is sent empty: how many values Azure holds in it, zeros aside.
+    pub filled: Option<usize>,
 }
 
 impl Difference<'_> {
     /// Whether the object that the field stands in is on both sides.
     pub fn is_in_shared_block(&self) -> bool {
-        self.block.is_some_and(|(_, depth)| depth + 1 == self.path.0.len())
+        self.block.is_some_and(|block| block.depth + 1 == self.path.0.len())
     }
 }
 
@@ -61,7 +69,7 @@ pub(super) fn between<'a>(
 struct Search<'p, 'a> {
     profile: &'p Profile,
     path: Path,
-    block: Option<(Node<'a>, usize)>,
+    block: Option<Block>,
     found: Vec<Difference<'a>>,
 }
 
@@ -97,10 +105,11 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn objects(&mut self, sent: Node<'a>, held: Node<'a>) {
-        let outer = self.block.replace((sent, self.path.0.len()));
-        let (sent_fields, held_fields) = (sent.lookup(), held.lookup());
+        let values = held.descendants().filter(|it| !it.is_container() && !it.is_zero());
+        let filled = sent.is_empty().then(|| values.count());
+        let outer = self.block.replace(Block { depth: self.path.0.len(), filled });
         for ours in sent.children() {
-            let theirs = held_fields(ours.key());
+            let theirs = held.get(ours.key());
             let key = theirs.map_or(ours.key(), Node::key);
             if theirs != Some(ours) || key != ours.key() {
                 self.within(Step::key(key), |search| {
@@ -112,7 +121,7 @@ impl<'a> Search<'_, 'a> {
                 });
             }
         }
-        for theirs in held.children().filter(|field| sent_fields(field.key()).is_none()) {
+        for theirs in held.children().filter(|field| sent.get(field.key()).is_none()) {
             self.within(Step::key(theirs.key()), |search| search.compare(None, Some(theirs)));
         }
         self.block = outer;

@@ -185,6 +185,7 @@ fn is_still_held(removed: &Value, held: Node) -> bool {
             members.len() == held.children().count()
         }
         (Value::Array(members), Kind::Array) => {
+            let members: foldhash::HashSet<_> = members.iter().collect();
             held.children().all(|member| members.contains(&member.to_value()))
         }
         (Value::String(text), _) => text.eq_ignore_ascii_case(held.text()),

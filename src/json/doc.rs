@@ -5,10 +5,12 @@
 //! `serde_json::Value` takes hundreds. The parsing itself is `serde_json`'s.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize, Serializer, de};
 use serde_json::{Number, Value};
+
+use super::index::Index;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -40,6 +42,13 @@ pub(super) struct Tape {
     /// With one more at the end, to end the last value's text.
     pub slots: Vec<Slot>,
     pub text: String,
+    index: OnceLock<Index>,
+}
+
+impl Tape {
+    pub fn new(slots: Vec<Slot>, text: String) -> Self {
+        Self { slots, text, index: OnceLock::new() }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -123,6 +132,15 @@ impl<'a> Node<'a> {
         self.at
     }
 
+    pub(super) fn at_position(self, at: usize) -> Self {
+        Self { at, ..self }
+    }
+
+    /// That of the whole document.
+    pub(super) fn index(self) -> &'a Index {
+        self.tape.index.get_or_init(|| Index::of(self.at_position(0)))
+    }
+
     /// Where the key starts, where it ends, and where the scalar after it ends.
     #[inline]
     fn bounds(self) -> (usize, usize, usize) {
@@ -136,6 +154,12 @@ impl<'a> Node<'a> {
     pub fn key(self) -> &'a str {
         let (start, end, _) = self.bounds();
         &self.tape.text[start..end]
+    }
+
+    #[inline]
+    pub(super) fn key_length(self) -> usize {
+        let (start, end, _) = self.bounds();
+        end - start
     }
 
     /// A scalar's text, without quotes; empty for a container.
@@ -154,8 +178,9 @@ impl<'a> Node<'a> {
         matches!(self.kind(), Kind::Array | Kind::Object)
     }
 
+    /// How many values it holds, at any depth.
     #[inline]
-    fn inside(self) -> usize {
+    pub(super) fn inside(self) -> usize {
         if self.is_container() { self.slot().length() } else { 0 }
     }
 
@@ -172,24 +197,6 @@ impl<'a> Node<'a> {
     /// This node and everything inside it, in document order.
     pub fn descendants(self) -> impl Iterator<Item = Node<'a>> {
         (self.at..=self.at + self.inside()).map(move |at| Node { at, ..self })
-    }
-
-    /// An object's value for `key`. ARM ignores the case of keys, so this does too, unless one
-    /// matches exactly.
-    pub fn get(self, key: &str) -> Option<Node<'a>> {
-        if self.kind() != Kind::Object {
-            return None;
-        }
-        let mut found = None;
-        let is_as_long =
-            |child: &Node| matches!(child.bounds(), (start, end, _) if end - start == key.len());
-        for child in self.children().filter(is_as_long) {
-            if child.key() == key {
-                return Some(child);
-            }
-            found = found.or(child.key().eq_ignore_ascii_case(key).then_some(child));
-        }
-        found
     }
 
     pub fn get_str(self, key: &str) -> Option<&'a str> {

@@ -14,18 +14,18 @@ use super::doc::{Doc, Kind, Slot, Tape};
 pub const MAX_DEPTH: usize = 64;
 
 /// Seeded at random, so that nobody can prepare two documents with one hash.
-static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+pub(super) static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 impl<'de> Deserialize<'de> for Doc {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let mut tape = Tape { slots: Vec::with_capacity(256), text: String::with_capacity(6000) };
+        let mut tape = Tape::new(Vec::with_capacity(256), String::with_capacity(6000));
         Filler { tape: &mut tape, start: 0, depth: 0 }.deserialize(input)?;
         tape.slots.push(Slot::new(Kind::Null, 0, tape.text.len(), 0));
         if tape.text.len().max(tape.slots.len()) >= Slot::LIMIT {
             return Err(de::Error::custom("document too large"));
         }
         // Copies have no spare capacity, and the roomy originals go back to the allocator.
-        Ok(Self::from_tape(Tape { slots: tape.slots.clone(), text: tape.text.clone() }))
+        Ok(Self::from_tape(Tape::new(tape.slots.clone(), tape.text.clone())))
     }
 }
 

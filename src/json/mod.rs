@@ -3,9 +3,11 @@
 mod diff;
 mod doc;
 mod fill;
+mod index;
 mod pair;
 mod patch;
 mod path;
+mod path_set;
 #[cfg(test)]
 pub mod random;
 
@@ -14,3 +16,4 @@ pub use doc::{Doc, Kind, Node};
 pub use pair::{ArrayKeys, Pair, pair_members};
 pub use patch::to_patch;
 pub use path::{Path, Step};
+pub use path_set::PathSet;

@@ -40,20 +40,6 @@ impl Pair<'_, '_> {
     }
 }
 
-impl<'a> Node<'a> {
-    /// [`Node::get`] for a caller with many keys to look up, in an object of any size.
-    pub fn lookup(self) -> impl Fn(&str) -> Option<Node<'a>> {
-        let is_large = self.children().nth(64).is_some();
-        let index: Option<HashMap<_, _>> = is_large.then(|| {
-            self.children().map(|field| (field.key().to_ascii_lowercase(), field)).collect()
-        });
-        move |key| match &index {
-            Some(index) => index.get(&key.to_ascii_lowercase()).copied(),
-            None => self.get(key),
-        }
-    }
-}
-
 /// Calls `visit` for each key of either object, with its value on each side.
 pub(super) fn pair_fields<'a>(
     old: Node<'a>,

@@ -58,13 +58,8 @@ impl Step {
         match self {
             Self::Key(key) => node.get(key),
             _ if node.kind() != Kind::Array => None,
-            Self::Member(keys) => node.children().find(|member| {
-                let has = |(key, value): &(String, String)| {
-                    member.get(key).is_some_and(|found| found.text().eq_ignore_ascii_case(value))
-                };
-                keys.iter().all(has)
-            }),
-            Self::Index(index) => node.children().nth(*index),
+            Self::Member(keys) => node.member(keys),
+            Self::Index(index) => node.nth(*index),
             Self::Any => None,
         }
     }

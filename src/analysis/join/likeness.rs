@@ -1,5 +1,8 @@
 //! Whether a value in a plan says the same as one on the wire.
 
+use std::cell::LazyCell;
+
+use foldhash::HashSet;
 use serde_json::Value;
 
 use crate::json::{Kind, Node};
@@ -64,7 +67,7 @@ pub(in crate::analysis) fn likeness(
             node => of_texts(text, node.text()),
         },
         (Value::Array(members), Some(node)) => of_lists(members, unwrapped(node)),
-        (_, Some(node)) => given(node.is_container() && is_within(value, node), Loose),
+        (_, Some(node)) => given(node.is_container() && Contents::of([node]).has(value), Loose),
     }
 }
 
@@ -97,21 +100,37 @@ fn of_lists(ours: &[Value], theirs: Node) -> Likeness {
         return Unlike;
     }
     let in_order = ours.iter().zip(&theirs).map(|(a, b)| member(a, *b)).min().unwrap_or(Exact);
-    let is_somewhere = |ours| theirs.iter().any(|theirs| member(ours, *theirs) > Unlike);
+    let contents = LazyCell::new(|| Contents::of(theirs.iter().copied()));
+    let is_somewhere = |ours: &Value| match ours.as_str() {
+        Some(text) => contents.texts.contains(&plain(text)),
+        None => theirs.iter().any(|theirs| member(ours, *theirs) > Unlike),
+    };
     if in_order == Unlike && ours.iter().all(is_somewhere) { Loose } else { in_order }
 }
 
-/// Whether every text and number of a block is somewhere in `node`.
-fn is_within(value: &Value, node: Node) -> bool {
-    match value {
-        Value::Array(members) => members.iter().all(|it| is_within(it, node)),
-        Value::Object(fields) => fields.values().all(|it| is_within(it, node)),
-        Value::String(text) if !text.is_empty() => {
-            texts(node).any(|it| of_texts(text, it) > Unlike)
+/// The texts, made plain, and the numbers in some part of a document.
+struct Contents {
+    texts: HashSet<String>,
+    numbers: HashSet<u64>,
+}
+
+impl Contents {
+    fn of<'a>(nodes: impl IntoIterator<Item = Node<'a>>) -> Self {
+        let all: Vec<_> = nodes.into_iter().flat_map(texts).collect();
+        let numbers = all.iter().filter_map(|text| text.parse().ok()).map(f64::to_bits).collect();
+        Self { texts: all.into_iter().map(plain).collect(), numbers }
+    }
+
+    /// Whether every text and number of a block is somewhere in it.
+    fn has(&self, value: &Value) -> bool {
+        match value {
+            Value::Array(members) => members.iter().all(|it| self.has(it)),
+            Value::Object(fields) => fields.values().all(|it| self.has(it)),
+            Value::String(text) if !text.is_empty() => self.texts.contains(&plain(text)),
+            Value::Number(number) if !is_zero(value) => {
+                number.as_f64().is_some_and(|number| self.numbers.contains(&number.to_bits()))
+            }
+            _ => true,
         }
-        Value::Number(number) if !is_zero(value) => {
-            texts(node).any(|it| it.parse().ok() == number.as_f64())
-        }
-        _ => true,
     }
 }

@@ -64,10 +64,10 @@ impl<'a> Clue<'a> {
 
     /// The block that the request sends as `{}`, if the field lies in one.
     pub fn empty_block(&self) -> Option<Path> {
-        let (block, depth) = self.it.block?;
-        let path = self.it.path.head(depth);
+        let block = self.it.block.filter(|block| block.filled.is_some())?;
+        let path = self.it.path.head(block.depth);
         let is_inner = path.last_key().is_some_and(|key| key != "properties");
-        (block.is_empty() && is_inner && !self.case.profile.is_map(&path)).then_some(path)
+        (is_inner && !self.case.profile.is_map(&path)).then_some(path)
     }
 
     /// What was seen is the shape. This is why, as far as the log shows.

@@ -239,13 +239,8 @@ pub(super) const TABLE: &[Reason] = &[
         Unusual,
         "the client sends this block empty, and so looks at what comes back in it",
         |c| {
-            let filled = |block: Node| {
-                block.descendants().filter(|it| !it.is_container() && !it.is_zero()).count()
-            };
-            let held = c
-                .empty_block()
-                .and_then(|block| block.below(&c.case.mount.scope).find(c.case.held));
-            c.is(&[NotSent]) && held.is_some_and(|block| filled(block) <= FEW_VALUES)
+            let filled = c.empty_block().and(c.it.block).and_then(|block| block.filled);
+            c.is(&[NotSent]) && filled.is_some_and(|filled| filled <= FEW_VALUES)
         },
     ),
     proof(

@@ -5,7 +5,7 @@ use crate::analysis::changes::is_time;
 use crate::analysis::difference::{self, Difference, Shape};
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
-use crate::json::{Doc, Node, Path};
+use crate::json::{Doc, Node, Path, PathSet};
 use crate::redact::has_marker;
 
 pub(super) static ABOUT: About = About {
@@ -122,14 +122,13 @@ impl IgnoredWrite {
         }
         let differences =
             difference::between(cx.profile, scope, Some(intended.node()), Some(after));
+        let edited: Option<PathSet> =
+            write.edits.as_ref().map(|edits| edits.iter().map(|edit| &edit.path).collect());
         let ignored = differences.iter().filter_map(|it| {
             let (path, cause) =
                 (it.path.below(scope), contradiction(it, write, intended.node(), cx)?);
             let old = path.find(before);
-            let is_edited = write
-                .edits
-                .as_ref()
-                .is_none_or(|edits| edits.iter().any(|edit| edit.path.overlaps(&it.path)));
+            let is_edited = edited.as_ref().is_none_or(|edited| edited.overlaps(&it.path));
             let is_shown = [old, it.held].into_iter().flatten().any(|value| !value.is_empty())
                 || cx.profile.shows_what_it_stores
                 || it.path.0[0].as_key() == Some("tags");

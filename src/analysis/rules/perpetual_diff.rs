@@ -12,6 +12,7 @@ use super::{
 use crate::analysis::changes::FieldChange;
 use crate::analysis::finding::{Cause, Definition, Ending, Finding, Severity};
 use crate::analysis::timeline::{Event, Intent};
+use crate::json::PathSet;
 use crate::record::{Action, Attribute};
 use proof::{Inquiry, Proof};
 
@@ -175,10 +176,9 @@ impl PerpetualDiff {
             matches!(cause, Cause::AnotherWriter | Cause::OutsideChange | Cause::AnotherAddress)
         };
         let touches_all = |changes: &[FieldChange]| {
-            finding.suspects.iter().all(|it| {
-                !is_contested(it.cause)
-                    && changes.iter().any(|change| change.path.overlaps(&it.keyed_path()))
-            })
+            let changed: PathSet = changes.iter().map(|change| &change.path).collect();
+            let mut suspects = finding.suspects.iter();
+            suspects.all(|it| !is_contested(it.cause) && changed.overlaps(&it.keyed_path()))
         };
         match event {
             _ if event.changes().is_some_and(|(_, changes)| touches_all(changes)) => {

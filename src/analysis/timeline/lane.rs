@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::episode::Open;
@@ -43,7 +44,7 @@ pub(in crate::analysis) struct LastWrite {
     pub is_idle: bool,
     pub changed: Vec<Path>,
     /// The fields that moved while it ran, although it sent them as it had found them.
-    moved: Vec<Path>,
+    moved: HashSet<Path>,
 }
 
 impl Lane {

@@ -2,8 +2,8 @@
 
 use std::hash::BuildHasher;
 
+use foldhash::HashMap;
 use foldhash::fast::FixedState;
-use serde_json::Value;
 
 use crate::arm::Url;
 use crate::json::{Doc, Kind, Node, Path, Step};
@@ -167,28 +167,36 @@ impl Holdings {
         };
         let mut news = self.members.iter().filter(is_news).peekable();
         news.peek()?;
-        let mut doc = root.doc.clone();
-        for (scope, state) in news {
-            doc = with_member(&doc, scope, state.node())?;
-        }
+        let doc = with_members(root.doc.node(), news.map(|(scope, state)| (scope, state.node())))?;
         Some(State::Known(Seen { doc, basis: root.basis, view: None }))
     }
 }
 
-/// `parent` with the member at `scope` replaced, added or removed.
-fn with_member(parent: &Doc, scope: &Path, member: Option<Node>) -> Option<Doc> {
-    if let [Step::Key(key)] = &scope.0[..] {
-        let mut whole = parent.node().to_value();
-        whole.as_object_mut()?.insert(key.clone(), member.map(Node::to_value).into());
-        return Doc::from_value(&whole);
+/// `parent` with the member at each scope replaced, added or removed.
+fn with_members<'a>(
+    parent: Node<'a>,
+    members: impl Iterator<Item = (&'a Path, Option<Node<'a>>)>,
+) -> Option<Doc> {
+    // By the position of a list, what it gains; by that of a member, what takes its place.
+    let (mut gains, mut heirs) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
+    let mut fields = Vec::new();
+    for (scope, member) in members {
+        if let [Step::Key(key)] = &scope.0[..] {
+            fields.push((key.clone(), member.map(Node::to_value).into()));
+            continue;
+        }
+        let list = scope.parent().find(parent).filter(|list| list.kind() == Kind::Array)?;
+        let gained = gains.entry(list.position()).or_default();
+        match scope.find(parent) {
+            Some(old) => _ = heirs.insert(old.position(), member),
+            None => gained.extend(member),
+        }
     }
-    let list = scope.parent().find(parent.node()).filter(|list| list.kind() == Kind::Array)?;
-    let old = scope.find(parent.node()).map(Node::position);
-    let replaced = list
-        .children()
-        .filter_map(|each| if Some(each.position()) == old { member } else { Some(each) });
-    let members: Value =
-        replaced.chain(member.filter(|_| old.is_none())).map(Node::to_value).collect();
-    let mut replace = |node: Node| (node.position() == list.position()).then(|| members.clone());
-    Doc::from_value(&parent.node().to_value_with(&mut replace))
+    let mut whole = parent.to_value_with(&mut |list| {
+        let gained = gains.get(&list.position())?.iter().copied();
+        let kept = list.children().filter_map(|it| *heirs.get(&it.position()).unwrap_or(&Some(it)));
+        Some(kept.chain(gained).map(Node::to_value).collect())
+    });
+    whole.as_object_mut()?.extend(fields);
+    Doc::from_value(&whole)
 }

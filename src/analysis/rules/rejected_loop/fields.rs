@@ -7,7 +7,7 @@ use crate::analysis::difference::{self, Shape};
 use crate::analysis::finding::{Cause, Suspect};
 use crate::analysis::rules::Context;
 use crate::arm::ArmError;
-use crate::json::{Doc, Node, Path, Step};
+use crate::json::{Doc, Node, Path, PathSet, Step};
 
 const MOST_SUSPECTS: usize = 5;
 
@@ -33,7 +33,8 @@ pub(super) fn refused(
     let words = error.message.split(|c: char| !(c.is_alphanumeric() || "._".contains(c)));
     let is_name = |word: &&str| word.contains('.') || word.chars().skip(1).any(char::is_uppercase);
     let in_message = words.map(|word| word.trim_matches('.')).filter(is_name);
-    let find = |name: &str| best_match(name, &fields, &changed);
+    let changes: PathSet = changed.iter().collect();
+    let find = |name: &str| best_match(name, &fields, &changes);
     let own_name = cx.focus.mount.target.name();
     let targets = error
         .targets
@@ -52,9 +53,9 @@ pub(super) fn refused(
     else {
         return Vec::new();
     };
-    let is_changed = |path: &Path| changed.iter().any(|change| change.overlaps(path));
+    let is_changed = |path: &Path| changes.overlaps(path);
     let mut paths = Vec::from_iter(paths);
-    paths.sort_by_key(|path| !is_changed(path));
+    paths.sort_by_cached_key(|path| !is_changed(path));
     // A stopped cluster or a missing permission has nothing to do with what the write would change.
     let value = paths[0].below(scope).find(sent.node()).map_or("", Node::text);
     let is_quoted = value.len() > 2 && error.message.contains(value);
@@ -104,15 +105,18 @@ fn is_same_name(a: &str, b: &str) -> bool {
 }
 
 /// The field whose path ends most like the dotted `name`.
-fn best_match(name: &str, fields: &IndexSet<Path>, changed: &[Path]) -> Option<Path> {
+fn best_match(name: &str, fields: &IndexSet<Path>, changes: &PathSet) -> Option<Path> {
     let parts = || name.rsplit('.').filter_map(|part| part.split('[').next());
     let likeness = |path: &Path| {
         let keys = path.0.iter().rev().filter_map(Step::as_key);
         keys.zip(parts()).take_while(|(key, part)| is_same_name(key, part)).count()
     };
     let merit = |path: &&Path| {
-        let is_changed = changed.iter().any(|change| change.overlaps(path));
-        (likeness(path), is_changed, std::cmp::Reverse((path.0.len(), path.to_string())))
+        (
+            likeness(path),
+            changes.overlaps(path),
+            std::cmp::Reverse((path.0.len(), path.to_string())),
+        )
     };
     fields.iter().filter(|path| likeness(path) > 0).max_by_key(merit).cloned()
 }
