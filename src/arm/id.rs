@@ -1,5 +1,7 @@
 //! ARM resource ids, and the looser way in which users name a resource.
 
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
 
@@ -153,6 +155,27 @@ impl ResourceId {
 impl PartialEq for ResourceId {
     fn eq(&self, other: &Self) -> bool {
         self.key() == other.key()
+    }
+}
+
+impl Eq for ResourceId {}
+
+impl Ord for ResourceId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key().cmp(other.key())
+    }
+}
+
+impl PartialOrd for ResourceId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// An ordered collection of ids can be searched by key.
+impl Borrow<str> for ResourceId {
+    fn borrow(&self) -> &str {
+        self.key()
     }
 }
 

@@ -6,6 +6,7 @@ mod causes;
 mod departures;
 mod identity;
 mod plans;
+mod restarts;
 mod subject;
 mod watches;
 
@@ -23,6 +24,7 @@ use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
 use plans::Unread;
+use restarts::Restarts;
 use subject::Subject;
 
 pub use subject::Resource;
@@ -35,6 +37,7 @@ pub struct Analyzer {
     subjects: LruCache<String, Box<Subject>>,
     /// By top-level resource.
     companies: LruCache<String, Company>,
+    restarts: Restarts,
     router: Router,
     departures: Departures,
     /// By resource: the last write of a client that plans, if that was out of scope.
@@ -75,6 +78,7 @@ impl Analyzer {
         Self {
             subjects: LruCache::unbounded(),
             companies: LruCache::sparse(MAX_RESOURCES),
+            restarts: Restarts::default(),
             router: Router::default(),
             departures: Departures::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
@@ -91,7 +95,8 @@ impl Analyzer {
         if entry.gap.is_some() {
             (self.router, self.departures) = Default::default();
             self.unread.clear();
-            return self.restart(|_| true, &Event::Gap);
+            self.restart(&self.restarts.awake(), &Event::Gap);
+            return self.restarts.put_all_to_sleep();
         }
         if let Some(plan) = &entry.plan {
             return self.planned(entry, plan);
@@ -102,7 +107,9 @@ impl Analyzer {
             && matches!(entry.status, Some(200..300))
             && let Some(deleted) = entry.url().resource()
         {
-            self.restart(|id| deleted.contains(id), &Event::TornDown);
+            let inside = self.restarts.under(&deleted);
+            self.restart(&inside, &Event::TornDown);
+            inside.iter().for_each(|id| self.restarts.remove(id.key()));
             self.departures.forget_under(&deleted);
         }
         let subjects = &self.subjects;
@@ -132,6 +139,7 @@ impl Analyzer {
     /// Acts on a subject if there is one, and shows the rules whatever that gives rise to.
     fn update<T>(&mut self, id: &ResourceId, act: impl FnOnce(&mut Subject) -> T) -> Option<T> {
         let subject = self.subjects.peek_mut(id.key())?;
+        self.restarts.wake(&subject.timeline.id);
         self.weight -= subject.weight();
         let result = act(subject);
         let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
@@ -141,13 +149,13 @@ impl Analyzer {
     }
 
     fn remove(&mut self, key: &str) -> Option<Box<Subject>> {
+        self.restarts.remove(key);
         self.subjects.pop(key).inspect(|subject| self.weight -= subject.weight())
     }
 
-    fn restart(&mut self, wanted: impl Fn(&ResourceId) -> bool, event: &Event) {
-        let ids = self.subjects.iter().map(|(_, subject)| &subject.timeline.id);
-        for id in ids.filter(|id| wanted(id)).cloned().collect::<Vec<_>>() {
-            self.update(&id, |subject| subject.timeline.restart(event.clone()));
+    fn restart(&mut self, ids: &[ResourceId], event: &Event) {
+        for id in ids {
+            self.update(id, |subject| subject.timeline.restart(event.clone()));
         }
     }
 

@@ -1,7 +1,6 @@
 //! Brings each resource of a plan to the timelines that its client writes for it.
 
 use std::cell::LazyCell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -31,10 +30,10 @@ impl Analyzer {
         for resource in &mut plan.resources {
             resource.id = self.identify(resource, plan.started).map(|id| id.to_string());
         }
-        let (children, neighbours) = (self.children(), self.neighbours(plan));
+        let neighbours = self.neighbours(plan);
         for resource in plan.resources.iter_mut().filter(|it| !it.attributes.is_empty()) {
             let id = resource.id.as_deref().and_then(ResourceId::parse);
-            let places = id.map(|id| self.places(&id, &children, &neighbours[id.family_key()]));
+            let places = id.map(|id| self.places(&id, &neighbours[id.family_key()]));
             let shown = self.shown(places.iter().flatten().map(|(id, _)| id));
             for attribute in &mut resource.attributes {
                 key.conceal(attribute, &|text| shown.contains(&plain(text)));
@@ -80,13 +79,12 @@ impl Analyzer {
     }
 
     pub(super) fn planned(&mut self, entry: &Entry, plan: &Plan) {
-        let (children, neighbours) = (self.children(), self.neighbours(plan));
+        let neighbours = self.neighbours(plan);
         for resource in &plan.resources {
             let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else { continue };
             let neighbours = &neighbours[id.family_key()];
             let unread = self.unread_by(&resource.tool, &id).filter(|it| !it.has_lasted);
-            let (unread, places) =
-                (unread.map(|it| it.at.clone()), self.places(&id, &children, neighbours));
+            let (unread, places) = (unread.map(|it| it.at.clone()), self.places(&id, neighbours));
             if resource.action == Action::NoOp {
                 self.unread.peek_mut(id.key()).into_iter().for_each(|it| it.has_lasted = true);
             } else if neighbours.iter().any(|it| it.unread.is_some()) {
@@ -144,21 +142,9 @@ impl Analyzer {
         families.into_iter().map(|(key, family)| (key, family.into())).collect()
     }
 
-    /// The children that have timelines of their own, by their keys.
-    fn children(&self) -> BTreeMap<String, ResourceId> {
-        let ids = self.subjects.iter().map(|(_, subject)| &subject.timeline.id);
-        let children = ids.filter(|id| id.family_key() != id.key());
-        children.map(|id| (id.key().to_owned(), id.clone())).collect()
-    }
-
     /// Where a resource stands, and then its children that have no address of their own. A provider
     /// writes some settings to those, as it does a site's to `config/web`.
-    fn places(
-        &self,
-        id: &ResourceId,
-        children: &BTreeMap<String, ResourceId>,
-        neighbours: &[Neighbour],
-    ) -> Vec<Place> {
+    fn places(&self, id: &ResourceId, neighbours: &[Neighbour]) -> Vec<Place> {
         let own = locate(id.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
         let addressed =
             LazyCell::new(|| HashSet::from_iter(neighbours.iter().map(|it| it.id.key())));
@@ -167,8 +153,10 @@ impl Analyzer {
             let mut around = std::iter::successors(Some((*child).clone()), ResourceId::parent);
             around.find(|it| addressed.contains(it.key())).as_ref() == Some(id)
         };
-        let under = children.range(format!("{}/", id.key())..).map(|(_, child)| child);
-        let parts = under.take_while(|child| id.contains(child)).filter(is_part);
+        // A group holds resources of their own, and none of them is a part of it.
+        let is_group = id.resource_type().starts_with("microsoft.resources/");
+        let under = if is_group { Vec::new() } else { self.restarts.under(id) };
+        let parts = under.iter().filter(is_part);
         std::iter::once(own).chain(parts.map(|it| (it.clone(), Mount::root(it.clone())))).collect()
     }
 
