@@ -91,7 +91,7 @@ impl Analyzer {
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.
     pub fn push(&mut self, entry: &Entry) {
-        self.ledger.count(entry);
+        self.ledger.totals.count(entry);
         if entry.gap.is_some() {
             (self.router, self.departures) = Default::default();
             self.unread.clear();

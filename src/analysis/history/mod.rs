@@ -1,16 +1,19 @@
 //! What each write did, kept for timelines, `blame` and the summary of a run.
 
+mod totals;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::changes::{self, FieldChange};
-use super::timeline::{Effect, Event, Method};
+use crate::analysis::changes::{self, FieldChange};
+use crate::analysis::timeline::{Effect, Event};
 use crate::arm::{Profile, ResourceQuery, Writer};
-use crate::json::{Doc, Node, Path};
-use crate::record::{Entry, Omitted};
+use crate::json::{Doc, Path};
+
+pub use totals::Totals;
 
 /// Every resource may keep this many marks, however many the others have.
 const FEWEST_MARKS: usize = 4;
@@ -56,36 +59,6 @@ pub struct Documents {
     pub after: Option<Doc>,
 }
 
-/// Counts over the whole log.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
-pub struct Totals {
-    pub exchanges: u64,
-    pub writes: u64,
-    /// Writes whose body is not in the log, and that could therefore not be judged.
-    pub unjudged_writes: u64,
-    /// Writes whose body was not recorded, as their type is outside the scope.
-    #[serde(default)]
-    pub out_of_scope_writes: u64,
-    /// Requests to `/batch` that hold writes, or may. What is in them is not judged.
-    #[serde(default)]
-    pub batches: u64,
-    /// Writes whose effect the log shows, or that Azure refused.
-    #[serde(default)]
-    pub judged_writes: u64,
-    /// Writes that were accepted, with no read to show their effect.
-    #[serde(default)]
-    pub unseen_writes: u64,
-    /// Writes that got no response.
-    pub unanswered_writes: u64,
-    pub gaps: u64,
-    /// Resources whose state was dropped to stay within the limits.
-    pub forgotten_resources: u64,
-    #[serde(skip)]
-    pub no_effect_writes: u64,
-    #[serde(skip)]
-    pub last_time: Option<Timestamp>,
-}
-
 /// The totals, and the budget for marks, which all timelines share.
 #[derive(Clone, Default)]
 pub(super) struct Ledger {
@@ -100,34 +73,11 @@ impl Ledger {
         Self { history, ..Self::default() }
     }
 
-    pub fn count(&mut self, entry: &Entry) {
-        let totals = &mut self.totals;
-        totals.last_time = totals.last_time.max(Some(entry.time));
-        totals.gaps += u64::from(entry.gap.is_some());
-        totals.exchanges += u64::from(entry.is_exchange());
-        if entry.is_write() {
-            totals.writes += 1;
-            totals.unanswered_writes += u64::from(entry.status.is_none());
-            let lacks_body = entry.request.omitted.is_some_and(|why| why != Omitted::OutOfScope);
-            totals.unjudged_writes += u64::from(lacks_body);
-            totals.out_of_scope_writes +=
-                u64::from(entry.request.omitted == Some(Omitted::OutOfScope));
-        }
-        totals.batches += u64::from(may_batch_writes(entry));
-    }
-
     /// Counts what an event did, and adds its mark to `marks` if the history wants that.
     pub fn record(&mut self, event: Event, profile: &Profile, marks: &mut VecDeque<Arc<Mark>>) {
+        self.totals.judge(&event);
         let (at, target) = match &event {
-            Event::Write(write) => {
-                let lacks_body = write.sent.is_none() && write.method != Method::Delete;
-                let is_unknown = matches!(write.effect, Effect::Unseen | Effect::Unknown);
-                self.totals.judged_writes += u64::from(!is_unknown);
-                self.totals.unseen_writes +=
-                    u64::from(write.effect == Effect::Unseen && !lacks_body);
-                self.totals.no_effect_writes += u64::from(write.effect == Effect::Nothing);
-                (&write.at, write.target())
-            }
+            Event::Write(write) => (&write.at, write.target()),
             Event::Changed { at, mount, .. } => (at, &mount.target),
             _ => return,
         };
@@ -189,13 +139,4 @@ impl Ledger {
             self.marks -= 1;
         }
     }
-}
-
-/// The portal sends most of its requests in batches, nearly all of them reads.
-fn may_batch_writes(entry: &Entry) -> bool {
-    let is_read = |request: Node| request.get_str("httpMethod") == Some("GET");
-    let requests = || entry.request.body.as_ref()?.node().get("requests");
-    entry.method == "POST"
-        && entry.url().key() == "/batch"
-        && requests().is_none_or(|requests| !requests.children().all(is_read))
 }

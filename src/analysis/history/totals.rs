@@ -1,0 +1,75 @@
+//! How much of a log was looked at, and how much of that could be judged.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::analysis::timeline::{Effect, Event, Method};
+use crate::json::Node;
+use crate::record::{Entry, Omitted};
+
+/// Counts over the whole log.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Totals {
+    pub exchanges: u64,
+    pub writes: u64,
+    /// Writes whose body is not in the log, and that could therefore not be judged.
+    pub unjudged_writes: u64,
+    /// Writes whose body was not recorded, as their type is outside the scope.
+    #[serde(default)]
+    pub out_of_scope_writes: u64,
+    /// Requests to `/batch` that hold writes, or may. What is in them is not judged.
+    #[serde(default)]
+    pub batches: u64,
+    /// Writes whose effect the log shows, or that Azure refused.
+    #[serde(default)]
+    pub judged_writes: u64,
+    /// Writes that were accepted, with no read to show their effect.
+    #[serde(default)]
+    pub unseen_writes: u64,
+    /// Writes that got no response.
+    pub unanswered_writes: u64,
+    pub gaps: u64,
+    /// Resources whose state was dropped to stay within the limits.
+    pub forgotten_resources: u64,
+    #[serde(skip)]
+    pub no_effect_writes: u64,
+    #[serde(skip)]
+    pub last_time: Option<Timestamp>,
+}
+
+impl Totals {
+    /// Counts what an entry shows by itself. What its write did takes an analysis.
+    pub fn count(&mut self, entry: &Entry) {
+        self.last_time = self.last_time.max(Some(entry.time));
+        self.gaps += u64::from(entry.gap.is_some());
+        self.exchanges += u64::from(entry.is_exchange());
+        if entry.is_write() {
+            self.writes += 1;
+            self.unanswered_writes += u64::from(entry.status.is_none());
+            let lacks_body = entry.request.omitted.is_some_and(|why| why != Omitted::OutOfScope);
+            self.unjudged_writes += u64::from(lacks_body);
+            self.out_of_scope_writes +=
+                u64::from(entry.request.omitted == Some(Omitted::OutOfScope));
+        }
+        self.batches += u64::from(may_batch_writes(entry));
+    }
+
+    /// Counts what a write did.
+    pub(in crate::analysis) fn judge(&mut self, event: &Event) {
+        let Event::Write(write) = event else { return };
+        let lacks_body = write.sent.is_none() && write.method != Method::Delete;
+        let is_unknown = matches!(write.effect, Effect::Unseen | Effect::Unknown);
+        self.judged_writes += u64::from(!is_unknown);
+        self.unseen_writes += u64::from(write.effect == Effect::Unseen && !lacks_body);
+        self.no_effect_writes += u64::from(write.effect == Effect::Nothing);
+    }
+}
+
+/// The portal sends most of its requests in batches, nearly all of them reads.
+fn may_batch_writes(entry: &Entry) -> bool {
+    let is_read = |request: Node| request.get_str("httpMethod") == Some("GET");
+    let requests = || entry.request.body.as_ref()?.node().get("requests");
+    entry.method == "POST"
+        && entry.url().key() == "/batch"
+        && requests().is_none_or(|requests| !requests.children().all(is_read))
+}
