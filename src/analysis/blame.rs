@@ -13,6 +13,19 @@ use crate::arm::Writer;
 /// The latest changes that are listed for a field.
 const MOST_CHANGES: usize = 20;
 
+/// As JSON, it is the list of its fields.
+#[derive(Serialize)]
+#[serde(transparent)]
+pub struct Blame {
+    pub fields: Vec<FieldHistory>,
+    /// How many of the oldest writes there was no room for.
+    #[serde(skip)]
+    pub left_out_writes: usize,
+    /// How many changes of the other writes there was no room for.
+    #[serde(skip)]
+    pub left_out_changes: usize,
+}
+
 #[derive(Serialize)]
 pub struct FieldHistory {
     pub path: String,
@@ -34,7 +47,7 @@ pub struct Setting {
 }
 
 /// Every field that was set or changed, in the order of their paths.
-pub fn blame(marks: &[Arc<Mark>]) -> Vec<FieldHistory> {
+pub fn blame(marks: &[Arc<Mark>]) -> Blame {
     let mut fields = BTreeMap::new();
     for (mark, change) in
         marks.iter().rev().flat_map(|mark| mark.changes.iter().map(move |change| (mark, change)))
@@ -55,5 +68,9 @@ pub fn blame(marks: &[Arc<Mark>]) -> Vec<FieldHistory> {
             });
         }
     }
-    fields.into_values().collect()
+    Blame {
+        fields: fields.into_values().collect(),
+        left_out_writes: marks.first().map_or(0, |oldest| oldest.earlier),
+        left_out_changes: marks.iter().map(|mark| mark.more_changes).sum(),
+    }
 }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::weight::{Scale, Weigh};
 use crate::arm::{Profile, is_bookkeeping};
 use crate::json::{Change, Doc, Kind, Node, Path, Step};
 use crate::record::present;
@@ -181,5 +182,11 @@ impl<'a> Splitter<'_, 'a> {
         if self.found.len() == start && self.profile.is_map_entry(path) {
             self.found.push(change);
         }
+    }
+}
+
+impl Weigh for FieldChange {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.path).add(&self.from).add(&self.to);
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Each module imports only from those above it in this list, and a test holds them to that.
 
+// How much memory something takes.
+mod weight;
 // What a document changes from another, field by field.
 mod changes;
 // How what Azure holds differs from what was sent.
@@ -32,7 +34,7 @@ mod engine;
 #[cfg(test)]
 mod tests;
 
-pub use blame::{FieldHistory, blame};
+pub use blame::{Blame, blame};
 pub use changes::leaves_of;
 pub use engine::{Analyzer, Resource, Verdict};
 pub use finding::{Background, Cause, Definition, Finding, Fix, Severity, Suspect};

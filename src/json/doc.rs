@@ -109,6 +109,12 @@ impl Doc {
     pub fn weight(&self) -> usize {
         self.tape.slots.len() * size_of::<Slot>() + self.tape.text.len()
     }
+
+    /// A number that all parts of one document share, and its weight with any index that it has got.
+    pub fn footprint(&self) -> (usize, usize) {
+        let index = self.tape.index.get().map_or(0, Index::weight);
+        (Arc::as_ptr(&self.tape).addr(), size_of::<Tape>() + self.weight() + index)
+    }
 }
 
 impl<'a> Node<'a> {

@@ -59,6 +59,10 @@ impl Index {
         rows.shrink_to_fit();
         Self(rows)
     }
+
+    pub fn weight(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
 }
 
 impl<'a> Node<'a> {

@@ -70,6 +70,8 @@ struct Section {
     /// The query that this section's links start from.
     here: String,
     earlier: Option<String>,
+    /// The analysis had no room for what came before its oldest mark.
+    is_cut: bool,
     details: Vec<Detail>,
 }
 
@@ -95,6 +97,7 @@ struct Detail {
     fix: Option<Fix>,
     differing: Vec<Field>,
     others: Vec<Field>,
+    has_more_fields: bool,
 }
 
 struct Field {
@@ -217,6 +220,12 @@ impl Page {
 }
 
 impl Section {
+    /// How many of its writes have no documents to show.
+    fn closed_writes(&self) -> u64 {
+        let writes = self.marks.iter().filter(|mark| !mark.sources.is_empty());
+        writes.count().saturating_sub(self.details.len()) as u64
+    }
+
     fn new(
         resource: &Resource,
         groups: &[(&Finding, Vec<&Finding>)],
@@ -252,6 +261,7 @@ impl Section {
             span: span.unwrap_or_default(),
             here: at(before),
             earlier: hidden.last().map(|mark| at(Some(mark.seq + 1))),
+            is_cut: marks.first().is_some_and(|oldest| oldest.earlier > 0),
             marks: marks.to_vec(),
             details: Vec::new(),
         }
@@ -329,6 +339,7 @@ impl Detail {
             fix: finding.and_then(|finding| finding.fix.clone()),
             differing,
             others,
+            has_more_fields: paths.len() > MOST_FIELDS,
         })
     }
 }

@@ -6,7 +6,7 @@ use super::words::{
     split_suspects, symptom,
 };
 use super::{Report, planned};
-use crate::analysis::{Definition, Effect, FieldHistory, Finding, Mark, Severity};
+use crate::analysis::{Blame, Definition, Effect, Finding, Mark, Severity};
 use crate::arm::Url;
 
 const MOST_NOTES: usize = 10;
@@ -159,24 +159,30 @@ pub fn writes(marks: &[Mark]) -> String {
                 ),
             );
         }
-        if changes.len() > MOST_CHANGES {
-            screen.line(
-                4,
-                DIM,
-                &format!("and {} more", changes.len() - MOST_CHANGES + mark.more_changes),
-            );
+        let more = changes.len().saturating_sub(MOST_CHANGES) + mark.more_changes;
+        if more > 0 && mark.effect == Effect::Changed {
+            screen.line(4, DIM, &format!("and {more} more"));
         }
     }
     screen.into_text()
 }
 
-pub fn blame(resource: &str, fields: &[FieldHistory]) -> String {
+pub fn blame(resource: &str, blame: &Blame) -> String {
     let mut screen = Screen::default();
     screen.line(0, BOLD, &Url::split(resource).label());
-    if fields.is_empty() {
+    let left_out = [(blame.left_out_writes, "earlier write"), (blame.left_out_changes, "change")];
+    let left_out = left_out.into_iter().filter(|(count, _)| *count > 0);
+    let left_out: Vec<_> = left_out.map(|(count, noun)| plural(count as u64, noun)).collect();
+    if !left_out.is_empty() {
+        let text = format!(
+            "{} did not fit in memory; `armtap log` and `armtap diff` have them all",
+            left_out.join(" and ")
+        );
+        screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, &text));
+    } else if blame.fields.is_empty() {
         screen.line(2, PLAIN, "No field was set or changed in this log.");
     }
-    for field in fields {
+    for field in &blame.fields {
         screen.line(0, FIELD, &field.path);
         for (age, change) in field.changes.iter().take(5).enumerate() {
             let writer =

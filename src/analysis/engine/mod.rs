@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use lru::LruCache;
 
 use super::finding::{Finding, Severity, worst_first};
-use super::history::{History, Ledger, Mark, Totals};
+use super::history::{History, Mark, Totals, Trails};
 use super::rules::Company;
 use super::timeline::{Event, Input, Router};
 use crate::arm::{ResourceId, ResourceQuery};
@@ -44,7 +44,8 @@ pub struct Analyzer {
     unread: LruCache<String, Unread>,
     /// By a controller's object: the time of its last diff, and the resource that it stands for.
     rounds: LruCache<String, (Option<Timestamp>, Option<ResourceId>)>,
-    ledger: Ledger,
+    totals: Totals,
+    trails: Trails,
     weight: usize,
     /// The findings of forgotten resources.
     orphans: Vec<Finding>,
@@ -83,7 +84,8 @@ impl Analyzer {
             departures: Departures::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
             rounds: LruCache::sparse(MAX_RESOURCES),
-            ledger: Ledger::new(history),
+            totals: Totals::default(),
+            trails: Trails::new(history),
             weight: 0,
             orphans: Vec::new(),
         }
@@ -91,7 +93,7 @@ impl Analyzer {
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.
     pub fn push(&mut self, entry: &Entry) {
-        self.ledger.totals.count(entry);
+        self.totals.count(entry);
         if entry.gap.is_some() {
             (self.router, self.departures) = Default::default();
             self.unread.clear();
@@ -120,6 +122,7 @@ impl Analyzer {
                 // A child that was seen before its parent has had a timeline of its own until now.
                 if id != mount.target && self.subjects.contains(mount.target.key()) {
                     self.update(&mount.target, |child| child.timeline.conclude(true));
+                    self.trails.adopt(&mount.target, &id);
                     let child = self.remove(mount.target.key());
                     self.update(&id, |parent| {
                         child.into_iter().for_each(|it| parent.adopt(*it, &mount))
@@ -143,14 +146,23 @@ impl Analyzer {
         self.weight -= subject.weight();
         let result = act(subject);
         let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
-        subject.follow(company, &mut self.ledger);
+        let profile = subject.timeline.profile;
+        subject.follow(company, |event| {
+            self.totals.judge(&event);
+            if let Some(mark) = self.trails.history.mark(event, profile) {
+                self.trails.keep(id, mark);
+            }
+        });
         self.weight += subject.weight();
         Some(result)
     }
 
     fn remove(&mut self, key: &str) -> Option<Box<Subject>> {
         self.restarts.remove(key);
-        self.subjects.pop(key).inspect(|subject| self.weight -= subject.weight())
+        let subject = self.subjects.pop(key)?;
+        self.trails.forget(&subject.timeline.id);
+        self.weight -= subject.weight();
+        Some(subject)
     }
 
     fn restart(&mut self, ids: &[ResourceId], event: &Event) {
@@ -165,34 +177,37 @@ impl Analyzer {
             && let Some((key, quietest)) = self.subjects.peek_lru()
         {
             let (key, mut findings) =
-                (key.clone(), self.findings_of(quietest, &mut Ledger::default()));
+                (key.clone(), self.findings_of(quietest, &mut Totals::default()));
             findings.retain(|finding| finding.severity > Severity::Note);
             findings.truncate(MAX_RESOURCES.get().saturating_sub(self.orphans.len()));
             self.orphans.extend(findings);
-            self.ledger.totals.forgotten_resources += 1;
+            self.totals.forgotten_resources += 1;
             self.remove(&key);
         }
     }
 
-    fn findings_of(&self, subject: &Subject, ledger: &mut Ledger) -> Vec<Finding> {
+    fn findings_of(&self, subject: &Subject, totals: &mut Totals) -> Vec<Finding> {
         let company = self.companies.peek(subject.timeline.id.family_key());
-        subject.findings(company.cloned().unwrap_or_default(), ledger)
+        subject.findings(company.cloned().unwrap_or_default(), totals)
+    }
+
+    fn marks_of(&self, subject: &Subject) -> Vec<Arc<Mark>> {
+        self.trails.of(&subject.timeline.id, subject.pending_marks(&self.trails.history))
     }
 
     /// `now` decides which findings have gone quiet.
     pub fn verdict(&self, now: Timestamp) -> Verdict {
-        let mut ledger = Ledger::default();
-        ledger.totals = self.ledger.totals.clone();
-        let current = self.subjects.iter().flat_map(|(_, it)| self.findings_of(it, &mut ledger));
+        let mut totals = self.totals.clone();
+        let current = self.subjects.iter().flat_map(|(_, it)| self.findings_of(it, &mut totals));
         let mut findings: Vec<_> = current.chain(self.orphans.iter().cloned()).collect();
         findings.iter_mut().for_each(|finding| finding.end_if_quiet(now));
         findings.sort_by(worst_first);
-        Verdict { findings, totals: ledger.totals }
+        Verdict { findings, totals }
     }
 
     /// For a log that has ended, as a file has.
     pub fn final_verdict(&self) -> Verdict {
-        self.verdict(self.ledger.totals.last_time.unwrap_or_default())
+        self.verdict(self.totals.last_time.unwrap_or_default())
     }
 
     /// The findings of those resources that have seen traffic since this was last called.
@@ -202,7 +217,7 @@ impl Analyzer {
         let touched: Vec<_> = touched.collect();
         let subjects = touched.iter().filter_map(|key| self.subjects.peek(key));
         subjects
-            .map(|it| (it.timeline.id.clone(), self.findings_of(it, &mut Ledger::default())))
+            .map(|it| (it.timeline.id.clone(), self.findings_of(it, &mut Totals::default())))
             .collect()
     }
 
@@ -217,12 +232,12 @@ impl Analyzer {
     /// What the [`History`] kept of a resource's writes and outside changes, oldest first.
     pub fn marks(&self, id: &str) -> Vec<Arc<Mark>> {
         let subject = self.subjects.peek(&id.to_ascii_lowercase());
-        subject.map(|subject| subject.marks(&self.ledger)).unwrap_or_default()
+        subject.map(|subject| self.marks_of(subject)).unwrap_or_default()
     }
 
     /// The marks of every resource that `wanted` picks, oldest first.
     pub fn marks_where(&self, wanted: impl Fn(&Mark) -> bool) -> Vec<Arc<Mark>> {
-        let all = self.subjects.iter().flat_map(|(_, subject)| subject.marks(&self.ledger));
+        let all = self.subjects.iter().flat_map(|(_, subject)| self.marks_of(subject));
         let mut marks: Vec<_> = all.filter(|mark| wanted(mark)).collect();
         // A write that also changed its parent has a mark there too. Its own is the one with sources.
         marks.sort_by_key(|mark| (mark.seq, mark.sources.is_empty()));

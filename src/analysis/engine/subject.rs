@@ -1,6 +1,5 @@
 //! One resource: its timeline, and all that follows its events.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,7 +10,7 @@ use super::{background, causes};
 use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
-use crate::analysis::history::{Ledger, Mark};
+use crate::analysis::history::{History, Mark, Totals};
 use crate::analysis::rules::Company;
 use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
 use crate::arm::{ResourceId, ResourceQuery};
@@ -43,20 +42,18 @@ pub(super) struct Subject {
     fields: Fields,
     /// What the latest plan said of each address, latest first.
     intents: Vec<Arc<Intent>>,
-    marks: VecDeque<Arc<Mark>>,
     heaviest_entry: usize,
     touched: bool,
 }
 
 impl Subject {
     pub fn new(id: ResourceId) -> Self {
-        let (watches, fields, intents, marks) = Default::default();
+        let (watches, fields, intents) = Default::default();
         Self {
             timeline: Timeline::new(id),
             watches,
             fields,
             intents,
-            marks,
             heaviest_entry: 0,
             touched: false,
         }
@@ -83,8 +80,8 @@ impl Subject {
         std::mem::take(&mut self.touched)
     }
 
-    /// Shows the timeline's new events to all that follow them.
-    pub fn follow(&mut self, company: &mut Company, ledger: &mut Ledger) {
+    /// Shows the timeline's new events to all that follow them, and last of all to `record`.
+    pub fn follow(&mut self, company: &mut Company, mut record: impl FnMut(Event)) {
         self.touched = true;
         for event in self.timeline.events() {
             company.observe(&event);
@@ -96,7 +93,7 @@ impl Subject {
                 self.intents.truncate(MOST_INTENTS - 1);
                 self.intents.insert(0, Arc::clone(intent));
             }
-            ledger.record(event, self.timeline.profile, &mut self.marks);
+            record(event);
         }
     }
 
@@ -105,11 +102,10 @@ impl Subject {
         self.timeline.adopt(child.timeline, mount);
         self.watches.adopt(child.watches, mount);
         self.fields.adopt(child.fields, &mount.scope);
-        self.marks.extend(child.marks);
     }
 
-    /// As if the log ended now. What that adds to the totals is counted in `ledger`.
-    pub fn findings(&self, mut company: Company, ledger: &mut Ledger) -> Vec<Finding> {
+    /// As if the log ended now. What that adds to the totals is counted in `totals`.
+    pub fn findings(&self, mut company: Company, totals: &mut Totals) -> Vec<Finding> {
         let concluded = self.timeline.is_pending().then(|| {
             let (watches, fields) = (self.watches.clone(), self.fields.clone());
             let mut copy = Self {
@@ -117,12 +113,11 @@ impl Subject {
                 watches,
                 fields,
                 intents: Vec::new(),
-                marks: VecDeque::new(),
                 ..*self
             };
             copy.timeline.conclude(false);
-            copy.follow(&mut company, ledger);
-            ledger.totals.unseen_writes += copy.timeline.open_writes() as u64;
+            copy.follow(&mut company, |event| totals.judge(&event));
+            totals.unseen_writes += copy.timeline.open_writes() as u64;
             copy
         });
         let Self { timeline, watches, fields, .. } = concluded.as_ref().unwrap_or(self);
@@ -143,19 +138,14 @@ impl Subject {
         findings
     }
 
-    pub fn marks(&self, ledger: &Ledger) -> Vec<Arc<Mark>> {
-        let mut marks = self.marks.clone();
-        if self.timeline.is_pending() {
-            let (mut timeline, mut ledger) = (self.timeline.clone(), ledger.clone());
-            timeline.conclude(true);
-            timeline
-                .events()
-                .into_iter()
-                .for_each(|it| ledger.record(it, timeline.profile, &mut marks));
+    /// The marks that it would add if the log ended now.
+    pub fn pending_marks(&self, history: &History) -> Vec<Mark> {
+        if !self.timeline.is_pending() {
+            return Vec::new();
         }
-        let mut marks = Vec::from(marks);
-        marks.sort_by_key(|mark| mark.seq);
-        marks
+        let mut timeline = self.timeline.clone();
+        timeline.conclude(true);
+        timeline.events().into_iter().filter_map(|it| history.mark(it, timeline.profile)).collect()
     }
 
     pub fn resource(&self) -> Option<Resource> {

@@ -1,23 +1,24 @@
 //! What each write did, kept for timelines, `blame` and the summary of a run.
 
 mod totals;
-
-use std::collections::VecDeque;
-use std::sync::Arc;
+mod trails;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::changes::{self, FieldChange};
 use crate::analysis::timeline::{Effect, Event};
+use crate::analysis::weight::{Scale, Weigh, abridge};
 use crate::arm::{Profile, ResourceQuery, Writer};
 use crate::json::{Doc, Path};
 
 pub use totals::Totals;
+pub(super) use trails::Trails;
 
-/// Every resource may keep this many marks, however many the others have.
-const FEWEST_MARKS: usize = 4;
+/// A timeline shows ten fields, and the summary of a run eight.
 const MOST_CHANGES: usize = 40;
+/// With this many, one mark takes about a third of the memory that all may have.
+const MOST_CHANGES_FOR_BLAME: usize = 50_000;
 
 /// How much to keep of past writes. The rules need none of it.
 #[derive(Clone, Default)]
@@ -26,7 +27,7 @@ pub struct History {
     pub marks: usize,
     /// Keep the documents of every write, not just what it changed.
     pub documents: bool,
-    /// Keep marks for these resources only, with every field that they were created with.
+    /// Keep only the marks that change these resources, with every field that they were created with.
     pub only: Option<ResourceQuery>,
 }
 
@@ -43,6 +44,9 @@ pub struct Mark {
     pub changes: Vec<FieldChange>,
     /// How many more changes there were.
     pub more_changes: usize,
+    /// For the oldest mark that is kept of a resource: how many came before it.
+    #[serde(default)]
+    pub earlier: usize,
     /// The exchanges from which the write's documents can be put together again.
     #[serde(skip)]
     pub sources: Vec<u64>,
@@ -59,31 +63,17 @@ pub struct Documents {
     pub after: Option<Doc>,
 }
 
-/// The totals, and the budget for marks, which all timelines share.
-#[derive(Clone, Default)]
-pub(super) struct Ledger {
-    pub totals: Totals,
-    pub history: History,
-    marks: usize,
-    marked_timelines: usize,
-}
-
-impl Ledger {
-    pub fn new(history: History) -> Self {
-        Self { history, ..Self::default() }
-    }
-
-    /// Counts what an event did, and adds its mark to `marks` if the history wants that.
-    pub fn record(&mut self, event: Event, profile: &Profile, marks: &mut VecDeque<Arc<Mark>>) {
-        self.totals.judge(&event);
+impl History {
+    /// The mark of an event, if it has one that is wanted.
+    pub(super) fn mark(&self, event: Event, profile: &Profile) -> Option<Mark> {
         let (at, target) = match &event {
             Event::Write(write) => (&write.at, write.target()),
             Event::Changed { at, mount, .. } => (at, &mount.target),
-            _ => return,
+            _ => return None,
         };
-        let only = self.history.only.as_ref();
-        if self.history.marks == 0 || only.is_some_and(|query| !query.matches(target.as_str())) {
-            return;
+        let only = self.only.as_ref();
+        if self.marks == 0 || only.is_some_and(|query| !query.matches(target.as_str())) {
+            return None;
         }
         let mut mark = Mark {
             seq: at.seq,
@@ -94,6 +84,7 @@ impl Ledger {
             effect: Effect::Outside,
             changes: Vec::new(),
             more_changes: 0,
+            earlier: 0,
             sources: Vec::new(),
             documents: None,
         };
@@ -108,7 +99,7 @@ impl Ledger {
                 };
                 let [before, after] = [write.before, write.after].map(|it| it.doc().cloned());
                 let documents = Documents { scope, before, sent: write.sent, after };
-                mark.documents = self.history.documents.then_some(documents);
+                mark.documents = self.documents.then_some(documents);
                 (mark.method, mark.effect) = (write.method.name().to_owned(), write.effect);
                 mark.sources = write.sources;
             }
@@ -121,22 +112,33 @@ impl Ledger {
             }
             _ => {}
         }
-        self.keep(marks, mark);
+        mark.cut_changes(if only.is_some() { MOST_CHANGES_FOR_BLAME } else { MOST_CHANGES });
+        (only.is_none() || !mark.changes.is_empty()).then_some(mark)
+    }
+}
+
+impl Mark {
+    fn cut_changes(&mut self, most: usize) {
+        self.more_changes += self.changes.len().saturating_sub(most);
+        self.changes.truncate(most);
+        self.changes.shrink_to_fit();
     }
 
-    fn keep(&mut self, marks: &mut VecDeque<Arc<Mark>>, mut mark: Mark) {
-        if self.history.only.is_none() && mark.changes.len() > MOST_CHANGES {
-            mark.more_changes = mark.changes.len() - MOST_CHANGES;
-            mark.changes.truncate(MOST_CHANGES);
-        }
-        mark.changes.shrink_to_fit();
-        self.marked_timelines += usize::from(marks.is_empty());
-        self.marks += 1;
-        marks.push_back(Arc::new(mark));
-        let share = (self.history.marks / self.marked_timelines).max(FEWEST_MARKS);
-        while self.marks > self.history.marks && marks.len() > share {
-            marks.pop_front();
-            self.marks -= 1;
+    /// Lets go of its documents and its long values.
+    fn slim(&mut self) {
+        self.documents = None;
+        let sides = self.changes.iter_mut().flat_map(|change| [&mut change.from, &mut change.to]);
+        sides.flatten().for_each(|value| _ = abridge(value));
+    }
+}
+
+impl Weigh for Mark {
+    fn weigh(&self, scale: &mut Scale) {
+        /// Its writer, its sources and an error's code.
+        const SMALL_PARTS: usize = 256;
+        scale.allocation(SMALL_PARTS).add(&self.target).add(&self.changes);
+        if let Some(Documents { before, sent, after, .. }) = &self.documents {
+            scale.add(before).add(sent).add(after);
         }
     }
 }
