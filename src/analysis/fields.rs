@@ -2,12 +2,15 @@
 //! in its own requests.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
+use foldhash::quality::FixedState;
 use serde_json::Value;
 
 use super::changes::FieldChange;
 use super::timeline::{Effect, Episode, Event, Moment, Outcome};
+use super::weight::{Scale, Weigh};
 use crate::arm::{ResourceId, Url, Writer};
 use crate::json::{Doc, Kind, Node, Path};
 
@@ -40,7 +43,18 @@ struct Edit {
     path: Path,
     at: Moment,
     /// What the writer used to send, if the edit took something out.
-    removed: Option<Value>,
+    removed: Option<Removed>,
+}
+
+/// Just enough of a value to tell whether Azure still holds it.
+#[derive(Clone)]
+enum Removed {
+    Block,
+    /// The fingerprints of its members, sorted.
+    List(Vec<u64>),
+    /// In lower case.
+    Text(u64),
+    Other(u64),
 }
 
 /// What the log shows of how a field came to be as Azure holds it, from one writer's side.
@@ -109,7 +123,7 @@ impl Fields {
             if !is_omission && !is_echo() {
                 self.edits
                     .retain(|it| it.at.writer != write.at.writer || !it.path.matches(&edit.path));
-                let removed = edit.from.clone().filter(|_| removes(edit));
+                let removed = edit.from.as_ref().filter(|_| removes(edit)).map(Removed::of);
                 remember(
                     &mut self.edits,
                     Edit { path: edit.path.clone(), at: write.at.clone(), removed },
@@ -166,8 +180,7 @@ impl Fields {
         match (self.last_move(path).map(|moved| &moved.at).or(born_by), edit) {
             (Some(by), _) if !is_ours(by) => Origin::SetBy(by.clone()),
             (_, Some(Edit { at, removed: Some(removed), path: edited }))
-                if edited.matches(path)
-                    && held.is_some_and(|held| is_still_held(removed, held)) =>
+                if edited.matches(path) && held.is_some_and(|held| removed.is(held)) =>
             {
                 Origin::Withdrawn(at.seq)
             }
@@ -178,17 +191,54 @@ impl Fields {
     }
 }
 
-fn is_still_held(removed: &Value, held: Node) -> bool {
-    match (removed, held.kind()) {
-        (Value::Object(_), Kind::Object) => true,
-        (Value::Array(members), Kind::Array) if held.holds_objects() => {
-            members.len() == held.children().count()
+fn fingerprint(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+impl Removed {
+    fn of(value: &Value) -> Self {
+        match value {
+            Value::Object(_) => Self::Block,
+            Value::Array(members) => {
+                let mut members: Vec<_> = members.iter().map(fingerprint).collect();
+                members.sort_unstable();
+                Self::List(members)
+            }
+            Value::String(text) => Self::Text(fingerprint(text.to_ascii_lowercase())),
+            other => Self::Other(fingerprint(other)),
         }
-        (Value::Array(members), Kind::Array) => {
-            let members: foldhash::HashSet<_> = members.iter().collect();
-            held.children().all(|member| members.contains(&member.to_value()))
+    }
+
+    fn is(&self, held: Node) -> bool {
+        match self {
+            Self::Block => held.kind() == Kind::Object,
+            Self::List(members) if held.holds_objects() => members.len() == held.children().count(),
+            Self::List(members) => {
+                let was_sent =
+                    |it: Node| members.binary_search(&fingerprint(it.to_value())).is_ok();
+                held.kind() == Kind::Array && held.children().all(was_sent)
+            }
+            Self::Text(text) => *text == fingerprint(held.text().to_ascii_lowercase()),
+            Self::Other(value) => !held.is_container() && *value == fingerprint(held.to_value()),
         }
-        (Value::String(text), _) => text.eq_ignore_ascii_case(held.text()),
-        _ => *removed == held.to_value(),
+    }
+}
+
+impl Weigh for Fields {
+    fn weigh(&self, scale: &mut Scale) {
+        for (path, moved) in &self.changes {
+            scale.allocation(size_of_val(moved)).add(path);
+        }
+        self.births.iter().for_each(|(_, body, _)| body.weigh(scale));
+        scale.add(&self.edits);
+    }
+}
+
+impl Weigh for Edit {
+    fn weigh(&self, scale: &mut Scale) {
+        if let Some(Removed::List(members)) = &self.removed {
+            scale.allocation(size_of_val(&members[..]));
+        }
+        scale.add(&self.path);
     }
 }

@@ -1,5 +1,7 @@
 //! What the analysis concludes. This is also the JSON that `report` and the API give.
 
+mod size;
+
 use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
 use std::fmt;
@@ -173,6 +175,9 @@ pub struct Background {
     #[serde(default)]
     pub clean_siblings: Vec<String>,
     pub api_version: Option<String>,
+    /// Something was cut from the finding to save memory, so no new advice can be made from it.
+    #[serde(default)]
+    pub is_abridged: bool,
 }
 
 /// A resource or a child, as a client defines it.

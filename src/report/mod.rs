@@ -129,9 +129,10 @@ impl Report {
             (totals.unanswered_writes, "write", "got no response, with unknown outcome"),
             (
                 totals.forgotten_resources,
-                "idle resource",
-                "had to be forgotten, to stay within the limit on tracked resources",
+                "resource",
+                "had to be forgotten, to stay within the limits on tracked resources and memory",
             ),
+            (totals.forgotten_findings, "finding", "of theirs had to go too, least severe first"),
         ];
         caveats
             .iter()

@@ -21,7 +21,10 @@ const MOST_NAMES: usize = 16;
 const LONGEST_VALUE: usize = 300;
 
 pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
-    if matches!(finding.ended, Some(Ending::Resolved | Ending::CleanPlan | Ending::Deleted)) {
+    let is_over =
+        matches!(finding.ended, Some(Ending::Resolved | Ending::CleanPlan | Ending::Deleted));
+    // A fix that set a field to what is left of a cut value would do harm.
+    if is_over || finding.background.is_abridged {
         return None;
     }
     let mut fix = for_cause_of(finding.culprit()?, finding)?;

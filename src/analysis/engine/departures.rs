@@ -15,6 +15,8 @@ use crate::record::Entry;
 /// One apply creates the replacement within this time of the deletion.
 const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_mins(30);
 const MOST_DEPARTURES: usize = 256;
+/// Room for that many, if their bodies are of ordinary size.
+const MOST_WEIGHT: usize = 32 << 20;
 
 /// The latest deletions.
 #[derive(Default)]
@@ -65,7 +67,12 @@ impl Analyzer {
                     body,
                 }
             }));
-            departures.drain(..departures.len().saturating_sub(MOST_DEPARTURES));
+            let weights = departures.iter().rev().scan(0, |sum, departure| {
+                *sum += departure.body.weight();
+                Some(*sum)
+            });
+            let kept = weights.take_while(|sum| *sum <= MOST_WEIGHT).take(MOST_DEPARTURES).count();
+            departures.drain(..departures.len() - kept);
             return;
         }
         let body = timeline.creating_body(&mount.target).filter(|_| !is_back);

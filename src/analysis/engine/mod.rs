@@ -5,33 +5,30 @@ mod background;
 mod causes;
 mod departures;
 mod identity;
+mod limits;
 mod plans;
 mod restarts;
 mod subject;
 mod watches;
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use lru::LruCache;
 
-use super::finding::{Finding, Severity, worst_first};
+use super::finding::{Finding, worst_first};
 use super::history::{History, Mark, Totals, Trails};
 use super::rules::Company;
 use super::timeline::{Event, Input, Router};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
+use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
 use plans::Unread;
 use restarts::Restarts;
 use subject::Subject;
 
 pub use subject::Resource;
-
-/// Past either limit, the resource that has been quiet longest is forgotten.
-const MAX_RESOURCES: NonZeroUsize = NonZeroUsize::new(20_000).expect("not zero");
-const MAX_WEIGHT: usize = 1 << 30;
 
 pub struct Analyzer {
     subjects: LruCache<String, Box<Subject>>,
@@ -47,8 +44,7 @@ pub struct Analyzer {
     totals: Totals,
     trails: Trails,
     weight: usize,
-    /// The findings of forgotten resources.
-    orphans: Vec<Finding>,
+    orphans: Orphans,
 }
 
 /// What a log comes to, if it ends now.
@@ -87,7 +83,7 @@ impl Analyzer {
             totals: Totals::default(),
             trails: Trails::new(history),
             weight: 0,
-            orphans: Vec::new(),
+            orphans: Orphans::default(),
         }
     }
 
@@ -143,7 +139,7 @@ impl Analyzer {
     fn update<T>(&mut self, id: &ResourceId, act: impl FnOnce(&mut Subject) -> T) -> Option<T> {
         let subject = self.subjects.peek_mut(id.key())?;
         self.restarts.wake(&subject.timeline.id);
-        self.weight -= subject.weight();
+        self.weight -= subject.known_weight;
         let result = act(subject);
         let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
         let profile = subject.timeline.profile;
@@ -153,7 +149,11 @@ impl Analyzer {
                 self.trails.keep(id, mark);
             }
         });
-        self.weight += subject.weight();
+        subject.reweigh_if_due();
+        self.weight += subject.known_weight;
+        if subject.known_weight > HEAVIEST_RESOURCE {
+            self.forget(id);
+        }
         Some(result)
     }
 
@@ -161,28 +161,13 @@ impl Analyzer {
         self.restarts.remove(key);
         let subject = self.subjects.pop(key)?;
         self.trails.forget(&subject.timeline.id);
-        self.weight -= subject.weight();
+        self.weight -= subject.known_weight;
         Some(subject)
     }
 
     fn restart(&mut self, ids: &[ResourceId], event: &Event) {
         for id in ids {
             self.update(id, |subject| subject.timeline.restart(event.clone()));
-        }
-    }
-
-    fn stay_within_limits(&mut self) {
-        while (self.subjects.len() > MAX_RESOURCES.get()
-            || self.weight > MAX_WEIGHT && self.subjects.len() > 1)
-            && let Some((key, quietest)) = self.subjects.peek_lru()
-        {
-            let (key, mut findings) =
-                (key.clone(), self.findings_of(quietest, &mut Totals::default()));
-            findings.retain(|finding| finding.severity > Severity::Note);
-            findings.truncate(MAX_RESOURCES.get().saturating_sub(self.orphans.len()));
-            self.orphans.extend(findings);
-            self.totals.forgotten_resources += 1;
-            self.remove(&key);
         }
     }
 
@@ -199,7 +184,9 @@ impl Analyzer {
     pub fn verdict(&self, now: Timestamp) -> Verdict {
         let mut totals = self.totals.clone();
         let current = self.subjects.iter().flat_map(|(_, it)| self.findings_of(it, &mut totals));
-        let mut findings: Vec<_> = current.chain(self.orphans.iter().cloned()).collect();
+        let mut room = ROOM_FOR_FINDINGS;
+        let mut findings = fitted(current, &mut room);
+        findings.extend_from_slice(&self.orphans.findings);
         findings.iter_mut().for_each(|finding| finding.end_if_quiet(now));
         findings.sort_by(worst_first);
         Verdict { findings, totals }
@@ -216,9 +203,9 @@ impl Analyzer {
             self.subjects.iter_mut().filter_map(|(key, it)| it.take_touched().then(|| key.clone()));
         let touched: Vec<_> = touched.collect();
         let subjects = touched.iter().filter_map(|key| self.subjects.peek(key));
-        subjects
-            .map(|it| (it.timeline.id.clone(), self.findings_of(it, &mut Totals::default())))
-            .collect()
+        let (mut room, mut totals) = (ROOM_FOR_FINDINGS, Totals::default());
+        let mut findings = |subject| fitted(self.findings_of(subject, &mut totals), &mut room);
+        subjects.map(|it| (it.timeline.id.clone(), findings(it))).collect()
     }
 
     /// The resources that were written to or read, in the order of their ids.
@@ -251,4 +238,12 @@ impl Analyzer {
         all.retain(|resource| resource.matches(query));
         all
     }
+}
+
+fn fitted(findings: impl IntoIterator<Item = Finding>, room: &mut usize) -> Vec<Finding> {
+    let fit = |mut finding: Finding| {
+        finding.fit_into(room);
+        finding
+    };
+    findings.into_iter().map(fit).collect()
 }

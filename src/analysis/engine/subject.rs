@@ -13,10 +13,14 @@ use crate::analysis::finding::{Definition, Finding};
 use crate::analysis::history::{History, Mark, Totals};
 use crate::analysis::rules::Company;
 use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 
 const MOST_INTENTS: usize = 512;
+/// A subject is weighed again once it has taken in this part of its weight, so that weighing never
+/// costs much more than reading the entries did.
+const REWEIGHED_AFTER_ONE_IN: usize = 8;
 
 /// A resource that the log knows of.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -42,7 +46,9 @@ pub(super) struct Subject {
     fields: Fields,
     /// What the latest plan said of each address, latest first.
     intents: Vec<Arc<Intent>>,
-    heaviest_entry: usize,
+    /// The memory that it held when it was last weighed, and how much it has taken in since.
+    pub known_weight: usize,
+    intake: usize,
     touched: bool,
 }
 
@@ -54,20 +60,20 @@ impl Subject {
             watches,
             fields,
             intents,
-            heaviest_entry: 0,
+            known_weight: 0,
+            intake: 0,
             touched: false,
         }
     }
 
-    /// A generous guess at the memory that this holds.
-    pub fn weight(&self) -> usize {
-        self.heaviest_entry * self.timeline.documents()
+    pub fn reweigh_if_due(&mut self) {
+        if self.intake >= self.known_weight / REWEIGHED_AFTER_ONE_IN {
+            (self.known_weight, self.intake) = (self.weight(), 0);
+        }
     }
 
     pub fn take(&mut self, input: Input, entry: &Entry) {
-        if input.mount().is_some() {
-            self.heaviest_entry = self.heaviest_entry.max(entry.weight());
-        }
+        self.intake = self.intake.saturating_add(entry.weight());
         self.timeline.take(input, entry);
     }
 
@@ -93,6 +99,10 @@ impl Subject {
                 self.intents.truncate(MOST_INTENTS - 1);
                 self.intents.insert(0, Arc::clone(intent));
             }
+            // These change its weight with no entry to show by how much.
+            if matches!(event, Event::Planned(_) | Event::TornDown | Event::Gap) {
+                self.intake = usize::MAX;
+            }
             record(event);
         }
     }
@@ -102,6 +112,7 @@ impl Subject {
         self.timeline.adopt(child.timeline, mount);
         self.watches.adopt(child.watches, mount);
         self.fields.adopt(child.fields, &mount.scope);
+        self.intake = self.intake.saturating_add(child.known_weight);
     }
 
     /// As if the log ended now. What that adds to the totals is counted in `totals`.
@@ -158,5 +169,12 @@ impl Subject {
             writes: timeline.writes,
             last_seen: timeline.last_time,
         })
+    }
+}
+
+impl Weigh for Subject {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.allocation(size_of::<Self>()).add(&self.timeline).add(&self.watches);
+        scale.add(&self.fields).add(&self.intents);
     }
 }

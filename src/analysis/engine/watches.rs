@@ -7,6 +7,7 @@ use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rules::{About, Company, Context, Focus, Grain, RULES, Rule};
 use crate::analysis::timeline::{Effect, Event, Intent, Mount, State, Timeline};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::Path;
 
@@ -16,6 +17,8 @@ const MOST_WATCHES: usize = 2048;
 /// How many findings that are over are kept, and how many of them may be notes.
 const MOST_PAST: usize = 64;
 const MOST_PAST_NOTES: usize = 4;
+/// Once they weigh this much, further ones lose their long values. One may have two of the largest.
+const ROOM_FOR_PAST: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
@@ -194,7 +197,8 @@ impl Watches {
         }
     }
 
-    fn keep(&mut self, finding: Finding) {
+    fn keep(&mut self, mut finding: Finding) {
+        finding.fit_into(&mut ROOM_FOR_PAST.saturating_sub(self.past.weight()));
         self.past.push(finding.into());
         let notes = self.past.iter().filter(|finding| finding.severity == Severity::Note).count();
         if notes > MOST_PAST_NOTES || self.past.len() > MOST_PAST {
@@ -248,5 +252,19 @@ impl Watches {
             Some(finding)
         });
         self.past.iter().map(|finding| Finding::clone(finding)).chain(current).collect()
+    }
+}
+
+impl Weigh for Watches {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.watches).add(&self.past);
+    }
+}
+
+impl Weigh for Watch {
+    fn weigh(&self, scale: &mut Scale) {
+        /// Its tally, and whatever else does not grow with a document.
+        const SMALL_PARTS: usize = 256;
+        scale.allocation(SMALL_PARTS).add(&self.focus.field).add(&self.rule);
     }
 }

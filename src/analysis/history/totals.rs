@@ -31,6 +31,9 @@ pub struct Totals {
     pub gaps: u64,
     /// Resources whose state was dropped to stay within the limits.
     pub forgotten_resources: u64,
+    /// Findings of those resources that were dropped too, the least severe first.
+    #[serde(default)]
+    pub forgotten_findings: u64,
     #[serde(skip)]
     pub no_effect_writes: u64,
     #[serde(skip)]

@@ -3,6 +3,7 @@
 use super::{About, Context, Grain, Rule, Tally, counted, share_a_field, share_a_write, start};
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::json::{Doc, Kind, Node, Path, Step};
 
 pub(super) static ABOUT: About = About {
@@ -202,5 +203,11 @@ impl<'a> Omission<'a> {
                     || ids.any(|id| message.contains(&id.to_lowercase()))
             },
         )
+    }
+}
+
+impl Weigh for DroppedField {
+    fn weigh(&self, scale: &mut Scale) {
+        self.0.iter().for_each(|run| run.dropped.weigh(scale));
     }
 }

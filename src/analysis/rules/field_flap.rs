@@ -7,6 +7,7 @@ use super::{About, Context, Grain, Rule, Tally, start};
 use crate::analysis::changes::is_address;
 use crate::analysis::finding::{Cause, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Episode, Event, Moment, Outcome};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::operation::Progress;
 use crate::json::{Change, Doc, Node, Path};
 
@@ -141,5 +142,14 @@ impl FieldFlap {
             flap.is_present = is_present;
             flap.tally.add(at);
         }
+    }
+}
+
+impl Weigh for FieldFlap {
+    fn weigh(&self, scale: &mut Scale) {
+        for flap in &self.fields {
+            scale.add(&flap.path).add(&flap.value);
+        }
+        scale.add(&self.last_responses).add(&self.last_sent);
     }
 }

@@ -12,6 +12,7 @@ use super::{
 use crate::analysis::changes::FieldChange;
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect, Turn};
 use crate::analysis::timeline::{Effect, Episode, Event, Moment, Outcome};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{ResourceId, Writer};
 use crate::json::Node;
 
@@ -308,6 +309,14 @@ impl Cycle {
             Some((_, reverts)) => *reverts = reverts.saturating_add(undoes_another.into()),
             None if has_room => self.reverts.push((Arc::clone(writer), undoes_another.into())),
             None => {}
+        }
+    }
+}
+
+impl Weigh for FlipFlop {
+    fn weigh(&self, scale: &mut Scale) {
+        for turn in &self.turns {
+            scale.allocation(size_of_val(turn)).add(&turn.value);
         }
     }
 }

@@ -5,6 +5,7 @@ use crate::analysis::changes::is_time;
 use crate::analysis::difference::{self, Difference, Shape};
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::json::{Doc, Node, Path, PathSet};
 use crate::redact::has_marker;
 
@@ -171,5 +172,13 @@ fn contradiction(it: &Difference, write: &Episode, request: Node, cx: &Context) 
             Some(Cause::NotStored)
         }
         _ => None,
+    }
+}
+
+impl Weigh for IgnoredWrite {
+    fn weigh(&self, scale: &mut Scale) {
+        for it in self.0.iter().flat_map(|run| &run.ignored) {
+            scale.add(&it.path).add(&it.sent).add(&it.held);
+        }
     }
 }

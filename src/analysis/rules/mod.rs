@@ -18,6 +18,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::finding::{Ending, Finding};
 use super::timeline::Event;
+use super::weight::Weigh;
 use tally::Tally;
 
 pub(super) use company::Company;
@@ -62,8 +63,8 @@ pub(super) enum Grain {
 }
 
 /// Follows one pattern. A rule never sees a gap, and needs no limits and no ending for a deletion:
-/// the engine sees to those.
-pub(super) trait Rule: Duplicate + Send {
+/// the engine sees to those, and for that it weighs the documents and values that the rule keeps.
+pub(super) trait Rule: Duplicate + Weigh + Send {
     /// Takes in any event of the resource. Gives the finding that this event ends, if it ends one.
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding>;
 

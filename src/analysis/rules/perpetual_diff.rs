@@ -12,6 +12,7 @@ use super::{
 use crate::analysis::changes::FieldChange;
 use crate::analysis::finding::{Cause, Definition, Ending, Finding, Severity};
 use crate::analysis::timeline::{Event, Intent};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::json::PathSet;
 use crate::record::{Action, Attribute};
 use proof::{Inquiry, Proof};
@@ -199,5 +200,11 @@ impl PerpetualDiff {
         let mut finding = self.finding.take().filter(|it| it.severity == Severity::Error)?;
         finding.end(why);
         Some(*finding)
+    }
+}
+
+impl Weigh for PerpetualDiff {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.all(self.standing.iter().map(|(attribute, _)| attribute)).add(&self.finding);
     }
 }

@@ -10,6 +10,7 @@ use crate::analysis::changes::equivalent;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rank::{self, Case};
 use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Outcome, State};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::Doc;
 
@@ -132,5 +133,11 @@ impl RecreateLoop {
         }
         (self.body, self.id) = (write.sent.clone(), Some(write.target().clone()));
         ended
+    }
+}
+
+impl Weigh for RecreateLoop {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.body).add(&self.held);
     }
 }

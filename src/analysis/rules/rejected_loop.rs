@@ -8,6 +8,7 @@ use super::{About, Context, Grain, Rule, Tally, counted, share_a_write, start};
 use crate::analysis::changes::in_requests;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ArmError;
 use crate::json::Doc;
 
@@ -124,5 +125,13 @@ impl Run {
             change.old == held(self.held.as_ref().map(Doc::node))
                 && change.new == held(write.before.node())
         })
+    }
+}
+
+impl Weigh for RejectedLoop {
+    fn weigh(&self, scale: &mut Scale) {
+        if let Some(run) = &self.0 {
+            scale.add(&run.sent).add(&run.held).add(&run.error.message);
+        }
     }
 }

@@ -9,6 +9,7 @@ use crate::analysis::difference;
 use crate::analysis::finding::{Ending, Finding, Severity, Suspect};
 use crate::analysis::rank::{self, Case};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::json::{Doc, Node};
 
 pub(super) static ABOUT: About = About {
@@ -177,4 +178,12 @@ fn is_mended(suspects: &[Suspect], sent: &Doc, held: &Doc, cx: &Context) -> bool
     };
     let is_sure = suspects.first().is_some_and(|first| first.likely);
     !suspects.is_empty() && suspects.iter().filter(|it| it.likely == is_sure).all(is_gone)
+}
+
+impl Weigh for WriteLoop {
+    fn weigh(&self, scale: &mut Scale) {
+        if let Some(run) = &self.0 {
+            scale.add(&run.sent).add(&run.read).add(&run.held);
+        }
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Moment, Mount};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::Path;
 use crate::record::{Action, Attribute, Planned};
@@ -56,5 +57,17 @@ impl Intent {
     pub fn other_at(&self, target: &ResourceId, tool: &str) -> Option<&Neighbour> {
         let is_ours = *target == self.mount.target && tool == self.resource.tool;
         self.neighbours.iter().find(|it| !is_ours && it.id == *target && it.tool == tool)
+    }
+}
+
+impl Weigh for Intent {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.mount).add(&self.resource.address).add(&self.joins);
+    }
+}
+
+impl Weigh for Join {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.attribute).add(&self.path);
     }
 }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::episode::Open;
 use super::{Effect, Episode, Method, Moment, Mount, Outcome, State, effect, writer_of};
 use crate::analysis::changes::{self, FieldChange};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, Release, Writer};
 use crate::json::{Change, Doc, Path};
 use crate::record::Entry;
@@ -158,4 +159,23 @@ fn edits(
     let changes = changes::in_requests(profile, scope, previous, sent).into_iter();
     let own = changes.filter(|change| !is_sent_back(change));
     Some(own.map(|change| FieldChange::new(profile, change)).collect())
+}
+
+impl Weigh for Lane {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.mount).add(&self.last_writes);
+        if let Some(Open { episode, .. }) = self.open.as_deref() {
+            scale
+                .allocation(size_of::<Open>())
+                .add(&episode.sent)
+                .add(&episode.before)
+                .add(&episode.after);
+        }
+    }
+}
+
+impl Weigh for LastWrite {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.sent).add(&self.left).add(&self.changed).all(&self.moved);
+    }
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, Release, ResourceId, Writer};
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Entry;
@@ -233,11 +234,6 @@ impl Timeline {
         self.lanes.iter().find_map(|lane| lane.puts_used_at(time))
     }
 
-    /// How many documents this keeps alive, at most.
-    pub fn documents(&self) -> usize {
-        1 + 3 * self.lanes.len() + self.waiting.len()
-    }
-
     /// Where this resource lists children of the same kind as `child`, if it does. A list that is
     /// read-only here shows too little of them.
     fn list_of(&self, child: &ResourceId) -> Option<Path> {
@@ -369,4 +365,10 @@ impl Timeline {
 
 fn writer_of(entry: &Entry) -> Arc<Writer> {
     Arc::new(entry.writer.clone().unwrap_or_default())
+}
+
+impl Weigh for Timeline {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.holdings).add(&self.lanes).add(&self.lists).add(&self.waiting);
+    }
 }

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::state::{Basis, Seen};
 use super::{Method, State};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Doc, Kind, Node, Path, Step};
 
@@ -123,4 +124,11 @@ impl Mount {
 
 fn tags_in(body: Node) -> Option<Node> {
     body.get("properties")?.get("tags").filter(|tags| tags.kind() == Kind::Object)
+}
+
+impl Weigh for Mount {
+    fn weigh(&self, scale: &mut Scale) {
+        // An id is kept as it is spelt, and in lower case.
+        scale.allocation(2 * self.target.key().len()).add(&self.scope);
+    }
 }

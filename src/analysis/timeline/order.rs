@@ -13,6 +13,8 @@ use crate::record::Entry;
 const ROUNDING: SignedDuration = SignedDuration::from_millis(2);
 /// More exchanges than this at once are passed on as they come.
 const MOST_HELD: usize = 1024;
+/// And so are more bytes than this, which is room for those if they are of ordinary size.
+const MOST_HELD_WEIGHT: usize = 64 << 20;
 
 /// Whether something that began at `start` began before something else had ended, at `end`.
 pub(super) fn began_before(start: Timestamp, end: Timestamp) -> bool {
@@ -22,12 +24,9 @@ pub(super) fn began_before(start: Timestamp, end: Timestamp) -> bool {
 pub fn in_finishing_order(mut entries: impl Iterator<Item = Entry>) -> impl Iterator<Item = Entry> {
     // Exchanges that were under way when the latest began, by their end.
     let mut held = VecDeque::<(Timestamp, Entry)>::new();
-    let mut next: Option<Entry> = None;
+    let (mut next, mut weight) = (None::<Entry>, 0);
     std::iter::from_fn(move || {
-        loop {
-            let Some(entry) = next.take().or_else(|| entries.next()) else {
-                return Some(held.pop_front()?.1);
-            };
+        while let Some(entry) = next.take().or_else(|| entries.next()) {
             let end = entry.end();
             let overlaps = |(its_end, other): &(Timestamp, Entry)| {
                 began_before(entry.time, *its_end)
@@ -35,11 +34,14 @@ pub fn in_finishing_order(mut entries: impl Iterator<Item = Entry>) -> impl Iter
                     && entry.is_exchange()
                     && other.is_exchange()
             };
-            if held.len() >= MOST_HELD || held.front().is_some_and(|first| !overlaps(first)) {
+            let is_full = held.len() >= MOST_HELD || weight > MOST_HELD_WEIGHT;
+            if is_full || held.front().is_some_and(|first| !overlaps(first)) {
                 next = Some(entry);
-                return Some(held.pop_front()?.1);
+                break;
             }
+            weight += entry.weight();
             held.insert(held.partition_point(|(its_end, _)| *its_end <= end), (end, entry));
         }
+        held.pop_front().map(|(_, first)| first).inspect(|first| weight -= first.weight())
     })
 }

@@ -10,6 +10,7 @@ use super::order::began_before;
 use super::state::{Basis, Seen, View};
 use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
 use crate::analysis::changes::FieldChange;
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ArmError;
 use crate::arm::operation::{Poll, Progress};
 use crate::json::{Doc, Node, Path};
@@ -18,6 +19,8 @@ use crate::record::Entry;
 /// ARM gives up on a request after a minute, so no write overlaps a read that is older than this.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(90);
 const MOST_WAITING: usize = 16;
+/// Room for a few of the largest documents that ARM sends.
+const MOST_WAITING_WEIGHT: usize = 32 << 20;
 const MOST_CREDITS: usize = 8;
 
 #[derive(Clone)]
@@ -88,7 +91,9 @@ impl Timeline {
         let settles =
             self.lanes.iter().any(|lane| lane.open.is_some() && lane.mount.target == mount.target);
         let is_wanted = self.profile.lists_in_full && (settles || !mount.scope.is_root());
-        if let Some(doc) = is_wanted.then(|| mount.reshape(member)).flatten() {
+        // A copy, as a part of the list would keep all of the list alive.
+        let member = is_wanted.then(|| Doc::from_value(&member.to_value())).flatten();
+        if let Some(doc) = member.and_then(|member| mount.reshape(member.node())) {
             let view = Some(View::of(entry.url(), Basis::Read, "list"));
             let state = State::Known(Seen { doc, basis: Basis::Read, view });
             self.sight(Sighted::State(mount, state, None), entry);
@@ -152,7 +157,9 @@ impl Timeline {
         }
         let (at, end) = (Moment { seq: entry.seq, time: entry.time, writer: None }, entry.end());
         let is_due = |first: &Sighting| end.duration_since(first.end) > LONGEST_WAIT;
-        while (self.waiting.len() >= MOST_WAITING || self.waiting.front().is_some_and(is_due))
+        while (self.waiting.len() >= MOST_WAITING
+            || self.waiting.weight() > MOST_WAITING_WEIGHT
+            || self.waiting.front().is_some_and(is_due))
             && let Some(first) = self.waiting.pop_front()
         {
             self.apply(first);
@@ -306,5 +313,14 @@ impl Timeline {
             drift.retain(|change| !unsure.covers(&change.path));
         }
         drift
+    }
+}
+
+impl Weigh for Sighting {
+    fn weigh(&self, scale: &mut Scale) {
+        match &self.what {
+            Sighted::State(_, state, _) => state.weigh(scale),
+            Sighted::Progress(.., error) => error.weigh(scale),
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::Url;
 use crate::json::{Doc, Kind, Node, Path, Step};
 
@@ -199,4 +200,16 @@ fn with_members<'a>(
     });
     whole.as_object_mut()?.extend(fields);
     Doc::from_value(&whole)
+}
+
+impl Weigh for State {
+    fn weigh(&self, scale: &mut Scale) {
+        self.doc().into_iter().for_each(|doc| doc.weigh(scale));
+    }
+}
+
+impl Weigh for Holdings {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.root).add(&self.members);
+    }
 }
