@@ -23,7 +23,9 @@ pub fn line(entry: &Summary) -> String {
     let method = if is_write(&entry.method) { BOLD } else { PLAIN };
     let outcome =
         if matches!(entry.status, Some(..400)) && entry.error.is_none() { PLAIN } else { BAD };
-    let status = entry.status.map_or("?".to_owned(), |status| status.to_string());
+    let ending = Entry { status: entry.status, error: entry.error.clone(), ..Entry::default() };
+    let no_status = if ending.was_not_sent() { "-" } else { "?" };
+    let status = entry.status.map_or(no_status.to_owned(), |status| status.to_string());
     let tool = shorten(&inert(entry.writer.as_ref().map_or("", |writer| &writer.tool)), 10);
     let mut screen = Screen::default();
     entry.error.iter().for_each(|error| screen.line(8, BAD, error));
@@ -70,6 +72,9 @@ pub fn show(entry: &Entry) -> String {
     message(&mut screen, "Request", &entry.request);
     match entry.status {
         Some(status) => message(&mut screen, &format!("Response {status}"), &entry.response),
+        None if entry.was_not_sent() => {
+            message(&mut screen, "Not sent; Azure never received it", &Message::default())
+        }
         None => message(&mut screen, "No response; the outcome is unknown", &Message::default()),
     }
     screen.into_text()

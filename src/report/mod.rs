@@ -127,6 +127,7 @@ impl Report {
                 "in the log; nothing is concluded across a gap, and `armtap log` shows each",
             ),
             (totals.unanswered_writes, "write", "got no response, with unknown outcome"),
+            (totals.unsent_writes, "write", "never reached Azure, and changed nothing there"),
             (
                 totals.forgotten_resources,
                 "resource",

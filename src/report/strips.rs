@@ -39,6 +39,7 @@ pub(super) fn lanes(marks: &[Arc<Mark>]) -> Vec<Row> {
             Effect::Nothing => ('=', "nothing"),
             Effect::Deleted => ('−', "made"),
             Effect::Rejected(_) => ('!', "failed"),
+            Effect::NotSent => ('×', "failed"),
             Effect::Unseen | Effect::Unknown => ('?', "unknown"),
             Effect::Outside => ('~', "unknown"),
         };
@@ -76,7 +77,7 @@ pub(super) fn strips(marks: &[Arc<Mark>], findings: &[&Finding]) -> Vec<Row> {
             (finding.first..=finding.last).contains(&mark.time)
                 && mark.target.eq_ignore_ascii_case(target)
                 && mark.writer.as_ref().is_some_and(|writer| finding.writers.contains(writer))
-                && mark.effect != Effect::Deleted
+                && !matches!(mark.effect, Effect::Deleted | Effect::NotSent)
         };
         let mut palette = Vec::new();
         for (side, value) in [("sent", &suspect.sent), ("held", &suspect.held)] {

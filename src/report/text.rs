@@ -136,7 +136,7 @@ pub fn writes(marks: &[Mark]) -> String {
     for mark in &marks[marks.len().saturating_sub(MOST_WRITES)..] {
         let style = match mark.effect {
             Effect::Nothing | Effect::Unknown => style_of(Severity::Warning),
-            Effect::Rejected(_) => BAD,
+            Effect::Rejected(_) | Effect::NotSent => BAD,
             _ => PLAIN,
         };
         let label = format!(

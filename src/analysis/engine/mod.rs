@@ -19,7 +19,7 @@ use lru::LruCache;
 use super::finding::{Finding, worst_first};
 use super::history::{History, Mark, Totals, Trails};
 use super::rules::Company;
-use super::timeline::{Event, Input, Router};
+use super::timeline::{Event, Input, Router, locate};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
@@ -99,6 +99,9 @@ impl Analyzer {
         if let Some(plan) = &entry.plan {
             return self.planned(entry, plan);
         }
+        if entry.was_not_sent() {
+            return self.note_unsent(entry);
+        }
         self.note_unread(entry);
         // What is created after its group or parent was deleted is a new start, not a loop.
         if entry.method == "DELETE"
@@ -132,6 +135,18 @@ impl Analyzer {
                 self.follow_renaming(&id, &mount, entry);
             }
         }
+        self.stay_within_limits();
+    }
+
+    /// Azure knows nothing of such a write, so no timeline and no rule does. It is only shown.
+    fn note_unsent(&mut self, entry: &Entry) {
+        let Some(target) = entry.url().resource().filter(|_| entry.is_write()) else { return };
+        let (id, _) = locate(target.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
+        self.subjects.get_or_insert_ref(id.key(), || Subject::new(id.clone()).into());
+        if let Some(mark) = self.trails.history.mark_unsent(entry, &target) {
+            self.trails.keep(&id, mark);
+        }
+        self.update(&id, |subject| subject.unsent = (subject.unsent.0 + 1, entry.time));
         self.stay_within_limits();
     }
 

@@ -49,6 +49,8 @@ pub(super) struct Subject {
     /// The memory that it held when it was last weighed, and how much it has taken in since.
     pub known_weight: usize,
     intake: usize,
+    /// How many writes to it never left the proxy, and when the last was made.
+    pub unsent: (u64, Timestamp),
     touched: bool,
 }
 
@@ -62,6 +64,7 @@ impl Subject {
             intents,
             known_weight: 0,
             intake: 0,
+            unsent: (0, Timestamp::MIN),
             touched: false,
         }
     }
@@ -112,6 +115,7 @@ impl Subject {
         self.timeline.adopt(child.timeline, mount);
         self.watches.adopt(child.watches, mount);
         self.fields.adopt(child.fields, &mount.scope);
+        self.unsent.0 += child.unsent.0;
         self.intake = self.intake.saturating_add(child.known_weight);
     }
 
@@ -162,12 +166,13 @@ impl Subject {
     pub fn resource(&self) -> Option<Resource> {
         let timeline = &self.timeline;
         let children = timeline.targets().filter(|mount| !mount.scope.is_root());
-        (timeline.writes > 0 || timeline.has_been_read()).then(|| Resource {
+        let (unsent, last_unsent) = self.unsent;
+        (timeline.writes + unsent > 0 || timeline.has_been_read()).then(|| Resource {
             id: timeline.id.to_string(),
             children: children.map(|mount| mount.target.to_string()).collect(),
             reads: timeline.reads,
-            writes: timeline.writes,
-            last_seen: timeline.last_time,
+            writes: timeline.writes + unsent,
+            last_seen: timeline.last_time.max(last_unsent),
         })
     }
 }

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::changes::{self, FieldChange};
-use crate::analysis::timeline::{Effect, Event};
+use crate::analysis::timeline::{Effect, Event, Moment};
 use crate::analysis::weight::{Scale, Weigh, abridge};
-use crate::arm::{Profile, ResourceQuery, Writer};
+use crate::arm::{Profile, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path};
+use crate::record::Entry;
 
 pub use totals::Totals;
 pub(super) use trails::Trails;
@@ -71,28 +72,12 @@ impl History {
             Event::Changed { at, mount, .. } => (at, &mount.target),
             _ => return None,
         };
-        let only = self.only.as_ref();
-        if self.marks == 0 || only.is_some_and(|query| !query.matches(target.as_str())) {
-            return None;
-        }
-        let mut mark = Mark {
-            seq: at.seq,
-            time: at.time,
-            writer: at.writer.as_deref().cloned(),
-            method: "GET".to_owned(),
-            target: target.to_string(),
-            effect: Effect::Outside,
-            changes: Vec::new(),
-            more_changes: 0,
-            earlier: 0,
-            sources: Vec::new(),
-            documents: None,
-        };
+        let mut mark = self.bare_mark(at, target)?;
         match event {
             Event::Write(write) => {
                 let scope = write.mount.scope;
                 mark.changes = match (&write.effect, &write.sent) {
-                    (Effect::Created, Some(sent)) if only.is_some() => {
+                    (Effect::Created, Some(sent)) if self.only.is_some() => {
                         changes::leaves(profile, &scope, sent.node())
                     }
                     _ => write.changes,
@@ -112,8 +97,34 @@ impl History {
             }
             _ => {}
         }
-        mark.cut_changes(if only.is_some() { MOST_CHANGES_FOR_BLAME } else { MOST_CHANGES });
-        (only.is_none() || !mark.changes.is_empty()).then_some(mark)
+        let is_for_blame = self.only.is_some();
+        mark.cut_changes(if is_for_blame { MOST_CHANGES_FOR_BLAME } else { MOST_CHANGES });
+        (!is_for_blame || !mark.changes.is_empty()).then_some(mark)
+    }
+
+    /// The mark of a write that never left the proxy, if that is wanted.
+    pub(super) fn mark_unsent(&self, entry: &Entry, target: &ResourceId) -> Option<Mark> {
+        let writer = entry.writer.clone().map(Into::into);
+        let mark = self.bare_mark(&Moment { seq: entry.seq, time: entry.time, writer }, target)?;
+        let (method, effect) = (entry.method.clone(), Effect::NotSent);
+        self.only.is_none().then_some(Mark { method, effect, ..mark })
+    }
+
+    fn bare_mark(&self, at: &Moment, target: &ResourceId) -> Option<Mark> {
+        let is_wanted = self.only.as_ref().is_none_or(|query| query.matches(target.as_str()));
+        (self.marks > 0 && is_wanted).then(|| Mark {
+            seq: at.seq,
+            time: at.time,
+            writer: at.writer.as_deref().cloned(),
+            method: "GET".to_owned(),
+            target: target.to_string(),
+            effect: Effect::Outside,
+            changes: Vec::new(),
+            more_changes: 0,
+            earlier: 0,
+            sources: Vec::new(),
+            documents: None,
+        })
     }
 }
 

@@ -26,8 +26,11 @@ pub struct Totals {
     /// Writes that were accepted, with no read to show their effect.
     #[serde(default)]
     pub unseen_writes: u64,
-    /// Writes that got no response.
+    /// Writes that got no response, although Azure may have received them.
     pub unanswered_writes: u64,
+    /// Writes that Azure is known never to have received.
+    #[serde(default)]
+    pub unsent_writes: u64,
     pub gaps: u64,
     /// Resources whose state was dropped to stay within the limits.
     pub forgotten_resources: u64,
@@ -46,8 +49,11 @@ impl Totals {
         self.last_time = self.last_time.max(Some(entry.time));
         self.gaps += u64::from(entry.gap.is_some());
         self.exchanges += u64::from(entry.is_exchange());
+        self.writes += u64::from(entry.is_write());
+        if entry.was_not_sent() {
+            return self.unsent_writes += u64::from(entry.is_write());
+        }
         if entry.is_write() {
-            self.writes += 1;
             self.unanswered_writes += u64::from(entry.status.is_none());
             let lacks_body = entry.request.omitted.is_some_and(|why| why != Omitted::OutOfScope);
             self.unjudged_writes += u64::from(lacks_body);

@@ -110,6 +110,8 @@ pub enum Effect {
     Unseen,
     /// No response was seen.
     Unknown,
+    /// Azure never received it.
+    NotSent,
     Outside,
 }
 
@@ -123,6 +125,7 @@ impl Effect {
             Self::Rejected(error) => return format!("failed: {error}"),
             Self::Unseen => "was accepted; no read shows its effect",
             Self::Unknown => "got no response; its outcome is unknown",
+            Self::NotSent => "was not sent; Azure never received it",
             Self::Outside => "showed a change made outside the proxy",
         }
         .to_owned()
