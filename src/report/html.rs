@@ -173,13 +173,17 @@ impl Page {
                 }
                 section
             });
-        let (verdict, caveats) = (report.verdict(), report.caveats());
+        let sections = sections.collect();
+        let (verdict, mut caveats) = (report.verdict(), report.caveats());
+        // The marks were drawn after the report.
+        let further = analyzer.failures().saturating_sub(report.totals.analysis_failures);
+        caveats.extend(super::failures(further));
         Self {
             is_live: view.is_some(),
             verdict,
             caveats,
             changes: report.plan.clone().unwrap_or_default(),
-            sections: sections.collect(),
+            sections,
             links: links.into_iter().flatten().collect(),
         }
     }

@@ -91,10 +91,13 @@ impl Report {
         let ignored =
             if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
         format!(
-            "{plan}{found} in {} and {}{ignored}.{}",
+            "{plan}{found} in {} and {}{ignored}.{}{}",
             plural(self.totals.writes, "write"),
             plural(self.totals.exchanges - self.totals.writes, "other exchange"),
-            self.not_judged()
+            self.not_judged(),
+            failures(self.totals.analysis_failures)
+                .map(|it| format!(" Incomplete: {it}."))
+                .unwrap_or_default()
         )
     }
 
@@ -141,4 +144,11 @@ impl Report {
             .map(|(count, noun, rest)| format!("{} {rest}", plural(*count, noun)))
             .collect()
     }
+}
+
+fn failures(count: u64) -> Option<String> {
+    let times = plural(count, "time");
+    (count > 0).then(|| {
+        format!("the analysis failed {times}, so findings may be missing (this is a bug in armtap; please report it)")
+    })
 }

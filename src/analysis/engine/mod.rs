@@ -4,6 +4,7 @@
 mod background;
 mod causes;
 mod departures;
+mod guard;
 mod identity;
 mod limits;
 mod plans;
@@ -23,6 +24,7 @@ use super::timeline::{Event, Input, Router, locate};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
+use guard::Failures;
 use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
 use plans::Unread;
 use restarts::Restarts;
@@ -45,6 +47,7 @@ pub struct Analyzer {
     trails: Trails,
     weight: usize,
     orphans: Orphans,
+    failures: Failures,
 }
 
 /// What a log comes to, if it ends now.
@@ -84,17 +87,30 @@ impl Analyzer {
             trails: Trails::new(history),
             weight: 0,
             orphans: Orphans::default(),
+            failures: Failures::default(),
         }
     }
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.
     pub fn push(&mut self, entry: &Entry) {
+        if self.guarded(|analyzer| analyzer.take(entry)).is_none() {
+            self.guarded(|analyzer| analyzer.lose(entry));
+        }
+    }
+
+    fn gap(&mut self) {
+        (self.router, self.departures) = Default::default();
+        self.unread.clear();
+        self.restart(&self.restarts.awake(), &Event::Gap);
+        self.restarts.put_all_to_sleep();
+    }
+
+    fn take(&mut self, entry: &Entry) {
         self.totals.count(entry);
+        #[cfg(test)]
+        guard::tests::spring_trap("push", &entry.url);
         if entry.gap.is_some() {
-            (self.router, self.departures) = Default::default();
-            self.unread.clear();
-            self.restart(&self.restarts.awake(), &Event::Gap);
-            return self.restarts.put_all_to_sleep();
+            return self.gap();
         }
         if let Some(plan) = &entry.plan {
             return self.planned(entry, plan);
@@ -155,21 +171,29 @@ impl Analyzer {
         let subject = self.subjects.peek_mut(id.key())?;
         self.restarts.wake(&subject.timeline.id);
         self.weight -= subject.known_weight;
-        let result = act(subject);
+        if subject.has_failed.get() {
+            subject.start_afresh();
+        }
         let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
-        let profile = subject.timeline.profile;
-        subject.follow(company, |event| {
-            self.totals.judge(&event);
-            if let Some(mark) = self.trails.history.mark(event, profile) {
-                self.trails.keep(id, mark);
-            }
+        let result = self.failures.guard(|| {
+            let (result, profile) = (act(subject), subject.timeline.profile);
+            subject.follow(company, |event| {
+                self.totals.judge(&event);
+                if let Some(mark) = self.trails.history.mark(event, profile) {
+                    self.trails.keep(id, mark);
+                }
+            });
+            subject.reweigh_if_due();
+            result
         });
-        subject.reweigh_if_due();
+        if result.is_none() {
+            subject.start_afresh();
+        }
         self.weight += subject.known_weight;
         if subject.known_weight > HEAVIEST_RESOURCE {
             self.forget(id);
         }
-        Some(result)
+        result
     }
 
     fn remove(&mut self, key: &str) -> Option<Box<Subject>> {
@@ -188,11 +212,12 @@ impl Analyzer {
 
     fn findings_of(&self, subject: &Subject, totals: &mut Totals) -> Vec<Finding> {
         let company = self.companies.peek(subject.timeline.id.family_key());
-        subject.findings(company.cloned().unwrap_or_default(), totals)
+        self.draw(subject, || subject.findings(company.cloned().unwrap_or_default(), totals))
     }
 
     fn marks_of(&self, subject: &Subject) -> Vec<Arc<Mark>> {
-        self.trails.of(&subject.timeline.id, subject.pending_marks(&self.trails.history))
+        let pending = self.draw(subject, || subject.pending_marks(&self.trails.history));
+        self.trails.of(&subject.timeline.id, pending)
     }
 
     /// `now` decides which findings have gone quiet.
@@ -204,7 +229,7 @@ impl Analyzer {
         findings.extend_from_slice(&self.orphans.findings);
         findings.iter_mut().for_each(|finding| finding.end_if_quiet(now));
         findings.sort_by(worst_first);
-        Verdict { findings, totals }
+        Verdict { findings, totals: Totals { analysis_failures: self.failures(), ..totals } }
     }
 
     /// For a log that has ended, as a file has.

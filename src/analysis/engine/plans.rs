@@ -27,6 +27,13 @@ impl Analyzer {
     /// Makes a plan fit to be kept and shown. Its resources get their ARM ids, and its text becomes
     /// hashes, but for what their traffic has in clear already. Call it just before `push`.
     pub fn vet(&mut self, plan: &mut Plan, key: &SecretKey) {
+        if self.guarded(|analyzer| analyzer.identify_and_conceal(plan, key)).is_none() {
+            // Any of its secrets may still be in clear.
+            plan.resources.clear();
+        }
+    }
+
+    fn identify_and_conceal(&mut self, plan: &mut Plan, key: &SecretKey) {
         for resource in &mut plan.resources {
             resource.id = self.identify(resource, plan.started).map(|id| id.to_string());
         }

@@ -1,5 +1,6 @@
 //! One resource: its timeline, and all that follows its events.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -52,6 +53,8 @@ pub(super) struct Subject {
     /// How many writes to it never left the proxy, and when the last was made.
     pub unsent: (u64, Timestamp),
     touched: bool,
+    /// Drawing its findings or marks has panicked.
+    pub has_failed: Cell<bool>,
 }
 
 impl Subject {
@@ -66,7 +69,16 @@ impl Subject {
             intake: 0,
             unsent: (0, Timestamp::MIN),
             touched: false,
+            has_failed: Cell::new(false),
         }
+    }
+
+    /// Throws away all that a panic may have left half changed. The counts are kept for display.
+    pub fn start_afresh(&mut self) {
+        let Timeline { reads, writes, last_time, .. } = self.timeline;
+        *self = Self { unsent: self.unsent, touched: true, ..Self::new(self.timeline.id.clone()) };
+        let timeline = &mut self.timeline;
+        (timeline.reads, timeline.writes, timeline.last_time) = (reads, writes, last_time);
     }
 
     pub fn reweigh_if_due(&mut self) {
@@ -78,6 +90,8 @@ impl Subject {
     pub fn take(&mut self, input: Input, entry: &Entry) {
         self.intake = self.intake.saturating_add(entry.weight());
         self.timeline.take(input, entry);
+        #[cfg(test)]
+        super::guard::tests::spring_trap("take", self.timeline.id.key());
     }
 
     /// Whether a plan has had this address here.
@@ -121,6 +135,8 @@ impl Subject {
 
     /// As if the log ended now. What that adds to the totals is counted in `totals`.
     pub fn findings(&self, mut company: Company, totals: &mut Totals) -> Vec<Finding> {
+        #[cfg(test)]
+        super::guard::tests::spring_trap("findings", self.timeline.id.key());
         let concluded = self.timeline.is_pending().then(|| {
             let (watches, fields) = (self.watches.clone(), self.fields.clone());
             let mut copy = Self {
@@ -128,6 +144,7 @@ impl Subject {
                 watches,
                 fields,
                 intents: Vec::new(),
+                has_failed: Cell::new(false),
                 ..*self
             };
             copy.timeline.conclude(false);
@@ -155,6 +172,8 @@ impl Subject {
 
     /// The marks that it would add if the log ended now.
     pub fn pending_marks(&self, history: &History) -> Vec<Mark> {
+        #[cfg(test)]
+        super::guard::tests::spring_trap("marks", self.timeline.id.key());
         if !self.timeline.is_pending() {
             return Vec::new();
         }

@@ -37,6 +37,9 @@ pub struct Totals {
     /// Findings of those resources that were dropped too, the least severe first.
     #[serde(default)]
     pub forgotten_findings: u64,
+    /// How often the analysis failed, which is a bug in armtap. Each cost what was known of a resource.
+    #[serde(default)]
+    pub analysis_failures: u64,
     #[serde(skip)]
     pub no_effect_writes: u64,
     #[serde(skip)]
