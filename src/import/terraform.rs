@@ -1,63 +1,58 @@
 //! Terraform's debug log, as text or JSON, with the traffic of azurerm and azapi in it.
 
+mod azapi;
+mod evidence;
+mod losses;
+mod pieces;
+mod records;
+mod tangle;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::io::BufRead;
-use std::sync::LazyLock;
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
-use regex::Regex;
-use serde::Deserialize;
 
-use super::http_dump::Dump;
+use super::http_dump::Line;
 use super::lines::Lines;
 use super::{ImportError, Origin};
-use crate::arm::Url;
+use crate::arm::operation::is_operation_type;
+use crate::arm::{Url, host};
 use crate::record::Omitted;
 use crate::redact::{RawExchange, RawMessage};
+use losses::Losses;
+use pieces::Pieces;
+use records::{Item, Record, Records};
+use tangle::{Open, Tangle};
 
-/// The start of a text record: its time, its level, and the provider that it came from.
-static HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    let time = r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:.]+(?:Z|[+-][0-9]{2}:?[0-9]{2})";
-    let pattern = format!(
-        r"({time}) \[(?:TRACE|DEBUG|INFO|WARN|ERROR)\] +(?:((?:provider|plugin)\.[^ :]+):? ?)?"
-    );
-    Regex::new(&pattern).expect("the pattern is valid")
-});
+// The words before the traffic in a record.
+const REQUEST: &str = "AzureRM Request:";
+const RESPONSE: &str = "AzureRM Response for ";
+const AZAPI: &str = "Live traffic: ";
 
 /// A request that has waited this long, and has been sent again since, got no answer.
 const GIVEN_UP: SignedDuration = SignedDuration::from_mins(2);
+/// A provider writes a dump or a long line at once, so its parts are milliseconds apart.
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_secs(1);
 
-struct Record {
-    time: Timestamp,
-    source: String,
-    message: String,
+fn is_stale(last_part: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(last_part) > LONGEST_PAUSE
 }
 
-#[derive(Deserialize)]
-struct JsonRecord {
-    #[serde(rename = "@timestamp")]
-    time: Timestamp,
-    #[serde(rename = "@module", default)]
-    source: String,
-    #[serde(rename = "@message")]
-    message: String,
-}
-
-/// A dump that is still being read. A response's has the URL that it answers.
-struct OpenDump {
-    time: Timestamp,
-    answers: Option<String>,
-    dump: Dump,
-}
-
-struct Reader<'a> {
-    keep: &'a mut dyn FnMut(RawExchange),
+#[derive(Default)]
+struct Reader {
+    pieces: Pieces,
     /// By source, since the lines of different providers interleave.
-    open: BTreeMap<String, OpenDump>,
+    tangles: BTreeMap<String, Tangle>,
+    /// That of the last record.
+    source: String,
+    /// By a URL's key: whether the last request to it was other than a read.
+    is_written: HashMap<String, bool>,
     unanswered: BTreeMap<String, VecDeque<RawExchange>>,
-    exchanges: usize,
-    bodies_withheld: bool,
-    last_is_cut: bool,
+    exchanges: Vec<RawExchange>,
+    losses: Losses,
+    /// The time of the latest traffic, and whether that lacks its end or its response.
+    latest: Option<(Timestamp, bool)>,
 }
 
 pub(super) fn read(
@@ -65,197 +60,199 @@ pub(super) fn read(
     text: impl BufRead,
     keep: &mut dyn FnMut(RawExchange),
 ) -> Result<(), ImportError> {
-    let (open, unanswered) = Default::default();
-    let mut reader =
-        Reader { keep, open, unanswered, exchanges: 0, bodies_withheld: false, last_is_cut: false };
+    let (mut reader, mut records) = (Reader::default(), Records::default());
     let (mut lines, mut is_blank) = (Lines::new(text), true);
-    // The source of the last record, and whatever a CI system put in front of it.
-    let mut last: Option<(String, String)> = None;
     while let Some(line) = lines.read(origin)? {
-        let line = anstream::adapter::strip_str(&String::from_utf8_lossy(line)).to_string();
-        let line = line.trim_end_matches(['\r', '\n']);
-        is_blank &= line.trim().is_empty();
-        if let Some((margin, record)) = parse_record(line) {
-            reader.record(&record);
-            last = Some((record.source, margin.to_owned()));
-        } else if line.contains("{\"@") {
-            reader.last_is_cut = true;
-        } else if let Some(open) = last.as_ref().and_then(|(source, _)| reader.open.get_mut(source))
-        {
-            open.dump.push(without_margin(line, last.as_ref().map_or("", |(_, margin)| margin)));
-        }
+        is_blank &= line.trim_ascii().is_empty();
+        records.take(line).for_each(|item| reader.take(item));
     }
-    if last.is_none() && !is_blank {
+    records.finish().into_iter().for_each(|item| reader.take(item));
+    if records.last.is_none() && !is_blank {
         return Err(origin.unknown_format());
     }
-    reader.finish(origin, lines.number);
+    reader.finish(origin, lines.number).into_iter().for_each(keep);
     Ok(())
 }
 
-/// The record that starts on this line, if one does, and the text in front of it.
-fn parse_record(line: &str) -> Option<(&str, Record)> {
-    if let Some(at) = line.find("{\"@")
-        && let Ok(JsonRecord { time, source, message }) = serde_json::from_str(&line[at..])
-    {
-        return Some((&line[..at], Record { time, source, message }));
-    }
-    let header = HEADER.captures(line)?;
-    let record = Record {
-        time: header[1].parse().ok()?,
-        source: header.get(2).map_or("", |source| source.as_str()).to_owned(),
-        message: line[header.get_match().end()..].to_owned(),
-    };
-    Some((&line[..header.get_match().start()], record))
+/// What follows `mark` in the first line of a record, unless that only quotes it.
+fn after<'a>(mark: &str, line: &'a str) -> Option<&'a str> {
+    let (before, rest) = line.split_once(mark)?;
+    (!before.contains(['{', '"'])).then_some(rest)
 }
 
-/// Removes from `line` a start that is like `margin` in all but its numbers.
-fn without_margin<'a>(line: &'a str, margin: &str) -> &'a str {
-    let is_digit = |c: char| c.is_ascii_digit();
-    let (mut rest, mut shape) = (line, margin);
-    while let Some(next) = shape.chars().next() {
-        if is_digit(next) && rest.starts_with(is_digit) {
-            (rest, shape) = (rest.trim_start_matches(is_digit), shape.trim_start_matches(is_digit));
-        } else if let Some(after) = rest.strip_prefix(next) {
-            (rest, shape) = (after, &shape[next.len_utf8()..]);
-        } else {
-            return if rest.is_empty() && shape.trim().is_empty() { "" } else { line };
+fn is_arm(url: &str) -> bool {
+    host::is_arm(Url::split(url).host)
+}
+
+fn place(url: &str) -> String {
+    format!("{}?{}", Url::split(url).key(), Url::split(url).query)
+}
+
+impl Reader {
+    fn take(&mut self, item: Item) {
+        match item {
+            Item::Record(piece) => {
+                self.source.clone_from(&piece.source);
+                self.pieces.take(piece).into_iter().for_each(|item| self.take_whole(item))
+            }
+            other => self.take_whole(other),
         }
     }
-    rest
-}
 
-impl Reader<'_> {
-    fn record(&mut self, record: &Record) {
-        let mut lines = record.message.split('\n').map(|line| line.trim_end_matches('\r'));
+    fn take_whole(&mut self, item: Item) {
+        match item {
+            Item::Record(record) => self.record(&record),
+            Item::Broken(record) => self.broken(&record),
+            Item::Bare(text) => self.bare(&text),
+        }
+    }
+
+    fn bare(&mut self, text: &str) {
+        if let Some(tangle) = self.tangles.get_mut(&self.source) {
+            tangle.push_bare(&Line::of(text), text);
+        }
+    }
+
+    fn record(&mut self, record @ Record { time, source, message, .. }: &Record) {
+        let mut lines = message.split('\n').map(|line| line.trim_end_matches('\r'));
         let first = lines.next().unwrap_or_default();
         // azurerm 4 repeats the header on every line, and marks its own first lines with a level.
         let levels = ["[TRACE] ", "[DEBUG] ", "[INFO] ", "[WARN] ", "[ERROR] "];
-        let has_level = levels.iter().any(|level| first.starts_with(level));
-        let after = |mark: &str| {
-            first
-                .split_once(mark)
-                .filter(|(before, _)| !before.contains(['{', '"']))
-                .map(|(_, rest)| rest)
-        };
-        let answers = after("AzureRM Response for ")
-            .map(|url| url.trim_end().trim_end_matches(':').to_owned());
-
-        if answers.is_some() || after("AzureRM Request:").is_some() {
-            self.close(&record.source);
-            self.open.insert(
-                record.source.clone(),
-                OpenDump { time: record.time, answers, dump: Dump::default() },
-            );
-        } else if let Some(json) = after("Live traffic: ") {
-            self.azapi(record.time, json);
-        } else if has_level {
-            self.close(&record.source);
-        } else if let Some(open) = self.open.get_mut(&record.source) {
-            open.dump.push(first);
-        }
-        if let Some(open) = self.open.get_mut(&record.source) {
-            lines.for_each(|line| open.dump.push(line));
-        }
-    }
-
-    fn close(&mut self, source: &str) {
-        let Some(OpenDump { time, answers, dump }) = self.open.remove(source) else { return };
-        let place = |url: &str| format!("{}?{}", Url::split(url).key(), Url::split(url).query);
-        let Some(url) = answers else {
-            let url = match dump.word(1) {
-                path if path.starts_with('/') => format!("https://{}{path}", dump.host),
-                url => url.to_owned(),
-            };
-            let (method, waiting) = (dump.word(0).to_owned(), self.unanswered.entry(place(&url)));
-            let request = RawExchange {
-                time,
-                method,
-                url,
-                request: dump.into_message(),
-                ..RawExchange::default()
-            };
-            waiting.or_default().push_back(request);
-            self.last_is_cut = true;
-            return;
-        };
-        let (status, response) = (dump.word(1).parse().ok(), dump.into_message());
-        self.last_is_cut = status.is_none() || response.omitted == Some(Omitted::Incomplete);
-        let Some(waiting) = self.unanswered.get_mut(&place(&url)) else { return };
-        let fits = |request: &RawExchange| {
-            let id = "x-ms-correlation-request-id";
-            time.duration_since(request.time) < GIVEN_UP
-                && request.request.header(id).zip(response.header(id)).is_none_or(|(a, b)| a == b)
-        };
-        let position = waiting.iter().position(fits).unwrap_or(waiting.len().saturating_sub(1));
-        if let Some(request) = waiting.remove(position) {
-            let duration_ms = Some(time.duration_since(request.time).as_millis_f64().max(0.0));
-            self.exchanges += 1;
-            (self.keep)(RawExchange { status, duration_ms, response, ..request });
-        }
-    }
-
-    fn azapi(&mut self, time: Timestamp, json: &str) {
-        #[derive(Deserialize)]
-        struct Traffic {
-            request: Side,
-            response: Side,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Side {
-            method: String,
-            url: String,
-            status_code: u16,
-            headers: Option<BTreeMap<String, String>>,
-            body: String,
-        }
-
-        let traffic = serde_json::Deserializer::from_str(json).into_iter::<Traffic>().next();
-        self.last_is_cut = !matches!(traffic, Some(Ok(_)));
-        let Some(Ok(Traffic { request, response })) = traffic else { return };
-        let mut message = |side: &Side| {
-            let mut message = RawMessage::default();
-            side.headers.iter().flatten().for_each(|(name, value)| message.add_header(name, value));
-            if side.body == "REDACTED" {
-                (message.omitted, self.bodies_withheld) = (Some(Omitted::NotInSource), true);
+        let answers = after(RESPONSE, first).map(|url| {
+            let url = url.trim_end().trim_end_matches(':');
+            (url.to_owned(), self.is_written.get(&Url::split(url).key()) == Some(&true))
+        });
+        if answers.is_some() || after(REQUEST, first).is_some() {
+            let tangle = self.tangles.entry(source.clone()).or_default();
+            let over = tangle.make_way(*time);
+            tangle.begin(*time, answers);
+            over.into_iter().for_each(|open| self.close(open));
+        } else if let Some(json) = after(AZAPI, first) {
+            let Some(exchange) = azapi::exchange(*time, json) else { return self.broken(record) };
+            self.note_traffic(*time, false);
+            self.exchanges.push(exchange);
+        } else if !levels.iter().any(|level| first.starts_with(level))
+            && let Some(tangle) = self.tangles.get_mut(source)
+        {
+            let line = Line::of(first);
+            if let Line::Request(first) = line
+                && let Some((method, rest)) = first.split_once(' ')
+            {
+                let path = rest.split(' ').next().unwrap_or_default();
+                self.is_written.insert(Url::split(path).key(), method != "GET");
             }
-            message.body = side.body.clone().into();
-            message
-        };
-        let exchange = RawExchange {
-            time,
-            status: (response.status_code != 0).then_some(response.status_code),
-            request: message(&request),
-            response: message(&response),
-            method: request.method,
-            url: request.url,
-            ..RawExchange::default()
-        };
-        self.exchanges += 1;
-        (self.keep)(exchange);
+            tangle.push(*time, &line, first);
+        }
+        lines.for_each(|line| self.bare(line));
     }
 
-    fn finish(mut self, origin: &Origin, last_line: usize) {
-        while let Some(source) = self.open.keys().next().cloned() {
-            self.close(&source);
+    fn broken(&mut self, Record { time, message, .. }: &Record) {
+        self.note_traffic(*time, true);
+        // A broken line of a dump is missed by that dump, and counted there.
+        if ![REQUEST, RESPONSE, AZAPI].iter().any(|mark| message.contains(mark)) {
+            return;
         }
-        if self.last_is_cut {
-            origin.cut_off(last_line);
+        let remains = azapi::remains(*time, message);
+        if remains.as_ref().is_some_and(|it| !is_arm(&it.url)) {
+            return;
         }
-        if self.bodies_withheld {
-            origin.warn("azapi left the bodies out, so its writes cannot be judged; log again with AZAPI_LOG_SENSITIVE_DATA=true");
+        self.losses.broken_records += 1;
+        // A request whose response is broken is still in the log.
+        let is_read = remains.as_ref().is_some_and(|it| it.method == "GET");
+        if !is_read && !message.contains(RESPONSE) {
+            self.losses.gaps.push(*time);
+            self.exchanges.extend(remains);
         }
-        if self.exchanges == 0 && last_line > 0 {
-            origin.warn(
+    }
+
+    fn note_traffic(&mut self, time: Timestamp, is_cut: bool) {
+        if self.latest.is_none_or(|(latest, _)| latest <= time) {
+            self.latest = Some((time, is_cut));
+        }
+    }
+
+    fn close(&mut self, Open { time, answers, dump, .. }: Open) {
+        if let Some((url, _)) = answers {
+            return self.answer(time, &url, dump.status(), dump.into_message());
+        }
+        self.note_traffic(time, true);
+        let url = match dump.word(1) {
+            path if path.starts_with('/') => format!("https://{}{path}", dump.host),
+            url => url.to_owned(),
+        };
+        let method = dump.word(0).to_owned();
+        if Url::split(&url).host.is_empty() {
+            self.losses.broken_records += 1;
+            return self.losses.gaps.extend((method != "GET").then_some(time));
+        }
+        let waiting = self.unanswered.entry(place(&url)).or_default();
+        let request = dump.into_message();
+        waiting.push_back(RawExchange { time, method, url, request, ..RawExchange::default() });
+    }
+
+    fn answer(&mut self, time: Timestamp, url: &str, status: Option<u16>, response: RawMessage) {
+        self.note_traffic(time, status.is_none() || response.omitted == Some(Omitted::Incomplete));
+        let waiting = self.unanswered.entry(place(url)).or_default();
+        let id = "x-ms-correlation-request-id";
+        let fits = |at: &usize| {
+            waiting[*at].request.header(id).zip(response.header(id)).is_none_or(|(a, b)| a == b)
+        };
+        let recent = waiting.partition_point(|it| time.duration_since(it.time) >= GIVEN_UP);
+        let position =
+            (recent..waiting.len()).find(fits).unwrap_or(waiting.len().saturating_sub(1));
+        match waiting.remove(position) {
+            Some(request) => {
+                self.losses.broken_records += usize::from(status.is_none() && is_arm(url));
+                let duration_ms = Some(time.duration_since(request.time).as_millis_f64().max(0.0));
+                // An answer with no status says nothing that can be relied on.
+                let response = status.map(|_| response).unwrap_or_default();
+                self.exchanges.push(RawExchange { status, duration_ms, response, ..request });
+            }
+            None if is_arm(url) => {
+                self.losses.responses_alone += 1;
+                let written = Url::split(url).resource();
+                let written = written.filter(|id| !is_operation_type(id.resource_type()));
+                self.losses.gaps.extend(written.map(|_| time));
+            }
+            None => {}
+        }
+    }
+
+    /// The exchanges with ARM, in the order of their times.
+    fn finish(mut self, origin: &Origin, last_line: usize) -> Vec<RawExchange> {
+        std::mem::take(&mut self.pieces).finish().for_each(|item| self.take_whole(item));
+        for mut tangle in std::mem::take(&mut self.tangles).into_values() {
+            tangle.close(usize::MAX).into_iter().for_each(|open| self.close(open));
+        }
+        let Self { mut exchanges, mut losses, unanswered, latest, .. } = self;
+        match latest {
+            Some((_, true)) => origin.cut_off(last_line),
+            None if last_line > 0 => origin.warn(
                 "no provider logged its traffic here; log again with TF_LOG=DEBUG or TF_LOG=JSON",
+            ),
+            _ => {}
+        }
+        let error = || Some("the log has no response to this".into());
+        let unanswered = unanswered.into_values().flatten();
+        exchanges.extend(unanswered.map(|request| RawExchange { error: error(), ..request }));
+        exchanges.retain(|exchange| is_arm(&exchange.url));
+        exchanges.sort_by_key(|exchange| exchange.time);
+
+        let lacking = |why| {
+            let with_bodies = exchanges.iter().filter(|it| it.method != "HEAD");
+            let messages = with_bodies.flat_map(|it| [&it.request, &it.response]);
+            messages.filter(|message| message.omitted == Some(why)).count()
+        };
+        if lacking(Omitted::NotInSource) > 0 {
+            origin.warn(
+                "azapi 2.11 and later leave the bodies out of their log, so these writes cannot be \
+                 judged; record the apply with `armtap run --scope all -- terraform apply`",
             );
         }
-        for request in self.unanswered.into_values().flatten() {
-            (self.keep)(RawExchange {
-                error: Some("the log has no response to this".into()),
-                ..request
-            });
-        }
+        losses.bodies = lacking(Omitted::Incomplete);
+        losses.warning().inspect(|warning| origin.warn(warning));
+        losses.mark_gaps(&mut exchanges);
+        exchanges
     }
 }
 

@@ -10,6 +10,7 @@ mod path;
 mod path_set;
 #[cfg(test)]
 pub mod random;
+mod scan;
 
 pub use diff::{Change, Differ};
 pub use doc::{Doc, Kind, Node};
@@ -17,3 +18,4 @@ pub use pair::{ArrayKeys, Pair, pair_members};
 pub use patch::to_patch;
 pub use path::{Path, Step};
 pub use path_set::PathSet;
+pub use scan::{Scan, Scanned};
