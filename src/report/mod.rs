@@ -43,6 +43,14 @@ impl Report {
         self.findings.iter().any(|finding| finding.fails_at(level))
     }
 
+    /// Whether a gate must not pass on this, whatever its findings: the analysis failed, or the log
+    /// has writes that could not be read and none that could be judged.
+    pub fn is_blind(&self) -> bool {
+        let totals = &self.totals;
+        let has_unread = totals.unjudged_writes > 0 || totals.unreadable_records > 0;
+        totals.analysis_failures > 0 || has_unread && totals.judged_writes == 0
+    }
+
     /// Each finding that stands alone, with its symptoms.
     fn grouped(&self) -> Vec<(&Finding, Vec<&Finding>)> {
         let mut groups: indexmap::IndexMap<&str, (&Finding, Vec<&Finding>)> =
@@ -83,6 +91,7 @@ impl Report {
             .collect();
         let found = match &self.plan {
             _ if !found.is_empty() => found.join(", "),
+            _ if self.is_blind() => "No verdict".to_owned(),
             // One plan cannot show that its changes will last.
             Some(changes) if !changes.is_empty() => "Nothing is proved to come back".to_owned(),
             _ => "No findings".to_owned(),
@@ -107,6 +116,11 @@ impl Report {
         let kinds = [
             (totals.out_of_scope_writes, "write", "outside the scope (record with --scope all)"),
             (totals.unjudged_writes, "write", "whose body the log lacks (`armtap show` says why)"),
+            (
+                totals.unreadable_records,
+                "record",
+                "that could not be read (record with `armtap run`)",
+            ),
             (totals.unseen_writes, "write", "whose effect no read shows (record the reads too)"),
             (
                 totals.batches,
@@ -151,4 +165,32 @@ fn failures(count: u64) -> Option<String> {
     (count > 0).then(|| {
         format!("the analysis failed {times}, so findings may be missing (this is a bug in armtap; please report it)")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn report(change: fn(&mut Totals)) -> Report {
+        let mut totals = Totals::default();
+        change(&mut totals);
+        Report::new(Verdict { findings: Vec::new(), totals }, &[])
+    }
+
+    #[test]
+    fn a_report_is_blind_if_it_could_read_no_write_that_there_may_be() {
+        assert!(report(|it| it.unjudged_writes = 1).is_blind());
+        assert!(report(|it| it.unreadable_records = 1).is_blind());
+        assert!(!report(|it| (it.unjudged_writes, it.judged_writes) = (9, 1)).is_blind());
+        assert!(!report(|it| (it.out_of_scope_writes, it.unsent_writes) = (1, 1)).is_blind());
+        assert!(!report(|_| {}).is_blind());
+    }
+
+    #[test]
+    fn a_failed_analysis_is_blind_and_its_last_line_says_so() {
+        let report = report(|it| (it.analysis_failures, it.judged_writes) = (2, 9));
+        let line = report.verdict();
+        assert!(report.is_blind());
+        assert!(line.contains("Incomplete: the analysis failed 2 times") && line.contains("a bug"));
+    }
 }

@@ -20,7 +20,7 @@ pub struct Totals {
     /// Requests to `/batch` that hold writes, or may. What is in them is not judged.
     #[serde(default)]
     pub batches: u64,
-    /// Writes whose effect the log shows, or that Azure refused.
+    /// Writes whose body and effect the log shows. A refusal is an effect.
     #[serde(default)]
     pub judged_writes: u64,
     /// Writes that were accepted, with no read to show their effect.
@@ -32,6 +32,9 @@ pub struct Totals {
     #[serde(default)]
     pub unsent_writes: u64,
     pub gaps: u64,
+    /// Records of a file that could not be read, and that may have been writes.
+    #[serde(default)]
+    pub unreadable_records: u64,
     /// Resources whose state was dropped to stay within the limits.
     pub forgotten_resources: u64,
     /// Findings of those resources that were dropped too, the least severe first.
@@ -51,6 +54,9 @@ impl Totals {
     pub fn count(&mut self, entry: &Entry) {
         self.last_time = self.last_time.max(Some(entry.time));
         self.gaps += u64::from(entry.gap.is_some());
+        let unreadable = entry.gap.as_ref().filter(|gap| gap.is_unreadable());
+        self.unreadable_records =
+            self.unreadable_records.saturating_add(unreadable.map_or(0, |gap| gap.lost));
         self.exchanges += u64::from(entry.is_exchange());
         self.writes += u64::from(entry.is_write());
         if entry.was_not_sent() {
@@ -71,7 +77,7 @@ impl Totals {
         let Event::Write(write) = event else { return };
         let lacks_body = write.sent.is_none() && write.method != Method::Delete;
         let is_unknown = matches!(write.effect, Effect::Unseen | Effect::Unknown);
-        self.judged_writes += u64::from(!is_unknown);
+        self.judged_writes += u64::from(!is_unknown && !write.is_body_omitted);
         self.unseen_writes += u64::from(write.effect == Effect::Unseen && !lacks_body);
         self.no_effect_writes += u64::from(write.effect == Effect::Nothing);
     }

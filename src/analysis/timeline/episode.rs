@@ -108,6 +108,7 @@ impl Open {
             previous: None,
             edits: None,
             is_repeat: false,
+            is_body_omitted: entry.request.omitted.is_some(),
             writer,
             mount,
             method,

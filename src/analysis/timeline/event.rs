@@ -142,6 +142,8 @@ pub(in crate::analysis) struct Episode {
     pub mount: Mount,
     pub method: Method,
     pub sent: Option<Doc>,
+    /// It had a body, and the log lacks that.
+    pub is_body_omitted: bool,
     pub before: State,
     pub after: State,
     pub outcome: Outcome,
