@@ -143,8 +143,8 @@ impl<'a> Node<'a> {
     }
 
     /// That of the whole document.
-    pub(super) fn index(self) -> &'a Index {
-        self.tape.index.get_or_init(|| Index::of(self.at_position(0)))
+    pub(super) fn index(self) -> &'a OnceLock<Index> {
+        &self.tape.index
     }
 
     /// Where the key starts, where it ends, and where the scalar after it ends.

@@ -39,7 +39,7 @@ impl Label<'_> {
 }
 
 impl Index {
-    pub fn of(root: Node) -> Self {
+    fn of(root: Node) -> Self {
         let mut rows = Vec::new();
         for container in root.descendants().filter(|node| node.is_wide()) {
             for (place, child) in container.children().enumerate() {
@@ -67,14 +67,23 @@ impl Index {
 
 impl<'a> Node<'a> {
     fn is_wide(self) -> bool {
-        self.children().nth(FEW).is_some()
+        self.is_indexed() || self.children().nth(FEW).is_some()
+    }
+
+    /// Whether it is wide and the index has been made, which takes no walk to find out.
+    fn is_indexed(self) -> bool {
+        let has_it = |Index(rows): &Index| {
+            rows.binary_search_by_key(&(self.position() as u32), |row| row[0]).is_ok()
+        };
+        self.index().get().is_some_and(has_it)
     }
 
     /// The children of a wide container that may have this label, in order.
     fn labelled(self, label: Label) -> impl ExactSizeIterator<Item = Node<'a>> + use<'a> {
-        let (rows, wanted) = (&self.index().0, [self.position() as u32, label.hash()]);
-        let rows = &rows[rows.partition_point(|row| row[..2] < wanted[..])..];
-        let rows = &rows[..rows.partition_point(|row| row[..2] == wanted[..])];
+        let Index(rows) = self.index().get_or_init(|| Index::of(self.at_position(0)));
+        let wanted = (self.position() as u32, label.hash());
+        let rows = &rows[rows.partition_point(|row| (row[0], row[1]) < wanted)..];
+        let rows = &rows[..rows.partition_point(|row| (row[0], row[1]) == wanted)];
         rows.iter().map(move |row| self.at_position(row[2] as usize))
     }
 
@@ -91,7 +100,8 @@ impl<'a> Node<'a> {
             is_alike && child.key() == key
         };
         let mut children = self.children();
-        let early = children.by_ref().take(FEW).find(&mut is_exact);
+        let early =
+            children.by_ref().take(if self.is_indexed() { 0 } else { FEW }).find(&mut is_exact);
         let late = || children.next().and_then(|_| self.labelled(Label::Key(key)).find(is_exact));
         early.or_else(late).or(found)
     }
