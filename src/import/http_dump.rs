@@ -112,8 +112,10 @@ impl Dump {
             Line::Request(first) | Line::Status(first) if self.first_line.is_empty() => {
                 self.first_line = (*first).to_owned()
             }
+            Line::Header(name, value) if !self.first_line.is_empty() => {
+                self.push_header(name, value)
+            }
             _ if !self.is_before_body() => {}
-            Line::Header(name, value) => self.push_header(name, value),
             Line::Blank => self.in_body = true,
             Line::Other if self.length != Some(0) => self.push_body(text),
             _ => {}

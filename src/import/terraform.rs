@@ -13,13 +13,12 @@ use std::io::BufRead;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
-use super::http_dump::Line;
+use super::http_dump::{Dump, Line};
 use super::lines::Lines;
 use super::{ImportError, Origin};
-use crate::arm::operation::is_operation_type;
 use crate::arm::{Url, host};
 use crate::record::Omitted;
-use crate::redact::{RawExchange, RawMessage};
+use crate::redact::RawExchange;
 use losses::Losses;
 use pieces::Pieces;
 use records::{Item, Record, Records};
@@ -48,7 +47,8 @@ struct Reader {
     source: String,
     /// By a URL's key: whether the last request to it was other than a read.
     is_written: HashMap<String, bool>,
-    unanswered: BTreeMap<String, VecDeque<RawExchange>>,
+    /// Each request with whether its body is only presumed to be its own.
+    unanswered: BTreeMap<String, VecDeque<(RawExchange, bool)>>,
     exchanges: Vec<RawExchange>,
     losses: Losses,
     /// The time of the latest traffic, and whether that lacks its end or its response.
@@ -171,9 +171,9 @@ impl Reader {
         }
     }
 
-    fn close(&mut self, Open { time, answers, dump, .. }: Open) {
+    fn close(&mut self, Open { time, answers, dump, is_presumed, .. }: Open) {
         if let Some((url, _)) = answers {
-            return self.answer(time, &url, dump.status(), dump.into_message());
+            return self.answer(time, &url, dump, is_presumed);
         }
         self.note_traffic(time, true);
         let url = match dump.word(1) {
@@ -187,21 +187,29 @@ impl Reader {
         }
         let waiting = self.unanswered.entry(place(&url)).or_default();
         let request = dump.into_message();
-        waiting.push_back(RawExchange { time, method, url, request, ..RawExchange::default() });
+        let exchange = RawExchange { time, method, url, request, ..RawExchange::default() };
+        waiting.push_back((exchange, is_presumed));
     }
 
-    fn answer(&mut self, time: Timestamp, url: &str, status: Option<u16>, response: RawMessage) {
+    fn answer(&mut self, time: Timestamp, url: &str, dump: Dump, is_presumed: bool) {
+        let (status, mut response) = (dump.status(), dump.into_message());
         self.note_traffic(time, status.is_none() || response.omitted == Some(Omitted::Incomplete));
         let waiting = self.unanswered.entry(place(url)).or_default();
+        // Each process has an id of its own, and Azure sends that back.
         let id = "x-ms-correlation-request-id";
-        let fits = |at: &usize| {
-            waiting[*at].request.header(id).zip(response.header(id)).is_none_or(|(a, b)| a == b)
+        let fits = |it: &RawExchange| {
+            it.request.header(id).zip(response.header(id)).is_none_or(|(a, b)| a == b)
         };
-        let recent = waiting.partition_point(|it| time.duration_since(it.time) >= GIVEN_UP);
-        let position =
-            (recent..waiting.len()).find(fits).unwrap_or(waiting.len().saturating_sub(1));
-        match waiting.remove(position) {
-            Some(request) => {
+        let recent = waiting.partition_point(|(it, _)| time.duration_since(it.time) >= GIVEN_UP);
+        let position = (recent..waiting.len()).find(|at| fits(&waiting[*at].0));
+        match waiting.remove(position.unwrap_or(waiting.len().saturating_sub(1))) {
+            Some((mut request, is_request_presumed)) => {
+                if !fits(&request) {
+                    let lost = Some(Omitted::Incomplete);
+                    request.request.omitted =
+                        request.request.omitted.or(lost.filter(|_| is_request_presumed));
+                    response.omitted = response.omitted.or(lost.filter(|_| is_presumed));
+                }
                 self.losses.broken_records += usize::from(status.is_none() && is_arm(url));
                 let duration_ms = Some(time.duration_since(request.time).as_millis_f64().max(0.0));
                 // An answer with no status says nothing that can be relied on.
@@ -210,9 +218,7 @@ impl Reader {
             }
             None if is_arm(url) => {
                 self.losses.responses_alone += 1;
-                let written = Url::split(url).resource();
-                let written = written.filter(|id| !is_operation_type(id.resource_type()));
-                self.losses.gaps.extend(written.map(|_| time));
+                self.losses.gaps.extend(evidence::is_a_resource(Url::split(url)).then_some(time));
             }
             None => {}
         }
@@ -234,7 +240,7 @@ impl Reader {
         }
         let error = || Some("the log has no response to this".into());
         let unanswered = unanswered.into_values().flatten();
-        exchanges.extend(unanswered.map(|request| RawExchange { error: error(), ..request }));
+        exchanges.extend(unanswered.map(|(request, _)| RawExchange { error: error(), ..request }));
         exchanges.retain(|exchange| is_arm(&exchange.url));
         exchanges.sort_by_key(|exchange| exchange.time);
 

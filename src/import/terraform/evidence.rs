@@ -5,19 +5,19 @@ use serde::de::IgnoredAny;
 
 use super::tangle::Open;
 use crate::arm::Url;
-use crate::arm::operation::POLL_HEADERS;
+use crate::arm::operation::{POLL_HEADERS, is_operation_type};
 use crate::import::http_dump::Line;
 use crate::json::{Scan, Scanned};
 
 /// The fit of a line that is most likely no part of any dump.
 pub(super) const LAST_RESORT: i32 = -100;
 
-// What each kind of agreement is worth for a body. Each outweighs all that come after it.
-const SAME_LENGTH: i32 = 16;
+// What each kind of agreement is worth, or costs, for a body. Each outweighs all that come after it.
+const OTHER_LENGTH: i32 = 16;
 const SAME_ID: i32 = 8;
 const HEADERS_ARE_OVER: i32 = 4;
 const SAME_NAME: i32 = 2;
-const RIGHT_SIDE: i32 = 1;
+const RIGHT_KIND: i32 = 1;
 
 const ONLY_IN_REQUESTS: [&str; 6] =
     ["host", "user-agent", "accept", "odata-max", "if-", "authoriz"];
@@ -32,10 +32,18 @@ pub(super) struct Names {
     error: Option<IgnoredAny>,
     #[serde(alias = "value")]
     status: Option<IgnoredAny>,
+    /// Some dump is sure to be waiting for a body of just its length.
+    #[serde(skip)]
+    is_awaited: bool,
 }
 
 impl Names {
-    pub fn of(text: &str) -> Self {
+    pub fn among(open: &[Open], text: &str) -> Self {
+        let awaits = |it: &Open| it.dump.is_before_body() && it.dump.length == Some(text.len());
+        Self { is_awaited: open.iter().any(awaits), ..Self::of(text) }
+    }
+
+    fn of(text: &str) -> Self {
         let first = serde_json::Deserializer::from_str(text).into_iter().next();
         first.and_then(Result::ok).unwrap_or_default()
     }
@@ -44,6 +52,26 @@ impl Names {
     pub fn is_of(&self, open: &Open) -> Option<bool> {
         Some(Url::split(self.id.as_ref()?).key() == url(open).key())
     }
+
+    /// An operation that has failed has an error too, beside its status.
+    fn is_error(&self) -> bool {
+        self.error.is_some() && self.status.is_none()
+    }
+
+    fn is_of_kind_for(&self, open: &Open) -> bool {
+        match open.dump.status() {
+            None if open.dump.word(0) == "POST" => false,
+            None => self.id.is_none() && self.error.or(self.status).is_none(),
+            Some(400..) => self.is_error(),
+            Some(_) if is_a_resource(url(open)) => self.id.is_some(),
+            Some(_) => !self.is_error(),
+        }
+    }
+}
+
+/// Whether it can be written to, which a list and an operation cannot.
+pub(super) fn is_a_resource(url: Url) -> bool {
+    url.resource().is_some_and(|id| !is_operation_type(id.resource_type()))
 }
 
 fn url(open: &Open) -> Url<'_> {
@@ -52,10 +80,6 @@ fn url(open: &Open) -> Url<'_> {
 
 fn answers_a_write(open: &Open) -> bool {
     matches!(open.answers, Some((_, true)))
-}
-
-pub(super) fn is_length(line: &Line) -> bool {
-    matches!(line, Line::Header(name, _) if name == "content-length")
 }
 
 /// More is better. `None` if the line cannot be the next of this dump.
@@ -70,6 +94,8 @@ pub(super) fn fit(open: &Open, line: &Line, text: &str, names: Option<&Names>) -
         (Line::Request(_), _) => (dump.first_line.is_empty() && !is_response).then_some(0),
         (Line::Status(first), _) => (dump.first_line.is_empty() && is_response)
             .then(|| -i32::from(first.contains(" 201") && !answers_a_write(open))),
+        // The lines that another dump got in its place are still to come.
+        (Line::Header(name, value), _) if open.is_mixed => Some(of_header(open, name, value)),
         _ if !dump.is_before_body() => None,
         (Line::Header(name, value), _) => Some(of_header(open, name, value)),
         // A request with no body ends in two blank lines.
@@ -112,36 +138,37 @@ fn place(name: &str) -> (u8, &str) {
 }
 
 fn of_body(open: &Open, text: &str, names: Option<&Names>) -> i32 {
-    let points =
-        |agrees: Option<bool>, worth: i32| agrees.map_or(0, |it| if it { worth } else { -worth });
-    let length = match Scan::default().over(text) {
+    let is_other_length = match Scan::default().over(text) {
         Scanned::Broken => return LAST_RESORT,
-        Scanned::Ended(end) => {
-            open.dump.length.filter(|_| !open.is_length_unsure).map(|it| it == end)
+        Scanned::Ended(end) if names.is_some_and(|it| it.is_awaited) => {
+            open.dump.length.or(open.unsure_length) != Some(end)
         }
-        Scanned::Unfinished(_) => None,
+        Scanned::Ended(end) => open.dump.length.is_some_and(|length| length != end),
+        Scanned::Unfinished(_) => false,
     };
-    let by_form = points(length, SAME_LENGTH)
-        + HEADERS_ARE_OVER * i32::from(open.dump.in_body || open.is_mixed);
+    let by_form = HEADERS_ARE_OVER * i32::from(open.dump.in_body || open.is_mixed)
+        - OTHER_LENGTH * i32::from(is_other_length);
     let Some(names) = names else { return by_form };
     let own_name = url(open).segments().next_back().unwrap_or_default();
     let is_named = names.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(own_name));
-    let is_an_answer = names.id.is_some() || names.error.or(names.status).is_some();
     by_form
-        + points(names.is_of(open), SAME_ID)
+        + names.is_of(open).map_or(0, |is_its| if is_its { SAME_ID } else { -SAME_ID })
         + SAME_NAME * i32::from(is_named)
-        + RIGHT_SIDE * i32::from(is_an_answer == open.answers.is_some())
+        + RIGHT_KIND * i32::from(names.is_of_kind_for(open))
 }
 
 /// Of the status lines that may be this response's, the one that its body agrees with. Empty if
 /// that leaves open whether the request succeeded.
-pub(super) fn status_line<'a>(open: &'a Open, rivals: impl Iterator<Item = &'a Open>) -> &'a str {
-    let names = Names::of(&open.dump.body);
-    let is_error = names.error.is_some() && names.status.is_none();
+pub(super) fn status_line<'a>(
+    open: &'a Open,
+    rivals: impl Iterator<Item = &'a Open> + Clone,
+) -> &'a str {
+    let has_error = |it: &Open| Names::of(&it.dump.body).is_error();
+    // With no body, it is known to have succeeded only if the error is another's.
+    let is_known = !open.dump.body.is_empty() || rivals.clone().any(has_error);
+    let is_error = has_error(open);
     let agrees = |it: &&Open| {
-        it.dump
-            .status()
-            .is_some_and(|status| open.dump.body.is_empty() || (status >= 400) == is_error)
+        it.dump.status().is_some_and(|status| !is_known || (status >= 400) == is_error)
     };
     let possible: Vec<_> = std::iter::once(open).chain(rivals).filter(agrees).collect();
     let class = |it: &Open| it.dump.status().map(|status| status / 100);

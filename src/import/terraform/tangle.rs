@@ -4,6 +4,8 @@
 //! name, so their lines mix. Where a wrong choice would matter and the evidence is level, what is
 //! in doubt is given up.
 
+use std::cmp::Reverse;
+
 use jiff::Timestamp;
 
 use super::evidence::{self, Names};
@@ -18,9 +20,14 @@ pub(super) struct Open {
     /// For a response: the URL that it answers, and whether the last request to that was a write.
     pub answers: Option<(String, bool)>,
     pub dump: Dump,
-    /// Its header lines may be another dump's; and its length may be.
+    /// Its header lines may be another dump's.
     pub is_mixed: bool,
-    pub is_length_unsure: bool,
+    /// The length that it was given once they were.
+    pub unsure_length: Option<usize>,
+    /// Nothing but an unbroken run of lines says that its body is its own.
+    pub is_presumed: bool,
+    /// No line has gone to another dump between two of its own.
+    is_unbroken: bool,
     /// Dumps that may have each other's status, or body, share a number here.
     status_doubt: Option<u64>,
     body_doubt: Option<u64>,
@@ -55,7 +62,9 @@ impl Tangle {
             answers,
             dump: Dump::default(),
             is_mixed: false,
-            is_length_unsure: false,
+            unsure_length: None,
+            is_presumed: false,
+            is_unbroken: true,
             status_doubt: None,
             body_doubt: None,
             is_one_record: false,
@@ -69,14 +78,15 @@ impl Tangle {
         let is_first = matches!(line, Line::Request(_) | Line::Status(_));
         open.is_one_record |= is_first && open.dump.first_line.is_empty();
         // Between the records of a dump it is other output, unless a CI system broke a long line.
-        if open.is_one_record || open.dump.scan().is_some() {
+        if open.is_one_record && open.dump.body.is_empty() || open.dump.scan().is_some() {
             open.dump.push(line, text);
         }
     }
 
     /// Takes a record, which may be a line of any dump or of none.
     pub fn push(&mut self, time: Timestamp, line: &Line, text: &str) {
-        let names = (self.open.len() > 1 && matches!(line, Line::Other)).then(|| Names::of(text));
+        let names = (self.open.len() > 1 && matches!(line, Line::Other))
+            .then(|| Names::among(&self.open, text));
         if let Some(names) = &names {
             self.follow_id(names, text);
         }
@@ -86,15 +96,22 @@ impl Tangle {
         let Some(best) = fits.iter().flatten().max().copied() else { return };
         let level = self.open.iter_mut().zip(fits).filter(|(_, fit)| *fit == Some(best));
         let mut level: Vec<_> = level.map(|(open, _)| open).collect();
+        // A process writes a dump at once, so its lines mostly come in runs.
+        level.sort_by_key(|it| Reverse(it.last.0));
+        level[0].is_unbroken &= level[0].last.0 == self.lines;
         self.lines += 1;
         if level.len() > 1 && best > evidence::LAST_RESORT {
             note_doubt(&mut level, line, self.lines);
         }
-        // A process writes a dump at once, so its lines mostly come in runs.
-        if let Some(open) = level.into_iter().max_by_key(|it| it.last.0) {
-            open.is_length_unsure |= open.is_mixed && evidence::is_length(line);
-            open.dump.push(line, text);
-            open.last = (self.lines, time);
+        let open = &mut level[0];
+        open.dump.push(line, text);
+        open.last = (self.lines, time);
+        let is_length = matches!(line, Line::Header(name, _) if name == "content-length");
+        // These mostly have no body, and must not be left waiting for one.
+        let is_plainly_empty = open.dump.length == Some(0)
+            && (open.dump.word(0) == "POST" || open.dump.status() == Some(202));
+        if is_length && open.is_mixed && !is_plainly_empty {
+            open.unsure_length = open.dump.length.take();
         }
     }
 
@@ -143,8 +160,9 @@ impl Tangle {
     }
 }
 
-/// `level` are the dumps that a line fits equally well.
+/// `level` are the dumps that a line fits equally well. It goes to the first.
 fn note_doubt(level: &mut [&mut Open], line: &Line, fresh: u64) {
+    let is_in_a_run = level[0].is_unbroken;
     let mut share = |doubt: fn(&mut Open) -> &mut Option<u64>| {
         let number = level.iter_mut().find_map(|open| *doubt(open)).unwrap_or(fresh);
         level.iter_mut().for_each(|open| *doubt(open) = Some(number));
@@ -153,10 +171,8 @@ fn note_doubt(level: &mut [&mut Open], line: &Line, fresh: u64) {
         // Until it has its first line, one request is as good as another.
         Line::Request(_) => {}
         Line::Status(_) => share(|open| &mut open.status_doubt),
+        Line::Other if is_in_a_run => level.iter_mut().for_each(|open| open.is_presumed = true),
         Line::Other => share(|open| &mut open.body_doubt),
-        Line::Header(..) | Line::Blank => level.iter_mut().for_each(|open| {
-            open.is_mixed = true;
-            open.is_length_unsure |= evidence::is_length(line);
-        }),
+        Line::Header(..) | Line::Blank => level.iter_mut().for_each(|open| open.is_mixed = true),
     }
 }
