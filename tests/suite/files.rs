@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::scenario::*;
 use crate::support::*;
 
-fn story() -> Scenario {
+pub fn story() -> Scenario {
     let sent = with(
         &with_pool(json!({"upgradeSettings": {}})),
         properties(json!({"servicePrincipalProfile": {"secret": "PLANTED"}})),
@@ -15,7 +15,7 @@ fn story() -> Scenario {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Style {
+pub enum Style {
     /// azurerm 3: one record for a dump.
     Block,
     /// azurerm 4: one record for each line.
@@ -25,7 +25,7 @@ enum Style {
 }
 
 /// The story as Terraform would have logged it.
-fn terraform_log(story: &Scenario, style: Style, pretty: bool) -> String {
+pub fn terraform_log(story: &Scenario, style: Style, pretty: bool) -> String {
     let mut log = String::new();
     for entry in &story.entries {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -91,7 +91,7 @@ fn terraform_log(story: &Scenario, style: Style, pretty: bool) -> String {
 }
 
 #[track_caller]
-fn assert_loop(name: &str, input: impl Into<Vec<u8>>) {
+pub fn assert_loop(name: &str, input: impl Into<Vec<u8>>) {
     let output = Sandbox::new().piped(&["report", "--format=json", "-"], input);
     let findings = output.json()["findings"].as_array().unwrap().clone();
     assert_eq!(verdict(&findings), [format!("error write-loop {SURGE}")], "{name}");

@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod advice;
+mod bounds;
 mod commands;
+mod damaged_logs;
 mod endings;
 #[cfg(target_os = "linux")]
 mod faults;

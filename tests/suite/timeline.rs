@@ -215,3 +215,29 @@ fn the_last_line_counts_what_was_not_judged() {
 fn a_story_of_which_nothing_is_judged_is_not_innocent() {
     Scenario::aks().exchange("PUT", Some(&owned_by("a")), 202, &Value::Null).is_innocent();
 }
+
+#[test]
+fn a_write_that_was_never_sent_is_counted_and_shown_and_changes_no_finding() {
+    let (sent, held) = (owned_by("ours"), owned_by("theirs"));
+    let story = Scenario::unknown().reads(&held).times(3, |story, _| {
+        let story = story.cannot_send(&owned_by("other"));
+        story.starts(&sent, &json!({"status": "Succeeded"})).cannot_send(&sent).reads(&held)
+    });
+    let report = story.report();
+    let counts = ["writes", "judged_writes", "unsent_writes", "unanswered_writes"];
+    assert_eq!(counts.map(|name| &report["totals"][name]), [9, 3, 6, 0]);
+    assert_eq!(story.verdict(), Scenario::unknown().loops(&sent, &held).verdict());
+    assert_eq!(report["findings"][0]["count"], 3);
+
+    let only = Scenario::unknown().cannot_send(&sent);
+    for (command, expected) in [
+        (&["report", "-"][..], "1 write never reached Azure"),
+        (&["report", "--format=html", "-"], "was not sent; Azure never received it"),
+        (&["log", "-"], "PUT      -"),
+        (&["show", "1", "--file=-"], "Not sent; Azure never received it"),
+    ] {
+        let out = Sandbox::new().piped(command, only.har()).out;
+        assert!(out.contains(expected), "{command:?}: {out}");
+        assert!(!out.contains("unknown outcome") && !out.contains("outcome is unknown"), "{out}");
+    }
+}

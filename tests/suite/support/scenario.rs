@@ -169,6 +169,13 @@ impl Scenario {
         self.exchange("PUT", Some(sent), status, &json!({"error": error}))
     }
 
+    /// A PUT that the proxy could not pass on.
+    pub fn cannot_send(self, sent: &Value) -> Self {
+        let error = "cannot connect to management.azure.com, so the request was not sent: refused";
+        let story = self.exchange("PUT", Some(sent), 0, &json!({}));
+        story.but(|entry| entry["_armtap"] = json!({"error": error}))
+    }
+
     pub fn deletes(self) -> Self {
         self.exchange("DELETE", None, 200, &json!({}))
     }
