@@ -80,6 +80,8 @@ impl ResourceId {
 
     /// The id in lower case.
     pub fn key(&self) -> &str {
+        #[cfg(test)]
+        crate::json::work::step();
         &self.0.key
     }
 

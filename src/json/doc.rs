@@ -120,6 +120,8 @@ impl Doc {
 impl<'a> Node<'a> {
     #[inline]
     fn slot(self) -> &'a Slot {
+        #[cfg(test)]
+        super::work::step();
         &self.tape.slots[self.at]
     }
 

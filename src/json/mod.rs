@@ -11,6 +11,8 @@ mod path_set;
 #[cfg(test)]
 pub mod random;
 mod scan;
+#[cfg(test)]
+pub mod work;
 
 pub use diff::{Change, Differ};
 pub use doc::{Doc, Kind, Node};

@@ -98,6 +98,8 @@ impl Path {
 
     /// Whether `other` is this path or lies under it.
     pub fn covers(&self, other: &Self) -> bool {
+        #[cfg(test)]
+        super::work::step();
         // Paths mostly share their start, so compare from the end.
         self.0.len() <= other.0.len()
             && self.0.iter().zip(&other.0).rev().all(|(a, b)| a.matches(b))

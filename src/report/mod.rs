@@ -1,6 +1,8 @@
 //! Renders findings and exchanges for people and for other tools.
 
 pub mod annotations;
+#[cfg(test)]
+mod cost_tests;
 pub mod exchange;
 pub mod export;
 pub mod html;

@@ -75,7 +75,7 @@ pub(super) mod tests {
         static TRAP: RefCell<Option<&'static str>> = const { RefCell::new(None) };
     }
 
-    pub(in crate::analysis::engine) fn spring_trap(step: &str, resource: &str) {
+    pub fn spring_trap(step: &str, resource: &str) {
         let trap = TRAP.with_borrow_mut(|trap| {
             trap.take_if(|wanted| *wanted == step && resource.ends_with("/bad"))
         });

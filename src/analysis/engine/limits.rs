@@ -66,3 +66,92 @@ impl Analyzer {
         self.totals = totals;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+    use serde_json::json;
+
+    use super::*;
+    use crate::arm::Writer;
+    use crate::json::Doc;
+    use crate::record::Entry;
+
+    const MEGABYTE: usize = 1 << 20;
+
+    fn large(letter: &str) -> Option<Doc> {
+        Doc::from_value(&json!({"properties": {"text": letter.repeat(MEGABYTE)}}))
+    }
+
+    fn put(seq: usize, path: &str, sent: &Option<Doc>, held: &Option<Doc>) -> Entry {
+        let mut entry = Entry {
+            seq: seq as u64,
+            time: Timestamp::from_second(seq as i64).unwrap(),
+            method: "PUT".into(),
+            url: format!("https://management.azure.com/subscriptions/s/providers/{path}"),
+            status: Some(200),
+            writer: Some(Writer::identify("terraform-provider-azapi/v2.0.1", "")),
+            ..Entry::default()
+        };
+        (entry.request.body, entry.response.body) = (sent.clone(), held.clone());
+        entry
+    }
+
+    #[test]
+    fn many_large_resources_are_forgotten_by_weight() {
+        let (mut analyzer, sent, held) = (Analyzer::default(), large("a"), large("b"));
+        for seq in 0..600 {
+            analyzer.push(&put(seq, &format!("A.B/things/t{}", seq / 2), &sent, &held));
+        }
+        let weight: usize = analyzer.subjects.iter().map(|(_, subject)| subject.weight()).sum();
+        assert!((MAX_WEIGHT * 9 / 10..=MAX_WEIGHT).contains(&weight), "{weight}");
+        assert!(analyzer.totals.forgotten_resources > 0);
+    }
+
+    #[test]
+    fn a_resource_that_grows_too_heavy_goes_before_the_others() {
+        let (mut analyzer, small) = (Analyzer::default(), Doc::from_value(&json!({})));
+        analyzer.push(&put(0, "A.B/things/idle", &small, &small));
+        let body = Doc::from_value(&json!({"properties": {"text": "a".repeat(4 * MEGABYTE)}}));
+        for seq in 1..60 {
+            let pool = format!("Microsoft.ContainerService/managedClusters/c/agentPools/p{seq}");
+            analyzer.push(&put(seq, &pool, &body, &body));
+        }
+        assert_eq!(analyzer.totals.forgotten_resources, 1);
+        assert!(analyzer.resources().iter().any(|resource| resource.id.ends_with("idle")));
+    }
+
+    #[test]
+    fn findings_past_their_room_lose_long_values_and_say_so() {
+        let (mut analyzer, sent, held) = (Analyzer::default(), large("a"), large("b"));
+        for seq in 0..80 {
+            analyzer.push(&put(seq, &format!("A.B/things/t{}", seq / 4), &sent, &held));
+        }
+        let findings = analyzer.final_verdict().findings;
+        let (cut, whole): (Vec<_>, Vec<_>) =
+            findings.iter().partition(|it| it.background.is_abridged);
+        assert!(findings.len() == 20 && !whole.is_empty() && !cut.is_empty());
+        assert!(findings.weight() < ROOM_FOR_FINDINGS + MEGABYTE);
+        for finding in cut {
+            let held = finding.suspects[0].held.as_ref().and_then(|it| it.as_str()).unwrap();
+            assert!(held.starts_with("(cut from 1048578 bytes) bbb"), "{held}");
+            assert_eq!(finding.fix.as_ref().and_then(|fix| fix.snippet.as_ref()), None);
+        }
+    }
+
+    #[test]
+    fn the_least_severe_orphans_make_way_and_are_counted() {
+        let finding = |severity| Finding {
+            severity,
+            active: true,
+            notes: vec!["n".repeat(MEGABYTE)],
+            ..Finding::default()
+        };
+        let mut orphans = Orphans::default();
+        let severities = [Severity::Warning; 99].into_iter().chain([Severity::Error]);
+        let dropped: usize = severities.cycle().take(300).map(|it| orphans.keep(finding(it))).sum();
+        assert!(orphans.findings.weight() <= MAX_ORPHANS_WEIGHT);
+        assert_eq!(dropped + orphans.findings.len(), 300);
+        assert_eq!(orphans.findings.iter().filter(|it| it.severity == Severity::Error).count(), 3);
+    }
+}

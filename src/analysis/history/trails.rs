@@ -134,3 +134,42 @@ impl Trails {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::analysis::changes::FieldChange;
+    use crate::analysis::timeline::Moment;
+    use crate::json::{Path, Step};
+
+    fn id(name: &str) -> ResourceId {
+        ResourceId::parse(&format!("/subscriptions/s/providers/A.B/things/{name}")).unwrap()
+    }
+
+    fn write(trails: &mut Trails, name: &str, seq: u64, fields: usize, length: usize) {
+        let at = Moment { seq, time: Timestamp::default(), writer: None };
+        let (path, to) = (Path(vec![Step::key("k")]), Some("v".repeat(length).into()));
+        let changes = vec![FieldChange { path, from: None, to, identities: (0, 1) }; fields];
+        let mark = Mark { changes, ..trails.history.bare_mark(&at, &id(name)).unwrap() };
+        trails.keep(&id(name), mark);
+        assert!(trails.weight <= MOST_WEIGHT);
+    }
+
+    #[test]
+    fn long_values_go_first_and_then_the_oldest_marks_of_the_heaviest() {
+        let mut trails = Trails::new(History { marks: 6000, ..History::default() });
+        write(&mut trails, "quiet", 0, 1, 5000);
+        (0..70).for_each(|seq| write(&mut trails, "long", seq, 1, 1 << 20));
+        let marks = trails.of(&id("long"), Vec::new());
+        let text = |mark: &Mark| mark.changes[0].to.as_ref().unwrap().as_str().unwrap().to_owned();
+        assert!(marks.len() == 70 && text(&marks[0]).starts_with("(cut from 1048578 bytes) vvv"));
+        assert_eq!(text(&marks[69]).len(), 1 << 20);
+
+        (0..50).for_each(|seq| write(&mut trails, "wide", seq, 5000, 20));
+        let marks = trails.of(&id("wide"), Vec::new());
+        assert!(marks[0].earlier > 0 && marks[0].earlier + marks.len() == 50);
+        assert_eq!(text(&trails.of(&id("quiet"), Vec::new())[0]).len(), 5000);
+    }
+}

@@ -45,3 +45,18 @@ pub fn in_finishing_order(mut entries: impl Iterator<Item = Entry>) -> impl Iter
         held.pop_front().map(|(_, first)| first).inspect(|first| weight -= first.weight())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::json::Doc;
+
+    #[test]
+    fn large_exchanges_that_overlap_are_not_all_held() {
+        let mut entry = Entry { duration_ms: Some(60_000.0), ..Entry::default() };
+        entry.response.body = Doc::from_value(&"v".repeat(1 << 20).into());
+        let mut log = std::iter::repeat_n(entry, 500);
+        in_finishing_order(&mut log).next();
+        assert!(500 - log.len() <= (MOST_HELD_WEIGHT >> 20) + 1, "{} are left", log.len());
+    }
+}
