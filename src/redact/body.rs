@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
-use super::secret::{SecretKey, is_marker, is_secret_name};
+use super::names::is_secret_name;
+use super::secret::{SecretKey, is_marker};
 use crate::arm::{Profile, Url};
 use crate::json::{Doc, Kind, Node};
 

@@ -1,6 +1,8 @@
 //! Headers pass an allow-list, and URLs lose their signatures.
 
-use super::secret::{SecretKey, is_secret_name, mask_shapes};
+use super::names::is_secret_name;
+use super::secret::SecretKey;
+use super::shapes::mask_shapes;
 use crate::arm::Url;
 use crate::arm::operation::POLL_HEADERS;
 use crate::record::Headers;

@@ -5,9 +5,11 @@
 pub mod anonymize;
 mod body;
 mod headers;
+mod names;
 mod plan;
 mod raw;
 mod secret;
+mod shapes;
 mod stand_in;
 #[cfg(test)]
 mod tests;
