@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::json::Path;
 
-const TABLE: &str = include_str!("../../config/facts/types.tsv");
+pub(super) const TABLE: &str = include_str!("../../config/facts/types.tsv");
 
 /// Each type with the rest of its line, which is parsed only if the type is met.
 static ROWS: LazyLock<Vec<(&str, &str)>> =
@@ -33,6 +33,14 @@ pub(super) fn in_row(row: usize) -> Facts {
         paths.filter_map(|path| path.parse().ok()).collect()
     });
     Facts { read_only, write_only, secret, maps }
+}
+
+/// Every secret field, with its type.
+pub(super) fn secrets() -> impl Iterator<Item = (&'static str, Path)> {
+    ROWS.iter().flat_map(|(name, columns)| {
+        let paths = columns.split('\t').nth(2).unwrap_or_default().split_whitespace();
+        paths.filter_map(|path| Some((*name, path.parse().ok()?)))
+    })
 }
 
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub struct Profile {
     maps: Vec<Path>,
     pub add_ons: Vec<Path>,
     twins: Vec<[Path; 2]>,
-    pub secret: Vec<Path>,
+    secret: Vec<Path>,
     flattened_children: BTreeMap<String, Path>,
     pub array_keys: ArrayKeys,
     #[serde(deserialize_with = "in_order")]
@@ -95,7 +95,6 @@ impl Profile {
         self.write_only.extend_from_slice(&any.write_only);
         self.guards.extend_from_slice(&any.guards);
         self.maps.extend_from_slice(&any.maps);
-        self.secret.extend_from_slice(&any.secret);
         if let Some(facts) = row.map(facts::in_row) {
             let mut steps = facts.secret.iter().flat_map(|path| &path.0);
             self.typed_parameters = !steps.any(|step| step.as_key() == Some("parameters"))
@@ -111,6 +110,19 @@ impl Profile {
     pub fn of_family(resource_type: &str) -> &'static Self {
         let end = resource_type.match_indices('/').nth(1).map_or(resource_type.len(), |(at, _)| at);
         Self::of(&resource_type[..end])
+    }
+
+    /// Every field that the facts or a file call secret, with its type, which is `*` for any.
+    pub fn secrets() -> impl Iterator<Item = (&'static str, Path)> {
+        let files = PROFILES.described.iter().chain([&PROFILES.any]);
+        let own =
+            |file: &'static Self| file.secret.iter().map(|it| (&*file.resource_type, it.clone()));
+        files.flat_map(own).chain(facts::secrets())
+    }
+
+    /// The text of the facts and of every type's file, for the names in them.
+    pub fn sources() -> impl Iterator<Item = &'static str> {
+        FILES.iter().map(|(_, text)| *text).chain([facts::TABLE])
     }
 
     /// Every type that has a file.
@@ -178,8 +190,10 @@ impl Profile {
         })
     }
 
-    pub fn default_values(&self) -> impl Iterator<Item = &str> {
-        self.defaults.iter().map(|(_, value)| value.node().text())
+    /// The documented defaults of every type.
+    pub fn default_values() -> impl Iterator<Item = &'static str> {
+        let defaults = PROFILES.described.iter().flat_map(|profile| &profile.defaults);
+        defaults.map(|(_, value)| value.node().text())
     }
 
     /// The array that lists this kind of child with its `properties` flattened, if there is one.

@@ -103,7 +103,7 @@ impl Names {
 
     pub fn into_anonymizer(mut self) -> Result<Anonymizer, aho_corasick::BuildError> {
         // The rules know the default address ranges, and these say nothing about anybody.
-        let defaults = Profile::of("microsoft.containerservice/managedclusters").default_values();
+        let defaults = Profile::default_values();
         for address in
             defaults.filter_map(|value| value.split('/').next()?.parse::<Ipv4Addr>().ok())
         {

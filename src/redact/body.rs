@@ -1,29 +1,40 @@
-//! Finds the secrets in a JSON body: by known path, by name, by place and by shape.
+//! Finds the secrets in a JSON body: by known path, by name, by place, by sibling and by shape.
 //!
 //! Structure is kept, and each secret value becomes a hash, so a changed secret still shows.
 
-use std::collections::VecDeque;
-
 use foldhash::HashMap;
+use serde_json::Value;
 
-use super::names::is_secret_name;
-use super::secret::{SecretKey, is_marker};
+use super::echo::{Echoes, Origin};
+use super::labelled::is_argument;
+use super::names::{Meaning, ends_with, is_any, is_payload, meaning};
+use super::place::{Marked, Purpose, is_settings, provider};
+use super::secret::{SecretKey, has_marker, is_harmless};
+use super::shapes::{self, mask_spans};
+use super::siblings::Siblings;
 use crate::arm::{Profile, Url};
 use crate::json::{Doc, Kind, Node};
 
 /// Objects whose users choose the names in them, so that no name gives a secret away.
-const OPAQUE: [&str; 14] = [
+const OPAQUE: [&str; 21] = [
+    "additionalUnattendContent",
+    "applicationSettings",
     "appSettings",
-    "configurationProtectedSettings",
     "credentials",
+    "customHeaders",
+    "customParameterValues",
     "env",
     "environmentVariables",
+    "envVars",
+    "fieldDefinitionValues",
+    "headers",
+    "httpHeaders",
     "kubeconfigs",
     "outputs",
     "parameters",
     "parameterValues",
+    "parameterValueSet",
     "protectedParameters",
-    "protectedSettings",
     "sslCertificates",
     "template",
     "variables",
@@ -46,106 +57,188 @@ const STRUCTURAL: [&str; 13] = [
     "type",
 ];
 
-/// A shorter secret would be found by chance in other text.
-const SHORTEST_ECHO: usize = 6;
-
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Trust {
+pub(super) enum Trust {
     Open,
-    /// Any string here may be a secret.
+    /// This is a key, a certificate or the like, and what it carries is a secret.
+    Holder,
+    /// Any string here may be a secret, but for those that give the document its structure.
     Sealed,
-    /// This is a secret.
+    /// This is a secret, all through.
     Secret,
 }
 
+/// One pass over one body.
 pub(super) struct Walk<'a> {
     key: &'a SecretKey,
-    resource_type: String,
-    /// The profile of the top-level type, whose secrets its children's documents may hold too.
-    family: &'a Profile,
-    /// Secrets that were sent, and that an error message may quote.
-    sent: &'a VecDeque<String>,
-    secret_positions: Vec<usize>,
-    replacements: HashMap<usize, String>,
-    named_secrets: Vec<String>,
+    echoes: &'a mut Echoes,
+    /// Whether the body is a request's or a response's.
+    origin: Origin,
+    url: Url<'a>,
+    /// The keys that lead to the value in hand.
+    trail: Vec<&'a str>,
+    /// The secret fields of the providers whose documents that value lies in.
+    marked: Vec<&'static Marked>,
+    /// What errors say. It is searched last, when all that the body itself hides is known.
+    errors: Vec<Node<'a>>,
+    values: HashMap<usize, String>,
+    keys: HashMap<usize, String>,
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(key: &'a SecretKey, url: Url, sent: &'a VecDeque<String>) -> Self {
-        let resource_type = url.resource_type();
-        let family = Profile::of_family(&resource_type);
-        let (secret_positions, replacements, named_secrets) = Default::default();
-        Self { key, resource_type, family, sent, secret_positions, replacements, named_secrets }
+    pub fn new(key: &'a SecretKey, echoes: &'a mut Echoes, origin: Origin, url: Url<'a>) -> Self {
+        let providers = provider(url.path).into_iter().chain(["*"]);
+        let marked = providers.filter_map(Marked::of).collect();
+        let (trail, errors, values, keys) = Default::default();
+        Self { key, echoes, origin, url, trail, marked, errors, values, keys }
     }
 
-    /// With `sealed`, every string is hidden but those that give the document its structure.
-    pub fn redact(&mut self, body: &Doc, sealed: bool) -> Option<Doc> {
-        let root = body.node();
-        // A web app's settings are its `properties`, under names that the user chose.
-        let is_settings = root.get_str("type").is_none_or(|kind| kind.ends_with("/config"))
-            && root.get_str("name").is_some_and(|name| name.eq_ignore_ascii_case("appsettings"));
-        let known = self.family.secret.iter().filter_map(|path| path.find(root));
-        self.secret_positions = known.map(Node::position).collect();
-        self.visit(root, if sealed || is_settings { Trust::Sealed } else { Trust::Open });
-        if self.replacements.is_empty() {
+    /// `None` if the result is nested too deeply.
+    pub fn redact(mut self, body: &'a Doc, trust: Trust, is_error: bool) -> Option<Doc> {
+        self.visit(body.node(), trust, is_error);
+        for node in std::mem::take(&mut self.errors) {
+            let is_code = ends_with(node.key(), "code");
+            let clean = |text, is_code| self.echoes.scrub(text, self.url, is_code, self.key);
+            let key = Some(node.key()).filter(|key| !STRUCTURAL.contains(key));
+            self.keys.extend(key.and_then(|key| clean(key, true)).map(|it| (node.position(), it)));
+            self.values.extend(clean(node.text(), is_code).map(|it| (node.position(), it)));
+        }
+        if self.values.is_empty() && self.keys.is_empty() {
             return Some(body.clone());
         }
-        let mut replace = |node: Node| self.replacements.remove(&node.position()).map(Into::into);
-        Doc::from_value(&root.to_value_with(&mut replace))
+        Doc::from_value(&self.rebuilt(body.node()))
     }
 
-    pub fn into_named_secrets(self) -> Vec<String> {
-        self.named_secrets
-    }
-
-    fn visit(&mut self, node: Node, trust: Trust) {
+    fn rebuilt(&mut self, node: Node) -> Value {
         match node.kind() {
+            Kind::Array => node.children().map(|member| self.rebuilt(member)).collect(),
             Kind::Object => {
-                for child in
-                    node.children().filter(|child| !matches!(child.kind(), Kind::Null | Kind::Bool))
-                {
-                    self.visit(child, self.trust_in(child, node, trust));
-                }
+                let field = |field: Node| {
+                    let key = self.keys.remove(&field.position());
+                    (key.unwrap_or_else(|| field.key().to_owned()), self.rebuilt(field))
+                };
+                node.children().map(field).collect()
             }
-            Kind::Array => node.children().for_each(|member| self.visit(member, trust)),
-            Kind::Number if trust == Trust::Secret => self.hide(node, trust),
-            Kind::String if trust > Trust::Open && !is_harmless(node.text()) => {
-                self.hide(node, trust)
-            }
-            Kind::String => self.scrub(node),
-            _ => {}
+            _ => self.values.remove(&node.position()).map_or_else(|| node.to_value(), Into::into),
         }
     }
 
-    fn trust_in(&self, field: Node, object: Node, around: Trust) -> Trust {
-        let key = field.key();
+    fn visit(&mut self, node: Node<'a>, trust: Trust, is_error: bool) {
+        let text = node.text();
+        match node.kind() {
+            Kind::Object => self.object(node, trust, is_error),
+            Kind::Array => {
+                let mut flag = "";
+                for member in node.children() {
+                    let is_secret = member.as_str().is_some_and(|it| is_argument(flag, it));
+                    self.visit(member, if is_secret { Trust::Secret } else { trust }, is_error);
+                    flag = member.text();
+                }
+            }
+            Kind::Number if trust == Trust::Secret => return self.hide(node, trust),
+            Kind::String if trust >= Trust::Sealed && !is_harmless(text) => {
+                return self.hide(node, trust);
+            }
+            Kind::String => {
+                let clean = self.scrub(text);
+                self.values.extend(clean.map(|clean| (node.position(), clean)));
+            }
+            _ => {}
+        }
+        if is_error {
+            self.errors.push(node);
+        }
+    }
+
+    fn object(&mut self, object: Node<'a>, around: Trust, is_error: bool) {
+        let (siblings, providers) = (Siblings::of(object), self.marked.len());
+        let purpose = self.enter(&siblings);
+        let is_holder = around == Trust::Open && purpose >= Purpose::Holder;
+        let around = if is_holder { Trust::Holder } else { around };
+        for field in object.children() {
+            let key = field.key();
+            let clean = self.scrub(key);
+            self.keys.extend(clean.map(|clean| (field.position(), clean)));
+            let is_error = is_error
+                || self.origin == Origin::Received
+                    && (siblings.has_failed || tells_of_error(field));
+            self.trail.push(key);
+            if purpose == Purpose::Settings && is_any(key, &["properties"]) {
+                self.settings(field);
+            } else if matches!(field.kind(), Kind::Null | Kind::Bool) {
+                self.visit(field, Trust::Open, is_error);
+            } else {
+                self.visit(field, self.trust_in(field, object, &siblings, around), is_error);
+            }
+            self.trail.pop();
+        }
+        self.marked.truncate(providers);
+    }
+
+    /// Takes note of the resource that an object is, if it is one.
+    fn enter(&mut self, object: &Siblings) -> Purpose {
+        let own = self.trail.is_empty().then_some(self.url.path);
+        let is_config = object.resource_type.is_none_or(|kind| ends_with(kind, "/config"));
+        let is_named = is_config && ends_with(object.name, "appsettings")
+            || is_config && object.resource_type.is_some() && is_settings(object.name);
+        let mut purpose = if is_named { Purpose::Settings } else { Purpose::Other };
+        for path in [own, object.resource_type, object.address].into_iter().flatten() {
+            let is_new = |new: &&Marked| !self.marked.iter().any(|it| std::ptr::eq(*it, *new));
+            self.marked.extend(provider(path).and_then(Marked::of).filter(is_new));
+            purpose = purpose.max(Purpose::of(path));
+        }
+        purpose
+    }
+
+    /// A setting may have any name, even `id`. A connection string is an object with a `type`.
+    fn settings(&mut self, settings: Node<'a>) {
+        for setting in settings.children() {
+            let clean = self.scrub(setting.key());
+            self.keys.extend(clean.map(|clean| (setting.position(), clean)));
+            let is_named = setting.as_str().is_some() && meaning(setting.key()) != Meaning::Plain;
+            self.visit(setting, if is_named { Trust::Secret } else { Trust::Sealed }, false);
+        }
+    }
+
+    fn trust_in(&self, field: Node, object: Node, siblings: &Siblings, around: Trust) -> Trust {
+        let (key, meaning) = (field.key(), meaning(field.key()));
         let is = |name: &str| name.eq_ignore_ascii_case(key);
-        let labelled_secret = |label| object.get_str(label).is_some_and(is_secret_name);
+        let is_block = field.kind() == Kind::Object || field.holds_objects();
+        if around == Trust::Secret {
+            // Clients would not take a hash for a count.
+            return if field.kind() == Kind::Number { Trust::Open } else { around };
+        }
+        // A list of resources stands under `value` too.
+        let is_list = is("value") && field.holds_objects();
+        if !is_list && self.marked.iter().any(|marked| marked.has(&self.trail))
+            || is_block && ends_with(key, "protectedSettings")
+            || siblings.marks_secret && !is_list && is_payload(key) && !is("key")
+        {
+            return Trust::Secret;
+        }
         // A vault's policy lists what may be done to secrets.
-        let is_permission = || object.key() == "permissions" && field.kind() == Kind::Array;
-        let secret = is_secret_name(key) && !is_permission()
-            || self.secret_positions.contains(&field.position())
-            || is("value") && ["name", "key", "keyName"].into_iter().any(labelled_secret)
-            || is("secureValue")
-            // Alone, `key` mostly labels a tag, a taint or a selector.
-            || is("key") && field.text().len() >= 16 && ["value", "operator", "effect"].iter().all(|k| object.get(k).is_none());
-        if secret {
-            if field.kind() == Kind::Object || field.holds_objects() {
-                Trust::Sealed
-            } else {
-                Trust::Secret
-            }
-        } else if field.is_container() {
-            if OPAQUE.into_iter().any(is) && !(is("parameters") && self.are_settings(field, object))
-            {
-                Trust::Sealed
-            } else if is("error") {
-                Trust::Open
-            } else {
-                around
-            }
-        } else if around == Trust::Sealed && STRUCTURAL.into_iter().any(is) {
+        let is_permission = field.kind() == Kind::Array && is_any(object.key(), &["permissions"]);
+        let is_text = field.kind() == Kind::String;
+        let is_value = || ends_with(key, "value");
+        let is_named = meaning == Meaning::Secret && !is_permission
+            || meaning == Meaning::SecretIfText && is_text
+            || siblings.names_secret && is_value()
+            || around == Trust::Sealed && is("value") && is_under_secret_name(&self.trail)
+            || is("key") && !siblings.is_pair && is_long(field.text())
+            || around == Trust::Holder && is_text && is_carried(field, siblings);
+        if is_named {
+            if is_block { Trust::Sealed } else { Trust::Secret }
+        } else if !field.is_container() {
+            let is_structural = is_any(key, &STRUCTURAL) || is("key") && siblings.is_pair;
+            if around == Trust::Sealed && is_structural { Trust::Open } else { around }
+        } else if is("headers") && !is_block {
+            around // only their names, as in a CORS rule
+        } else if is_any(key, &OPAQUE) && !(is("parameters") && self.are_settings(field, object)) {
+            Trust::Sealed
+        } else if is("error") && self.origin == Origin::Received {
             Trust::Open
+        } else if around == Trust::Open && meaning != Meaning::Plain {
+            Trust::Holder
         } else {
             around
         }
@@ -154,45 +247,52 @@ impl<'a> Walk<'a> {
     /// Whether these `parameters` are ordinary fields of the type, as a trigger's are, rather than
     /// values under names that the user chose, as a template's are.
     fn are_settings(&self, parameters: Node, owner: Node) -> bool {
-        let is_user_named = |node: Node| {
-            ["value", "defaultValue"].iter().any(|key| key.eq_ignore_ascii_case(node.key()))
-        };
-        let profile = Profile::of(&self.resource_type);
+        let is_user_named = |node: Node| is_any(node.key(), &["value", "defaultValue"]);
+        let profile = Profile::of(&self.url.resource_type());
         profile.plain_parameters
             || profile.typed_parameters
                 && parameters.kind() == Kind::Object
                 // Straight under `properties`, the definitions often leave them untyped.
-                && owner.key() != "properties"
+                && !is_any(owner.key(), &["properties"])
                 && owner.position() > 0
                 && !parameters.descendants().any(is_user_named)
     }
 
     fn hide(&mut self, node: Node, trust: Trust) {
-        let text = node.text();
-        if trust == Trust::Secret && (SHORTEST_ECHO..4096).contains(&text.len()) {
-            self.named_secrets.push(text.to_owned());
-        }
-        self.replacements.insert(node.position(), self.key.marker(text));
+        let origin = if trust == Trust::Secret { Origin::Known } else { self.origin };
+        self.echoes.remember(node.text(), origin);
+        self.values.insert(node.position(), self.key.marker(node.text()));
     }
 
-    fn scrub(&mut self, node: Node) {
-        let mut clean = self.key.scrub(node.text());
-        if ["message", "details", "target"].iter().any(|key| key.eq_ignore_ascii_case(node.key())) {
-            for secret in self.sent {
-                let text = clean.as_deref().unwrap_or(node.text());
-                if text.contains(secret) {
-                    clean = Some(text.replace(secret, &self.key.marker(secret)));
-                }
-            }
-        }
-        self.replacements.extend(clean.map(|clean| (node.position(), clean)));
+    fn scrub(&mut self, text: &str) -> Option<String> {
+        let spans = shapes::find(text);
+        spans.iter().for_each(|span| self.echoes.remember(&text[span.clone()], Origin::Known));
+        mask_spans(text, spans, |secret| self.key.marker(secret))
     }
 }
 
-/// Values that say something about a secret, or where one is, but are none.
-pub(super) fn is_harmless(text: &str) -> bool {
-    let words = ["", "true", "false", "enabled", "disabled", "none"];
-    is_marker(text)
-        || words.iter().any(|word| word.eq_ignore_ascii_case(text))
-        || text.starts_with("/subscriptions/") && !text.contains(['?', '=', ' '])
+fn tells_of_error(field: Node) -> bool {
+    let endings: &[&str] = match field.is_container() {
+        true => &["error", "errors", "errorDetails", "statusMessage"],
+        false => &["error", "message", "errorDetails", "statusDetails", "target", "reason"],
+    };
+    endings.iter().any(|ending| ends_with(field.key(), ending))
+        || !field.is_container() && is_any(field.key(), &["details"])
+}
+
+/// As a deployment's `parameters.adminPassword.value` is.
+fn is_under_secret_name(trail: &[&str]) -> bool {
+    matches!(trail, [.., name, _] if meaning(name) == Meaning::Secret)
+}
+
+/// Too long for the key of a tag. A hash inside is no part of the length that was sent.
+fn is_long(key: &str) -> bool {
+    key.len() >= 16 && !has_marker(key)
+}
+
+/// A private key that follows a public certificate is found by its shape.
+fn is_carried(field: Node, siblings: &Siblings) -> bool {
+    let (key, is_public) = (field.key(), field.text().starts_with("-----BEGIN CERTIFICATE"));
+    let is_name = ends_with(key, "key") && (siblings.is_pair || key.len() > 3);
+    is_payload(key) && !is_name && !is_public && !ends_with(key, "metadata")
 }

@@ -1,8 +1,11 @@
 //! Headers pass an allow-list, and URLs lose their signatures.
 
+use percent_encoding::percent_decode_str;
+
+use super::echo::{Echoes, Origin};
 use super::names::is_secret_name;
 use super::secret::SecretKey;
-use super::shapes::mask_shapes;
+use super::shapes::{self, mask_spans};
 use crate::arm::Url;
 use crate::arm::operation::POLL_HEADERS;
 use crate::record::Headers;
@@ -30,22 +33,28 @@ pub(super) fn is_allowed(name: &str) -> bool {
     ) || name.starts_with("x-ms-ratelimit-remaining-")
 }
 
-pub(super) fn clean(headers: &mut Headers, key: &SecretKey) {
+pub(super) fn tells_of_error(name: &str) -> bool {
+    matches!(name, "x-ms-error-code" | "x-ms-failure-cause")
+}
+
+pub(super) fn clean(headers: &mut Headers, key: &SecretKey, echoes: &mut Echoes) {
     headers.retain(|name, _| is_allowed(name));
     for (name, value) in headers {
         if POLL_HEADERS.contains(&name.as_str()) {
-            clean_url(value);
+            clean_url(value, echoes);
         } else {
             key.scrub_in_place(value);
         }
     }
 }
 
-pub(super) fn clean_url(url: &mut String) {
+pub(super) fn clean_url(url: &mut String, echoes: &mut Echoes) {
     // Masking a shape can take a `?` with it, after which the query starts somewhere else.
     for _ in 0..4 {
-        mask_parameters(url);
-        match mask_shapes(url, |_| MASK.to_owned()) {
+        mask_parameters(url, echoes);
+        let spans = shapes::find(url);
+        spans.iter().for_each(|span| remember(&url[span.clone()], echoes));
+        match mask_spans(url, spans, |_| MASK.to_owned()) {
             Some(masked) => *url = masked,
             None => return,
         }
@@ -53,7 +62,13 @@ pub(super) fn clean_url(url: &mut String) {
     MASK.clone_into(url);
 }
 
-fn mask_parameters(url: &mut String) {
+fn remember(secret: &str, echoes: &mut Echoes) {
+    if secret != MASK {
+        echoes.remember(&percent_decode_str(secret).decode_utf8_lossy(), Origin::Known);
+    }
+}
+
+fn mask_parameters(url: &mut String, echoes: &mut Echoes) {
     // ARM signs poll URLs with t, c, s and h.
     let is_secret = |name: &str| {
         matches!(name, "t" | "c" | "s" | "h" | "sig" | "code" | "key")
@@ -62,7 +77,13 @@ fn mask_parameters(url: &mut String) {
     let parts = Url::split(url);
     if parts.parameters().any(|(name, _)| is_secret(name)) {
         let masked = parts.query.split('&').map(|pair| match pair.split_once('=') {
-            Some((name, _)) if is_secret(name) => format!("{name}={MASK}"),
+            Some((name, value)) if is_secret(name) => {
+                // Every poll has a signature of its own, and an error that quotes one quotes its URL.
+                if name.len() > 1 {
+                    remember(value, echoes);
+                }
+                format!("{name}={MASK}")
+            }
             _ => pair.to_owned(),
         });
         let query = masked.collect::<Vec<_>>().join("&");

@@ -4,31 +4,34 @@
 
 pub mod anonymize;
 mod body;
+mod echo;
+mod escapes;
 mod headers;
+mod labelled;
 mod names;
+mod place;
 mod plan;
 mod raw;
 mod secret;
 mod shapes;
+mod siblings;
 mod stand_in;
 #[cfg(test)]
 mod tests;
+mod vocabulary;
 
-use std::collections::VecDeque;
 use std::ops::Deref;
 
 use jiff::Timestamp;
 
-use crate::arm::Writer;
 use crate::arm::operation::Operations;
+use crate::arm::{Url, Writer};
 use crate::record::{Entry, Omitted, VERSION};
-use body::Walk;
+use body::{Trust, Walk};
+use echo::{Echoes, Origin};
 
 pub use raw::{RawExchange, RawMessage};
 pub use secret::{SecretKey, comparable, has_marker, is_marker, without_markers};
-
-/// Errors quote the request, sometimes in a poll much later, so recent secrets are remembered.
-const REMEMBERED_SECRETS: usize = 64;
 
 /// An entry that is safe to keep.
 #[derive(Clone, Debug)]
@@ -60,20 +63,25 @@ impl Deref for Redacted {
 /// Redacts the exchanges of one log, in order.
 pub struct Redactor {
     key: SecretKey,
-    sent_secrets: VecDeque<String>,
+    echoes: Echoes,
     /// Where the results of running actions will be fetched from.
     action_polls: Operations<()>,
 }
 
 impl Redactor {
     pub fn new(key: SecretKey) -> Self {
-        Self { key, sent_secrets: VecDeque::new(), action_polls: Operations::default() }
+        Self { key, echoes: Echoes::default(), action_polls: Operations::default() }
     }
 
     /// Redacts the request, and the response if there is one yet.
     pub fn exchange(&mut self, raw: RawExchange) -> Redacted {
         let header = |name| raw.request.header(name).unwrap_or_default();
         let identify = || Writer::identify(header("user-agent"), header("authorization"));
+        // A JWT is known by its shape. Any other credential is dropped with its header.
+        let credential = header("authorization").rsplit(' ').next();
+        if let Some(credential) = credential.filter(|it| !it.starts_with("eyJ")) {
+            self.echoes.remember(credential, Origin::Known);
+        }
         let writer = raw.writer.unwrap_or_else(identify);
         self.entry(Entry {
             v: VERSION,
@@ -100,22 +108,18 @@ impl Redactor {
 
     /// Redacts an entry from a file. An entry that is already redacted comes back unchanged.
     pub fn entry(&mut self, mut entry: Entry) -> Redacted {
-        headers::clean_url(&mut entry.url);
-        headers::clean(&mut entry.request.headers, &self.key);
+        self.echoes.age();
+        headers::clean_url(&mut entry.url, &mut self.echoes);
+        headers::clean(&mut entry.request.headers, &self.key, &mut self.echoes);
         if let Some(writer) = &mut entry.writer {
             self.key.scrub_in_place(&mut writer.tool);
         }
         entry.plan.iter_mut().for_each(|plan| self.key.scrub_plan(plan));
         if let Some(body) = &entry.request.body {
-            let mut walk = Walk::new(&self.key, entry.url(), &self.sent_secrets);
-            let clean = walk.redact(body, entry.method == "POST");
             // What an action is sent is hidden for want of knowing better; most of it is harmless.
-            for secret in walk.into_named_secrets() {
-                if !self.sent_secrets.contains(&secret) {
-                    self.sent_secrets.push_front(secret);
-                    self.sent_secrets.truncate(REMEMBERED_SECRETS);
-                }
-            }
+            let trust = if entry.method == "POST" { Trust::Sealed } else { Trust::Open };
+            let walk = Walk::new(&self.key, &mut self.echoes, Origin::Sent, entry.url());
+            let clean = walk.redact(body, trust, false);
             entry.request.omitted = clean.is_none().then_some(Omitted::TooDeep);
             entry.request.body = clean;
         }
@@ -124,20 +128,27 @@ impl Redactor {
     }
 
     fn response(&mut self, entry: &mut Entry) {
-        headers::clean(&mut entry.response.headers, &self.key);
-        if let Some(error) = &mut entry.error {
-            self.key.scrub_in_place(error);
-        }
+        headers::clean(&mut entry.response.headers, &self.key, &mut self.echoes);
         // Any action may answer with credentials, under any name: listKeys, regenerateKey, runCommand.
         let is_action = entry.method == "POST" || self.action_polls.find(entry.url()).is_some();
         if is_action {
             entry.polls().for_each(|poll| self.action_polls.follow(poll, ()));
         }
+        let (url, is_error) = (Url::split(&entry.url), entry.status.is_some_and(|it| it >= 400));
         if let Some(body) = &entry.response.body {
-            let sealed = is_action && entry.status.is_none_or(|status| status < 400);
-            let clean = Walk::new(&self.key, entry.url(), &self.sent_secrets).redact(body, sealed);
+            let trust = if is_action && !is_error { Trust::Sealed } else { Trust::Open };
+            let walk = Walk::new(&self.key, &mut self.echoes, Origin::Received, url);
+            let clean = walk.redact(body, trust, is_error);
             entry.response.omitted = clean.is_none().then_some(Omitted::TooDeep);
             entry.response.body = clean;
+        }
+        let headers = entry.response.headers.iter_mut();
+        let said = headers.filter(|(name, _)| is_error || headers::tells_of_error(name));
+        let said = said.map(|(name, value)| (name.ends_with("code"), value));
+        for (is_code, text) in said.chain(entry.error.iter_mut().map(|error| (false, error))) {
+            if let Some(clean) = self.echoes.scrub(text, url, is_code, &self.key) {
+                *text = clean;
+            }
         }
     }
 }

@@ -5,9 +5,8 @@
 
 use serde_json::Value;
 
-use super::body::is_harmless;
 use super::names::is_secret_name;
-use super::secret::{SecretKey, is_marker};
+use super::secret::{SecretKey, is_harmless, is_marker};
 use crate::json::Step;
 use crate::record::{Attribute, Plan};
 

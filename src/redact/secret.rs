@@ -1,15 +1,18 @@
 //! The keyed hash that takes the place of a secret.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use ring::hmac;
 use ring::rand::{SecureRandom, SystemRandom};
 
+use super::names::is_any;
 use super::shapes::mask_shapes;
 
 const MARKER_PREFIX: &str = "redacted:";
+const MARKER_LENGTH: usize = MARKER_PREFIX.len() + 25;
 
 /// `redacted:`, the id of the key, and the hash of the secret under that key.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| compile("redacted:([0-9a-f]{8}):[0-9a-f]{16}"));
@@ -60,8 +63,27 @@ impl SecretKey {
     }
 }
 
+/// Values that say something about a secret, or where one is, but are none.
+pub(super) fn is_harmless(text: &str) -> bool {
+    is_marker(text)
+        || is_any(text, &["", "true", "false", "enabled", "disabled", "none"])
+        || text.starts_with("/subscriptions/") && !text.contains(['?', '=', ' '])
+}
+
+pub(super) fn markers(text: &str) -> impl Iterator<Item = Range<usize>> {
+    MARKER.find_iter(text).map(|marker| marker.range())
+}
+
+pub(super) fn starts_with_marker(text: &str) -> bool {
+    text.get(..MARKER_LENGTH).is_some_and(is_marker)
+}
+
+pub(super) fn ends_with_marker(text: &str) -> bool {
+    text.get(text.len().saturating_sub(MARKER_LENGTH)..).is_some_and(is_marker)
+}
+
 pub fn is_marker(text: &str) -> bool {
-    text.len() == MARKER_PREFIX.len() + 25 && has_marker(text)
+    text.len() == MARKER_LENGTH && has_marker(text)
 }
 
 pub fn has_marker(text: &str) -> bool {

@@ -1,7 +1,10 @@
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::json::random;
+use crate::arm::Profile;
+use crate::json::{Step, random};
 
 const GROUP: &str = "https://management.azure.com/subscriptions/s/resourceGroups/g/providers";
 const PLANT: &str = "PLANTED0123456789planted";
@@ -140,13 +143,24 @@ fn redacting_twice_changes_nothing_even_under_another_key() {
         "{",
         "}",
         "8Q~",
+        "<pwd>",
+        "</pwd>",
+        "--token ",
+        "-p",
+        "\\",
+        "\n",
+        "/",
+        "name=",
+        "value=",
     ];
     for seed in 0..5000 {
         let rng = &mut fastrand::Rng::with_seed(seed);
-        let body = json!([random::value(rng, 3), random::text(rng, &pieces, 10)]);
+        let [text, key, secret] = [10, 4, 4].map(|most| random::text(rng, &pieces, most));
+        let body = json!([random::value(rng, 3), text, {key: 1, "secret": secret}, {"key": text}]);
         let method = ["PUT", "POST"][rng.usize(..2)];
         let mut exchange = raw(method, &random::text(rng, &pieces, 8), &body, &body);
         exchange.request.add_header("user-agent", &random::text(rng, &pieces, 8));
+        exchange.status = Some([200, 400][rng.usize(..2)]);
         let once = Redactor::new(SecretKey::new(b"one")).exchange(exchange).into_entry();
         let twice = Redactor::new(SecretKey::new(b"two")).entry(once.clone()).into_entry();
         assert_eq!(once, twice, "seed {seed}");
@@ -157,4 +171,199 @@ fn redacting_twice_changes_nothing_even_under_another_key() {
 fn a_query_is_still_masked_when_a_secret_before_it_holds_a_question_mark() {
     let line = stored(raw("GET", &format!("Password=a?b=1&c?s={PLANT}"), &json!({}), &json!({})));
     assert!(!line.contains(PLANT), "{line}");
+}
+
+fn assert_hidden(path: &str, body: &Value) {
+    let line = stored(raw("PUT", path, body, body));
+    assert!(!line.contains(PLANT) && line.contains("redacted:"), "{line}");
+}
+
+#[test]
+fn every_marked_field_is_hidden_wherever_its_resource_stands() {
+    let mut fields = 0;
+    for (kind, path) in Profile::secrets().filter(|(kind, _)| *kind != "*") {
+        let document = |spell: fn(&str) -> String| {
+            path.0.iter().rev().fold(json!(PLANT), |inner, step| match step {
+                Step::Key(key) => json!({spell(key): inner}),
+                _ => json!([inner]),
+            })
+        };
+        let (provider, types) = kind.split_once('/').unwrap();
+        let own = format!("{provider}/{}/n", types.replace('/', "/n/"));
+        let (list, body) = (own.strip_suffix("/n").unwrap(), document(str::to_owned));
+        let mut typed = body.clone();
+        typed["type"] = kind.into();
+        assert_hidden(&own.to_uppercase(), &document(str::to_uppercase));
+        assert_hidden(list, &json!({"value": [body]}));
+        assert_hidden("Some.Provider/things/t", &json!({"properties": {"resources": [typed]}}));
+        if let Some((parent, children)) = list.rsplit_once('/').filter(|_| types.contains('/')) {
+            let flat = body.get("properties").unwrap_or(&body);
+            assert_hidden(parent, &json!({"properties": {children: [body, flat]}}));
+        }
+        fields += 1;
+    }
+    assert!(fields > 500);
+}
+
+#[test]
+fn a_field_that_one_provider_marks_is_kept_in_anothers_document() {
+    let body = json!({"properties": {"httpProxyConfig": {"httpProxy": PLANT}}});
+    assert_hidden("Microsoft.AzureStackHCI/virtualMachineInstances/default", &body);
+    let cluster = "Microsoft.ContainerService/managedClusters/c";
+    assert!(stored(raw("PUT", cluster, &body, &json!({}))).contains(PLANT));
+}
+
+#[test]
+fn the_url_says_that_a_resource_is_a_secret() {
+    let under = |properties: Value| json!({"properties": properties});
+    for (path, body) in [
+        ("Microsoft.Web/sites/w/config/appsettings", under(json!({"DB": PLANT, "id": PLANT}))),
+        ("Microsoft.Web/sites/w/slots/s/config/AppSettings", under(json!({"type": PLANT}))),
+        ("Microsoft.Web/sites/w/config/connectionstrings", under(json!({"r": {"value": PLANT}}))),
+        ("Microsoft.Web/staticSites/s/config/functionappsettings", under(json!({"A": PLANT}))),
+        ("Microsoft.Web/sites/w/host/default/functionKeys/k", json!({"value": PLANT})),
+        ("Microsoft.Network/connections/c/sharedkey", json!({"value": PLANT})),
+        ("Microsoft.ApiManagement/service/a/certificates/c", under(json!({"data": PLANT}))),
+        ("Microsoft.Automation/automationAccounts/a/variables/v", under(json!({"value": PLANT}))),
+        ("Microsoft.KeyVault/vaults/v/secrets", json!({"value": [under(json!({"value": PLANT}))]})),
+        ("Some.Provider/things/t/certificates", json!({"value": [{"rawData": PLANT}]})),
+    ] {
+        assert_hidden(path, &body);
+        let carried = json!({"items": [{"url": format!("{GROUP}/{path}?a=b"), "content": body}]});
+        assert_hidden("Some.Provider/things/t", &carried);
+    }
+    let key = under(json!({"kty": "RSA", "keyOps": ["sign"], "contentType": "text/plain"}));
+    let line = stored(raw("PUT", "Microsoft.KeyVault/vaults/v/keys/k", &key, &json!({})));
+    assert!(line.contains(&key.to_string()), "{line}");
+}
+
+#[test]
+fn a_name_or_a_sibling_says_that_a_value_is_a_secret() {
+    for body in [
+        json!({"a": {"type": "SecureString", "value": PLANT}}),
+        json!({"a": {"TYPE": "secureObject", "defaultValue": {"name": PLANT}}}),
+        json!({"arguments": [{"name": "A", "value": PLANT, "isSecret": true}]}),
+        json!({"a": [{"value": PLANT, "isEncrypted": "True"}, {"secret": true, "data": PLANT}]}),
+        json!({"a": [{"headerName": "X-Api-Key", "headerValue": PLANT}]}),
+        json!({"customHeaders": {"X-Mine": PLANT}, "a": {"Authorization": PLANT}}),
+        json!({"pfxBlob": PLANT, "DB_PASS": PLANT, "githubPat": PLANT, "passwordBase64": PLANT}),
+        json!({"privateKeyContent": PLANT, "protectedSettings": {"name": PLANT}}),
+        json!({"certificates": [{"properties": {"data": PLANT}}]}),
+        json!({"args": ["--client-secret", PLANT, "-p", PLANT]}),
+        json!({"tags": {format!("token={PLANT}"): "x"}}),
+    ] {
+        assert_hidden("Some.Provider/things/t", &body);
+    }
+}
+
+#[test]
+fn a_secret_is_found_by_its_shape_in_any_text() {
+    for text in [
+        "Server=s; User ID=u; Password = two words#;",
+        "postgres://u:a/#@h/db",
+        "https://#@dev.azure.com/o/r",
+        "https://plain/,https://u:#@h/",
+        "u:#@proxy:3128",
+        "<AutoLogon><Password><Value>#</Value></Password></AutoLogon>",
+        "<add key=\"DbPassword\" value=\"#\" />",
+        "[{\"name\": \"apiKey\", \"value\": \"#\"}]",
+        "{\\\"clientSecret\\\":\\\"#\\\"}",
+        "db:\n  password: #\n",
+        "export DB_PASS=# && run",
+        "az login -u me -p # --tenant t",
+        "tool --api-token 'a #'",
+        "mysql -p# db",
+        "curl -u me:# -H 'Authorization: Basic #' https://h",
+        "ConvertTo-SecureString \"#\" -AsPlainText",
+        "CREATE LOGIN a WITH PASSWORD = 'it''s #'",
+        "https://hooks.slack.com/services/T0/B0/#",
+        "glpat-#",
+    ] {
+        assert_hidden("Some.Provider/things/t", &json!({"a": text.replace('#', PLANT)}));
+    }
+    let pem = format!("-----BEGIN PRIVATE {}-----\n{PLANT}", "KEY");
+    let pfx = [&[0x30, 0x82, 9, 9, 2, 1, 3][..], &[7; 90]].concat();
+    for encoded in [pem.as_bytes(), &pfx, b"#!/bin/sh\nrun --password hunter2\n"] {
+        let body = json!({"a": STANDARD.encode(encoded)});
+        let line = stored(raw("PUT", "Some.Provider/things/t", &body, &json!({})));
+        assert!(!line.contains(&STANDARD.encode(encoded)[8..24]), "{line}");
+    }
+}
+
+#[test]
+fn text_that_is_nearly_shaped_like_a_secret_is_kept() {
+    let body = json!({"bypass": "AzureServices", "auth": {"mode": "Entra"}, "texts": [
+        "registry:5000/app@sha256:abcdef", "app:1.2@sha256:abcdef", "mailto:team@example.org",
+        "abfss://data@account.dfs.core.windows.net/", "ssh://git@github.com/o/r",
+        "https://host:8443/@scope/a@b", "key1=value1:NoSchedule", "gpu-key=a:NoExecute",
+        "InvalidToken: the token has expired", "mkdir -p data && docker run -p 80:80",
+        "Basic authentication", "Use <password> here", "The password must be longer",
+    ]});
+    let line = stored(raw("PUT", "Some.Provider/things/t", &body, &json!({})));
+    assert!(line.contains(&body.to_string()), "{line}");
+}
+
+/// What is kept of an exchange that fails, and that says `quote` in every place that it can.
+fn refusal(redactor: &mut Redactor, sent: &Value, quote: &str) -> String {
+    let said = format!("The value '{quote}' is wrong");
+    let error = json!({"Message": said, "additionalInfo": [{"info": {quote: [quote]}}]});
+    let mut raw = raw("PUT", "Some.Provider/things/t", sent, &error);
+    raw.response.add_header("x-ms-error-code", &said);
+    (raw.status, raw.error) = (Some(400), Some(said));
+    serde_json::to_string(&*redactor.exchange(raw)).unwrap()
+}
+
+#[test]
+fn an_error_loses_what_it_quotes_however_that_was_hidden_and_is_spelt() {
+    let odd = format!("a\"&é/{PLANT}");
+    for (sent, quote) in [
+        (json!({"parameters": {"a": {"value": PLANT}}}), PLANT.to_owned()),
+        (json!({"appSettings": [{"name": "A", "value": PLANT}]}), PLANT.to_lowercase()),
+        (json!({"note": format!("Server=s;Password={PLANT};")}), PLANT.to_owned()),
+        (json!({"connectionString": format!("Server=s;Odd={PLANT};")}), PLANT.to_owned()),
+        (json!({"env": [format!("login {PLANT} now")]}), PLANT.to_owned()),
+        (json!({"password": odd}), format!("a\\\"\\u0026\\u00e9\\/{PLANT}")),
+        (json!({"password": odd}), format!("a%22%26%C3%A9%2F{PLANT}")),
+        (json!({"password": odd}), format!("a&quot;&amp;é/{PLANT}")),
+        (json!({"password": PLANT.repeat(9)}), PLANT.repeat(4) + "..."),
+    ] {
+        let line = refusal(&mut Redactor::new(SecretKey::new(b"k")), &sent, &quote);
+        assert!(!line.to_lowercase().contains("planted"), "{line}");
+        assert!(!line.contains("'a") && line.matches("is wrong").count() == 3, "{line}");
+    }
+}
+
+#[test]
+fn a_flood_of_hidden_values_neither_buries_a_secret_nor_garbles_an_error() {
+    let mut redactor = Redactor::new(SecretKey::new(b"k"));
+    let sent = json!({"password": PLANT, "parameters": {"a": {"value": "in-doubt-4711"}}});
+    redactor.exchange(raw("PUT", "Some.Provider/things/t", &sent, &json!({})));
+    let azures = ["OperationNotAllowed", "another operation", "westeurope", "vmSize", "progress"];
+    for round in 0..100 {
+        let values = |count| Vec::from_iter((0..count).map(|at| format!("value-{round}-{at}")));
+        let (sent, answer) = (json!([values(100), azures]), json!(values(500)));
+        redactor.exchange(raw("POST", "Some.Provider/things/t/act", &sent, &answer));
+    }
+    let message = "Cannot set vmSize in westeurope: another operation is in progress";
+    let failed = json!({"status": "Failed", "error": {"code": azures[0], "message": message},
+        "properties": {"input": [PLANT, "in-doubt-4711"]}});
+    let poll = redactor.exchange(raw("GET", "Some.Provider/operations/1", &json!({}), &failed));
+    let line = serde_json::to_string(&*poll).unwrap();
+    assert!(line.contains(&failed["error"].to_string()), "{line}");
+    assert!(!line.contains(PLANT) && !line.contains("4711"), "{line}");
+}
+
+#[test]
+fn a_long_text_takes_time_in_proportion_to_its_length() {
+    let time = |piece: &str, count| {
+        let body = json!({"secret": piece.repeat(99), "message": piece.repeat(count)});
+        let start = std::time::Instant::now();
+        stored(raw("PUT", "Some.Provider/things/t", &body, &body));
+        start.elapsed()
+    };
+    for piece in ["<pwd>", "pwd={", "pwd: a ", "a://b/", "u:p@h", "-p ", "a", "%25", "name=\""] {
+        // The quickest of a few, as other tests share the machine.
+        let [short, long] = [500, 16_000].map(|count| (0..3).map(|_| time(piece, count)).min());
+        assert!(long.unwrap() < short.unwrap() * 200, "{piece}: {short:?}, {long:?}");
+    }
 }
