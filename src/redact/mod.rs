@@ -15,7 +15,6 @@ mod raw;
 mod secret;
 mod shapes;
 mod siblings;
-mod stand_in;
 #[cfg(test)]
 mod tests;
 mod vocabulary;

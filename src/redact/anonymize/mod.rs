@@ -2,6 +2,8 @@
 //!
 //! It takes two passes: the first collects every name, so that the stand-ins can sort as they do.
 
+mod stand_in;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
@@ -10,7 +12,7 @@ use aho_corasick::AhoCorasick;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::stand_in::{self, HEX, WORDS};
+use self::stand_in::{self, HEX, WORDS};
 use crate::arm::host::is_arm;
 use crate::arm::operation::is_operation_type;
 use crate::arm::{Profile, Url, unescaped};
