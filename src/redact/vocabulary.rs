@@ -57,7 +57,9 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
         .unwrap_or_else(|error| panic!("config/vocabulary.toml: {error}"));
     let set = |list: &str| list.split_whitespace().map(str::to_ascii_lowercase).collect();
     let mut values: HashSet<String> = set(&lists.values);
-    values.extend(Profile::default_values().map(str::to_ascii_lowercase));
+    values.extend(
+        Profile::default_values().flat_map(|it| it.split('/')).map(str::to_ascii_lowercase),
+    );
 
     let sources = Profile::sources().chain(CLIENTS.iter().map(|(_, text)| *text));
     let lines = sources.flat_map(str::lines).filter(|line| !line.starts_with('#'));
@@ -72,6 +74,15 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
         words: words.map(str::to_ascii_lowercase).collect(),
     }
 });
+
+/// What tells the known clients apart in a User-Agent.
+pub(super) fn client_marks() -> impl Iterator<Item = String> {
+    #[derive(Deserialize)]
+    struct Client {
+        marks: Vec<String>,
+    }
+    CLIENTS.iter().flat_map(|(_, text)| toml::from_str::<Client>(text)).flat_map(|it| it.marks)
+}
 
 /// Whether a text is one of Azure's values, or has a form in which no secret fits.
 pub(super) fn is_value(text: &str) -> bool {

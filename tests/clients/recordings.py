@@ -77,13 +77,16 @@ def check_replay(har: Path) -> int:
 def main() -> None:
     shared = Path(sys.argv[1])
     healthy = sorted(shared.glob("recordings/healthy/*.har"))
-    faulty = sorted([*shared.glob("captures/*.har"), *shared.glob("recordings/faults/*.har")])
-    assert healthy and faulty
+    folders = ("faults", "verdicts", "reports", "planted", "wide")
+    others = [sorted(shared.glob(f"recordings/{folder}/*.har")) for folder in folders]
+    others.append(sorted(shared.glob("captures/*.har")))
+    assert healthy and all(others)
     requests = sum(check_replay(har) for har in healthy)
     print(f"{len(healthy)} recordings answered their own {requests} AKS requests with no miss")
-    for har in faulty + healthy:
+    everything = [har for folder in (*others, healthy) for har in folder]
+    for har in everything:
         check_exports(har)
-    print(f"{len(faulty + healthy)} recordings give the same findings exported and anonymized")
+    print(f"{len(everything)} recordings give the same findings exported and anonymized")
 
 
 if __name__ == "__main__":

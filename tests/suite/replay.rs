@@ -152,3 +152,20 @@ fn an_operation_that_failed_at_its_location_fails_again() {
     let result = client.get(&accepted.headers()["location"].to_str().unwrap()[ARM.len()..]);
     assert_eq!((result.status().as_u16(), body(&result)), (409, error));
 }
+
+#[test]
+fn an_anonymized_export_replays() {
+    let state = json!({"tags": {"team": "zebra"}, "properties": {"adminPassword": "old"}});
+    let story = Scenario::aks().creates(&state, &state);
+    let export = Sandbox::new().piped(&["export", "--anonymize", "-"], story.har());
+    let write = export.lines().into_iter().find(|entry| entry["method"] == "PUT").unwrap();
+    let server = Recording::from_bytes(export.out).unwrap().replay(&[]).unwrap();
+    let client =
+        Client::new(server.proxy_url()["http://".len()..].parse().unwrap(), server.ca_pem());
+    let (path, sent) = (&write["url"].as_str().unwrap()[ARM.len()..], &write["request"]["body"]);
+    let response = client.put(path, sent);
+    let poll = &response.headers()["azure-asyncoperation"].to_str().unwrap()[ARM.len()..];
+    assert_eq!(body(&client.get(poll))["status"], "Succeeded");
+    assert_eq!(body(&client.get(path))["tags"], sent["tags"]);
+    server.finish().unwrap();
+}

@@ -6,6 +6,7 @@ use http::Response;
 use serde_json::json;
 
 use crate::support::net::*;
+use crate::support::scenario::*;
 use crate::support::*;
 
 #[test]
@@ -75,4 +76,128 @@ fn planted_secrets_reach_neither_the_store_nor_an_export_nor_a_trace() {
         }
     }
     assert!(unpacked.contains("adminPassword") && !unpacked.contains("PLANTED"));
+}
+
+#[test]
+fn secrets_that_a_url_or_a_sibling_marks_are_neither_stored_nor_quoted_in_an_error() {
+    let cases = [
+        ("Microsoft.Web/sites/w/config/appsettings", json!({"DB": "PLANTED-0"})),
+        ("Microsoft.ApiManagement/service/a/certificates/c", json!({"data": "PLANTED-1"})),
+        ("Microsoft.Kusto/clusters/c/databases/d/scripts/s", json!({"scriptContent": "PLANTED-2"})),
+        ("Some.Provider/things/t", json!({"a": {"value": "PLANTED-3", "isSecret": true}})),
+        ("Microsoft.Resources/deployments/d", json!({"parameters": {"a": {"value": "PLANTED-4"}}})),
+    ];
+    let origin = Origin::start(HTTP2, |_| {
+        let error =
+            json!({"Message": "Refused: PLANTED-0 PLANTED-1 PLANTED-2 PLANTED-3 PLANTED-4"});
+        Reply::Now(Response::builder().status(400).body(whole(error.to_string())).unwrap())
+    });
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &["--scope", "all"]);
+    for (path, sent) in &cases {
+        server.client().put(&format!("{GROUP}/providers/{path}"), &properties(sent.clone()));
+    }
+    let entries = sandbox.exported();
+    assert_eq!(entries.len(), cases.len());
+    for (sent, entry) in entries.iter().enumerate() {
+        assert!(entry.to_string().contains("Refused"), "{entry}");
+        (0..=sent).for_each(|it| assert!(!entry.to_string().contains(&format!("PLANTED-{it}"))));
+    }
+}
+
+fn anonymized(log: String) -> String {
+    Sandbox::new().piped(&["export", "--anonymize", "-"], log).out
+}
+
+#[test]
+fn an_unknown_secret_survives_anonymizing_nowhere() {
+    let secrets = [
+        "CNRYappsettings",
+        "Hunter2",
+        "CorrectHorse",
+        "Password1",
+        "83920174",
+        "!#$%^*",
+        "pässwört",
+    ];
+    for secret in secrets {
+        let body = json!({"tags": {"note": secret, secret: "x"}, "kind": secret, "sku": {"name": secret},
+            "properties": {"description": format!("use {secret} here"), secret: [secret], "mode": secret}});
+        let error = json!({"error": {"code": secret, "target": secret, "message": format!("Bad: '{secret}'.")}});
+        let headers = json!({"user-agent": format!("{TERRAFORM} {secret}/1.0 AZURECLI/{secret}"),
+            "commandname": secret, "etag": secret, "content-type": format!("text/{secret}"),
+            "location": format!("https://{secret}.example/{secret}"), format!("x-ms-ratelimit-remaining-{secret}"): "1"});
+        let url = format!(
+            "{ARM}{GROUP}/providers/A.{secret}/{secret}/{secret}?{secret}={secret}&api-version={secret}"
+        );
+        let time = "2026-03-01T09:00:00Z";
+        let exchange = json!({"v": 1, "seq": 1, "time": time, "method": "PUT", "url": url, "status": 400,
+            "writer": {"tool": secret, "appid": secret}, "error": secret,
+            "request": {"headers": headers, "body": body}, "response": {"headers": headers, "body": error}});
+        let attribute = json!({"path": format!("tags[\"{secret}\"]"), "within": secret, "before": secret, "after": {secret: secret}});
+        let plan = json!({"v": 2, "seq": 2, "time": time, "status": null, "plan": {"resources": [{
+            "address": format!("module.{secret}.azurerm_subnet.a[\"{secret}\"]"), "tool": "azurerm", "file": secret,
+            "object": {"api_version": secret, "kind": secret, "name": secret}, "attributes": [attribute]}]}});
+        let anonymous = anonymized(format!("{exchange}\n{plan}\n"));
+        assert!(
+            anonymous.contains(TERRAFORM) && anonymous.contains("azurerm_subnet"),
+            "{anonymous}"
+        );
+        assert!(!anonymous.to_lowercase().contains(&secret.to_lowercase()), "{anonymous}");
+    }
+}
+
+#[test]
+fn anonymizing_keeps_azures_own_words_and_what_rules_read_in_an_error() {
+    let body = json!({"location": "West Europe", "sku": {"tier": "Free"}, "properties": {
+        "kubernetesVersion": "1.33.2", "enableRBAC": true, "created": "2026-03-01T09:00:00Z",
+        "networkProfile": {"podCidr": "10.244.0.0/16", "outboundType": "managedNATGateway"},
+        "agentPoolProfiles": [{"count": 3, "vmSize": "Standard_D4s_v3", "maxSurge": "10%"}]}});
+    let message = "Another operation is in progress on agentPoolProfile.vmSize";
+    let error = json!({"error": {"code": "ZebraNotReady", "message": message}});
+    let anonymous = anonymized(Scenario::aks().exchange("PUT", Some(&body), 409, &error).har());
+    for kept in [&body.to_string(), message, "NotReady", "ContainerService/managedClusters/"] {
+        assert!(anonymous.contains(kept), "{kept}: {anonymous}");
+    }
+    assert!(!anonymous.contains("Zebra"));
+}
+
+#[test]
+fn anonymizing_hides_a_private_arm_host_and_keeps_what_became_of_a_request() {
+    let (host, time) = ("https://management.stack.contoso.example:8443", "2026-03-01T09:00:00Z");
+    let lines = [
+        json!({"v": 1, "seq": 1, "time": time, "method": "PUT", "url": format!("{host}{GROUP}"), "status": 202,
+            "response": {"headers": {"location": format!("{host}{GROUP}")}, "body": {"nextLink": format!("{host}{GROUP}")}}}),
+        json!({"v": 1, "seq": 2, "time": time, "method": "PUT", "url": format!("{host}{GROUP}"), "status": null,
+            "error": "the request was not sent: contoso refused"}),
+        json!({"v": 1, "seq": 3, "time": time, "status": null, "gap": {"reason": "the disk failed", "lost": 2}}),
+    ];
+    let anonymous = anonymized(lines.map(|line| format!("{line}\n")).concat());
+    assert_eq!(anonymous.matches(&format!("\"{ARM}/subscriptions/")).count(), 4, "{anonymous}");
+    assert!(anonymous.contains("was not sent") && anonymous.contains("the disk failed"));
+    assert!(!anonymous.contains("contoso"));
+}
+
+#[test]
+fn an_anonymized_loop_has_the_same_causes() {
+    let tagged = |key: &str, value: &str| json!({"tags": {key: value}});
+    let listed = |names: [&str; 2]| properties(json!({"zebras": names}));
+    for (sent, held) in [
+        (tagged("costCentre", "x"), tagged("costcentre", "x")),
+        (tagged("team", "blue-Zebra"), tagged("team", "BLUE-zebra")),
+        (tagged("team", "gnu"), tagged("team", "zebra")),
+        (listed(["192.0.2.1", "gnu"]), listed(["gnu", "192.0.2.1"])),
+        (listed(["192.0.2.1", "gnu"]), listed(["192.0.2.1/32", "gnu"])),
+    ] {
+        let (story, sandbox) = (Scenario::aks().loops(&sent, &held), Sandbox::new());
+        sandbox.write("anonymous.jsonl", anonymized(story.har()));
+        let causes = |findings: Vec<serde_json::Value>| {
+            Vec::from_iter(
+                findings.iter().map(|it| json!([it["rule"], it["suspects"][0]["cause"]])),
+            )
+        };
+        let original = causes(story.findings());
+        assert!(!original.is_empty());
+        assert_eq!(causes(sandbox.findings(&["anonymous.jsonl"])), original, "{sent}");
+    }
 }

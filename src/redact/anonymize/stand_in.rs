@@ -1,106 +1,198 @@
-//! Makes up stand-ins that have the shape and the sort order of the names that they replace.
+//! Makes up stand-ins, under a key that lasts for one export.
+//!
+//! A stand-in is drawn for a whole word, so it shares no letter and no start with its original, nor
+//! with the stand-in for a similar word. Only a few names get theirs from a table. All others come
+//! from a keyed hash, which takes no memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, Ipv6Addr};
 
-use ring::rand::{SecureRandom, SystemRandom};
+use foldhash::{HashMap, HashSet};
+use ring::hmac;
 
-const DIGITS: &str = "0123456789";
-pub(super) const HEX: [&str; 2] = [DIGITS, "abcdef"];
-pub(super) const WORDS: [&str; 2] = [DIGITS, "abcdefghijklmnopqrstuvwxyz"];
+use super::text::{BETWEEN_LABELS, BETWEEN_WORDS, segments};
+use crate::redact::SecretKey;
+use crate::redact::names::{Meaning, meaning};
 
-/// A stand-in for each of these lower-case names. A character is swapped within its class.
-pub(super) fn for_texts(names: &BTreeSet<String>, classes: [&str; 2]) -> BTreeMap<String, String> {
-    let spelt: Vec<Vec<char>> = names.iter().map(|name| name.chars().collect()).collect();
-    let mut classes = classes.map(|class| class.chars().collect::<Vec<_>>()).to_vec();
-    classes.push(('à'..='ö').chain('ø'..='ÿ').collect());
-    let class_of = |c: &char| {
-        if c.is_ascii() { classes.iter().position(|class| class.contains(c)) } else { Some(2) }
-    };
-    let swapped = swap(&spelt, &classes, &class_of);
-    names.iter().cloned().zip(swapped.into_iter().map(String::from_iter)).collect()
-}
+/// Reports list fields and members by name, so names keep their order, and their length, which Azure
+/// limits. A place in the order hints at a word's start; among this many, at about its first letter.
+const MOST_RANKED: usize = 200;
+const LONGEST_RANKED: usize = 24;
+/// Enough that no two words of an export are likely to get the same stand-in.
+const LETTERS: usize = 8;
+const DIGITS: usize = 12;
+const MOST_DRAWS: usize = 32;
 
-/// A stand-in for each IPv4 address. Each octet keeps its number of digits, and 0 and 255 stay.
-pub(super) fn for_addresses(addresses: &BTreeSet<[u8; 4]>) -> BTreeMap<[u8; 4], [u8; 4]> {
-    let spelt: Vec<Vec<u8>> = addresses.iter().map(|address| address.to_vec()).collect();
-    let classes: [Vec<u8>; 4] = [
-        (1..10).collect(),
-        (10..100).collect(),
-        (100..224).filter(|n| *n != 127).collect(),
-        (224..255).collect(),
-    ];
-    let swapped =
-        swap(&spelt, &classes, &|octet| classes.iter().position(|class| class.contains(octet)));
-    addresses
-        .iter()
-        .copied()
-        .zip(swapped.into_iter().map(|octets| octets.try_into().unwrap_or_default()))
-        .collect()
-}
+/// The words of names, in lower case: first those that are written, then those that are only read.
+#[derive(Default)]
+pub(super) struct Ranked([BTreeSet<String>; 2]);
 
-/// Walks the sorted words as a trie. At each branch, the symbols of one class are swapped for a
-/// random choice from that class, in the same order.
-fn swap<T: Copy + Ord>(
-    words: &[Vec<T>],
-    classes: &[Vec<T>],
-    class_of: &dyn Fn(&T) -> Option<usize>,
-) -> Vec<Vec<T>> {
-    let mut swapped = words.to_vec();
-    let mut branches = vec![(0..words.len(), 0)];
-    while let Some((range, depth)) = branches.pop() {
-        let mut start = range.start;
-        let mut groups = Vec::new();
-        for group in words[range].chunk_by(|a, b| a.get(depth) == b.get(depth)) {
-            groups.extend(group[0].get(depth).map(|symbol| (*symbol, start..start + group.len())));
-            start += group.len();
-        }
-        for (index, class) in classes.iter().enumerate() {
-            let members: Vec<_> =
-                groups.iter().filter(|(symbol, _)| class_of(symbol) == Some(index)).collect();
-            let originals: Vec<T> = members.iter().map(|(symbol, _)| *symbol).collect();
-            for ((_, rows), symbol) in members.into_iter().zip(choose(class, &originals)) {
-                swapped[rows.clone()].iter_mut().for_each(|word| word[depth] = symbol);
+impl Ranked {
+    pub fn add(&mut self, name: &str, is_written: bool) {
+        let words = &mut self.0[usize::from(!is_written)];
+        // A GUID has a stand-in of its own kind.
+        let is_guid = |segment: &&str| segment.len() == 36 && segment.matches('-').count() == 4;
+        for segment in segments(name).filter(|segment| !is_guid(segment)) {
+            for word in segment.split(BETWEEN_LABELS).flat_map(|it| it.split(BETWEEN_WORDS)) {
+                if words.len() < MOST_RANKED && (1..=LONGEST_RANKED).contains(&word.len()) {
+                    words.insert(word.to_ascii_lowercase());
+                }
             }
         }
-        branches.extend(groups.into_iter().map(|(_, rows)| (rows, depth + 1)));
     }
-    swapped
 }
 
-/// As many symbols as `originals`, in order and, if a few tries can manage it, each a new one.
-fn choose<T: Copy + Ord>(class: &[T], originals: &[T]) -> Vec<T> {
-    let mut chosen = Vec::new();
-    for _ in 0..if originals.is_empty() || originals.len() > class.len() { 0 } else { 16 } {
-        let mut lots = vec![0_u8; 2 * class.len()];
-        _ = SystemRandom::new().fill(&mut lots);
-        let mut drawn: Vec<_> = lots.chunks(2).zip(class).collect();
-        drawn.sort();
-        chosen = drawn.into_iter().take(originals.len()).map(|(_, symbol)| *symbol).collect();
-        chosen.sort();
-        if chosen.iter().zip(originals).all(|(new, old)| new != old) {
-            break;
+pub(super) struct StandIns {
+    key: hmac::Key,
+    ranked: HashMap<String, String>,
+}
+
+impl StandIns {
+    /// No stand-in is one of the words that `is_kept`.
+    pub fn new(Ranked([mut words, read]): Ranked, is_kept: impl Fn(&str) -> bool) -> Self {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, SecretKey::random_hex().as_bytes());
+        let mut new = Self { key, ranked: HashMap::default() };
+        for word in read {
+            if words.len() < MOST_RANKED {
+                words.insert(word);
+            }
         }
+        let mut taken = HashSet::default();
+        let (numbers, words): (Vec<_>, Vec<_>) = words.into_iter().partition(|it| is_number(it));
+        for class in [numbers, words] {
+            let mut lots: Vec<_> = class.iter().map(|word| new.draw(word, 0)).collect();
+            lots.sort();
+            for (word, lot) in class.into_iter().zip(lots) {
+                // A short word may find its lot taken, and then it loses its place in the order.
+                let others = (1..MOST_DRAWS).map(|round| new.draw(&word, round));
+                let lots = std::iter::once(lot).chain(others);
+                let free = lots.map(|lot| lot[..word.len()].to_owned()).find(|lot| {
+                    let means_something =
+                        !is_number(lot) && is_kept(lot) || meaning(lot) != Meaning::Plain;
+                    *lot != word && !means_something && taken.insert(lot.clone())
+                });
+                new.ranked.extend(free.map(|lot| (word, lot)));
+            }
+        }
+        new
     }
-    chosen
+
+    fn hash(&self, parts: &[&[u8]]) -> hmac::Tag {
+        hmac::sign(&self.key, &parts.concat())
+    }
+
+    /// Digits for a number, and letters for anything else.
+    fn draw(&self, word: &str, round: usize) -> String {
+        let (first, count) = if is_number(word) { (b'1', 9) } else { (b'a', 26) };
+        let hash = self.hash(&[b"word", &[round as u8], word.as_bytes()]);
+        hash.as_ref().iter().map(|byte| char::from(first + byte % count)).collect()
+    }
+
+    /// Words that differ only in letter case get stand-ins that do.
+    pub fn word(&self, word: &str) -> String {
+        if matches!(word.as_bytes(), [symbol] if !symbol.is_ascii_alphanumeric()) {
+            return word.to_owned();
+        }
+        let lower = word.to_ascii_lowercase();
+        let stand_in = self.ranked.get(&lower).cloned().unwrap_or_else(|| {
+            let length = if is_number(word) { DIGITS } else { LETTERS };
+            // One that ended like a secret's name would have its value hidden when it is read.
+            let mut lots =
+                (0..MOST_DRAWS).map(|round| self.draw(&lower, round)[..length].to_owned());
+            lots.find(|lot| meaning(lot) == Meaning::Plain).unwrap_or_default()
+        });
+        in_case_of(word, stand_in)
+    }
+
+    pub fn guid(&self, guid: &str) -> String {
+        let hash = hex::encode(self.hash(&[b"guid", guid.to_ascii_lowercase().as_bytes()]));
+        let digits = guid.chars().zip(hash.chars());
+        let new: String = digits.map(|(old, new)| if old == '-' { old } else { new }).collect();
+        if guid.contains(char::is_uppercase) { new.to_ascii_uppercase() } else { new }
+    }
+
+    /// Addresses that share their first octets get stand-ins that do. 0, 127 and 255 stay.
+    pub fn ipv4(&self, address: Ipv4Addr) -> Ipv4Addr {
+        let octets = address.octets();
+        Ipv4Addr::from(std::array::from_fn(|at| {
+            let seed = self.hash(&[b"ipv4", &octets[..at]]);
+            let seed = seed.as_ref().first_chunk().map_or(0, |it| u64::from_le_bytes(*it));
+            // In a shuffled ring, each octet is stood in for by the next.
+            let mut ring: Vec<u8> = (1..255).filter(|octet| *octet != 127).collect();
+            let hasher = foldhash::quality::FixedState::with_seed(seed);
+            ring.sort_by_cached_key(|octet| std::hash::BuildHasher::hash_one(&hasher, octet));
+            let own = ring.iter().position(|octet| *octet == octets[at]);
+            own.map_or(octets[at], |own| ring[(own + 1) % ring.len()])
+        }))
+    }
+
+    pub fn ipv6(&self, address: Ipv6Addr) -> Ipv6Addr {
+        let hash = self.hash(&[b"ipv6", &address.octets()]);
+        hash.as_ref().first_chunk::<16>().map_or(Ipv6Addr::UNSPECIFIED, |octets| (*octets).into())
+    }
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// A longer word's capitals are folded onto the stand-in's letters.
+fn in_case_of(word: &str, stand_in: String) -> String {
+    let mut capitals =
+        word.bytes().enumerate().filter(|(_, it)| it.is_ascii_uppercase()).peekable();
+    if capitals.peek().is_none() || stand_in.is_empty() {
+        return stand_in;
+    }
+    if !word.bytes().any(|byte| byte.is_ascii_lowercase()) {
+        return stand_in.to_ascii_uppercase();
+    }
+    let mut pattern = capitals.fold(0_u32, |bits, (at, _)| bits ^ 1 << (at % stand_in.len()));
+    // In an error, an inner capital is what marks a word as the name of a field.
+    if pattern < 2 && word.bytes().skip(1).any(|byte| byte.is_ascii_uppercase()) {
+        pattern |= 0b110;
+    }
+    let letters = stand_in.chars().enumerate();
+    letters
+        .map(|(at, it)| if pattern >> at & 1 == 1 { it.to_ascii_uppercase() } else { it })
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::random;
+
+    fn for_names(names: &[String]) -> Vec<String> {
+        let mut ranked = Ranked::default();
+        names.iter().for_each(|name| ranked.add(name, true));
+        let stand_ins = StandIns::new(ranked, |_| false);
+        names.iter().map(|name| stand_ins.word(name)).collect()
+    }
 
     #[test]
-    fn stand_ins_are_distinct_and_keep_order_and_shape() {
-        for seed in 0..200 {
-            let rng = &mut fastrand::Rng::with_seed(seed);
-            let names = (0..30)
-                .map(|_| random::text(rng, &["a", "b", "pool", "-", "1", "7", "z", "_"], 6))
-                .collect();
-            let map = for_texts(&names, WORDS);
-            assert!(map.values().is_sorted_by(|a, b| a < b), "seed {seed}: {map:?}");
-            let shape =
-                |text: &str| text.replace(char::is_alphabetic, "a").replace(char::is_numeric, "0");
-            assert!(map.iter().all(|(old, new)| shape(old) == shape(new)));
-        }
+    fn a_few_names_keep_their_order_and_length() {
+        let names = ["alphabetical", "batchworkers", "batchworkerstwo", "zookeepers"];
+        let new = for_names(&names.map(str::to_owned));
+        assert!(new.is_sorted() && new.iter().map(String::len).eq(names.map(str::len)), "{new:?}");
+    }
+
+    #[test]
+    fn many_similar_names_get_distinct_stand_ins_that_share_no_more_with_them_than_chance() {
+        let letters = || 'a'..='z';
+        let names = letters().flat_map(|a| letters().map(move |b| format!("name{a}{b}")));
+        let names = Vec::from_iter(names);
+        let new = for_names(&names);
+        assert_eq!(HashSet::from_iter(&new).len(), names.len());
+        let pairs = names.iter().zip(&new).flat_map(|(old, new)| old.chars().zip(new.chars()));
+        assert!(pairs.filter(|(old, new)| old == new).count() < 6 * names.len() / 15);
+    }
+
+    #[test]
+    fn a_whole_subnet_gets_distinct_addresses_in_one_other_subnet() {
+        let stand_ins = StandIns::new(Ranked::default(), |_| false);
+        let new = (0..=255).map(|host| stand_ins.ipv4([203, 1, 113, host].into()).octets());
+        let new = Vec::from_iter(new);
+        assert_eq!(HashSet::from_iter(&new).len(), 256);
+        assert!(new.iter().all(|it| it[..3] == new[0][..3]) && new[0][0] != 203);
+        assert_eq!((0..=255).filter(|host| new[*host as usize][3] == *host).count(), 3);
     }
 }
