@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::echo::{Echoes, Origin};
 use super::labelled::is_argument;
-use super::names::{Meaning, ends_with, is_any, is_payload, meaning};
+use super::names::{Meaning, ends_with, hints_at_secret, is_any, is_payload, meaning};
 use super::place::{Marked, Purpose, is_settings, provider};
 use super::secret::{SecretKey, has_marker, is_harmless};
 use super::shapes::{self, mask_spans};
@@ -16,7 +16,7 @@ use crate::arm::{Profile, Url};
 use crate::json::{Doc, Kind, Node};
 
 /// Objects whose users choose the names in them, so that no name gives a secret away.
-const OPAQUE: [&str; 21] = [
+const OPAQUE: [&str; 24] = [
     "additionalUnattendContent",
     "applicationSettings",
     "appSettings",
@@ -24,17 +24,20 @@ const OPAQUE: [&str; 21] = [
     "customHeaders",
     "customParameterValues",
     "env",
+    "environmentSettings",
     "environmentVariables",
     "envVars",
     "fieldDefinitionValues",
     "headers",
     "httpHeaders",
+    "inline",
     "kubeconfigs",
     "outputs",
     "parameters",
     "parameterValues",
     "parameterValueSet",
     "protectedParameters",
+    "setParameters",
     "sslCertificates",
     "template",
     "variables",
@@ -126,7 +129,7 @@ impl<'a> Walk<'a> {
     fn visit(&mut self, node: Node<'a>, trust: Trust, is_error: bool) {
         let text = node.text();
         match node.kind() {
-            Kind::Object => self.object(node, trust, is_error),
+            Kind::Object => self.object(node, trust, is_error, Purpose::Other),
             Kind::Array => {
                 let mut flag = "";
                 for member in node.children() {
@@ -150,9 +153,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn object(&mut self, object: Node<'a>, around: Trust, is_error: bool) {
+    /// `given` is the purpose that a request around the object says it has.
+    fn object(&mut self, object: Node<'a>, around: Trust, is_error: bool, given: Purpose) {
         let (siblings, providers) = (Siblings::of(object), self.marked.len());
-        let purpose = self.enter(&siblings);
+        let purpose = self.enter(&siblings).max(given);
         let is_holder = around == Trust::Open && purpose >= Purpose::Holder;
         let around = if is_holder { Trust::Holder } else { around };
         for field in object.children() {
@@ -165,6 +169,13 @@ impl<'a> Walk<'a> {
             self.trail.push(key);
             if purpose == Purpose::Settings && is_any(key, &["properties"]) {
                 self.settings(field);
+            } else if purpose == Purpose::Settings && field.get("properties").is_some() {
+                self.object(
+                    field,
+                    self.trust_in(field, object, &siblings, around),
+                    is_error,
+                    purpose,
+                );
             } else if matches!(field.kind(), Kind::Null | Kind::Bool) {
                 self.visit(field, Trust::Open, is_error);
             } else {
@@ -222,6 +233,7 @@ impl<'a> Walk<'a> {
         let is_value = || ends_with(key, "value");
         let is_named = meaning == Meaning::Secret && !is_permission
             || meaning == Meaning::SecretIfText && is_text
+            || hints_at_secret(key, field.text())
             || siblings.names_secret && is_value()
             || around == Trust::Sealed && is("value") && is_under_secret_name(&self.trail)
             || is("key") && !siblings.is_pair && is_long(field.text())
@@ -230,7 +242,13 @@ impl<'a> Walk<'a> {
             if is_block { Trust::Sealed } else { Trust::Secret }
         } else if !field.is_container() {
             let is_structural = is_any(key, &STRUCTURAL) || is("key") && siblings.is_pair;
-            if around == Trust::Sealed && is_structural { Trust::Open } else { around }
+            // Straight in such an object, even `name` is a name that the user chose.
+            let is_chosen = || is_any(object.key(), &OPAQUE) && object.key() != "credentials";
+            if around == Trust::Sealed && is_structural && !is_chosen() {
+                Trust::Open
+            } else {
+                around
+            }
         } else if is("headers") && !is_block {
             around // only their names, as in a CORS rule
         } else if is_any(key, &OPAQUE) && !(is("parameters") && self.are_settings(field, object)) {

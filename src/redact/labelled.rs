@@ -46,6 +46,7 @@ fn assignments(text: &str, spans: &mut Spans) {
         let is_secret = is_secret_name(name)
             && !is_any(name.trim_end_matches(char::is_numeric), &["key"])
             || is_in_query && is_any(name, &["code", "key", "s", "h"])
+            || before.ends_with(';') && is_any(name, &["key"])
             || is_announced && is_any(name, &["value"]);
         if is_secret {
             let value = match &text[at..=at] {
@@ -75,6 +76,7 @@ fn assigned(text: &str, start: usize, before: &str) -> Option<Range<usize>> {
             Some('?' | '&') => until(text, start, |c| c.is_whitespace() || "&\"'".contains(c)),
             // In a connection string, a password may have spaces in it.
             Some(';') => until(text, start, |c| ";\"\r\n".contains(c)),
+            None if rest.contains(';') => until(text, start, |c| ";\"\r\n".contains(c)),
             _ => until(text, start, |c| c.is_whitespace() || ";\"".contains(c)),
         });
     let effects = [":NoSchedule", ":PreferNoSchedule", ":NoExecute"];
@@ -111,7 +113,9 @@ fn arguments(text: &str, spans: &mut Spans) {
             continue;
         }
         let is_introduced = is_any(previous, &["Basic", "Bearer"]) && this.len() >= 12
-            || is_any(previous, &["password"]) && this.contains(|c: char| c.is_ascii_digit());
+            || is_secret_name(previous)
+                && previous.chars().all(is_in_name)
+                && this.contains(|c: char| c.is_ascii_digit());
         if is_argument(previous, this) || is_introduced && is_unlike_prose(this) {
             let value = quoted(text, start).unwrap_or_else(|| word(text, start));
             done = value.end;
@@ -152,7 +156,11 @@ fn elements(text: &str, spans: &mut Spans) {
     let (mut done, mut unclosed) = (0, 0);
     for at in memchr::memchr_iter(b'<', text.as_bytes()) {
         let name = until(text, at + 1, |c| !is_in_name(c) && c != ':');
-        if at < done || !is_secret_name(&text[name.clone()]) {
+        // HTML's script is not one that sets a machine up.
+        if at < done
+            || !is_secret_name(&text[name.clone()])
+            || is_any(&text[name.clone()], &["script"])
+        {
             continue;
         }
         let tag = until(text, name.end, |c| c == '>' || c == '<');

@@ -28,15 +28,18 @@ const ENDINGS: [(Meaning, &str); 5] = [
         "accesskeys accesssas apikeys authcode authorizationcode callbackurl clientkeydata \
          commandtoexecute connectionstring connectionstrings credential customdata key keytab \
          keyvalue kubeconfig passcode passphrase passwd password passwords pfx pwd sasuri sasurl \
-         secret secrets securevalue serviceuri signature token userdata webhookuri webhookurl",
+         privatekeys secret secretkeys secrets securevalue serviceuri signature token userdata webhookuri webhookurl",
     ),
     (
         Meaning::SecretIfText,
-        "accesscode activationcode -auth authorization authstring bearer communitystring connstr \
+        "accesscode activationcode -auth authorization authstring bearer commandline communitystring connstr \
          connstring cookie credentials -creds -dsn encodedcertificate hmac -jwt -otp -pass -pat \
-         -pin pkcs -psk -pw -salt -sas -script sharedaccesssignature -sig webhook",
+         pfxcertificate -pin pkcs -psk -pw requirepass -salt -sas -script sharedaccesssignature -sig webhook",
     ),
-    (Meaning::Holder, "certificate certificates -certs keys namedvalues tokens variables"),
+    (
+        Meaning::Holder,
+        "authentication certificate certificates -certs keys namedvalues tokens variables",
+    ),
     (
         Meaning::Form,
         "-b base blob bytes content contents -data -dev encoded encrypted -hash header -hex -json \
@@ -106,6 +109,39 @@ fn ending(name: &[u8]) -> Option<(Meaning, &[u8])> {
         });
         (starts_word || !ending.starts_with('-')).then_some((meaning, &name[..start]))
     })
+}
+
+/// A name that only has a secret's in it, as `DB_PASSWORD_STAGING` has, counts if the value looks
+/// like one too.
+pub(super) fn hints_at_secret(name: &str, value: &str) -> bool {
+    let words = ["password", "passwd", "secret", "token", "apikey", "api_key", "account.key"];
+    let abouts = [
+        "algorithm",
+        "date",
+        "endpoint",
+        "file",
+        "id",
+        "identifier",
+        "identity",
+        "name",
+        "path",
+        "ref",
+        "reference",
+        "store",
+        "time",
+        "type",
+        "uri",
+        "url",
+        "version",
+    ];
+    let has = |word: &&str| {
+        name.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    value.len() >= 8
+        && value.bytes().any(|byte| byte.is_ascii_digit())
+        && value.bytes().any(|byte| byte.is_ascii_lowercase())
+        && !abouts.iter().any(|about| ends_with(name, about))
+        && words.iter().any(has)
 }
 
 /// Whether a field is the substance of its object, as `value` and `certData` are.

@@ -32,6 +32,7 @@ static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
           | SG\.[A-Za-z0-9_-]{16,}\.[A-Za-z0-9_-]{16,}
         )
         | \.atlasv1\.[A-Za-z0-9_-]{16,} | \$(?:2[aby]|[156y]|apr1)\$[A-Za-z0-9./$=]{16,}
+        | (?i-u:sig|password|secret|token)%3[Dd][^&\s"']+                         # in a nested URL
         # Whoever has a webhook's address may post to it.
         | (?:hooks\.slack\.com|webhook\.office\.com|outlook\.office\.com/webhook
             |discord(?:app)?\.com/api/webhooks|events\.pagerduty\.com/integration)/[^\s"']+

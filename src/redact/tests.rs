@@ -249,6 +249,8 @@ fn a_name_or_a_sibling_says_that_a_value_is_a_secret() {
         json!({"pfxBlob": PLANT, "DB_PASS": PLANT, "githubPat": PLANT, "passwordBase64": PLANT}),
         json!({"privateKeyContent": PLANT, "protectedSettings": {"name": PLANT}}),
         json!({"certificates": [{"properties": {"data": PLANT}}]}),
+        json!({"DB_PASSWORD_STAGING": PLANT, "parameterValues": {"name": PLANT}}),
+        json!({"authentication": {"type": "Raw", "value": PLANT}}),
         json!({"args": ["--client-secret", PLANT, "-p", PLANT]}),
         json!({"tags": {format!("token={PLANT}"): "x"}}),
     ] {
@@ -278,6 +280,10 @@ fn a_secret_is_found_by_its_shape_in_any_text() {
         "CREATE LOGIN a WITH PASSWORD = 'it''s #'",
         "https://hooks.slack.com/services/T0/B0/#",
         "glpat-#",
+        "Password=two words#;Server=s",
+        "Endpoint=https://h;Key=#",
+        "fs.s3a.secret.key #",
+        "https://h/?next=https%3A%2F%2Fa%3Fsig%3D#",
     ] {
         assert_hidden("Some.Provider/things/t", &json!({"a": text.replace('#', PLANT)}));
     }
