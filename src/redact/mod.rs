@@ -17,6 +17,7 @@ mod shapes;
 mod siblings;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod vocabulary;
 
 use std::ops::Deref;
@@ -26,8 +27,9 @@ use jiff::Timestamp;
 use crate::arm::operation::Operations;
 use crate::arm::{Url, Writer};
 use crate::record::{Entry, Omitted, VERSION};
-use body::{Trust, Walk};
+use body::Walk;
 use echo::{Echoes, Origin};
+use trust::Trust;
 
 pub use raw::{RawExchange, RawMessage};
 pub use secret::{SecretKey, comparable, has_marker, is_marker, without_markers};
