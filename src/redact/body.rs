@@ -88,8 +88,9 @@ impl<'a> Walk<'a> {
                 return self.hide(node, trust);
             }
             Kind::String => {
-                let clean = self.scrub(text);
-                self.values.extend(clean.map(|clean| (node.position(), clean)));
+                if let Some(clean) = self.scrub(text) {
+                    self.values.insert(node.position(), clean);
+                }
             }
             _ => {}
         }
@@ -106,8 +107,7 @@ impl<'a> Walk<'a> {
         let around = if is_holder { Trust::Holder } else { around };
         for field in object.children() {
             let key = field.key();
-            let clean = self.scrub(key);
-            self.keys.extend(clean.map(|clean| (field.position(), clean)));
+            self.scrub_key(field);
             let is_error = is_error
                 || self.origin == Origin::Received
                     && (siblings.has_failed || tells_of_error(field));
@@ -149,8 +149,7 @@ impl<'a> Walk<'a> {
     /// A setting may have any name, even `id`. A connection string is an object with a `type`.
     fn settings(&mut self, settings: Node<'a>) {
         for setting in settings.children() {
-            let clean = self.scrub(setting.key());
-            self.keys.extend(clean.map(|clean| (setting.position(), clean)));
+            self.scrub_key(setting);
             let is_named = setting.as_str().is_some() && meaning(setting.key()) != Meaning::Plain;
             self.visit(setting, if is_named { Trust::Secret } else { Trust::Sealed }, false);
         }
@@ -162,8 +161,14 @@ impl<'a> Walk<'a> {
         self.values.insert(node.position(), self.key.marker(node.text()));
     }
 
+    fn scrub_key(&mut self, field: Node) {
+        if let Some(clean) = self.scrub(field.key()) {
+            self.keys.insert(field.position(), clean);
+        }
+    }
+
     fn scrub(&mut self, text: &str) -> Option<String> {
-        let spans = shapes::find(text);
+        let spans = Some(shapes::find(text)).filter(|spans| !spans.is_empty())?;
         spans.iter().for_each(|span| self.echoes.remember(&text[span.clone()], Origin::Known));
         mask_spans(text, spans, |secret| self.key.marker(secret))
     }

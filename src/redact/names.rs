@@ -97,7 +97,10 @@ fn ending(name: &[u8]) -> Option<(Meaning, &[u8])> {
     let name = &name[..=name.iter().rposition(u8::is_ascii_alphabetic)?];
     let letters = || name.iter().enumerate().rev().filter(|(_, it)| it.is_ascii_alphanumeric());
     let mut last = letters().map(|(_, letter)| *letter);
-    let (z, y) = (last.next()?, last.next()?);
+    let (z, y) = match *name {
+        [.., y, z] if y.is_ascii_alphanumeric() => (z, y),
+        _ => (last.next()?, last.next()?),
+    };
     BY_LAST_LETTERS[slot(y, z)].iter().find_map(|&(meaning, ending)| {
         let (mut letters, mut start) = (letters(), 0);
         for wanted in ending.trim_start_matches('-').bytes().rev() {
@@ -138,6 +141,7 @@ pub(super) fn hints_at_secret(name: &str, value: &str) -> bool {
         name.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
     };
     value.len() >= 8
+        && name.len() > "token".len()
         && value.bytes().any(|byte| byte.is_ascii_digit())
         && value.bytes().any(|byte| byte.is_ascii_lowercase())
         && !abouts.iter().any(|about| ends_with(name, about))

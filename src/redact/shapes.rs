@@ -1,10 +1,13 @@
 //! Knows a secret by its shape, wherever in a text it stands.
 
+use std::cell::Cell;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use foldhash::quality::RandomState;
 use regex::Regex;
 
 use super::labelled;
@@ -15,6 +18,12 @@ pub(super) type Spans = Vec<Range<usize>>;
 
 /// No token or key that is known by its own look is shorter.
 const SHORTEST_TOKEN: usize = 20;
+
+thread_local! {
+    /// The hashes of recent texts that had no secret. Traffic repeats its keys, ids and User-Agents
+    /// all the time, and a hash costs far less than a search.
+    static CLEAN: (RandomState, Vec<Cell<u64>>) = (RandomState::default(), vec![Cell::new(0); 4096]);
+}
 
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
     compile(
@@ -80,13 +89,31 @@ fn replace(text: &str, mut spans: Spans, mask: &impl Fn(&str) -> String) -> Stri
 
 /// Where the secrets in `text` are. The spans may overlap.
 pub(super) fn find(text: &str) -> Spans {
-    find_within(text, 2)
+    if text.len() < SHORTEST_TOKEN && !has_syntax(text) {
+        return Spans::new();
+    }
+    CLEAN.with(|(hasher, clean)| {
+        let hash = hasher.hash_one(text);
+        let slot = &clean[hash as usize % clean.len()];
+        if slot.get() == hash {
+            return Spans::new();
+        }
+        let spans = find_within(text, 2);
+        if spans.is_empty() {
+            slot.set(hash);
+        }
+        spans
+    })
+}
+
+/// Most names, ids and enumerations have no punctuation that could set a secret off.
+fn has_syntax(text: &str) -> bool {
+    text.bytes().fold(false, |has, byte| has | matches!(byte, b'=' | b':' | b' ' | b'<' | b'\t'))
 }
 
 /// `layers` is how many times base64 may still be decoded.
 fn find_within(text: &str, layers: usize) -> Spans {
-    // Most names, ids and enumerations have no punctuation that could set a secret off.
-    let has_syntax = text.bytes().any(|byte| matches!(byte, b'=' | b':' | b' ' | b'<' | b'\t'));
+    let has_syntax = has_syntax(text);
     let mut spans = Spans::new();
     if text.len() >= SHORTEST_TOKEN && (has_syntax || !text.starts_with("/subscriptions/")) {
         spans.extend(TOKENS.find_iter(text).map(|token| token.range()));
