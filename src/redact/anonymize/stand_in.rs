@@ -67,8 +67,7 @@ impl StandIns {
                 let others = (1..MOST_DRAWS).map(|round| new.draw(&word, round));
                 let lots = std::iter::once(lot).chain(others);
                 let free = lots.map(|lot| lot[..word.len()].to_owned()).find(|lot| {
-                    let means_something =
-                        !is_number(lot) && is_kept(lot) || meaning(lot) != Meaning::Plain;
+                    let means_something = !is_number(lot) && is_kept(lot) || sounds_secret(lot);
                     *lot != word && !means_something && taken.insert(lot.clone())
                 });
                 new.ranked.extend(free.map(|lot| (word, lot)));
@@ -96,10 +95,9 @@ impl StandIns {
         let lower = word.to_ascii_lowercase();
         let stand_in = self.ranked.get(&lower).cloned().unwrap_or_else(|| {
             let length = if is_number(word) { DIGITS } else { LETTERS };
-            // One that ended like a secret's name would have its value hidden when it is read.
             let mut lots =
                 (0..MOST_DRAWS).map(|round| self.draw(&lower, round)[..length].to_owned());
-            lots.find(|lot| meaning(lot) == Meaning::Plain).unwrap_or_default()
+            lots.find(|lot| !sounds_secret(lot)).unwrap_or_default()
         });
         in_case_of(word, stand_in)
     }
@@ -130,6 +128,12 @@ impl StandIns {
         let hash = self.hash(&[b"ipv6", &address.octets()]);
         hash.as_ref().first_chunk::<16>().map_or(Ipv6Addr::UNSPECIFIED, |octets| (*octets).into())
     }
+}
+
+/// What followed such a stand-in would be hidden when the export is read. A capital can start a word
+/// anywhere in it, as in `xyzPw`.
+fn sounds_secret(stand_in: &str) -> bool {
+    (0..stand_in.len()).any(|start| meaning(&stand_in[start..]) != Meaning::Plain)
 }
 
 fn is_number(word: &str) -> bool {
@@ -184,6 +188,15 @@ mod tests {
         assert_eq!(HashSet::from_iter(&new).len(), names.len());
         let pairs = names.iter().zip(&new).flat_map(|(old, new)| old.chars().zip(new.chars()));
         assert!(pairs.filter(|(old, new)| old == new).count() < 6 * names.len() / 15);
+    }
+
+    #[test]
+    fn no_stand_in_is_taken_for_the_name_of_a_secret() {
+        let stand_ins = StandIns::new(Ranked::default(), |_| false);
+        for number in 0..10_000 {
+            let stand_in = stand_ins.word(&format!("letterXy{number}"));
+            assert_eq!(meaning(&stand_in), Meaning::Plain, "{stand_in}");
+        }
     }
 
     #[test]
