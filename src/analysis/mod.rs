@@ -37,7 +37,7 @@ mod tests;
 pub use blame::{Blame, blame};
 pub use changes::leaves_of;
 pub use engine::{Analyzer, Resource, Verdict};
-pub use finding::{Background, Cause, Definition, Finding, Fix, Severity, Suspect};
+pub use finding::{Cause, Definition, Finding, Fix, Severity, Suspect};
 pub use history::{History, Mark, Totals};
 pub use ignore::Ignore;
 pub use rules::RuleName;

@@ -62,7 +62,7 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     registry.register(
         "analysis_failures",
         "Times that the analysis failed through a bug in armtap",
-        ConstCounter::new(failures),
+        ConstCounter::new(totals.analysis_failures + failures),
     );
     registry.register("active_findings", "Active findings that are not ignored", active);
     registry.register(

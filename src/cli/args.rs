@@ -7,11 +7,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use jiff::Timestamp;
 
+use super::{FINDINGS, NOT_JUDGED, SUCCESS};
 use crate::analysis::{RuleName, Severity};
 use crate::arm::ResourceQuery;
 use crate::config::{ProxyOptions, ServeOptions};
 use crate::json::Path;
 use crate::record::{Filter, parse_time};
+use crate::report::Report;
 use crate::report::export::ExportFormat;
 
 /// Finds the writes to Azure Resource Manager that go round in circles, and names the field to fix
@@ -296,12 +298,18 @@ pub enum Level {
 }
 
 impl Level {
-    pub fn is_met_by(self, report: &crate::report::Report) -> bool {
-        match self {
-            Self::Note => report.fails_at(Severity::Note),
-            Self::Warning => report.fails_at(Severity::Warning),
-            Self::Error => report.fails_at(Severity::Error),
-            Self::Never => false,
+    /// The exit status of a gate at this level.
+    pub fn status(self, report: &Report) -> u8 {
+        let least = match self {
+            Self::Note => Severity::Note,
+            Self::Warning => Severity::Warning,
+            Self::Error => Severity::Error,
+            Self::Never => return SUCCESS,
+        };
+        match report.fails_at(least) {
+            true => FINDINGS,
+            false if report.is_blind() => NOT_JUDGED,
+            false => SUCCESS,
         }
     }
 }

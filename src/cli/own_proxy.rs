@@ -141,6 +141,10 @@ async fn settings(home: &Home, options: ProxyOptions) -> anyhow::Result<Settings
             return Ok(Settings { options, ..theirs });
         }
     }
+    if server.is_some() {
+        let remark = "`armtap serve` does not answer, so this command goes without its options";
+        tell(Severity::Warning, remark);
+    }
     let listeners = server.iter().filter_map(|it| it.proxy).collect();
     Ok(Settings {
         listeners,

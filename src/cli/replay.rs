@@ -2,10 +2,10 @@
 
 use anyhow::ensure;
 
-use super::args::{ReplayArgs, Shell};
+use super::args::{Level, ReplayArgs, Shell};
 use super::env::assignments;
 use super::source::read_files;
-use super::{Context, FINDINGS, SUCCESS, child, eprint, print, tell};
+use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, child, eprint, print, tell};
 use crate::analysis::{Severity, Verdict};
 use crate::library::{ReplayServer, whole_log};
 use crate::redact::SecretKey;
@@ -78,6 +78,11 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
         &context.config.ignore,
     );
     eprint(&text::report(&report));
-    let fails = !failures.is_empty() || args.fail_on.is_some_and(|level| level.is_met_by(&report));
-    Ok(if code == SUCCESS && fails { FINDINGS } else { code })
+    Ok(match args.fail_on {
+        _ if code != SUCCESS => code,
+        _ if !failures.is_empty() => FINDINGS,
+        None | Some(Level::Never) => SUCCESS,
+        Some(_) if report.totals.exchanges == 0 => NOT_JUDGED,
+        Some(level) => level.status(&report),
+    })
 }

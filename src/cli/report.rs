@@ -9,7 +9,7 @@ use super::args::{Gate, ReportFormat, Selection};
 use super::read::{analyse, say_nothing_found};
 use super::saved_plans::SavedPlans;
 use super::source::Source;
-use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, print, print_json};
+use super::{Context, NOT_JUDGED, SUCCESS, print, print_json};
 use crate::analysis::{Analyzer, History, Resource};
 use crate::report::html::Page;
 use crate::report::{Report, annotations, markdown, text};
@@ -81,7 +81,10 @@ impl Gate {
             ReportFormat::Sarif => print_json(&annotations::sarif(report, &in_repository)),
         };
         // A reader that left early, as `head` does, does not make the verdict a clean one.
-        if self.fail_on.is_met_by(report) { Ok(FINDINGS) } else { printed }
+        match self.fail_on.status(report) {
+            SUCCESS => printed,
+            code => Ok(code),
+        }
     }
 }
 

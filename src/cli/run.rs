@@ -11,8 +11,8 @@ use super::args::{Level, RunArgs};
 use super::own_proxy::OwnProxy;
 use super::read::analyse;
 use super::stored::Stored;
-use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, child, eprint, tell};
-use crate::analysis::{History, Ignore, Mark, Severity, Totals, Verdict};
+use super::{Context, NOT_JUDGED, SUCCESS, child, eprint, tell};
+use crate::analysis::{Effect, History, Ignore, Mark, Severity, Totals, Verdict};
 use crate::proxy::Proxy;
 use crate::record::Filter;
 use crate::report::{Report, plural, text};
@@ -41,16 +41,16 @@ pub async fn run(context: &Context, args: RunArgs) -> anyhow::Result<u8> {
         tell(Severity::Warning, &format!("there is no summary of this run: {error:#}"));
         None
     });
-    Ok(match (args.fail_on, judged) {
-        (None | Some(Level::Never), _) => code,
-        _ if code != SUCCESS => code,
-        (Some(level), Some((report, _))) if level.is_met_by(&report) => FINDINGS,
-        (_, Some((_, Coverage::Whole))) => SUCCESS,
-        _ => {
-            tell(Severity::Error, "this run could not be judged, so it does not pass --fail-on");
-            NOT_JUDGED
-        }
-    })
+    let gate = args.fail_on.filter(|level| code == SUCCESS && !matches!(level, Level::Never));
+    let Some(level) = gate else { return Ok(code) };
+    let status = match judged.map(|(report, coverage)| (level.status(&report), coverage)) {
+        None | Some((SUCCESS, Coverage::Partial)) => NOT_JUDGED,
+        Some((status, _)) => status,
+    };
+    if status == NOT_JUDGED {
+        tell(Severity::Error, "this run could not be judged, so it does not pass --fail-on");
+    }
+    Ok(status)
 }
 
 struct Run {
@@ -96,7 +96,7 @@ fn summarise(
     let unlisted = report.totals.writes.saturating_sub(marks.len() as u64);
     if unlisted > 0 {
         eprint(&format!(
-            "{} outside the scope, not sent, or too old to list; `armtap log` has each.\n",
+            "{} outside the scope, or too old to list; `armtap log` has each.\n",
             plural(unlisted, "further write")
         ));
     }
@@ -117,16 +117,18 @@ fn judge(stored: &Stored, run: &Run) -> anyhow::Result<(Vec<Mark>, Verdict)> {
     let analyzer = analyse(stored.entries(0, &Filter::default()), history, |_, entry| {
         // No rule reasons across a gap, whoever left it.
         if entry.run.as_ref() == Some(&run.id) || entry.gap.is_some() && entry.time >= run.started {
-            totals.gaps += u64::from(entry.gap.is_some());
-            totals.exchanges += u64::from(entry.is_exchange());
-            totals.writes += u64::from(entry.is_write());
+            totals.count(entry);
             writes.extend(entry.is_write().then_some(entry.seq));
         }
     })?;
     let marks = analyzer.marks_where(|mark| writes.contains(&mark.seq));
     let mut verdict = analyzer.verdict(Timestamp::now());
     verdict.keep_with_kin(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
-    totals.judged_writes = marks.len() as u64;
+    let count = |effects: &[Effect]| marks.iter().filter(|it| effects.contains(&it.effect)).count();
+    let unknown = count(&[Effect::Unseen, Effect::Unknown, Effect::NotSent]);
+    totals.judged_writes = ((marks.len() - unknown) as u64).saturating_sub(totals.unjudged_writes);
+    totals.unseen_writes = (count(&[Effect::Unseen]) as u64).saturating_sub(totals.unjudged_writes);
+    totals.analysis_failures = verdict.totals.analysis_failures;
     Ok((marks.iter().map(|mark| Mark::clone(mark)).collect(), Verdict { totals, ..verdict }))
 }
 
