@@ -140,7 +140,7 @@ fn damage_after_the_last_sync_is_made_good_from_the_inbox() {
 
 /// A bad byte may lie before sled's snapshot, where it shows only when its page is read, or after.
 #[test]
-fn bad_bytes_anywhere_cost_one_block_at_most_and_leave_a_gap() {
+fn bad_bytes_anywhere_cost_only_the_blocks_that_they_hit_and_leave_a_gap() {
     let (base, original) = home();
     for numbers in [1..=2000, 2001..=4000] {
         fill(&original, numbers);
@@ -148,11 +148,16 @@ fn bad_bytes_anywhere_cost_one_block_at_most_and_leave_a_gap() {
     }
     let (whole, mut gaps) = (in_place(&original), 0);
     let db = fs::read(original.store().join("db")).unwrap();
-    for place in (0..db.len() - 4).step_by(db.len() / 20).chain([(512 << 10) + 5]) {
+    for place in (0..db.len() - 32).step_by(db.len() / 16).chain([(512 << 10) + 5]) {
         let (dir, home) = home();
         copy(base.path(), dir.path());
         let mut bad = db.clone();
-        bad[place..place + 4].copy_from_slice(&[0xde, 0xad, 0xbe, 0xef]);
+        // sled's file often has an older copy, which would make up for the damage.
+        let copies: Vec<_> =
+            memchr::memmem::find_iter(&db, &db[place..place + 32]).take(9).collect();
+        for at in if copies.len() < 9 { copies } else { vec![place] } {
+            bad[at..at + 4].copy_from_slice(&[0xde, 0xad, 0xbe, 0xef]);
+        }
         fs::write(home.store().join("db"), bad).unwrap();
 
         let salvaged = in_place(&home);
@@ -162,7 +167,7 @@ fn bad_bytes_anywhere_cost_one_block_at_most_and_leave_a_gap() {
                 entries.iter().filter_map(|it| it.gap.as_ref()).map(|gap| gap.lost).sum();
             let kept: Vec<_> = entries.iter().filter(|it| it.gap.is_none()).collect();
             assert!(kept.iter().all(|it| **it == whole[it.seq as usize - 1]), "at {place}");
-            assert!(kept.len() as u64 + lost == 4000 && lost < 1000, "{lost} lost at {place}");
+            assert!(kept.len() as u64 + lost == 4000 && lost < 2000, "{lost} lost at {place}");
             gaps += u64::from(lost > 0);
         }
     }
