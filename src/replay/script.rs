@@ -24,6 +24,8 @@ struct Write {
     /// The resource that it changes. An action changes the resource that it is called on.
     owner: String,
     is_made: bool,
+    /// Azure accepted it and, if it is a deletion, did not then fail to carry it out.
+    was_taken: bool,
 }
 
 pub(super) enum Found<'a> {
@@ -39,12 +41,15 @@ pub(super) fn is_write(entry: &Entry) -> bool {
 }
 
 pub(super) fn is_running(entry: &Entry) -> bool {
-    let body = entry.response.body.as_ref().map(Doc::node);
     let progress = match is_operation_type(&entry.url().resource_type()) {
-        true => entry.status.and_then(|status| Progress::of_poll(Poll::Status, status, body)),
-        false => body.and_then(Progress::of_resource),
+        true => progress(Poll::Status, entry),
+        false => entry.response.body.as_ref().map(Doc::node).and_then(Progress::of_resource),
     };
     progress == Some(Progress::Running)
+}
+
+fn progress(kind: Poll, poll: &Entry) -> Option<Progress> {
+    Progress::of_poll(kind, poll.status?, poll.response.body.as_ref().map(Doc::node))
 }
 
 fn owner(entry: &Entry) -> String {
@@ -74,12 +79,31 @@ impl Script {
         let (mut writes, mut reads) = (Vec::new(), HashMap::<String, Vec<usize>>::default());
         for (position, entry) in entries.iter().enumerate() {
             if is_write(entry) {
-                writes.push(Write { position, owner: owner(entry), is_made: false });
+                writes.push(Write {
+                    position,
+                    owner: owner(entry),
+                    is_made: false,
+                    was_taken: false,
+                });
             } else {
                 reads.entry(question(entry)).or_default().push(position);
             }
         }
-        Self { entries, writes, reads, given: HashMap::default() }
+        let mut script = Self { entries, writes, reads, given: HashMap::default() };
+        for at in 0..script.writes.len() {
+            script.writes[at].was_taken =
+                script.was_taken(&script.entries[script.writes[at].position]);
+        }
+        script
+    }
+
+    fn was_taken(&self, write: &Entry) -> bool {
+        let has_failed = |(kind, url)| {
+            let end = self.last_poll(write, (kind, url));
+            end.is_some_and(|poll| progress(kind, poll) == Some(Progress::Failed))
+        };
+        matches!(write.status, Some(200..300))
+            && !(write.method == "DELETE" && write.polls().any(has_failed))
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -114,10 +138,7 @@ impl Script {
         let key = url.key();
         let later = &self.entries[self.entries.partition_point(|entry| entry.seq <= write.seq)..];
         let is_final = |poll: &&Entry| {
-            let progress = poll.status.and_then(|status| {
-                Progress::of_poll(kind, status, poll.response.body.as_ref().map(Doc::node))
-            });
-            progress.is_some_and(|progress| progress != Progress::Running)
+            progress(kind, poll).is_some_and(|progress| progress != Progress::Running)
                 && (poll.response.omitted.is_none() || poll.status >= Some(400))
         };
         later.iter().filter(|poll| poll.method == "GET" && poll.url().key() == key).find(is_final)
@@ -125,8 +146,7 @@ impl Script {
 
     pub fn read(&mut self, request: &Entry) -> Found<'_> {
         let (question, owner) = (question(request), owner(request));
-        let was_taken =
-            |write: &&Write| matches!(self.entries[write.position].status, Some(200..300));
+        let was_taken = |write: &&Write| write.was_taken;
         let related = || {
             self.writes
                 .iter()

@@ -151,6 +151,7 @@ fn an_operation_that_failed_at_its_location_fails_again() {
     let accepted = client.try_send(delete).unwrap();
     let result = client.get(&accepted.headers()["location"].to_str().unwrap()[ARM.len()..]);
     assert_eq!((result.status().as_u16(), body(&result)), (409, error));
+    assert_ne!(client.get(&cluster("shop-aks")).status(), 404, "it was not deleted");
 }
 
 #[test]
