@@ -15,14 +15,11 @@ const MOST_CHANGES: usize = 20;
 
 /// As JSON, it is the list of its fields.
 #[derive(Serialize)]
-#[serde(transparent)]
 pub struct Blame {
     pub fields: Vec<FieldHistory>,
     /// How many of the oldest writes there was no room for.
-    #[serde(skip)]
     pub left_out_writes: usize,
     /// How many changes of the other writes there was no room for.
-    #[serde(skip)]
     pub left_out_changes: usize,
 }
 

@@ -89,6 +89,13 @@ pub fn diff(
     }
 }
 
+#[derive(serde::Serialize)]
+struct Blamed<'a> {
+    resource: &'a str,
+    #[serde(flatten)]
+    blame: &'a analysis::Blame,
+}
+
 pub fn blame(
     context: &Context,
     files: &[PathBuf],
@@ -116,10 +123,8 @@ pub fn blame(
                 .join("\n"),
         ),
         Format::Json => {
-            let resources: Vec<_> = resources
-                .iter()
-                .map(|(fields, id)| serde_json::json!({"resource": id, "fields": fields}))
-                .collect();
+            let resources: Vec<_> =
+                resources.iter().map(|(blame, resource)| Blamed { resource, blame }).collect();
             print_json(&serde_json::json!({"version": 1, "resources": resources}))
         }
     }
