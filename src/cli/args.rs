@@ -151,7 +151,7 @@ pub enum Command {
         selection: Selection,
         #[arg(long, value_enum, default_value_t)]
         format: ExportFormat,
-        /// Swap ids, names and addresses for stand-ins
+        /// Keep only what is known to be harmless, and swap all other text for stand-ins
         #[arg(long)]
         anonymize: bool,
     },

@@ -53,7 +53,7 @@ pub fn export(
     if anonymize {
         let mut names = Names::default();
         let entries = spool(tempfile::tempfile()?, entries, |entry| names.collect(entry))?;
-        let anonymizer = names.into_anonymizer()?;
+        let anonymizer = names.into_anonymizer();
         export::write(
             entries.map(|entry| entry.map(|entry| anonymizer.anonymize(entry))),
             format,

@@ -9,8 +9,6 @@ mod places;
 mod stand_in;
 mod text;
 
-use std::convert::Infallible;
-
 use foldhash::HashSet;
 
 use super::vocabulary::is_composed;
@@ -89,9 +87,9 @@ impl Names {
         self.known.terms.contains(&lower) || is_composed(name) && self.known.terms.insert(lower)
     }
 
-    pub fn into_anonymizer(self) -> Result<Anonymizer, Infallible> {
+    pub fn into_anonymizer(self) -> Anonymizer {
         let stand_ins = StandIns::new(self.ranked, |word| self.known.has(word));
-        Ok(Anonymizer { known: self.known, stand_ins })
+        Anonymizer { known: self.known, stand_ins }
     }
 }
 
