@@ -17,6 +17,7 @@ use crate::analysis::Severity;
 use crate::api::{self, Client};
 use crate::config::ProxyOptions;
 use crate::home::Home;
+use crate::record::RUN_ID_DIGITS;
 use crate::redact::SecretKey;
 use crate::report::plural;
 use crate::service::{Front, Settings};
@@ -45,7 +46,7 @@ impl OwnProxy {
     pub async fn start(context: &Context, options: &ProxyOptions) -> anyhow::Result<Self> {
         let (home, options) = (context.home()?, options.clone().or(context.config.proxy.clone()));
         home.create()?;
-        let id = SecretKey::random_hex()[..12].to_owned();
+        let id = SecretKey::random_hex()[..RUN_ID_DIGITS].to_owned();
         let front = Front::start(home, settings(home, options).await?, Some(id.clone()))?;
         let address = front.listen().await?;
         let control = api::share_settings(&front, &home.api_token()?).await?;

@@ -29,6 +29,9 @@ const NEWEST: u32 = 2;
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
 pub const MAX_BODY: usize = 16 << 20;
 
+/// A run's id is random, and hexadecimal.
+pub const RUN_ID_DIGITS: usize = 12;
+
 /// The words with which an entry's `error` says that its request never left the proxy.
 pub const NOT_SENT: &str = "was not sent";
 

@@ -26,7 +26,7 @@ use jiff::Timestamp;
 
 use crate::arm::operation::Operations;
 use crate::arm::{Url, Writer};
-use crate::record::{Entry, Omitted, VERSION};
+use crate::record::{Entry, Omitted, RUN_ID_DIGITS, VERSION};
 use body::Walk;
 use echo::{Echoes, Origin};
 use trust::Trust;
@@ -115,6 +115,8 @@ impl Redactor {
         if let Some(writer) = &mut entry.writer {
             self.key.scrub_in_place(&mut writer.tool);
         }
+        // armtap makes it up, but a file may have anything there.
+        entry.run.take_if(|id| id.len() != RUN_ID_DIGITS || hex::decode(id).is_err());
         entry.plan.iter_mut().for_each(|plan| self.key.scrub_plan(plan));
         if let Some(body) = &entry.request.body {
             // What an action is sent is hidden for want of knowing better; most of it is harmless.

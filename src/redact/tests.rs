@@ -373,3 +373,12 @@ fn a_long_text_takes_time_in_proportion_to_its_length() {
         assert!(long.unwrap() < short.unwrap() * 200, "{piece}: {short:?}, {long:?}");
     }
 }
+
+#[test]
+fn a_run_is_kept_only_if_it_is_an_id() {
+    let kept = |run: &str| {
+        let entry = Entry { run: Some(run.into()), ..Entry::default() };
+        Redactor::new(SecretKey::new(b"k")).entry(entry).run.is_some()
+    };
+    assert!(kept("0123456789ab") && !kept("hunter2hunte") && !kept(PLANT));
+}
