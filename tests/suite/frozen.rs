@@ -47,3 +47,18 @@ fn a_version_2_export_opens_whole_with_its_plan() {
         assert_eq!(findings[0]["client"]["file"], "mod/main.tf");
     }
 }
+
+#[test]
+fn a_version_1_inbox_is_taken_in_whole() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir_all(sandbox.path("data/inbox/killed")).unwrap();
+    sandbox.write("data/inbox/killed/1.v1", include_str!("../fixtures/inbox-1/1.v1"));
+    let facts = |entry: &serde_json::Value| {
+        let location = &entry["response"]["body"]["location"];
+        format!("{} {} {} {location}", entry["seq"], entry["method"], entry["status"])
+    };
+    assert_eq!(
+        sandbox.exported().iter().map(facts).collect::<Vec<_>>(),
+        [r#"1 "PUT" 201 "westeurope""#, r#"2 "GET" 200 "westeurope""#]
+    );
+}
