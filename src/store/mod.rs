@@ -51,10 +51,17 @@ pub enum StoreError {
     Closed,
 }
 
+impl StoreError {
+    fn bad_checksum() -> Self {
+        Self::Damaged("a part of it fails its checksum".into())
+    }
+}
+
 impl From<sled::Error> for StoreError {
     fn from(error: sled::Error) -> Self {
         match error {
             sled::Error::Io(error) => Self::Io(error),
+            sled::Error::Corruption { .. } => Self::bad_checksum(),
             other => Self::Damaged(other.to_string()),
         }
     }

@@ -80,7 +80,7 @@ pub(super) fn open(dir: &Path) -> Result<Disk, StoreError> {
     let mark = Mark::read(dir);
     if wait_for_sled(dir) {
         if !Files::open(dir)?.replays_whole()? {
-            return Err(StoreError::Damaged("a part of it fails its checksum".into()));
+            return Err(StoreError::bad_checksum());
         }
         // sled is about to write a snapshot, which must not reach the device before what it sums up.
         sys::sync_folder(dir)?;
