@@ -237,3 +237,18 @@ fn log(finding: &Finding) {
         symptom_of = finding.symptom_of, "{}{}", crate::report::terminal::inert(&finding.title), if finding.active { "" } else { " (ended)" }
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::home::Home;
+    use crate::store::OnDamage;
+
+    #[tokio::test]
+    async fn a_panic_costs_one_answer_and_is_counted() {
+        let store = Store::closed(&Home::new("unused".as_ref()), OnDamage::Fail);
+        let monitor = Monitor::start(store, Vec::new()).unwrap();
+        assert_eq!(monitor.ask(|_| -> u64 { panic!("on purpose") }).await, None);
+        assert_eq!(monitor.ask(|live| live.failures).await, Some(1));
+    }
+}
