@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::arm::host::ArmHost;
+use crate::config::ProxyOptions;
 use crate::redact::SecretKey;
 use crate::sys;
 
@@ -33,8 +33,9 @@ pub struct Holder {
     pub proxy: Option<SocketAddr>,
     pub credential: Option<String>,
     pub ca_pem: String,
+    /// Without the upstream proxy, if that has a password.
     #[serde(default)]
-    pub arm_hosts: Vec<ArmHost>,
+    pub options: ProxyOptions,
 }
 
 impl Home {

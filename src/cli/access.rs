@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::api::Client;
-use crate::home::{Home, HomeError, Lock};
+use crate::home::{Home, Lock};
 
 /// How long to wait for another command, or for a proxy that is starting or stopping, if there is
 /// no other way.
@@ -16,7 +16,7 @@ pub enum Access {
     Through(Client),
 }
 
-pub async fn access(home: &Home, patience: Duration) -> Result<Access, HomeError> {
+pub async fn access(home: &Home, patience: Duration) -> anyhow::Result<Access> {
     home.create()?;
     let started = Instant::now();
     loop {
@@ -29,11 +29,11 @@ pub async fn access(home: &Home, patience: Duration) -> Result<Access, HomeError
                 return Ok(Access::Through(client));
             }
         }
-        if started.elapsed() > patience {
-            return Err(home.error(
-                "another armtap holds it and does not answer; it may be suspended, or in another container",
-            ));
-        }
+        anyhow::ensure!(
+            started.elapsed() < patience,
+            "another armtap holds {} and does not answer; it may be suspended, or in another container",
+            home.dir().display()
+        );
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

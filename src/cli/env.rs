@@ -61,7 +61,7 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
             proxy_url: &proxy_url,
             bundle: &bundle,
             no_proxy: &no_proxy,
-            arm_hosts: &holder.arm_hosts,
+            arm_hosts: &holder.options.arm_host,
         }
         .variables(),
     ))

@@ -126,30 +126,27 @@ impl OwnProxy {
 }
 
 /// What is not in `options` comes from the `run` that started this process, or from `serve`, if
-/// either is on the same data directory and answers.
+/// either is on the same data directory.
 async fn settings(home: &Home, options: ProxyOptions) -> anyhow::Result<Settings> {
     let enclosing = std::env::var(ENCLOSING).ok().and_then(|address| address.parse().ok());
-    let server = home.running_holder();
     let enclosing = enclosing.filter(|address: &SocketAddr| address.ip().is_loopback());
+    let (server, mut theirs) = (home.running_holder(), None);
     for control in enclosing.into_iter().chain(server.as_ref().map(|it| it.control)) {
-        if let Some(theirs) = Client::new(control, home.api_token()?).settings().await {
-            let options = options.or(theirs.options.clone());
-            if server.is_some() && options.retention() != theirs.options.retention() {
-                let remark =
-                    "while `armtap serve` holds the store, its --max-size and --max-age apply";
-                tell(Severity::Warning, remark);
-            }
-            return Ok(Settings { options, ..theirs });
+        if theirs.is_none() {
+            theirs = Client::new(control, home.api_token()?).settings().await;
         }
     }
-    if server.is_some() {
-        let remark = "`armtap serve` does not answer, so this command goes without its options";
+    // A server that does not answer has left most of its settings in its note.
+    let noted = server.clone().map(|it| Settings {
+        listeners: it.proxy.into_iter().collect(),
+        credential: it.credential,
+        ..Settings::new(it.options)
+    });
+    let Some(theirs) = theirs.or(noted) else { return Ok(Settings::new(options)) };
+    let options = options.or(theirs.options.clone());
+    if server.is_some() && options.retention() != theirs.options.retention() {
+        let remark = "while `armtap serve` holds the store, its --max-size and --max-age apply";
         tell(Severity::Warning, remark);
     }
-    let listeners = server.iter().filter_map(|it| it.proxy).collect();
-    Ok(Settings {
-        listeners,
-        credential: server.and_then(|it| it.credential),
-        ..Settings::new(options)
-    })
+    Ok(Settings { options, ..theirs })
 }

@@ -167,7 +167,7 @@ impl Reading {
         if home.is_writable() {
             tell(
                 Severity::Warning,
-                &format!("{trouble:#}. Its files are being read as they lie{remedy}"),
+                &format!("{trouble:#}. The store's files are being read directly{remedy}"),
             );
         }
         let after = self.after;

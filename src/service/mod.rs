@@ -50,12 +50,13 @@ impl Service {
 
     /// Lets other armtap commands find this process.
     pub fn announce(&self, control: SocketAddr, proxy: SocketAddr) {
-        let Settings { credential, options, .. } = self.front.settings();
+        let Settings { credential, mut options, .. } = self.front.settings();
+        options.upstream_proxy.take_if(|url| url.contains('@'));
         let holder = Holder {
             control,
             proxy: Some(proxy),
             credential,
-            arm_hosts: options.arm_host,
+            options,
             ca_pem: self.front.proxy.authority().pem(),
         };
         if let Err(error) = self.home.announce(&holder) {

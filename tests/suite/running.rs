@@ -169,13 +169,14 @@ fn a_run_depends_on_no_other_and_each_has_its_own_summary() {
 
 #[test]
 fn a_run_is_judged_though_the_server_beside_it_is_suspended_or_killed() {
-    for fate in [Signal::STOP, Signal::KILL] {
+    for (before, during) in [(Signal::STOP, Signal::STOP), (Signal::CONT, Signal::KILL)] {
         let (sandbox, origin) = (Sandbox::new(), Origin::aks());
         let server = sandbox.serve(&origin, &[]);
         server.client().put(&cluster("theirs"), &json!({}));
         assert_eq!(sandbox.exported().len(), 1);
+        signal(&server.child, before);
         let (child, client) = start(&sandbox, "run", &["--fail-on=error".into()]);
-        signal(&server.child, fate);
+        signal(&server.child, during);
         client.apply_four_times(&cluster("a"));
         finish(child).expect(1, "#12 PUT shop-rg/a changed nothing");
     }

@@ -277,6 +277,7 @@ fn a_corporate_proxy_is_taken_from_the_environment() {
         201
     );
     assert_eq!(outer.exported().len(), 1);
+    assert!(!inner.read("data/proxy.json").contains("p%40ss"));
 }
 
 #[test]
