@@ -69,7 +69,10 @@ impl From<sled::Error> for StoreError {
 
 impl From<LineError> for StoreError {
     fn from(error: LineError) -> Self {
-        Self::Damaged(error.to_string())
+        match error {
+            LineError::Newer(version) => Self::Newer(version as u32),
+            other => Self::Damaged(other.to_string()),
+        }
     }
 }
 
