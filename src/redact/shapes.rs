@@ -167,9 +167,14 @@ fn in_base64(text: &str, layers: usize, spans: &mut Spans) {
 }
 
 fn encodes_secret(base64: &str, layers: usize) -> bool {
-    let mut digits: Vec<u8> = base64.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-    digits.truncate(digits.len() / 4 * 4);
-    let Ok(mut bytes) = STANDARD_NO_PAD.decode(digits) else { return false };
+    let decode = |most: usize| {
+        let mut digits: Vec<u8> =
+            base64.bytes().filter(|byte| !byte.is_ascii_whitespace()).take(most).collect();
+        digits.truncate(digits.len() / 4 * 4);
+        STANDARD_NO_PAD.decode(digits).unwrap_or_default()
+    };
+    // The start tells a text from anything else, and only a text is worth decoding whole.
+    let bytes = decode(64);
     match bytes[..] {
         // In DER, a private key or a PFX file starts with its version, and a certificate does not.
         [0x30, 0x82, _, _, 2, 1, 0 | 1 | 3, ..]
@@ -181,10 +186,12 @@ fn encodes_secret(base64: &str, layers: usize) -> bool {
         _ if bytes.starts_with(b"openssh-key-v1") => true,
         _ => {
             // PowerShell encodes its commands in UTF-16.
-            bytes.retain(|byte| *byte != 0);
+            let letters = |bytes: Vec<u8>| bytes.into_iter().filter(|byte| *byte != 0);
             let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
-            bytes.iter().take(8).filter(|byte| is_text(byte)).count() >= 5
-                && !find_within(&String::from_utf8_lossy(&bytes), layers).is_empty()
+            letters(bytes).take(8).filter(is_text).count() >= 5 && {
+                let whole: Vec<u8> = letters(decode(usize::MAX)).collect();
+                !find_within(&String::from_utf8_lossy(&whole), layers).is_empty()
+            }
         }
     }
 }
