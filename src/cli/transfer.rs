@@ -10,7 +10,7 @@ use anyhow::{Context as _, bail};
 use super::access::{Access, PATIENCE, access};
 use super::args::Selection;
 use super::read::say_nothing_found;
-use super::source::{Source, read_files, warned};
+use super::source::{Entries, Source, read_ahead, read_files, warned};
 use super::stored::{Visit, unusable};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
@@ -27,18 +27,15 @@ fn spool(
     file: File,
     entries: impl Iterator<Item = anyhow::Result<Entry>>,
     mut inspect: impl FnMut(&Entry),
-) -> anyhow::Result<Box<dyn Iterator<Item = io::Result<Entry>>>> {
+) -> anyhow::Result<Entries> {
     let mut out = BufWriter::new(file);
     for entry in entries {
         entry.inspect(&mut inspect)?.write_line(&mut out)?;
     }
     let mut file = out.into_inner().map_err(io::IntoInnerError::into_error)?;
     file.rewind()?;
-    Ok(Box::new(
-        BufReader::new(file)
-            .split(b'\n')
-            .map(|line| Entry::from_line(&line?).map_err(io::Error::other)),
-    ))
+    let lines = BufReader::with_capacity(256 << 10, file).split(b'\n');
+    Ok(read_ahead(lines.map(|line| Ok(Entry::from_line(&line?)?))))
 }
 
 pub fn export(
@@ -74,7 +71,7 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     home.create()?;
     let (key, mut times, mut count) = (home.redaction_key()?, None, 0);
     // The store is not so much as opened until every file has been read to its end.
-    let log = warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry()));
+    let log = read_ahead(warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry())));
     let entries = spool(
         tempfile::tempfile_in(home.dir()).map_err(|error| home.error(error))?,
         log,
@@ -110,7 +107,8 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let mut redactor = Redactor::new(key);
     let new =
         entries.filter(|entry| entry.as_ref().map_or(true, |entry| !sightings.is_twin(entry, 1)));
-    let added = store.import(new.map(|entry| entry.map(|entry| redactor.entry(entry))))?;
+    let redacted = new.map(|entry| Ok(redactor.entry(entry.map_err(io::Error::other)?)));
+    let added = store.import(redacted)?;
     let known = if added < count {
         format!("; {} were there already", count - added)
     } else {
