@@ -142,9 +142,9 @@ pub(super) fn hints_at_secret(name: &str, value: &str) -> bool {
     };
     value.len() >= 8
         && name.len() > "token".len()
+        && !abouts.iter().any(|about| ends_with(name, about))
         && value.bytes().any(|byte| byte.is_ascii_digit())
         && value.bytes().any(|byte| byte.is_ascii_lowercase())
-        && !abouts.iter().any(|about| ends_with(name, about))
         && words.iter().any(has)
 }
 
@@ -169,11 +169,14 @@ pub(super) fn is_payload(name: &str) -> bool {
     endings.iter().any(|ending| ends_with(name, ending))
 }
 
+// These two run many times for each field. Inlined, they mostly come down to comparing lengths.
+#[inline(always)]
 pub(super) fn ends_with(name: &str, ending: &str) -> bool {
     let start = name.len().checked_sub(ending.len());
     start.is_some_and(|at| name.as_bytes()[at..].eq_ignore_ascii_case(ending.as_bytes()))
 }
 
+#[inline(always)]
 pub(super) fn is_any(name: &str, names: &[&str]) -> bool {
     names.iter().any(|each| each.eq_ignore_ascii_case(name))
 }

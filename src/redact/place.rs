@@ -14,7 +14,15 @@ use crate::json::Step;
 
 /// The ends of the paths of one provider's secret fields.
 #[derive(Default)]
-pub(super) struct Marked(Vec<Vec<Step>>);
+pub(super) struct Marked {
+    ends: Vec<Vec<Step>>,
+    /// A bit for each length that the last key of one has, which rules out most fields at once.
+    lengths: u64,
+}
+
+fn bit_for(key: &str) -> u64 {
+    1 << (key.len() % 64)
+}
 
 static BY_PROVIDER: LazyLock<HashMap<String, Marked>> = LazyLock::new(|| {
     let mut providers: HashMap<String, Marked> = HashMap::default();
@@ -42,8 +50,10 @@ impl Marked {
             _ => {}
         }
         ends.push(steps);
-        ends.retain(|end| !self.0.contains(end));
-        self.0.extend(ends);
+        ends.retain(|end| !self.ends.contains(end));
+        let last_keys = ends.iter().filter_map(|end| end.last()?.as_key());
+        self.lengths = last_keys.fold(self.lengths, |lengths, key| lengths | bit_for(key));
+        self.ends.extend(ends);
     }
 
     /// `trail` is the keys that lead to a field, its own included.
@@ -52,7 +62,8 @@ impl Marked {
             let keys = end.last().and_then(Step::as_key).zip(trail.last());
             keys.is_some_and(|(wanted, key)| wanted.eq_ignore_ascii_case(key))
         };
-        self.0.iter().filter(is_last).any(|end| fits(end, trail))
+        trail.last().is_some_and(|key| self.lengths & bit_for(key) != 0)
+            && self.ends.iter().filter(is_last).any(|end| fits(end, trail))
     }
 }
 
