@@ -234,7 +234,7 @@ fn azapi_without_bodies_is_not_taken_for_clean() {
         &["report", "-"],
         format!("2026-03-01T09:00:00Z [DEBUG] provider.azapi: Live traffic: {traffic}\n"),
     );
-    assert!(output.err.contains("record the apply with `armtap run"), "{output:?}");
+    output.expect(3, "record the apply with `armtap run");
     assert!(output.out.contains("Not judged: 1 write whose body"));
 }
 

@@ -234,6 +234,7 @@ fn terraform_gets_the_users_arguments_and_a_private_file_that_is_gone_on_every_w
     project
         .finish(project.start(&clean, &[]))
         .expect(3, "read nothing from Azure through the proxy");
+    project.plan(&clean, &["--", "-refresh-only"]).expect(3, "was not judged");
     let mut stopped = project.start(&clean, &[]);
     let _input = stopped.stdin.take();
     signal(&stopped, Signal::TERM);

@@ -131,6 +131,8 @@ fn the_command_gets_dummy_credentials_and_fails_on_unused_writes_and_bad_files()
     sandbox
         .armtap(&["replay", LOOP, "--", "true"])
         .expect(1, "recorded writes were never made, 6 in all");
+    let gate = ["replay", LOOP, "--allow-unused-writes", "--fail-on=error", "--", "true"];
+    sandbox.armtap(&gate).expect(3, "replayed 0 requests");
 
     let export = std::fs::read_to_string(LOOP).unwrap();
     for (content, message) in [
