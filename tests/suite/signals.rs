@@ -12,8 +12,8 @@ use crate::support::net::Origin;
 use crate::support::*;
 
 /// Notes each signal, until there is a file called `stop`.
-const COUNTER: &str = r#"for name in HUP INT QUIT TERM USR1; do trap "echo $name >>got" $name; done
-    : >got; until [ -e stop ]; do sleep 0.02; done"#;
+const COUNTER: &str = r#"for name in INT TERM ALRM USR1; do trap "echo $name >>got" $name; done
+    : >got; while [ -e got ] && [ ! -e stop ]; do sleep 0.02; done"#;
 /// Longer than armtap takes to pass a signal on.
 const WHILE: Duration = Duration::from_millis(600);
 
@@ -38,7 +38,7 @@ fn a_signal_for_the_group_or_for_armtap_alone_reaches_the_child_once() {
     let signals = [
         ("TERM", Signal::TERM),
         ("INT", Signal::INT),
-        ("HUP", Signal::HUP),
+        ("ALRM", Signal::ALARM),
         ("USR1", Signal::USR1),
     ];
     for (name, each) in signals {
@@ -72,4 +72,16 @@ fn a_child_that_a_signal_ends_still_gets_its_summary() {
     let _keyboard = child.stdin.take();
     signal(&child, Signal::TERM);
     finish(child).expect(143, "#1 PUT shop-rg/a");
+}
+
+#[test]
+fn under_nohup_a_hangup_ends_neither_armtap_nor_the_child() {
+    let sandbox = Sandbox::new();
+    let arguments = [env!("CARGO_BIN_EXE_armtap"), "run", "--", "sh", "-c", COUNTER];
+    let child = sandbox.program("nohup").args(arguments).process_group(0).spawn().unwrap();
+    eventually("the command is ready", || sandbox.path("got").exists());
+    kill_process_group(Pid::from_child(&child), Signal::HUP).unwrap();
+    std::thread::sleep(WHILE);
+    sandbox.write("stop", "");
+    finish(child).expect(0, "no ARM traffic");
 }
