@@ -5,6 +5,7 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
+use super::clean::{search_once, subject};
 use super::echo::{Echoes, Origin};
 use super::labelled::is_argument;
 use super::names::{Meaning, ends_with, is_any, meaning};
@@ -22,7 +23,8 @@ pub(super) struct Walk<'a> {
     echoes: &'a mut Echoes,
     /// Whether the body is a request's or a response's.
     pub origin: Origin,
-    pub url: Url<'a>,
+    url: Url<'a>,
+    pub resource_type: String,
     /// The keys that lead to the value in hand.
     pub trail: Vec<&'a str>,
     /// The secret fields of the providers whose documents that value lies in.
@@ -38,7 +40,18 @@ impl<'a> Walk<'a> {
         let providers = provider(url.path).into_iter().chain(["*"]);
         let marked = providers.filter_map(Marked::of).collect();
         let (trail, errors, values, keys) = Default::default();
-        Self { key, echoes, origin, url, trail, marked, errors, values, keys }
+        Self {
+            key,
+            echoes,
+            origin,
+            url,
+            resource_type: url.resource_type(),
+            trail,
+            marked,
+            errors,
+            values,
+            keys,
+        }
     }
 
     /// `None` if the result is nested too deeply.
@@ -72,6 +85,22 @@ impl<'a> Walk<'a> {
     }
 
     fn visit(&mut self, node: Node<'a>, trust: Trust, is_error: bool) {
+        // At the top, the whole URL counts too.
+        if !node.is_container() || self.trail.is_empty() || is_error || trust != Trust::Open {
+            return self.search(node, trust, is_error);
+        }
+        let providers =
+            self.marked.iter().fold(0, |sum, it| subject((sum, std::ptr::from_ref(*it))));
+        let place = (&self.resource_type, self.origin as u8, providers, &self.trail, node.key());
+        let found = |walk: &Self| walk.values.len() + walk.keys.len() + walk.errors.len();
+        search_once(subject((place, node.hash())), || {
+            let before = found(self);
+            self.search(node, trust, is_error);
+            found(self) == before
+        });
+    }
+
+    fn search(&mut self, node: Node<'a>, trust: Trust, is_error: bool) {
         let text = node.text();
         match node.kind() {
             Kind::Object => self.object(node, trust, is_error, Purpose::Other),

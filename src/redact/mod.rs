@@ -4,6 +4,7 @@
 
 pub mod anonymize;
 mod body;
+mod clean;
 mod echo;
 mod escapes;
 mod headers;

@@ -1,15 +1,13 @@
 //! Knows a secret by its shape, wherever in a text it stands.
 
-use std::cell::Cell;
-use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use foldhash::quality::RandomState;
 use regex::Regex;
 
+use super::clean::{search_once, subject};
 use super::labelled;
 use super::names::is_any;
 use super::secret::{compile, ends_with_marker, is_marker};
@@ -18,12 +16,6 @@ pub(super) type Spans = Vec<Range<usize>>;
 
 /// No token or key that is known by its own look is shorter.
 const SHORTEST_TOKEN: usize = 20;
-
-thread_local! {
-    /// The hashes of recent texts that had no secret. Traffic repeats its keys, ids and User-Agents
-    /// all the time, and a hash costs far less than a search.
-    static CLEAN: (RandomState, Vec<Cell<u64>>) = (RandomState::default(), vec![Cell::new(0); 4096]);
-}
 
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
     compile(
@@ -92,18 +84,12 @@ pub(super) fn find(text: &str) -> Spans {
     if text.len() < SHORTEST_TOKEN && !has_syntax(text) {
         return Spans::new();
     }
-    CLEAN.with(|(hasher, clean)| {
-        let hash = hasher.hash_one(text);
-        let slot = &clean[hash as usize % clean.len()];
-        if slot.get() == hash {
-            return Spans::new();
-        }
-        let spans = find_within(text, 2);
-        if spans.is_empty() {
-            slot.set(hash);
-        }
-        spans
-    })
+    let mut spans = Spans::new();
+    search_once(subject(text), || {
+        spans = find_within(text, 2);
+        spans.is_empty()
+    });
+    spans
 }
 
 /// Most names, ids and enumerations have no punctuation that could set a secret off.

@@ -382,3 +382,15 @@ fn a_run_is_kept_only_if_it_is_an_id() {
     };
     assert!(kept("0123456789ab") && !kept("hunter2hunte") && !kept(PLANT));
 }
+
+#[test]
+fn what_was_harmless_in_one_place_is_searched_again_in_another() {
+    let is_kept = |path, body: Value| stored(raw("PUT", path, &body, &json!({}))).contains(PLANT);
+    let named = json!({"properties": {"parameters": {"effect": {"value": PLANT}}}});
+    for _ in 0..2 {
+        assert!(is_kept("Microsoft.Authorization/policyAssignments/p", named.clone()));
+        assert!(!is_kept("Microsoft.Authorization/other/p", named.clone()));
+        assert!(is_kept("A.B/things/t", json!({"notes": {"x": PLANT}})));
+        assert!(!is_kept("A.B/things/t", json!({"env": {"x": PLANT}})));
+    }
+}

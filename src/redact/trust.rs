@@ -120,7 +120,7 @@ impl Walk<'_> {
     /// values under names that the user chose, as a template's are.
     fn are_settings(&self, parameters: Node, owner: Node) -> bool {
         let is_user_named = |node: Node| is_any(node.key(), &["value", "defaultValue"]);
-        let profile = Profile::of(&self.url.resource_type());
+        let profile = Profile::of(&self.resource_type);
         profile.plain_parameters
             || profile.typed_parameters
                 && parameters.kind() == Kind::Object
