@@ -47,7 +47,7 @@ impl OwnProxy {
         let (home, options) = (context.home()?, options.clone().or(context.config.proxy.clone()));
         home.create()?;
         let id = SecretKey::random_hex()[..RUN_ID_DIGITS].to_owned();
-        let front = Front::start(home, settings(home, options).await?, Some(id.clone()))?;
+        let front = Front::start(home, settings(home, options).await?, Some(id.clone()), drop)?;
         let address = front.listen().await?;
         let control = api::share_settings(&front, &home.api_token()?).await?;
         let stored = Stored::new(context, Some(front.settings().options.retention()))?;

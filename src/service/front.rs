@@ -14,6 +14,7 @@ use crate::arm::host::ArmHost;
 use crate::config::ProxyOptions;
 use crate::home::Home;
 use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
+use crate::record::Entry;
 use crate::store::Recorder;
 use crate::tls::{self, Authority, ClientEnvironment};
 
@@ -49,7 +50,12 @@ pub struct Front {
 
 impl Front {
     /// Opens no port. Everything that can be wrong with the settings shows here.
-    pub fn start(home: &Home, mut settings: Settings, run: Option<String>) -> anyhow::Result<Self> {
+    pub fn start(
+        home: &Home,
+        mut settings: Settings,
+        run: Option<String>,
+        observe: impl FnMut(Entry) + Send + 'static,
+    ) -> anyhow::Result<Self> {
         crate::sys::survive_file_size_limit();
         home.create()?;
         settings.options = settings.options.with_defaults();
@@ -64,7 +70,7 @@ impl Front {
         let authority = Authority::choose(home, options)?;
         authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
 
-        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run)?;
+        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, observe)?;
         let timeout = options.upstream_timeout.map_or(Duration::MAX, |age| age.0);
         let forwarder =
             Forwarder::new(dialer.clone(), trust, timeout, recorder.clone(), options.scope.clone());

@@ -3,6 +3,7 @@
 mod front;
 mod keeper;
 mod monitor;
+mod spares;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -39,9 +40,11 @@ impl Service {
         settings: Settings,
         ignores: Vec<Ignore>,
     ) -> anyhow::Result<Arc<Self>> {
-        let (front, token) = (Front::start(home, settings, None)?, home.api_token()?);
         let store = Store::closed(home, OnDamage::Mend);
         let monitor = Monitor::start(Arc::clone(&store), ignores)?;
+        let spares = monitor.spares.clone();
+        let front = Front::start(home, settings, None, move |entry| spares.offer(entry))?;
+        let token = home.api_token()?;
         let retention = front.settings().options.retention();
         let keeper = Keeper::start(Arc::clone(&store), retention, monitor.clone())?;
         let (home, stopping) = (home.clone(), CancellationToken::new());

@@ -13,6 +13,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{broadcast, oneshot};
 
+use super::spares::Spares;
 use crate::analysis::{Analyzer, Finding, History, Ignore, Severity, Totals, in_finishing_order};
 use crate::record::{Entry, Filter, Summary};
 use crate::report::Report;
@@ -47,6 +48,7 @@ enum Feed {
 
 #[derive(Clone)]
 pub struct Monitor {
+    pub spares: Spares,
     feed: Sender<Feed>,
     queued_bytes: Arc<AtomicUsize>,
     events: broadcast::Sender<Event>,
@@ -68,13 +70,19 @@ pub struct Live {
 impl Monitor {
     pub fn start(store: Arc<Store>, ignores: Vec<Ignore>) -> std::io::Result<Self> {
         let ((feed, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
-        let monitor = Self { feed, queued_bytes: Arc::default(), events: events.clone() };
+        let spares = Spares::default();
+        let monitor = Self {
+            spares: spares.clone(),
+            feed,
+            queued_bytes: Arc::default(),
+            events: events.clone(),
+        };
         let (analyzer, inherited, failures, requests, announced) = Default::default();
         let mut live = Live { analyzer, ignores, inherited, failures, requests, events, announced };
         let queued_bytes = Arc::clone(&monitor.queued_bytes);
         std::thread::Builder::new()
             .name("monitor".into())
-            .spawn(move || live.follow(&queue, &store, &queued_bytes))?;
+            .spawn(move || live.follow(&queue, &store, &spares, &queued_bytes))?;
         Ok(monitor)
     }
 
@@ -120,7 +128,13 @@ impl Live {
         Report::new(self.analyzer.verdict(Timestamp::now()), &self.ignores)
     }
 
-    fn follow(&mut self, queue: &Receiver<Feed>, store: &Arc<Store>, queued_bytes: &AtomicUsize) {
+    fn follow(
+        &mut self,
+        queue: &Receiver<Feed>,
+        store: &Arc<Store>,
+        spares: &Spares,
+        queued_bytes: &AtomicUsize,
+    ) {
         let (mut due, mut nearby) = (Instant::now(), Vec::new());
         loop {
             match queue.recv_timeout(due.saturating_duration_since(Instant::now())) {
@@ -129,7 +143,7 @@ impl Live {
                         Arrival::Row(row) => {
                             queued_bytes.fetch_sub(row.line.len(), Relaxed);
                             nearby = Vec::new();
-                            (row.seq, row.entry().ok())
+                            (row.seq, spares.take(&row).or_else(|| row.entry().ok()))
                         }
                         Arrival::Stored(seq) => (seq, read_back(store, seq, &mut nearby)),
                     };

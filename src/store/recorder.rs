@@ -79,14 +79,21 @@ fn drop_body(message: &mut RawMessage) {
 }
 
 impl Recorder {
-    /// Each entry is marked as belonging to `run`.
-    pub fn start(inboxes: &Path, key: SecretKey, run: Option<String>) -> io::Result<Self> {
+    /// Each entry is marked as belonging to `run`. Once it is final and in the inbox, it is given to
+    /// `observe`, without a number.
+    pub fn start(
+        inboxes: &Path,
+        key: SecretKey,
+        run: Option<String>,
+        observe: impl FnMut(Entry) + Send + 'static,
+    ) -> io::Result<Self> {
         let ((jobs, queue), (wake_syncer, demands)) = (mpsc::channel(), mpsc::sync_channel(1));
         let (dir, tally) = (inboxes.join(&SecretKey::random_hex()[..16]), Arc::<Tally>::default());
         let writer = Writer {
             inbox: Inbox::new(dir.clone()),
             redactor: Redactor::new(key),
             run,
+            observe: Box::new(observe),
             tally: Arc::clone(&tally),
             begun: HashMap::default(),
             is_dirty: false,
@@ -177,6 +184,7 @@ struct Writer {
     inbox: Inbox,
     redactor: Redactor,
     run: Option<String>,
+    observe: Box<dyn FnMut(Entry) + Send>,
     tally: Arc<Tally>,
     begun: HashMap<Ticket, Redacted>,
     is_dirty: bool,
@@ -267,7 +275,12 @@ impl Writer {
 
     fn append(&mut self, stage: Stage, logged: Timestamp, entry: Redacted) -> io::Result<()> {
         self.is_dirty = true;
-        self.inbox.append(stage, logged, &Entry { run: self.run.clone(), ..entry.into_entry() })
+        let entry = Entry { run: self.run.clone(), ..entry.into_entry() };
+        self.inbox.append(stage, logged, &entry)?;
+        if !matches!(stage, Stage::Begun(_)) {
+            (self.observe)(entry);
+        }
+        Ok(())
     }
 
     fn note_dropped(&mut self, logged: Timestamp) {
