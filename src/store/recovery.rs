@@ -85,6 +85,9 @@ pub(super) fn open(dir: &Path) -> Result<Disk, StoreError> {
         // sled is about to write a snapshot, which must not reach the device before what it sums up.
         sys::sync_folder(dir)?;
     }
+    if let Err(error) = write_through(dir) {
+        tracing::debug!("a power cut may cost the store older entries: {error}");
+    }
     let mut disk = without_panics(|| Disk::open(dir))?;
     let last = disk.last_seq();
     if last < mark.synced {
@@ -103,6 +106,13 @@ pub(super) fn open(dir: &Path) -> Result<Disk, StoreError> {
         dir.parent().map_or(Ok(()), sys::sync_names)?;
     }
     Ok(disk)
+}
+
+/// sled moves old pages to new room, and then overwrites their old place. On Linux it does not wait
+/// until the file system has committed the new room, so a power cut could lose both copies.
+fn write_through(dir: &Path) -> io::Result<()> {
+    sys::write_through(&File::options().create(true).append(true).open(dir.join("db"))?)?;
+    sys::write_through(&File::open(dir.join("blobs"))?)
 }
 
 /// sled's threads let go of its file a moment after it is dropped. False if there is no such file.

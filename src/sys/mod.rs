@@ -57,6 +57,20 @@ pub fn sync_names(_folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Has each later write to a file, or to a new file in a folder, wait until it would survive a power
+/// cut. This is `chattr +S`, which ext4, XFS, Btrfs and F2FS have.
+pub fn write_through(_file: &File) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
+        let flags = ioctl_getflags(_file)?;
+        if !flags.contains(IFlags::SYNC) {
+            ioctl_setflags(_file, flags | IFlags::SYNC)?;
+        }
+    }
+    Ok(())
+}
+
 /// Each tunnel takes two descriptors, and the usual soft limit is 1024 or less.
 pub fn allow_open_files(_wanted: u64) {
     #[cfg(unix)]
