@@ -12,6 +12,7 @@ use jiff::{Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Ignore;
+use crate::arm::WriterNames;
 use crate::arm::host::ArmHost;
 use crate::record::Scope;
 use crate::store::Retention;
@@ -30,6 +31,7 @@ pub struct Config {
     pub proxy: ProxyOptions,
     pub serve: ServeOptions,
     pub ignore: Vec<Ignore>,
+    pub writers: WriterNames,
 }
 
 #[derive(Clone, Debug, Default, Args, Serialize, Deserialize)]

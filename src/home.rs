@@ -33,6 +33,8 @@ pub struct Holder {
     pub proxy: Option<SocketAddr>,
     pub credential: Option<String>,
     pub ca_pem: String,
+    /// The link that signs a browser in.
+    pub page: Option<String>,
     /// Without the upstream proxy, if that has a password.
     #[serde(default)]
     pub options: ProxyOptions,
@@ -58,6 +60,10 @@ impl Home {
     /// Where proxies put what they record, until the store takes it in.
     pub fn inboxes(&self) -> PathBuf {
         self.0.join("inbox")
+    }
+
+    pub fn run_notes(&self) -> PathBuf {
+        self.0.join("runs")
     }
 
     pub fn error(&self, problem: impl ToString) -> HomeError {

@@ -15,6 +15,7 @@
 mod analysis;
 mod api;
 mod arm;
+mod audit;
 mod cli;
 mod config;
 mod home;

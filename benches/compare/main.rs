@@ -3,9 +3,11 @@
 //! ```sh
 //! cargo bench --bench compare -- peers    # needs nginx and mitmdump; about four minutes
 //! cargo bench --bench compare -- scale    # needs nginx, curl, python3, GNU time and 12 GB of disk
+//! cargo bench --bench compare -- audit    # needs nginx and curl
 //! ```
 #![allow(clippy::unwrap_used, reason = "a failure should stop the run")]
 
+mod audit;
 mod load;
 mod peers;
 mod rig;
@@ -20,8 +22,11 @@ fn main() {
     if wanted("scale") {
         scale::run();
     }
-    if !wanted("peers") && !wanted("scale") {
-        eprintln!("name what to run: cargo bench --bench compare -- peers scale");
+    if wanted("audit") {
+        audit::run();
+    }
+    if !["peers", "scale", "audit"].into_iter().any(wanted) {
+        eprintln!("name what to run: cargo bench --bench compare -- peers scale audit");
     }
 }
 

@@ -147,6 +147,11 @@ impl Rig {
         (process, Route::new(address, Some(self.origin.to_string()), &ca, self.protocol, clusters))
     }
 
+    /// The option that sends armtap's ARM traffic to nginx.
+    pub fn connect_to(&self) -> String {
+        format!("--connect-to={HOST}:443:{}", self.origin)
+    }
+
     pub fn armtap(&self, name: &str, clusters: u64) -> Armtap {
         let (address, api, data, mut command) =
             (free_address(), free_address(), self.path(name), Command::new(ARMTAP));
@@ -160,7 +165,7 @@ impl Rig {
         command.args([
             format!("--listen={address}"),
             format!("--api-listen={api}"),
-            format!("--connect-to={HOST}:443:{}", self.origin),
+            self.connect_to(),
         ]);
         let process = Process::listening(&mut command, api);
         let route = Route::new(

@@ -1,21 +1,28 @@
 //! Turns a resource's marks into the history of each field.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
+use utoipa::ToSchema;
 
-use super::history::Mark;
-use crate::arm::Writer;
+use super::changes::leaves;
+use super::history::{ChangeKind, Mark, Origin, Trail};
+use crate::arm::{Profile, ResourceId, Writer};
+use crate::json::{Doc, Path};
 
-/// The latest changes that are listed for a field.
+/// The latest changes that are listed for each field, and for the fields that were asked for.
 const MOST_CHANGES: usize = 20;
+const MOST_CHANGES_IF_ASKED: usize = 1000;
 
-/// As JSON, it is the list of its fields.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Blame {
+    pub resource: String,
+    /// Present if it was deleted and has not been seen since. The fields are then as it last had them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted: Option<Deletion>,
+    /// In the order of their paths.
     pub fields: Vec<FieldHistory>,
     /// How many of the oldest writes there was no room for.
     pub left_out_writes: usize,
@@ -23,51 +30,129 @@ pub struct Blame {
     pub left_out_changes: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+pub struct Deletion {
+    #[serde(flatten)]
+    pub by: Setting,
+    /// The id of the group that it was deleted with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deleted_with: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
 pub struct FieldHistory {
     pub path: String,
     /// How often the field has been set.
     pub count: usize,
     /// Latest first.
-    pub changes: Vec<Setting>,
+    #[schema(value_type = Vec<Setting>)]
+    pub changes: VecDeque<Setting>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, ToSchema)]
 pub struct Setting {
     pub seq: u64,
+    #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
-    /// Null for a change that was made outside the proxy.
+    /// Null if the author is unknown.
     pub writer: Option<Writer>,
+    /// False if Azure accepted the request, and no read has shown its result.
+    pub confirmed: bool,
     /// Left out if the field was removed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Value>,
+    /// For a list: what it was before, so that a text can show the members that differ.
+    #[serde(skip)]
+    pub replaced: Option<Value>,
 }
 
-/// Every field that was set or changed, in the order of their paths.
-pub fn blame(marks: &[Arc<Mark>]) -> Blame {
-    let mut fields = BTreeMap::new();
-    for (mark, change) in
-        marks.iter().rev().flat_map(|mark| mark.changes.iter().map(move |change| (mark, change)))
-    {
-        let path = change.path.to_string();
-        let field = fields.entry(path.to_lowercase()).or_insert(FieldHistory {
-            path,
-            count: 0,
-            changes: Vec::new(),
+impl Setting {
+    /// With no value.
+    fn of(mark: &Mark) -> Self {
+        let (writer, confirmed) = (mark.writer.as_deref().cloned(), mark.is_confirmed);
+        Self { seq: mark.seq, time: mark.time, writer, confirmed, value: None, replaced: None }
+    }
+}
+
+/// By their paths in lower case.
+struct Fields<'a> {
+    all: BTreeMap<String, FieldHistory>,
+    wanted: Option<&'a Path>,
+}
+
+impl Fields<'_> {
+    fn set(&mut self, path: &Path, setting: Setting) {
+        if self.wanted.is_none_or(|wanted| wanted.occurs_in(path)) {
+            let (path, most) = (path.to_string(), self.most());
+            let new = FieldHistory { path: path.clone(), count: 0, changes: VecDeque::new() };
+            self.all.entry(path.to_lowercase()).or_insert(new).add(setting, most);
+        }
+    }
+
+    fn most(&self) -> usize {
+        if self.wanted.is_some() { MOST_CHANGES_IF_ASKED } else { MOST_CHANGES }
+    }
+
+    /// Ends each field that stands under `scope`, and says whether there was any.
+    fn remove_under(&mut self, scope: &Path, removal: &Setting) -> bool {
+        let (start, most) = (scope.to_string().to_lowercase(), self.most());
+        let near =
+            self.all.range_mut(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
+        let under = near.filter(|(key, field)| {
+            (scope.is_root() || key[start.len()..].starts_with(['.', '[']))
+                && field.changes[0].value.is_some()
         });
-        field.count += 1;
-        if field.changes.len() < MOST_CHANGES {
-            field.changes.push(Setting {
-                seq: mark.seq,
-                time: mark.time,
-                writer: mark.writer.clone(),
-                value: change.to.clone(),
-            });
+        under.map(|(_, field)| field.add(removal.clone(), most)).count() > 0
+    }
+}
+
+impl FieldHistory {
+    fn add(&mut self, setting: Setting, most: usize) {
+        self.count += 1;
+        self.changes.truncate(most - 1);
+        self.changes.push_front(setting);
+    }
+}
+
+/// Every field that was set or changed, or those that `field` names from any of their steps on.
+pub fn blame(resource: &ResourceId, trail: &Trail, field: Option<&Path>) -> Blame {
+    let mut fields = Fields { all: BTreeMap::new(), wanted: field };
+    let (profile, mut deleted) = (Profile::of(resource.resource_type()), None::<Deletion>);
+    for mark in trail.marks() {
+        let by = Setting::of(mark);
+        match mark.kind() {
+            Some(ChangeKind::Deleted) if mark.scope.is_root() => {
+                let group = if let Origin::AlongWith(id) = &mark.origin { Some(id) } else { None };
+                deleted = Some(Deletion { by, deleted_with: group.map(ToString::to_string) });
+                continue;
+            }
+            Some(ChangeKind::Deleted) if !fields.remove_under(&mark.scope, &by) => {
+                fields.set(&mark.scope, by.clone());
+            }
+            Some(ChangeKind::Created | ChangeKind::Changed) if mark.scope.is_root() => {
+                deleted.take().map(|deletion| fields.remove_under(&mark.scope, &deletion.by));
+            }
+            _ => {}
+        }
+        for change in &mark.changes {
+            // A member that comes or goes as a whole sets each of its fields.
+            let member = change.to.as_ref().filter(|it| it.is_object()).and_then(Doc::from_value);
+            let parts =
+                member.map(|it| leaves(profile, &change.path, it.node())).unwrap_or_default();
+            if change.to.is_none() && fields.remove_under(&change.path, &by) {
+                continue;
+            }
+            for part in if parts.is_empty() { std::slice::from_ref(change) } else { &parts } {
+                let replaced = part.from.as_ref().filter(|it| it.is_array()).cloned();
+                fields.set(&part.path, Setting { value: part.to.clone(), replaced, ..by.clone() });
+            }
         }
     }
     Blame {
-        fields: fields.into_values().collect(),
-        left_out_writes: marks.first().map_or(0, |oldest| oldest.earlier),
-        left_out_changes: marks.iter().map(|mark| mark.more_changes).sum(),
+        resource: resource.to_string(),
+        deleted,
+        fields: fields.all.into_values().collect(),
+        left_out_writes: trail.dropped,
+        left_out_changes: trail.marks().map(|mark| mark.more_changes).sum(),
     }
 }

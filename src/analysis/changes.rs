@@ -1,22 +1,22 @@
 //! Which differences between two documents of one kind are changes to a setting.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::weight::{Scale, Weigh};
 use crate::arm::{Profile, is_bookkeeping};
 use crate::json::{Change, Doc, Kind, Node, Path, Step};
-use crate::record::present;
 use crate::redact::{comparable, has_marker};
 
 /// One setting that changed. `None` is absence.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct FieldChange {
+    #[schema(value_type = String)]
     pub path: Path,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Value>,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<Value>,
     /// Stand-ins for `from` and `to` that are equal where the values mean the same.
     #[serde(skip)]

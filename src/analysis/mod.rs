@@ -35,10 +35,10 @@ mod engine;
 mod tests;
 
 pub use blame::{Blame, blame};
-pub use changes::leaves_of;
+pub use changes::{FieldChange, leaves_of};
 pub use engine::{Analyzer, Resource, Verdict};
-pub use finding::{Cause, Definition, Finding, Fix, Severity, Suspect};
-pub use history::{History, Mark, Totals};
+pub use finding::{Cause, Definition, Finding, Severity, Suspect, Turn};
+pub use history::{ChangeKind, Documents, Mark, Origin, Totals, Trail, Trails, place_of};
 pub use ignore::Ignore;
 pub use rules::RuleName;
 pub use timeline::{Effect, in_finishing_order};

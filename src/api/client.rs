@@ -18,6 +18,7 @@ use tokio_stream::StreamExt;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::service::Settings;
+use crate::store::Focus;
 
 /// A process that takes longer to answer a trifle is taken to be suspended.
 const PROMPTLY: Duration = Duration::from_secs(3);
@@ -51,6 +52,14 @@ impl Client {
         let problem: serde_json::Value =
             serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or_default();
         bail!("{}", problem["error"].as_str().unwrap_or(head.status.as_str()))
+    }
+
+    /// The private route that gives a history.
+    pub fn history_path(focus: &Focus) -> anyhow::Result<String> {
+        Ok(format!(
+            "/history?{}",
+            serde_urlencoded::to_string([("focus", serde_json::to_string(focus)?)])?
+        ))
     }
 
     pub async fn is_up(&self) -> bool {

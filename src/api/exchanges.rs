@@ -1,28 +1,24 @@
 //! The routes that answer from the store.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Body;
 use axum::extract::Path;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
 use utoipa::{IntoParams, ToSchema};
 
 use super::State;
-use super::problem::{Problem, Query, blocking, time};
-use crate::arm::ResourceQuery;
+use super::problem::{Filtered, Problem, Query, blocking, page_size};
+use super::stream::{LINES, stream};
+use crate::audit;
 use crate::record::{Entry, Filter, Summary};
 use crate::report::exchange::Diff;
 use crate::report::export::{self, ExportFormat};
 use crate::store::Store;
 
-const MOST_A_PAGE: usize = 1000;
 /// However little a filter finds, a page comes back once it has looked at this many exchanges.
 const MOST_SCANNED: usize = 20_000;
 
@@ -30,15 +26,6 @@ const MOST_SCANNED: usize = 20_000;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
-    /// A name, a part of an id, or a full id, in any letter case.
-    #[param(value_type = Option<String>)]
-    resource: Option<ResourceQuery>,
-    method: Option<String>,
-    /// A tool, or the start of a principal's id.
-    writer: Option<String>,
-    /// A time, or an age such as `2h`.
-    since: Option<String>,
-    until: Option<String>,
     /// The `next_cursor` of the page before.
     cursor: Option<u64>,
     /// 100 unless given.
@@ -54,35 +41,12 @@ pub struct Exchanges {
 }
 
 /// Exchanges and gaps, oldest first, without their bodies.
-#[utoipa::path(get, path = "/v1/exchanges", params(ListQuery), responses((status = 200, description = "One page", body = Exchanges), (status = 400, description = "A bad parameter", body = Problem)))]
+#[utoipa::path(get, path = "/v1/exchanges", params(Filter, ListQuery), responses((status = 200, description = "One page", body = Exchanges), (status = 400, description = "A bad parameter", body = Problem)))]
 pub async fn list(
     service: State,
-    Query(query): Query<ListQuery>,
+    Filtered(filter, query): Filtered<ListQuery>,
 ) -> Result<Json<Exchanges>, Problem> {
-    let limit = query.limit.unwrap_or(100);
-    if !(1..=MOST_A_PAGE).contains(&limit) {
-        return Err(Problem::parameter("limit", format_args!("expected 1 to {MOST_A_PAGE}")));
-    }
-    let methods = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD", "OPTIONS"];
-    if query
-        .method
-        .as_ref()
-        .is_some_and(|given| !methods.iter().any(|method| method.eq_ignore_ascii_case(given)))
-    {
-        return Err(Problem::parameter(
-            "method",
-            format_args!("expected one of {}", methods.join(", ")),
-        ));
-    }
-    let (since, until) =
-        (time("since", query.since.as_deref())?, time("until", query.until.as_deref())?);
-    let filter = Filter {
-        resource: query.resource,
-        method: query.method,
-        writer: query.writer,
-        since,
-        until,
-    };
+    let limit = page_size(query.limit)?;
     service.settle().await;
     blocking(move || {
         let (mut exchanges, mut cursor) = (Vec::new(), query.cursor.unwrap_or(0));
@@ -90,7 +54,8 @@ pub async fn list(
             if exchanges.len() == limit || scanned == MOST_SCANNED {
                 return Ok(Json(Exchanges { exchanges, next_cursor: Some(cursor) }));
             }
-            let summary = row?.summary()?;
+            let mut summary = row?.summary()?;
+            service.names.give(summary.writer.as_mut());
             cursor = summary.seq;
             exchanges.extend(Some(summary).filter(|summary| filter.matches(summary)));
         }
@@ -161,67 +126,31 @@ pub async fn diff(service: State, Query(query): Query<DiffQuery>) -> Result<Resp
 pub struct ExportQuery {
     #[param(inline)]
     format: Option<ExportFormat>,
-    /// A name, a part of an id, or a full id. The polls of its writes come with it.
-    #[param(value_type = Option<String>)]
-    resource: Option<ResourceQuery>,
-    /// A time, or an age such as `2h`.
-    since: Option<String>,
 }
 
-/// The log, as `armtap export` gives it.
-#[utoipa::path(get, path = "/v1/export", params(ExportQuery), responses(
+/// The log, as `armtap export` gives it. The polls of a resource's writes come with it.
+#[utoipa::path(get, path = "/v1/export", params(Filter, ExportQuery), responses(
     (status = 200, description = "JSONL or HAR", content((String = "application/x-ndjson"), (Object = "application/json"))),
     (status = 400, description = "A bad parameter", body = Problem)))]
-pub async fn export(service: State, Query(query): Query<ExportQuery>) -> Result<Response, Problem> {
-    let filter = Filter {
-        resource: query.resource,
-        since: time("since", query.since.as_deref())?,
-        ..Filter::default()
-    };
+pub async fn export(
+    service: State,
+    Filtered(filter, query): Filtered<ExportQuery>,
+) -> Result<Response, Problem> {
     let format = query.format.unwrap_or_default();
     service.settle().await;
     service.store.last_seq()?;
-    let (chunks, body) = mpsc::channel(4);
-    tokio::task::spawn_blocking(move || {
-        let mut out = BufWriter::with_capacity(256 << 10, Chunks(chunks.clone()));
-        let written = if format == ExportFormat::Jsonl && filter.resource.is_none() {
-            let mut rows = service.store.rows(0, &filter).map(|row| row.map_err(io::Error::other));
-            rows.try_for_each(|row| {
-                row.and_then(|row| {
-                    if filter.spans(row.time, row.time) { out.write_all(&row.line) } else { Ok(()) }
-                })
-            })
-        } else {
-            let (entries, mut wanted) = (service.store.entries(&filter), filter.with_polls());
-            export::write(
-                entries
-                    .map(|entry| entry.map_err(io::Error::other))
-                    .filter(|entry| entry.as_ref().map_or(true, &mut wanted)),
-                format,
-                &mut out,
-            )
-        };
-        // An error breaks the stream off, so that the reader cannot take it for complete.
-        if let Err(error) = written.and_then(|()| out.flush()) {
-            _ = chunks.blocking_send(Err(error));
+    let kind = if format == ExportFormat::Jsonl { LINES } else { "application/json" };
+    Ok(stream(kind, move |out| {
+        if format == ExportFormat::Jsonl && !filter.is_choosy() {
+            return service.store.rows(0, &filter).try_for_each(|row| {
+                let row = row.map_err(io::Error::other)?;
+                if filter.spans(row.time, row.time) { out.write_all(&row.line) } else { Ok(()) }
+            });
         }
-    });
-    let kind =
-        if format == ExportFormat::Jsonl { "application/x-ndjson" } else { "application/json" };
-    Ok(([(CONTENT_TYPE, kind)], Body::from_stream(ReceiverStream::new(body))).into_response())
-}
-
-struct Chunks(mpsc::Sender<io::Result<Bytes>>);
-
-impl Write for Chunks {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0
-            .blocking_send(Ok(Bytes::copy_from_slice(bytes)))
-            .map_err(|_| io::ErrorKind::BrokenPipe)?;
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+        let entries = service.store.entries(&filter).map(|entry| Ok(entry?));
+        let (entries, mut wanted) =
+            (audit::named(Box::new(entries), &service.names), filter.with_polls());
+        let entries = entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted));
+        export::write(entries.map(|entry| entry.map_err(io::Error::other)), format, out)
+    }))
 }

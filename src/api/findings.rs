@@ -12,44 +12,85 @@ use tokio_stream::wrappers::errors::BroadcastStreamRecvError::Lagged;
 use utoipa::{IntoParams, ToSchema};
 
 use super::State;
-use super::problem::{Problem, Query, time};
+use super::problem::{Filtered, Problem, Query, blocking, page_size};
 use crate::analysis::{Resource, RuleName, Severity};
 use crate::arm::ResourceQuery;
+use crate::audit::Sieve;
+use crate::record::Filter;
 use crate::report::Report;
+use crate::store::Focus;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct FindingsQuery {
-    /// A name, a part of an id, or a full id, in any letter case.
-    #[param(value_type = Option<String>)]
-    resource: Option<ResourceQuery>,
     /// Such as `write-loop`.
     #[param(value_type = Option<String>)]
     rule: Option<RuleName>,
     /// The least severity.
     severity: Option<Severity>,
     active: Option<bool>,
-    /// Findings that were last added to at or after this time, or within this age.
-    since: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<usize>,
+    /// With neither this nor a cursor, all come at once.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Paged<T: ToSchema> {
+    #[serde(flatten)]
+    page: T,
+    /// Only if a page was asked for. Null on the last one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
+    next_cursor: Option<Option<usize>>,
+}
+
+/// Cuts a list down to the page that is asked for, if one is, and gives its `next_cursor`.
+fn cut_page<T>(
+    all: &mut Vec<T>,
+    cursor: Option<usize>,
+    limit: Option<usize>,
+) -> Result<Option<Option<usize>>, Problem> {
+    if cursor.or(limit).is_none() {
+        return Ok(None);
+    }
+    let start = cursor.unwrap_or(0).min(all.len());
+    let end = start + page_size(limit)?;
+    let next = (end < all.len()).then_some(end);
+    all.truncate(end);
+    all.drain(..start);
+    Ok(Some(next))
 }
 
 /// The findings, worst first.
-#[utoipa::path(get, path = "/v1/findings", params(FindingsQuery), responses((status = 200, description = "As `report --format json`", body = Report), (status = 400, description = "A bad parameter", body = Problem)))]
+///
+/// `since` and `until` pick those that went on at any time between them.
+#[utoipa::path(get, path = "/v1/findings", params(Filter, FindingsQuery), responses((status = 200, description = "As `report --format json`", body = Paged<Report>), (status = 400, description = "A bad parameter", body = Problem)))]
 pub async fn findings(
     service: State,
-    Query(query): Query<FindingsQuery>,
-) -> Result<Json<Report>, Problem> {
-    let since = time("since", query.since.as_deref())?;
+    Filtered(filter, query): Filtered<FindingsQuery>,
+) -> Result<Json<Paged<Report>>, Problem> {
     let mut report = service.analyse(|live| live.report()).await?;
+    let sieve = blocking(move || {
+        let mut sieve = Sieve::new(&filter);
+        if sieve.needs_entries() {
+            for row in service.rows(Focus::of(&filter).as_ref())? {
+                sieve.see(&row?.summary()?);
+            }
+        }
+        Ok(sieve)
+    })
+    .await?;
     report.findings.retain(|finding| {
-        query.resource.as_ref().is_none_or(|resource| finding.concerns(resource))
+        sieve.picks(finding)
             && query.rule.is_none_or(|rule| rule.as_str() == finding.rule)
             && query.active.is_none_or(|active| active == finding.active)
             && Some(finding.severity) >= query.severity
-            && Some(finding.last) >= since
     });
-    Ok(Json(report))
+    let next_cursor = cut_page(&mut report.findings, query.cursor, query.limit)?;
+    Ok(Json(Paged { page: report, next_cursor }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -59,6 +100,11 @@ pub struct ResourcesQuery {
     /// A name, a part of an id, or a full id, in any letter case.
     #[param(value_type = Option<String>)]
     resource: Option<ResourceQuery>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<usize>,
+    /// With neither this nor a cursor, all come at once.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,11 +123,11 @@ pub struct RatedResource {
 }
 
 /// The resources that were read or written, worst first.
-#[utoipa::path(get, path = "/v1/resources", params(ResourcesQuery), responses((status = 200, description = "The resources", body = Resources), (status = 400, description = "A bad parameter", body = Problem)))]
+#[utoipa::path(get, path = "/v1/resources", params(ResourcesQuery), responses((status = 200, description = "The resources", body = Paged<Resources>), (status = 400, description = "A bad parameter", body = Problem)))]
 pub async fn resources(
     service: State,
     Query(query): Query<ResourcesQuery>,
-) -> Result<Json<Resources>, Problem> {
+) -> Result<Json<Paged<Resources>>, Problem> {
     let (report, all) = service.analyse(|live| (live.report(), live.analyzer.resources())).await?;
     let wanted = all
         .into_iter()
@@ -98,7 +144,9 @@ pub async fn resources(
         }
     }
     rated.sort_by_key(|_, resource| std::cmp::Reverse(resource.severity));
-    Ok(Json(Resources { resources: rated.into_values().collect() }))
+    let mut resources = rated.into_values().collect();
+    let next_cursor = cut_page(&mut resources, query.cursor, query.limit)?;
+    Ok(Json(Paged { page: Resources { resources }, next_cursor }))
 }
 
 /// Server-sent events, from now on.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
-use http::header::{self, AUTHORIZATION, COOKIE, HOST};
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use http::header::{self, ACCEPT, AUTHORIZATION, COOKIE, HOST};
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 use ring::hmac;
@@ -14,12 +14,12 @@ use ring::hmac;
 use super::problem::Problem;
 use crate::arm::host;
 use crate::proxy::is_same_secret;
-use crate::report::html::POLICY;
+use crate::report::html::{self, POLICY};
 
 pub(super) struct Guard {
     token: String,
     hosts: Vec<String>,
-    login_query: String,
+    login_code: String,
     /// `name=value`. Browsers send it to every port of the host, so it opens only the page.
     cookie: String,
 }
@@ -30,12 +30,11 @@ impl Guard {
         let without_port = |name: &String| {
             host::canonical(name.parse::<Authority>().as_ref().map_or(name, Authority::host))
         };
-        let (login_query, cookie) =
-            (format!("login={login_code}"), format!("armtap-{port}={}", hex::encode(session)));
+        let cookie = format!("armtap-{port}={}", hex::encode(session));
         Self {
             token: token.to_owned(),
             hosts: hosts.iter().map(without_port).collect(),
-            login_query,
+            login_code,
             cookie,
         }
     }
@@ -72,6 +71,18 @@ pub(super) async fn check(
     request: Request,
     next: Next,
 ) -> Response {
+    // The rest of a link that signs in says where to go next.
+    let query = request.uri().query().and_then(|query| query.strip_prefix("login="));
+    let login = query.map(|query| {
+        query
+            .split_once('&')
+            .map_or((query, "/".to_owned()), |(code, rest)| (code, format!("/?{rest}")))
+    });
+    let is_browser = request
+        .headers()
+        .get(ACCEPT)
+        .and_then(|it| it.to_str().ok())
+        .is_some_and(|it| it.contains("text/html"));
     let mut response = if request.uri().path() == "/healthz" {
         next.run(request).await
     } else if !guard.knows_host(&request) {
@@ -80,16 +91,18 @@ pub(super) async fn check(
             "this Host is not allowed; name it with --api-allow-host",
         )
         .into_response()
-    } else if request.uri().query().is_some_and(|query| is_same_secret(query, &guard.login_query)) {
-        (
-            [(header::SET_COOKIE, format!("{}; HttpOnly; SameSite=Lax; Path=/", guard.cookie))],
-            Redirect::to("/"),
-        )
-            .into_response()
+    } else if let Some((code, onward)) = &login
+        && (is_same_secret(code, &guard.login_code) || guard.is_signed_in(&request))
+    {
+        let cookie = format!("{}; HttpOnly; SameSite=Lax; Path=/", guard.cookie);
+        ([(header::SET_COOKIE, cookie)], Redirect::to(onward)).into_response()
     } else if guard.is_signed_in(&request) {
         next.run(request).await
+    } else if is_browser && request.uri().path() == "/" {
+        let page = Html(html::sign_in(login.is_some()).to_string());
+        (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
     } else {
-        let advice = "send `Authorization: Bearer` with the content of api-token in the data directory, or open the link that `armtap serve` printed";
+        let advice = "send `Authorization: Bearer` with the content of api-token in the data directory, or open the link that `armtap page` prints";
         ([(header::WWW_AUTHENTICATE, "Bearer")], Problem::new(StatusCode::UNAUTHORIZED, advice))
             .into_response()
     };

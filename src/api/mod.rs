@@ -1,5 +1,6 @@
 //! The read-only audit API, the page, and the private routes that other armtap commands use.
 
+mod audit;
 mod client;
 mod exchanges;
 mod findings;
@@ -7,6 +8,7 @@ mod guard;
 mod metrics;
 mod page;
 mod problem;
+mod stream;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -33,6 +35,10 @@ fn router() -> Router<Arc<Service>> {
             .routes(routes!(findings::findings))
             .routes(routes!(findings::resources))
             .routes(routes!(findings::events))
+            .routes(routes!(audit::changes))
+            .routes(routes!(audit::blame))
+            .routes(routes!(audit::runs))
+            .routes(routes!(audit::run))
             .routes(routes!(exchanges::list))
             .routes(routes!(exchanges::one))
             .routes(routes!(exchanges::diff))
@@ -94,9 +100,14 @@ async fn control(front: &Front, token: &str) -> anyhow::Result<(TcpListener, Rou
 }
 
 /// Serves the other armtap commands, and tells them where.
-pub async fn serve_control(service: &Arc<Service>, proxy: SocketAddr) -> anyhow::Result<()> {
+pub async fn serve_control(
+    service: &Arc<Service>,
+    proxy: SocketAddr,
+    page: &str,
+) -> anyhow::Result<()> {
     let (listener, routes, guard) = control(&service.front, &service.token).await?;
-    service.announce(listener.local_addr()?, proxy);
+    service.announce(listener.local_addr()?, proxy, page);
+    let routes = routes.route("/history", get(audit::history).with_state(Arc::clone(service)));
     spawn(service, listener, routes, guard);
     Ok(())
 }

@@ -1,43 +1,66 @@
 //! The live page.
 
-use askama::Template;
-use axum::response::Html;
-use serde::Deserialize;
+use axum::extract::RawQuery;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use http::header::{ETAG, IF_NONE_MATCH};
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
 
 use super::State;
-use super::problem::{Problem, Query, blocking};
-use crate::analysis::{Analyzer, History};
-use crate::report::html::{Page, View};
+use super::problem::{Filtered, Problem, blocking};
+use crate::audit::top_of;
+use crate::report::html::{self, Address, Answer, View};
+use crate::store::Focus;
 
-#[derive(Deserialize)]
-pub struct PageQuery {
-    resource: Option<String>,
-    before: Option<u64>,
-    page: Option<usize>,
-    write: Option<u64>,
+pub async fn page(service: State, headers: HeaderMap, RawQuery(query): RawQuery) -> Response {
+    service.settle().await;
+    // Findings also end by going quiet, so the time is part of it.
+    let state = (service.store.last_seq().ok(), service.store.under_way().map(|it| it.len()).ok());
+    let version = format!(
+        "\"{}-{}-{}\"",
+        state.0.unwrap_or(0),
+        state.1.unwrap_or(0),
+        Timestamp::now().as_second() / 60
+    );
+    if headers.get(IF_NONE_MATCH).is_some_and(|known| *known == version) {
+        return StatusCode::NOT_MODIFIED.into_response();
+    }
+    match answer(service, Address::parse(&query.unwrap_or_default())).await {
+        Ok(Answer::Page(page)) => ([(ETAG, version)], Html(page.to_string())).into_response(),
+        Ok(Answer::Elsewhere(address)) => Redirect::to(&format!("/{address}")).into_response(),
+        Err(problem) => {
+            (problem.status, Html(html::trouble(&problem.error).to_string())).into_response()
+        }
+    }
 }
 
-pub async fn page(service: State, Query(query): Query<PageQuery>) -> Result<Html<String>, Problem> {
-    let view =
-        View { resource: query.resource, before: query.before, page: query.page.unwrap_or(0) };
-    let mut page = service
-        .analyse(move |live| {
-            Page::new(&live.report(), live.analyzer.resources(), &live.analyzer, Some(&view))
-        })
-        .await?;
+async fn answer(service: State, address: Address) -> Result<Answer, Problem> {
+    let Filtered(filter, options) = Filtered::new(address.pairs())?;
+    let mut view = View { address, filter, options };
+    if view.is_of_list() {
+        let (report, resources) =
+            service.analyse(|live| (live.report(), live.analyzer.resources())).await?;
+        return blocking(move || Ok(Answer::Page(html::list(&view, &report, resources)))).await;
+    }
     blocking(move || {
-        // The live analysis keeps no old documents, so the write's are put together again.
-        if let Some(seq) = query.write {
-            let mut episode = Analyzer::new(History { marks: 64, documents: true, only: None });
-            let mut sources = page.sources_of(seq);
-            sources.sort_unstable();
-            sources.dedup();
-            for source in sources {
-                service.store.get(source)?.inspect(|entry| episode.push(entry));
-            }
-            episode.marks_where(|mark| mark.seq == seq).iter().for_each(|mark| page.open(mark));
+        let fetch = |seq| {
+            service
+                .store
+                .get(seq)?
+                .ok_or_else(|| Problem::not_found(format_args!("the log has no exchange #{seq}")))
+        };
+        let mut exchange = view.options.write.map(fetch).transpose()?;
+        exchange.iter_mut().for_each(|entry| service.names.give(entry.writer.as_mut()));
+        if let Some(id) = exchange.as_ref().and_then(|it| top_of(it.url().owner()?.as_str())) {
+            view.default_to(&id);
         }
-        Ok(Html(page.render().map_err(anyhow::Error::from)?))
+        Ok(match (Focus::of(&view.filter), exchange) {
+            (None, Some(exchange)) => Answer::Page(html::exchange(&view, &exchange)),
+            (None, None) => Answer::Page(html::changes(&view, service.history(None)?)?),
+            (focus, exchange) => {
+                html::resource(&view, service.history(focus)?, exchange.as_ref(), &service.ignores)?
+            }
+        })
     })
     .await
 }

@@ -5,18 +5,17 @@ use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use http::request::Parts;
-use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::record::parse_time;
+use crate::record::Filter;
 use crate::store::StoreError;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Problem {
     #[serde(skip)]
-    status: StatusCode,
-    error: String,
+    pub status: StatusCode,
+    pub error: String,
     /// The parameter that is at fault, if one is.
     #[serde(skip_serializing_if = "Option::is_none")]
     parameter: Option<String>,
@@ -64,25 +63,47 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let pairs = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs))
-            .map(Self)
-            .map_err(|error| {
-                let (path, message) = (error.path().to_string(), error.inner().to_string());
-                // A missing or repeated parameter is named only in the message.
-                Problem::parameter(
-                    if path == "." { message.split('`').nth(1).unwrap_or_default() } else { &path },
-                    &message,
-                )
-            })
+        parse(request.uri.query().unwrap_or_default()).map(Self)
     }
 }
 
-pub fn time(name: &str, text: Option<&str>) -> Result<Option<Timestamp>, Problem> {
-    text.map(|text| {
-        parse_time(text, Timestamp::now()).map_err(|problem| Problem::parameter(name, problem))
+/// The filters, and a route's own parameters.
+pub struct Filtered<T>(pub Filter, pub T);
+
+impl<T: DeserializeOwned> Filtered<T> {
+    pub fn new(pairs: &[(String, String)]) -> Result<Self, Problem> {
+        let those = |is_filter| {
+            let pairs = pairs
+                .iter()
+                .filter(|(name, _)| Filter::NAMES.contains(&name.as_str()) == is_filter);
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
+        };
+        Ok(Self(parse(&those(true))?, parse(&those(false))?))
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Filtered<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Self::new(&parse::<Vec<_>>(request.uri.query().unwrap_or_default())?)
+    }
+}
+
+fn parse<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+    let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+    serde_path_to_error::deserialize(pairs).map_err(|error| {
+        let (path, message) = (error.path().to_string(), error.inner().to_string());
+        // A missing or repeated parameter is named only in the message.
+        let name = if path == "." { message.split('`').nth(1).unwrap_or_default() } else { &path };
+        Problem::parameter(name, &message)
     })
-    .transpose()
+}
+
+pub fn page_size(limit: Option<usize>) -> Result<usize, Problem> {
+    const MOST: usize = 1000;
+    let limit = Some(limit.unwrap_or(100)).filter(|limit| (1..=MOST).contains(limit));
+    limit.ok_or_else(|| Problem::parameter("limit", format_args!("expected 1 to {MOST}")))
 }
 
 /// Runs a read of the store where it cannot hold up traffic.

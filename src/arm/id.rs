@@ -113,6 +113,14 @@ impl ResourceId {
         self.0.text.split('/').nth(4).filter(|_| named)
     }
 
+    pub fn group_id(&self) -> Option<Self> {
+        Self::parse(&format!(
+            "/subscriptions/{}/resourceGroups/{}",
+            self.subscription()?,
+            self.group()?
+        ))
+    }
+
     /// The resource that this one is a child of. An extension resource has none.
     pub fn parent(&self) -> Option<Self> {
         if self.0.resource_type.matches('/').count() < 2 {
@@ -125,6 +133,22 @@ impl ResourceId {
     pub fn family_key(&self) -> &str {
         let depth = self.0.resource_type.matches('/').count().saturating_sub(1);
         self.key().rsplitn(2 * depth + 1, '/').last().unwrap_or_default()
+    }
+
+    /// The resource that this one is, is a child of, or extends. What lies in a group is not part of it.
+    pub fn outermost(&self) -> Self {
+        let own = self.tagged().unwrap_or_else(|| self.clone());
+        let segments = split(own.as_str());
+        let kinds =
+            segments.iter().step_by(2).position(|kind| kind.eq_ignore_ascii_case("providers"));
+        let start =
+            kinds.and_then(|at| segments.get(..2 * at + 4)).filter(|it| it.len() < segments.len());
+        start.and_then(|start| Self::parse(&start.join("/"))).unwrap_or(own)
+    }
+
+    /// Whether it is a subscription or a group.
+    pub fn is_container(&self) -> bool {
+        !self.key().contains("/providers/")
     }
 
     /// The resource whose tags this is, if this is an id of the Tags API.
@@ -188,7 +212,7 @@ impl fmt::Display for ResourceId {
 }
 
 /// A name, a part of an id, or a full id, in any letter case.
-#[derive(Clone, Debug, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 #[serde(from = "String")]
 pub struct ResourceQuery(String);
 
@@ -199,11 +223,20 @@ impl From<String> for ResourceQuery {
 }
 
 impl ResourceQuery {
+    fn is_whole_id(&self) -> bool {
+        self.0.starts_with("subscriptions/") && self.0.matches('/').count() % 2 == 1
+    }
+
+    /// In lower case, if it is a full id.
+    pub fn whole_id(&self) -> Option<String> {
+        self.is_whole_id().then(|| format!("/{}", self.0))
+    }
+
     /// A match never splits a word or a number, so `aks-1` does not find `aks-10`. A full id
     /// finds that resource and what lies under it.
     pub fn matches(&self, path: &str) -> bool {
         let path = comparable(path);
-        if self.0.starts_with("subscriptions/") && self.0.matches('/').count() % 2 == 1 {
+        if self.is_whole_id() {
             return path
                 .strip_prefix(&self.0)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));

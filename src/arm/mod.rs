@@ -15,4 +15,4 @@ pub use error::ArmError;
 pub use id::{ResourceId, ResourceQuery};
 pub use profile::{Profile, is_bookkeeping};
 pub use url::{Url, unescaped};
-pub use writer::Writer;
+pub use writer::{Writer, WriterNames};

@@ -1,5 +1,6 @@
 //! Who made a request: the tool, from its User-Agent, and the principal, from its token.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use base64::Engine;
@@ -23,6 +24,24 @@ pub struct Writer {
     /// The tenant of the principal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tid: Option<String>,
+    /// What `armtap.toml` calls the principal. The log never has it.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+/// The user's names for principals, by object id or application id.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct WriterNames(BTreeMap<String, String>);
+
+impl WriterNames {
+    /// Many principals may share an application, so the object id counts first.
+    pub fn give(&self, writer: Option<&mut Writer>) {
+        let name = |id: &String| self.0.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(id));
+        if let Some(writer) = writer {
+            let named = writer.oid.iter().chain(&writer.appid).find_map(name);
+            writer.name = named.map(|(_, name)| name.clone());
+        }
+    }
 }
 
 impl Writer {
@@ -40,7 +59,19 @@ impl Writer {
             appid: claim("appid").or_else(|| claim("azp")),
             oid: claim("oid"),
             tid: claim("tid"),
+            name: None,
         }
+    }
+
+    /// As the log has it.
+    pub fn unnamed(&self) -> Self {
+        Self { name: None, ..self.clone() }
+    }
+
+    /// What [`matches`](Self::matches) this writer, whatever it is called.
+    pub fn query(&self) -> String {
+        let id = self.oid.as_ref().or(self.appid.as_ref());
+        id.map_or_else(|| self.tool.clone(), |id| format!("{} {id}", self.tool))
     }
 
     pub fn client(&self) -> &'static Client {
@@ -51,27 +82,30 @@ impl Writer {
         self.client().title.as_deref().unwrap_or(&self.tool)
     }
 
-    /// Whether `query` is the tool, a word of its title, or the start of the principal's id.
+    /// Whether each word of `query` is the tool, a word of its title or of the principal's name, or
+    /// the start of the principal's id.
     pub fn matches(&self, query: &str) -> bool {
-        let query = query.to_lowercase();
-        let title = self.tool_title().to_lowercase();
-        let is_principal = |id: &String| query.len() >= 4 && id.to_lowercase().starts_with(&query);
-        self.tool.eq_ignore_ascii_case(&query)
-            || title == query
-            || title.split(' ').any(|word| word == query)
-            || self.appid.iter().chain(&self.oid).any(is_principal)
+        let names = [&self.tool, self.tool_title(), self.name.as_deref().unwrap_or_default()];
+        let (names, query) = (names.join(" ").to_lowercase(), query.to_lowercase());
+        let fits = |word: &str| {
+            let is_id =
+                |id: &String| id == word || word.len() >= 4 && id.to_lowercase().starts_with(word);
+            names.split_whitespace().any(|name| name == word)
+                || self.appid.iter().chain(&self.oid).any(is_id)
+        };
+        !query.trim().is_empty() && query.split_whitespace().all(fits)
     }
 }
 
 impl fmt::Display for Writer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.tool_title())?;
-        // Every person who signs in to az shares its application id.
-        let object = self.oid.as_ref().map(|id| ("principal", id));
-        let application = self.appid.as_ref().map(|id| ("app", id));
-        match if self.client().by_hand { object.or(application) } else { application.or(object) } {
-            Some((what, id)) => write!(f, ", {what} {id:.8}"),
-            None => Ok(()),
+        let tool = self.tool_title();
+        // All who sign in with `az login` share its application id, whichever tool they then run.
+        match (&self.name, &self.oid, &self.appid) {
+            (Some(name), ..) => write!(f, "{name} ({tool})"),
+            (None, Some(id), _) => write!(f, "{tool}, principal {id}"),
+            (None, None, Some(id)) => write!(f, "{tool}, app {id}"),
+            (None, None, None) => f.write_str(tool),
         }
     }
 }

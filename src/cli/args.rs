@@ -5,14 +5,12 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use jiff::Timestamp;
 
 use super::{FINDINGS, NOT_JUDGED, SUCCESS};
 use crate::analysis::{RuleName, Severity};
-use crate::arm::ResourceQuery;
 use crate::config::{ProxyOptions, ServeOptions};
 use crate::json::Path;
-use crate::record::{Filter, parse_time};
+use crate::record::Filter;
 use crate::report::Report;
 use crate::report::export::ExportFormat;
 
@@ -85,6 +83,11 @@ pub enum Command {
         #[arg(long, value_enum)]
         shell: Option<Shell>,
     },
+    /// Print the link that signs a browser in to the page of a running `serve`
+    Page {
+        /// Open this resource: a name, a part of an id, or a full id
+        resource: Option<String>,
+    },
     /// Print the CA certificate
     Ca,
     /// Print the findings
@@ -127,16 +130,23 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: DiffFormat,
     },
+    /// List what was created, changed and deleted, and who did it
+    Changes {
+        #[command(flatten)]
+        selection: Selection,
+        /// As JSON, each change is a line
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
     /// Show who last set each field of a resource, and its history
-    Blame {
-        /// A name, a part of an id, or a full id
-        resource: String,
-        /// Read these in place of the store
-        #[arg(value_name = "FILE")]
+    Blame(BlameArgs),
+    /// List the runs, or print one's summary again
+    Runs {
+        /// The start of an id, a label, or `last`; of several with one label, the latest
+        run: Option<String>,
+        /// Read this export in place of the store; repeatable
+        #[arg(long = "file", value_name = "FILE")]
         files: Vec<PathBuf>,
-        /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2h
-        #[arg(long, value_parser = since, value_name = "TIME")]
-        since: Option<Timestamp>,
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
@@ -172,6 +182,9 @@ pub struct RunArgs {
     /// If the command succeeds, exit 1 when it added to a finding at least this severe, and 3 when it could not be judged
     #[arg(long, value_enum, value_name = "LEVEL")]
     pub fail_on: Option<Level>,
+    /// What `armtap runs` calls this run [default: the program's name, and its verb]
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     pub command: Vec<OsString>,
     #[command(flatten)]
@@ -183,6 +196,9 @@ pub struct PlanArgs {
     /// The program to run, such as tofu or terragrunt
     #[arg(long, default_value = "terraform", value_name = "PROGRAM")]
     pub terraform: OsString,
+    /// What `armtap runs` calls this run [default: the program's name, and its verb]
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
     #[command(flatten)]
     pub gate: Gate,
     /// For `terraform plan`, such as -var-file=prod.tfvars
@@ -227,26 +243,23 @@ pub struct Selection {
     /// HAR files, Terraform debug logs or exports to read in place of the store; - is standard input
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Only this resource: a name, a part of an id, or a full id
-    #[arg(long)]
-    resource: Option<String>,
-    /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2h
-    #[arg(long, value_parser = since, value_name = "TIME")]
-    since: Option<Timestamp>,
+    #[command(flatten)]
+    pub filter: Filter,
 }
 
-impl Selection {
-    pub fn filter(&self) -> Filter {
-        Filter {
-            resource: self.resource.clone().map(ResourceQuery::from),
-            since: self.since,
-            ..Filter::default()
-        }
-    }
-}
-
-fn since(text: &str) -> Result<Timestamp, String> {
-    parse_time(text, Timestamp::now())
+#[derive(Args)]
+#[command(mut_arg("resource", |arg| arg.long(None).index(1).required(true).help("A name, a part of an id, or a full id")))]
+pub struct BlameArgs {
+    #[command(flatten)]
+    pub filter: Filter,
+    /// Read these in place of the store
+    #[arg(index = 2, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Only this field and what is in it: its path, or a part of that, such as maxSurge or tags.owner
+    #[arg(long, value_name = "PATH")]
+    pub field: Option<Path>,
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
 }
 
 /// Reports write `#14`.

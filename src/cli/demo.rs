@@ -19,17 +19,16 @@ use hyper_util::rt::TokioExecutor;
 use jiff::Timestamp;
 
 use super::{SUCCESS, print};
-use crate::analysis::Mark;
-use crate::config::ProxyOptions;
+use crate::config::{Config, ProxyOptions};
 use crate::home::Home;
 use crate::import::{self, Input};
 use crate::library::{ReplayServer, whole_log};
 use crate::record::Entry;
 use crate::redact::SecretKey;
-use crate::report::text;
+use crate::report::{text, trail};
 use crate::service::{Service, Settings};
 use crate::sys::Signals;
-use crate::{api, tls};
+use crate::{api, audit, tls};
 
 /// Six applies of one configuration by azurerm 4.74, answered by a stand-in for Azure.
 const RECORDING: &[u8] = include_bytes!("../../examples/max-surge-loop.jsonl");
@@ -54,7 +53,7 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     };
     let settings = Settings { no_proxy: String::new(), ..Settings::new(options) };
     let lock = home.try_lock()?.context("the temporary directory is in use")?;
-    let service = Service::start(&home, lock, settings, Vec::new())?;
+    let service = Service::start(&home, lock, settings, &Config::default())?;
     let proxy = service.front.listen().await?;
 
     print(&format!(
@@ -63,13 +62,13 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     ))?;
     send(&entries, proxy, &home).await?;
     add_plan(&service).await?;
-    let (marks, report) =
-        service.analyse(|live| (live.analyzer.marks_where(|_| true), live.report())).await?;
-    let marks: Vec<Mark> = marks.iter().map(|mark| Mark::clone(mark)).collect();
+    let (report, mut marks) = (service.analyse(|live| live.report()).await?, Vec::new());
+    audit::trace(service.history(None)?, |mark| marks.push(mark))?;
+    marks.sort_by_key(|mark| mark.seq);
     print(&format!(
         "{}\nThen `armtap plan` asks Terraform what it still wants to change:\n\n{}\n\
          Now try it on your own. One apply is enough: armtap run -- terraform apply, then armtap plan\n",
-        text::writes(&marks),
+        trail::writes(&marks, trail::FEW_FIELDS),
         text::report(&report)
     ))?;
 

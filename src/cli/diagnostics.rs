@@ -14,11 +14,14 @@ use tracing_subscriber::{Layer, fmt as format};
 use super::args::Format;
 use crate::analysis::Severity;
 
+/// The target of what is logged however quiet the level is.
+pub const ALWAYS: &str = "armtap::always";
+
 pub fn install(form: Format, is_server: bool) {
     let asked = ["ARMTAP_LOG", "RUST_LOG"]
         .iter()
         .find_map(|name| std::env::var(name).ok()?.rsplit('=').next()?.parse().ok());
-    let ours = Targets::new().with_target(
+    let ours = Targets::new().with_target(ALWAYS, LevelFilter::INFO).with_target(
         "armtap",
         asked.unwrap_or(if is_server { LevelFilter::INFO } else { LevelFilter::WARN }),
     );

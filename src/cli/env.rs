@@ -1,4 +1,4 @@
-//! `env` and `ca`: what a client needs in order to use the proxy.
+//! `env`, `ca` and `page`: what a client or a browser needs in order to use the proxy.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -65,6 +65,17 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
         }
         .variables(),
     ))
+}
+
+pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
+    let dir = context.home()?.dir().display();
+    let link = running(context)?.and_then(|holder| holder.page).with_context(|| {
+        format!(
+            "no `armtap serve` is running on {dir}; start one, or use `armtap report --format html`"
+        )
+    })?;
+    let mut link = form_urlencoded::Serializer::for_suffix(link, 0);
+    print(&(link.extend_pairs(resource.map(|name| ("resource", name))).finish() + "\n"))
 }
 
 pub fn assignments(shell: Option<Shell>, variables: &[(String, String)]) -> String {

@@ -2,6 +2,7 @@
 
 mod access;
 mod args;
+mod audit;
 mod child;
 mod demo;
 mod diagnostics;
@@ -86,6 +87,7 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
         }
         Command::Replay(args) => replay::replay(&context, args),
         Command::Env { shell } => env::env(&context, shell),
+        Command::Page { resource } => env::page(&context, resource.as_deref()),
         Command::Ca => env::ca(&context),
         Command::Report { selection, plan, gate } => {
             report::report(&context, &selection, plan.as_deref(), gate)
@@ -93,8 +95,10 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
         Command::Log { selection, format } => read::log(&context, &selection, format),
         Command::Show { seq, files, format } => read::show(&context, &files, seq, format),
         Command::Diff { seqs, files, format } => read::diff(&context, &files, &seqs, format),
-        Command::Blame { resource, files, since, format } => {
-            read::blame(&context, &files, resource, since, format)
+        Command::Changes { selection, format } => audit::changes(&context, &selection, format),
+        Command::Blame(args) => audit::blame(&context, &args),
+        Command::Runs { run, files, format } => {
+            audit::runs(&context, &files, run.as_deref(), format)
         }
         Command::Export { selection, format, anonymize } => {
             transfer::export(&context, &selection, format, anonymize)

@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
@@ -17,11 +19,11 @@ use crate::analysis::Severity;
 use crate::api::{self, Client};
 use crate::config::ProxyOptions;
 use crate::home::Home;
-use crate::record::RUN_ID_DIGITS;
+use crate::record::{RUN_ID_DIGITS, Run};
 use crate::redact::SecretKey;
 use crate::report::plural;
 use crate::service::{Front, Settings};
-use crate::store;
+use crate::store::{self, run_notes};
 use crate::sys::Signals;
 use crate::tls::{self, ClientEnvironment};
 
@@ -29,10 +31,14 @@ use crate::tls::{self, ClientEnvironment};
 const ENCLOSING: &str = "ARMTAP_ENCLOSING_RUN";
 /// How often a long run looks whether its inbox has something to hand over to the store.
 const UPKEEP: Duration = Duration::from_secs(2);
+const VERBS: [&str; 11] = [
+    "apply", "create", "delete", "deploy", "destroy", "import", "plan", "refresh", "up", "update",
+    "upgrade",
+];
 
 pub struct OwnProxy {
-    /// What its entries have as their `run`.
-    pub id: String,
+    pub run: Run,
+    notes: PathBuf,
     pub front: Front,
     pub stored: Stored,
     pub signals: Signals,
@@ -43,11 +49,22 @@ pub struct OwnProxy {
 }
 
 impl OwnProxy {
-    pub async fn start(context: &Context, options: &ProxyOptions) -> anyhow::Result<Self> {
+    pub async fn start(
+        context: &Context,
+        options: &ProxyOptions,
+        label: String,
+    ) -> anyhow::Result<Self> {
         let (home, options) = (context.home()?, options.clone().or(context.config.proxy.clone()));
         home.create()?;
         let id = SecretKey::random_hex()[..RUN_ID_DIGITS].to_owned();
-        let front = Front::start(home, settings(home, options).await?, Some(id.clone()), drop)?;
+        let (label, notes) = (
+            home.redaction_key().unwrap_or_else(|_| SecretKey::ephemeral()).label(label),
+            home.run_notes(),
+        );
+        let run = Run { id, label, started: Timestamp::now(), ..Run::default() };
+        let front = Front::start(home, settings(home, options).await?, Some(run.clone()), drop)?;
+        // Without its note, a run is still known by its entries.
+        _ = run_notes::write(&notes, &run);
         let address = front.listen().await?;
         let control = api::share_settings(&front, &home.api_token()?).await?;
         let stored = Stored::new(context, Some(front.settings().options.retention()))?;
@@ -63,7 +80,7 @@ impl OwnProxy {
             }
         })?;
         let (signals, upkeep) = (Signals::catch()?, Some(upkeep));
-        Ok(Self { id, front, stored, signals, address, control, upkeep })
+        Ok(Self { run, notes, front, stored, signals, address, control, upkeep })
     }
 
     /// A command that goes through the proxy, and the CA bundle that must outlive it.
@@ -95,6 +112,16 @@ impl OwnProxy {
         Ok((command, bundle))
     }
 
+    /// Stops recording, and notes how the run ended.
+    pub async fn finish(&mut self, exit_code: u8) {
+        self.front.recorder.stop().await;
+        let tally = &self.front.recorder.tally;
+        (self.run.exchanges, self.run.writes) =
+            (tally.exchanges.load(Relaxed), tally.writes.load(Relaxed));
+        (self.run.ended, self.run.exit_code) = (Some(Timestamp::now()), Some(exit_code));
+        _ = run_notes::write(&self.notes, &self.run);
+    }
+
     /// Waits until the traffic is over and in the inbox, and says what kept any of it out.
     pub async fn wind_down(&mut self) {
         self.upkeep = None;
@@ -123,6 +150,14 @@ impl OwnProxy {
             );
         }
     }
+}
+
+/// The program's name and its verb. Any other argument may be a secret.
+pub fn label_of(command: &[OsString]) -> String {
+    let program = command.first().and_then(|it| Path::new(it).file_name()).unwrap_or_default();
+    let verb =
+        command.iter().skip(1).filter_map(|word| word.to_str()).find(|word| VERBS.contains(word));
+    [&*program.to_string_lossy()].into_iter().chain(verb).collect::<Vec<_>>().join(" ")
 }
 
 /// What is not in `options` comes from the `run` that started this process, or from `serve`, if

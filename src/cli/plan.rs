@@ -11,11 +11,12 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::args::PlanArgs;
-use super::own_proxy::OwnProxy;
-use super::read::analyse;
-use super::{Context, NOT_JUDGED, SUCCESS, child, tell};
-use crate::analysis::Severity;
+use super::own_proxy::{OwnProxy, label_of};
+use super::source::Source;
+use super::{BAD_INPUT, Context, NOT_JUDGED, SUCCESS, child, tell};
+use crate::analysis::{Analyzer, Severity};
 use crate::arm::ResourceId;
+use crate::audit::analyse;
 use crate::import::{self, Input};
 use crate::record::{Entry, Filter, Plan, Planned};
 use crate::redact::{Redactor, SecretKey};
@@ -23,12 +24,14 @@ use crate::report::{Report, planned};
 use crate::sys;
 
 pub fn plan(context: &Context, args: &PlanArgs) -> anyhow::Result<u8> {
-    let mut proxy = context.runtime.block_on(OwnProxy::start(context, &args.proxy))?;
+    let label =
+        args.label.clone().unwrap_or_else(|| label_of(&[args.terraform.clone(), "plan".into()]));
+    let mut proxy = context.runtime.block_on(OwnProxy::start(context, &args.proxy, label))?;
     let key = context.home()?.redaction_key()?;
     let plan = context.runtime.block_on(make(context, args, &mut proxy, &key));
     context.runtime.block_on(proxy.wind_down());
     let code = plan.and_then(|plan| explain(context, args, &proxy, plan, key));
-    context.runtime.block_on(proxy.front.recorder.stop());
+    context.runtime.block_on(proxy.finish(*code.as_ref().unwrap_or(&BAD_INPUT)));
     code
 }
 
@@ -47,12 +50,12 @@ fn explain(
         return not_judged("with -refresh-only, it does not compare the configuration with Azure");
     }
     let (mut last_seq, mut logged, everything) = (0, 0, Filter::default());
-    let is_ours = |entry: &Entry| entry.run.as_ref() == Some(&proxy.id);
-    let mut analyzer =
-        analyse(proxy.stored.entries(0, &everything), args.gate.history(), |_, entry| {
-            last_seq = entry.seq.max(last_seq);
-            logged += u64::from(is_ours(entry) && entry.is_exchange());
-        })?;
+    let is_ours = |entry: &Entry| entry.run.as_ref() == Some(&proxy.run.id);
+    let source = Source::of(context, proxy.stored.clone());
+    let mut analyzer = analyse(Analyzer::default(), source.history(None)?, |_, entry| {
+        last_seq = entry.seq.max(last_seq);
+        logged += u64::from(is_ours(entry) && entry.is_exchange());
+    })?;
     analyzer.vet(&mut plan, &key);
     let entry = Redactor::new(key).entry(Entry::plan(Timestamp::now(), plan));
     proxy.front.recorder.plan(Entry::clone(&entry));
@@ -88,7 +91,7 @@ fn explain(
     let report = Report { plan: changes, ..Report::new(verdict, &context.config.ignore) };
     let mut shown = analyzer.resources();
     shown.retain(|resource| is_planned(&resource.id));
-    let code = args.gate.pass(&report, shown, &analyzer)?;
+    let code = args.gate.pass(&report, shown, &source, &everything)?;
     match proxy.front.recorder.tally.exchanges.load(Relaxed) {
         _ if code != SUCCESS => Ok(code),
         0 if !families.is_empty() => not_judged(

@@ -6,15 +6,15 @@ use askama::Template;
 use jiff::Timestamp;
 
 use super::args::{Gate, ReportFormat, Selection};
-use super::read::{analyse, say_nothing_found};
+use super::read::say_nothing_found;
 use super::saved_plans::SavedPlans;
 use super::source::Source;
 use super::{Context, NOT_JUDGED, SUCCESS, print, print_json};
-use crate::analysis::{Analyzer, History, Resource};
-use crate::report::html::Page;
-use crate::report::{Report, annotations, markdown, text};
-
-const MARKS_IN_A_FILE: usize = 2000;
+use crate::analysis::{Analyzer, Resource};
+use crate::audit::{Sieve, analyse};
+use crate::record::Filter;
+use crate::report::{Report, annotations, html, markdown, text};
+use crate::store::Focus;
 
 pub fn report(
     context: &Context,
@@ -22,34 +22,43 @@ pub fn report(
     plan: Option<&Path>,
     gate: Gate,
 ) -> anyhow::Result<u8> {
-    let (filter, files) = (selection.filter(), &selection.files);
+    let Selection { files, filter } = selection;
     let source = Source::open(context, files)?;
-    let mut plans = plan.map(|file| SavedPlans::read(file, source.key(context)?)).transpose()?;
-    let mut analyzer = analyse(source.since(filter.since)?, gate.history(), |analyzer, entry| {
+    let source = if gate.format == ReportFormat::Html { source.kept()? } else { source };
+    let mut plans = plan.map(|file| SavedPlans::read(file, source.key()?)).transpose()?;
+    // A child's findings need its parent's reads, and a fight needs both writers.
+    let (entries, mut sieve) = (source.entries(&filter.times())?, Sieve::new(filter));
+    let mut is_matched = !filter.is_choosy();
+    let mut analyzer = analyse(Analyzer::default(), entries, |analyzer, entry| {
+        if sieve.needs_entries() {
+            sieve.see(&entry.into());
+        }
+        is_matched = is_matched
+            || entry.is_exchange()
+                && Filter { resource: None, ..filter.clone() }.matches(&entry.into());
         plans.iter_mut().for_each(|plans| plans.before(analyzer, entry))
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
     let mut verdict = if files.is_empty() {
-        analyzer.verdict(Timestamp::now())
+        analyzer.verdict(filter.until.unwrap_or(Timestamp::MAX).min(Timestamp::now()))
     } else {
         analyzer.final_verdict()
     };
     let resources =
         filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
-    verdict
-        .findings
-        .retain(|finding| filter.resource.as_ref().is_none_or(|query| finding.concerns(query)));
+    drop(analyzer);
+    verdict.findings.retain(|finding| sieve.picks(finding));
     let report = Report { plan: changes, ..Report::new(verdict, &context.config.ignore) };
 
-    let is_empty = report.totals.exchanges == 0 && plans.is_none()
+    let is_empty = (report.totals.exchanges == 0 || !is_matched) && plans.is_none()
         || filter.resource.is_some() && resources.is_empty();
     let is_for_a_program = matches!(gate.format, ReportFormat::Json | ReportFormat::Sarif);
     let code = match is_for_a_program || !is_empty {
-        true => gate.pass(&report, resources, &analyzer),
+        true => gate.pass(&report, resources, &source, filter),
         false => Ok(SUCCESS),
     };
     if is_empty {
-        say_nothing_found(files, &filter);
+        say_nothing_found(files, filter);
         return Ok(NOT_JUDGED);
     }
     plans.iter().for_each(SavedPlans::warn);
@@ -60,23 +69,22 @@ pub fn report(
 }
 
 impl Gate {
-    pub(super) fn history(self) -> History {
-        let marks = if self.format == ReportFormat::Html { MARKS_IN_A_FILE } else { 0 };
-        History { marks, documents: true, only: None }
-    }
-
     /// Prints a report, and gives the exit status for it.
     pub(super) fn pass(
         self,
         report: &Report,
         resources: Vec<Resource>,
-        analyzer: &Analyzer,
+        source: &Source,
+        filter: &Filter,
     ) -> anyhow::Result<u8> {
         let printed = match self.format {
             ReportFormat::Text => print(&text::report(report)),
             ReportFormat::Json => print_json(report),
             ReportFormat::Markdown => print(&markdown::report(report)),
-            ReportFormat::Html => print(&Page::new(report, resources, analyzer, None).render()?),
+            ReportFormat::Html => print(
+                &html::file(report, resources, source.history(Focus::of(filter))?, filter)?
+                    .render()?,
+            ),
             ReportFormat::Github => print(&annotations::github(report, &in_repository)),
             ReportFormat::Sarif => print_json(&annotations::sarif(report, &in_repository)),
         };

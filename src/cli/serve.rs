@@ -8,6 +8,7 @@ use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
 
 use super::access::{Access, PATIENCE, access};
+use super::diagnostics::ALWAYS;
 use super::env::reachable;
 use super::{Context, SUCCESS};
 use crate::config::{ProxyOptions, ServeOptions};
@@ -49,7 +50,7 @@ pub async fn serve(
         home.set_api_token(&token)?;
     }
     let settings = Settings { credential: serve.proxy_auth.clone(), ..Settings::new(options) };
-    let service = Service::start(home, lock, settings, context.config.ignore.clone())?;
+    let service = Service::start(home, lock, settings, &context.config)?;
     let mut signals = Signals::catch()?;
 
     let opened = open(&service, &serve, listen, api_listen).await;
@@ -83,10 +84,14 @@ async fn open(
         service.front.bind(listen).await.context("choose another address with --listen")?;
     let (api_listener, api) =
         service.front.bind(api_listen).await.context("choose another address with --api-listen")?;
-    api::serve_control(service, proxy).await?;
+    let page = format!(
+        "http://{}/{}",
+        reachable(api),
+        api::serve(service, api_listener, api, &serve.api_allow_host)
+    );
+    api::serve_control(service, proxy, &page).await?;
     tokio::spawn(Arc::clone(&service.front.proxy).serve(proxy_listener));
-    let sign_in = api::serve(service, api_listener, api, &serve.api_allow_host);
     tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `eval \"$(armtap env)\"` points a shell at the proxy");
-    tracing::info!(%api, "the page is at http://{}/{sign_in}", reachable(api));
+    tracing::info!(target: ALWAYS, %api, "the page is at {page}");
     Ok(())
 }

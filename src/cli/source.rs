@@ -1,74 +1,114 @@
 //! Where a reading command gets its entries: files, or the data directory.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
 use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use jiff::Timestamp;
 
 use super::access::BRIEF;
 use super::stored::{Reach, Stored};
 use super::{Context, tell};
 use crate::analysis::Severity;
+use crate::audit::{self, Entries};
 use crate::import::{self, Input, Merged};
-use crate::record::{Entry, Filter, Summary};
+use crate::record::{Entry, Filter, Run, Runs, Summary};
 use crate::redact::{Redacted, SecretKey};
 use crate::report::exchange::Diff;
+use crate::store::{Focus, run_notes};
 
 /// Smaller reads are over before a progress bar could be seen.
 const LONG_READ_BYTES: u64 = 8 << 20;
 
-pub enum Source<'a> {
-    /// With the key that their secrets are hashed under.
-    Files(&'a [PathBuf], Box<SecretKey>),
-    /// Nothing has been recorded here.
-    Empty,
-    Stored(Stored, &'a Context),
+pub struct Source<'a> {
+    context: &'a Context,
+    place: Place<'a>,
 }
 
-pub type Entries = Box<dyn Iterator<Item = anyhow::Result<Entry>> + Send>;
+enum Place<'a> {
+    /// With the key that their secrets are hashed under.
+    Files(&'a [PathBuf], Box<SecretKey>),
+    Spooled(Spool, Box<SecretKey>),
+    /// Nothing has been recorded here.
+    Empty,
+    Stored(Stored),
+}
 
 impl<'a> Source<'a> {
     pub fn open(context: &'a Context, files: &'a [PathBuf]) -> anyhow::Result<Self> {
         if !files.is_empty() {
-            return Ok(Self::Files(files, SecretKey::ephemeral().into()));
+            return Ok(Self { context, place: Place::Files(files, SecretKey::ephemeral().into()) });
         }
         let home = context.home()?;
         let exists = |folder: PathBuf| folder.try_exists().map_err(|error| home.error(error));
         Ok(match exists(home.store())? || exists(home.inboxes())? {
-            true => Self::Stored(Stored::new(context, None)?, context),
-            false => Self::Empty,
+            true => Self::of(context, Stored::new(context, None)?),
+            false => Self { context, place: Place::Empty },
         })
     }
 
+    pub fn of(context: &'a Context, stored: Stored) -> Self {
+        Self { context, place: Place::Stored(stored) }
+    }
+
+    /// One that can be read again, which a pipe cannot.
+    pub fn kept(self) -> anyhow::Result<Self> {
+        let Place::Files(_, key) = &self.place else { return Ok(self) };
+        let spool = Spool::new(tempfile::tempfile()?, self.all(&Filter::default())?, |_| {})?;
+        Ok(Self { place: Place::Spooled(spool, key.clone()), ..self })
+    }
+
     /// The key under which a secret has the same hash as in these entries.
-    pub fn key(&self, context: &Context) -> anyhow::Result<SecretKey> {
-        Ok(match self {
-            Self::Files(_, key) => SecretKey::clone(key),
-            Self::Empty => SecretKey::ephemeral(),
-            Self::Stored(..) => context.home()?.redaction_key()?,
+    pub fn key(&self) -> anyhow::Result<SecretKey> {
+        Ok(match &self.place {
+            Place::Files(_, key) | Place::Spooled(_, key) => SecretKey::clone(key),
+            Place::Empty => SecretKey::ephemeral(),
+            Place::Stored(..) => self.context.home()?.redaction_key()?,
+        })
+    }
+
+    /// Some that lie outside the filter's times may be left out.
+    fn all(&self, filter: &Filter) -> anyhow::Result<Entries> {
+        Ok(match &self.place {
+            Place::Files(files, key) => {
+                read_ahead(warned(read_files(files, key)?).map(|it| it.map(Redacted::into_entry)))
+            }
+            Place::Spooled(spool, _) => spool.entries()?,
+            Place::Empty => Box::new(std::iter::empty()),
+            Place::Stored(stored) => stored.entries(0, filter),
         })
     }
 
     /// The entries that `filter` picks, in order, with the polls that belong to them.
     pub fn entries(&self, filter: &Filter) -> anyhow::Result<Entries> {
-        let entries: Entries = match self {
-            Self::Files(files, key) => {
-                read_ahead(warned(read_files(files, key)?).map(|it| it.map(Redacted::into_entry)))
-            }
-            Self::Empty => Box::new(std::iter::empty()),
-            Self::Stored(stored, _) => stored.entries(0, filter),
-        };
         let mut wanted = filter.clone().with_polls();
+        let entries = audit::named(self.all(filter)?, &self.context.config.writers);
         Ok(Box::new(entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted))))
     }
 
-    /// For the analysis. A child's findings need its parent's reads, so it picks resources afterwards.
-    pub fn since(&self, since: Option<Timestamp>) -> anyhow::Result<Entries> {
-        self.entries(&Filter { since, ..Filter::default() })
+    /// At least what the analysis of `focus` needs. With none, the whole log.
+    pub fn history(&self, focus: Option<Focus>) -> anyhow::Result<Entries> {
+        match (&self.place, focus) {
+            (Place::Stored(stored), Some(focus)) => {
+                Ok(audit::named(stored.history(&focus), &self.context.config.writers))
+            }
+            _ => self.entries(&Filter::default()),
+        }
+    }
+
+    /// Oldest first.
+    pub fn runs(&self) -> anyhow::Result<Vec<Run>> {
+        let notes = match &self.place {
+            Place::Files(..) | Place::Spooled(..) => None,
+            Place::Stored(stored) if let Ok(runs) = stored.runs() => return Ok(runs),
+            _ => Some(run_notes::read(&self.context.home()?.run_notes())),
+        };
+        let mut runs = Runs::default();
+        self.all(&Filter::default())?
+            .try_for_each(|entry| entry.map(|it| runs.count(&Summary::from(&it))))?;
+        Ok(runs.with_notes(notes.into_iter().flatten()))
     }
 
     /// The exchanges with these numbers. With `with_previous`, the write before the first comes first.
@@ -88,12 +128,15 @@ impl<'a> Source<'a> {
             let previous = found.iter().rfind(|it| Summary::from(*it).is_earlier_version_of(write));
             entries.insert(0, previous.cloned().with_context(|| Diff::no_previous(write))?);
         }
+        entries
+            .iter_mut()
+            .for_each(|entry| self.context.config.writers.give(entry.writer.as_mut()));
         Ok(entries)
     }
 
     /// Those of the exchanges that there are, and of the writes before them, by the store's index.
     fn look_up(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
-        let Self::Stored(stored, context) = self else { anyhow::bail!("files have no index") };
+        let Place::Stored(stored) = &self.place else { anyhow::bail!("files have no index") };
         let (reach, mut found) = (stored.reach(BRIEF)?, Vec::new());
         for seq in seqs {
             match &reach {
@@ -104,7 +147,7 @@ impl<'a> Source<'a> {
                     }
                     found.push(entry);
                 }
-                Reach::Proxy(client) => context.runtime.block_on(async {
+                Reach::Proxy(client) => self.context.runtime.block_on(async {
                     if with_previous {
                         let diff: Option<serde_json::Value> =
                             client.get(&format!("/v1/diff?to={seq}")).await?;
@@ -121,9 +164,37 @@ impl<'a> Source<'a> {
     }
 }
 
+/// Entries in a nameless file, for a job that takes two passes.
+pub struct Spool(File);
+
+impl Spool {
+    pub fn new(
+        file: File,
+        entries: impl Iterator<Item = anyhow::Result<Entry>>,
+        mut inspect: impl FnMut(&Entry),
+    ) -> anyhow::Result<Self> {
+        let mut out = BufWriter::new(file);
+        for entry in entries {
+            entry.inspect(&mut inspect)?.write_line(&mut out)?;
+        }
+        Ok(Self(out.into_inner().map_err(io::IntoInnerError::into_error)?))
+    }
+
+    /// Read them to their end before you ask again.
+    pub fn entries(&self) -> io::Result<Entries> {
+        let mut file = self.0.try_clone()?;
+        file.rewind()?;
+        Ok(read_ahead(lines(BufReader::with_capacity(256 << 10, file))))
+    }
+}
+
+pub fn lines(reader: impl BufRead) -> impl Iterator<Item = anyhow::Result<Entry>> {
+    reader.split(b'\n').map(|line| Ok(Entry::from_line(&line?)?))
+}
+
 /// A bar on standard error, if that is a terminal and there is a length.
-pub fn progress(length: Option<u64>, counts: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("reading {{bar:30}} {counts}"))
+pub fn progress(length: Option<u64>, verb: &str, counts: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(&format!("{verb} {{bar:30}} {counts}"))
         .unwrap_or_else(|_| ProgressStyle::default_bar());
     length
         .map_or_else(ProgressBar::hidden, ProgressBar::new)
@@ -143,8 +214,11 @@ pub fn open_file(file: &Path) -> anyhow::Result<Input> {
 pub fn read_files(files: &[PathBuf], key: &SecretKey) -> anyhow::Result<Merged> {
     let bytes: u64 =
         files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-    let bar =
-        progress(Some(bytes).filter(|bytes| *bytes > LONG_READ_BYTES), "{bytes} of {total_bytes}");
+    let bar = progress(
+        Some(bytes).filter(|bytes| *bytes > LONG_READ_BYTES),
+        "reading",
+        "{bytes} of {total_bytes}",
+    );
     let open = |file: &PathBuf| {
         let Input { name, reader } = open_file(file)?;
         Ok(Input { name, reader: Box::new(bar.wrap_read(reader)) })

@@ -3,27 +3,31 @@
 //! The store is held only in short visits, never while output is written, so that a pager holds
 //! nobody up. If it cannot be had, its files are read as they lie.
 
-use std::io::{BufRead, BufReader};
+use std::io::BufReader;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
 use indicatif::ProgressBar;
 use tokio::runtime::Handle;
 
 use super::access::{Access, BRIEF, access};
-use super::source::{Entries, progress, read_ahead};
+use super::source::{lines, progress, read_ahead};
 use super::{Context, tell};
 use crate::analysis::Severity;
 use crate::api::Client;
+use crate::audit::Entries;
 use crate::home::{Home, Lock};
-use crate::record::{Entry, Filter};
-use crate::store::{self, OnDamage, Retention, Store, StoreError};
+use crate::record::{Entry, Filter, Run, RunList};
+use crate::store::{self, Focus, OnDamage, Pace, Retention, Store, StoreError, run_notes};
 
 /// How much one visit takes away, packed.
 const VISIT_SIZE: usize = 8 << 20;
 /// A shorter read is over before a progress bar could be seen.
 const LONG_READ: u64 = 5000;
+/// While it builds the index, a command lets go of the store this often, and for this long.
+const TURN: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(30);
 
 #[derive(Clone)]
 pub struct Stored {
@@ -90,6 +94,52 @@ impl Stored {
         })
     }
 
+    /// Reaches a store whose index is up to date, as far as it can be made so.
+    pub fn reach_indexed(&self) -> anyhow::Result<Reach> {
+        let mut bar = None;
+        loop {
+            let (reach, started) = (self.reach(BRIEF)?, Instant::now());
+            let Reach::Store(Visit { store, .. }) = &reach else { return Ok(reach) };
+            while started.elapsed() < TURN {
+                let Some(seq) = store.extend_index(Pace::Idle) else { return Ok(reach) };
+                bar.iter().for_each(|bar: &ProgressBar| bar.set_position(seq));
+            }
+            bar.get_or_insert_with(|| {
+                progress(store.last_seq().ok(), "indexing", "{pos} of {len} exchanges")
+            });
+            drop(reach);
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    /// At least what the analysis of `focus` needs.
+    pub fn history(&self, focus: &Focus) -> Entries {
+        let indexed = || -> anyhow::Result<Option<Entries>> {
+            Ok(match self.reach_indexed()? {
+                Reach::Store(visit) => visit.store.history(focus)?.map(entries_of),
+                Reach::Proxy(client) => Some(self.fetch(&client, &Client::history_path(focus)?)?),
+            })
+        };
+        // Whatever keeps the index from answering, going through the whole log tells.
+        indexed().ok().flatten().map_or_else(|| self.entries(0, &Filter::default()), read_ahead)
+    }
+
+    pub fn runs(&self) -> anyhow::Result<Vec<Run>> {
+        Ok(match self.reach_indexed()? {
+            Reach::Store(visit) => {
+                visit.store.runs()?.with_notes(run_notes::read(&self.home.run_notes()))
+            }
+            Reach::Proxy(client) => {
+                let list: Option<RunList> = self.runtime.block_on(client.get("/v1/runs"))?;
+                list.context("the proxy lists no runs")?.runs
+            }
+        })
+    }
+
+    fn fetch(&self, client: &Client, path: &str) -> anyhow::Result<Entries> {
+        Ok(Box::new(lines(BufReader::new(self.runtime.block_on(client.reader(path))?))))
+    }
+
     /// The entries after `after`. Some that lie outside the filter's times may be left out.
     pub fn entries(&self, after: u64, filter: &Filter) -> Entries {
         let (stored, filter) = (self.clone(), filter.clone());
@@ -97,6 +147,10 @@ impl Stored {
         let (end, bar) = (None, ProgressBar::hidden());
         read_ahead(Reading { stored, filter, after, end, leg, next, bar })
     }
+}
+
+fn entries_of(spans: Vec<store::Span>) -> Entries {
+    Box::new(spans.into_iter().flat_map(store::Span::rows).map(|row| Ok(row?.entry()?)))
 }
 
 struct Reading {
@@ -130,14 +184,12 @@ impl Reading {
             Reach::Store(visit) => visit,
             Reach::Proxy(client) => {
                 let since = self.filter.since.map(|it| format!("?since={it}")).unwrap_or_default();
-                let path = format!("/v1/export{since}");
-                let lines = BufReader::new(self.stored.runtime.block_on(client.reader(&path))?);
-                return Ok(Box::new(lines.split(b'\n').map(|line| Ok(Entry::from_line(&line?)?))));
+                return self.stored.fetch(&client, &format!("/v1/export{since}"));
             }
         };
         let last = visit.store.last_seq()?;
         if self.end.is_none() && last > self.after + LONG_READ {
-            self.bar = progress(Some(last), "{pos} of {len} exchanges");
+            self.bar = progress(Some(last), "reading", "{pos} of {len} exchanges");
         }
         let (end, mut spans, mut size) = (*self.end.get_or_insert(last), Vec::new(), 0);
         for span in visit.store.stretches(self.after, &self.filter) {
@@ -150,7 +202,7 @@ impl Reading {
                 break;
             }
         }
-        Ok(Box::new(spans.into_iter().flat_map(store::Span::rows).map(|row| Ok(row?.entry()?))))
+        Ok(entries_of(spans))
     }
 
     fn in_place(&mut self, trouble: &anyhow::Error) -> anyhow::Result<Entries> {

@@ -1,7 +1,6 @@
 //! `export` and `import`. Each needs two passes, and spools redacted entries between them.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -10,33 +9,17 @@ use anyhow::{Context as _, bail};
 use super::access::{Access, PATIENCE, access};
 use super::args::Selection;
 use super::read::say_nothing_found;
-use super::source::{Entries, Source, read_ahead, read_files, warned};
-use super::stored::{Visit, unusable};
+use super::source::{Source, Spool, read_ahead, read_files, warned};
+use super::stored::{Stored, Visit, unusable};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
 use crate::import::Sightings;
-use crate::record::{Entry, Filter};
+use crate::record::Filter;
 use crate::redact::Redactor;
 use crate::redact::anonymize::Names;
 use crate::report::export::{self, ExportFormat};
 use crate::report::plural;
 use crate::store::Retention;
-
-/// Reads all of `entries` into a nameless file, and gives them back.
-fn spool(
-    file: File,
-    entries: impl Iterator<Item = anyhow::Result<Entry>>,
-    mut inspect: impl FnMut(&Entry),
-) -> anyhow::Result<Entries> {
-    let mut out = BufWriter::new(file);
-    for entry in entries {
-        entry.inspect(&mut inspect)?.write_line(&mut out)?;
-    }
-    let mut file = out.into_inner().map_err(io::IntoInnerError::into_error)?;
-    file.rewind()?;
-    let lines = BufReader::with_capacity(256 << 10, file).split(b'\n');
-    Ok(read_ahead(lines.map(|line| Ok(Entry::from_line(&line?)?))))
-}
 
 pub fn export(
     context: &Context,
@@ -45,11 +28,12 @@ pub fn export(
     anonymize: bool,
 ) -> anyhow::Result<u8> {
     let (source, mut count) = (Source::open(context, &selection.files)?, 0);
-    let entries = source.entries(&selection.filter())?.inspect(|_| count += 1);
+    let entries = source.entries(&selection.filter)?.inspect(|_| count += 1);
     let mut out = BufWriter::new(io::stdout().lock());
     if anonymize {
         let mut names = Names::default();
-        let entries = spool(tempfile::tempfile()?, entries, |entry| names.collect(entry))?;
+        let entries =
+            Spool::new(tempfile::tempfile()?, entries, |entry| names.collect(entry))?.entries()?;
         let anonymizer = names.into_anonymizer();
         export::write(
             entries.map(|entry| entry.map(|entry| anonymizer.anonymize(entry))),
@@ -61,7 +45,7 @@ pub fn export(
     }
     out.flush()?;
     if count == 0 {
-        say_nothing_found(&selection.files, &selection.filter());
+        say_nothing_found(&selection.files, &selection.filter);
     }
     Ok(SUCCESS)
 }
@@ -72,14 +56,15 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let (key, mut times, mut count) = (home.redaction_key()?, None, 0);
     // The store is not so much as opened until every file has been read to its end.
     let log = read_ahead(warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry())));
-    let entries = spool(
+    let entries = Spool::new(
         tempfile::tempfile_in(home.dir()).map_err(|error| home.error(error))?,
         log,
         |entry| {
             let (first, last) = times.unwrap_or((entry.time, entry.time));
             (times, count) = (Some((entry.time.min(first), entry.time.max(last))), count + 1);
         },
-    )?;
+    )?
+    .entries()?;
     let Some((first, last)) = times else {
         say_nothing_found(files, &Filter::default());
         return Ok(NOT_JUDGED);
@@ -109,6 +94,9 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
         entries.filter(|entry| entry.as_ref().map_or(true, |entry| !sightings.is_twin(entry, 1)));
     let redacted = new.map(|entry| Ok(redactor.entry(entry.map_err(io::Error::other)?)));
     let added = store.import(redacted)?;
+    drop(visit);
+    // Whoever asks first would otherwise wait for this.
+    _ = Stored::new(context, None)?.reach_indexed();
     let known = if added < count {
         format!("; {} were there already", count - added)
     } else {

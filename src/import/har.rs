@@ -30,6 +30,8 @@ struct HarEntry {
 #[derive(Default, Deserialize)]
 struct Ours {
     writer: Option<Writer>,
+    run: Option<String>,
+    label: Option<String>,
     error: Option<String>,
     gap_before: Option<Gap>,
     request_omitted: Option<Omitted>,
@@ -101,6 +103,8 @@ impl From<HarEntry> for RawExchange {
             duration_ms: time.filter(|time| *time >= 0.0),
             error: ours.error,
             writer: ours.writer,
+            run: ours.run,
+            label: ours.label,
             gap_before: ours.gap_before,
             request: message(request.headers, request.post_data, ours.request_omitted),
             response: message(response.headers, response.content, ours.response_omitted),

@@ -1,32 +1,95 @@
-//! Selects entries by resource, method, writer and time.
+//! The filters, which are the same as flags and as parameters of the API and the page.
 
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
+use serde::{Deserialize, Deserializer, de};
 
-use super::{Entry, Summary};
+use super::{Entry, Summary, run};
 use crate::arm::operation::Operations;
-use crate::arm::{ResourceQuery, Url};
+use crate::arm::{ResourceQuery, Url, Writer};
 
-#[derive(Clone, Debug, Default)]
+const METHODS: [&str; 7] = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD", "OPTIONS"];
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
 pub struct Filter {
+    /// Only this resource: a name, a part of an id, or a full id
+    #[arg(long)]
+    #[param(value_type = Option<String>)]
     pub resource: Option<ResourceQuery>,
-    pub method: Option<String>,
-    pub writer: Option<String>,
+    /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2h
+    #[arg(long, value_parser = time, value_name = "TIME")]
+    #[serde(deserialize_with = "time_parameter")]
+    #[param(value_type = Option<String>)]
     pub since: Option<Timestamp>,
+    /// Only up to this time, or until this long ago
+    #[arg(long, value_parser = time, value_name = "TIME")]
+    #[serde(deserialize_with = "time_parameter")]
+    #[param(value_type = Option<String>)]
     pub until: Option<Timestamp>,
+    /// Only this writer: a tool, a principal's name or the start of its id, or `unknown`
+    #[arg(long)]
+    pub writer: Option<String>,
+    /// Only this HTTP method
+    #[arg(long, value_parser = method)]
+    #[serde(deserialize_with = "method_parameter")]
+    pub method: Option<String>,
+    /// Only this run: its label, or the start of its id
+    #[arg(long)]
+    pub run: Option<String>,
 }
 
 impl Filter {
+    /// The names of its parameters.
+    pub const NAMES: [&str; 6] = ["resource", "since", "until", "writer", "method", "run"];
+
     /// A gap may hide any exchange, so only its time can rule it out.
     pub fn matches(&self, entry: &Summary) -> bool {
         self.spans(entry.time, entry.time) && (entry.gap.is_some() || self.matches_exchange(entry))
     }
 
     fn matches_exchange(&self, entry: &Summary) -> bool {
-        let is_writer = |query: &String| entry.writer.as_ref().is_some_and(|w| w.matches(query));
-        self.method.as_ref().is_none_or(|method| method.eq_ignore_ascii_case(&entry.method))
-            && self.writer.as_ref().is_none_or(is_writer)
-            && self.resource.as_ref().is_none_or(|query| query.matches(Url::split(&entry.url).path))
+        self.has_method(&entry.method)
+            && self.has_writer(entry.writer.as_ref())
+            && self.has_run(entry.run.as_deref(), entry.label.as_deref())
+            && self.has_resource(Url::split(&entry.url).path)
+    }
+
+    pub fn has_resource(&self, path: &str) -> bool {
+        self.resource.as_ref().is_none_or(|query| query.matches(path))
+    }
+
+    pub fn has_method(&self, method: &str) -> bool {
+        self.method.as_ref().is_none_or(|wanted| wanted == method)
+    }
+
+    pub fn has_writer(&self, writer: Option<&Writer>) -> bool {
+        self.writer.as_ref().is_none_or(|query| match writer {
+            Some(writer) => writer.matches(query),
+            None => query.eq_ignore_ascii_case("unknown"),
+        })
+    }
+
+    pub fn has_run(&self, id: Option<&str>, label: Option<&str>) -> bool {
+        self.run.as_ref().is_none_or(|query| id.is_some_and(|id| run::is_called(query, id, label)))
+    }
+
+    /// Whether it asks for more than a stretch of time.
+    pub fn is_choosy(&self) -> bool {
+        self.resource.is_some()
+            || self.writer.is_some()
+            || self.method.is_some()
+            || self.run.is_some()
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.is_choosy() || self.since.is_some() || self.until.is_some()
+    }
+
+    /// Just its stretch of time.
+    pub fn times(&self) -> Self {
+        Self { since: self.since, until: self.until, ..Self::default() }
     }
 
     /// Whether any moment from `first` to `last` is wanted.
@@ -40,7 +103,7 @@ impl Filter {
     pub fn with_polls(self) -> impl FnMut(&Entry) -> bool {
         let mut polls = Operations::default();
         move |entry| {
-            if self.resource.is_none() && self.method.is_none() && self.writer.is_none() {
+            if !self.is_choosy() {
                 return self.spans(entry.time, entry.time);
             }
             let chosen = self.matches(&entry.into());
@@ -52,8 +115,25 @@ impl Filter {
     }
 }
 
+fn method(text: &str) -> Result<String, String> {
+    let known = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(text));
+    known.map(str::to_owned).ok_or_else(|| format!("expected one of {}", METHODS.join(", ")))
+}
+
+fn time(text: &str) -> Result<Timestamp, String> {
+    parse_time(text, Timestamp::now())
+}
+
+fn method_parameter<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    method(&String::deserialize(input)?).map(Some).map_err(de::Error::custom)
+}
+
+fn time_parameter<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestamp>, D::Error> {
+    time(&String::deserialize(input)?).map(Some).map_err(de::Error::custom)
+}
+
 /// Reads a time, a date or a time without a zone (both in UTC), or an age such as `2h`.
-pub fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
+fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let utc = |civil: civil::DateTime| {
         civil.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp())
     };

@@ -2,22 +2,24 @@
 
 mod filter;
 mod plan;
+mod run;
 mod scope;
 
 use std::fmt;
 use std::io::{self, Write};
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::arm::operation::{self, Poll};
+use crate::arm::operation::{self, Poll, Progress};
 use crate::arm::{Url, Writer};
 use crate::json::Doc;
 
-pub use filter::{Filter, parse_time};
+pub use filter::Filter;
 pub use plan::{Action, Attribute, Object, Plan, Planned, is_block, is_unset, is_zero};
+pub use run::{LONGEST_LABEL, RUN_ID_DIGITS, Run, RunList, Runs};
 pub use scope::Scope;
 
 /// The format version of an exchange or a gap. An entry has the oldest version that can hold it, so
@@ -28,9 +30,6 @@ const NEWEST: u32 = 2;
 
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
 pub const MAX_BODY: usize = 16 << 20;
-
-/// A run's id is random, and hexadecimal.
-pub const RUN_ID_DIGITS: usize = 12;
 
 /// The words with which an entry's `error` says that its request never left the proxy.
 pub const NOT_SENT: &str = "was not sent";
@@ -45,6 +44,9 @@ pub struct Entry {
     /// The id of the `armtap run` or `armtap plan` that recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    /// That run's label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     /// When the request began.
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
@@ -56,7 +58,7 @@ pub struct Entry {
     pub status: Option<u16>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_ms: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "unnamed")]
     pub writer: Option<Writer>,
     /// Why the exchange did not complete.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -129,6 +131,13 @@ where
     T: Deserialize<'de>,
 {
     T::deserialize(input).map(Some)
+}
+
+fn unnamed<S: Serializer>(writer: &Option<Writer>, out: S) -> Result<S::Ok, S::Error> {
+    match writer {
+        Some(named) if named.name.is_some() => named.unnamed().serialize(out),
+        other => other.serialize(out),
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -210,8 +219,19 @@ impl Entry {
 
     /// Whether this is a POST that may change something. One that is named like a read does not.
     pub fn is_action(&self) -> bool {
-        let reads =
-            ["list", "get", "check", "validate", "query", "sharedkeys", "resources", "register"];
+        let reads = [
+            "list",
+            "get",
+            "check",
+            "validate",
+            "query",
+            "sharedkeys",
+            "resources",
+            "register",
+            "publishxml",
+            "exporttemplate",
+            "whatif",
+        ];
         self.method == "POST" && {
             let action = self.url().segments().next_back().unwrap_or_default().to_ascii_lowercase();
             !reads.iter().any(|verb| action.starts_with(verb))
@@ -227,6 +247,24 @@ impl Entry {
     /// The URLs at which the client is told to follow this request's operation.
     pub fn polls(&self) -> impl Iterator<Item = (Poll, Url<'_>)> {
         operation::polls(|name| self.response.header(name))
+    }
+
+    /// Whether its response says that the work goes on.
+    pub fn is_still_running(&self) -> bool {
+        self.status == Some(202) || self.polls().next().is_some()
+    }
+
+    /// What it says of an operation, if it is a poll of this kind.
+    pub fn progress(&self, poll: Poll) -> Option<Progress> {
+        // A result that is not found may have expired, or have gone with what was deleted.
+        let is_telling = |status: &u16| {
+            *status != 404 && (self.response.omitted.is_none() || poll == Poll::Result)
+        };
+        Progress::of_poll(
+            poll,
+            self.status.filter(is_telling)?,
+            self.response.body.as_ref().map(Doc::node),
+        )
     }
 
     /// Roughly the memory that this entry takes, in bytes.
@@ -247,9 +285,13 @@ impl Message {
 }
 
 /// An entry without its headers and bodies: what lists show, and what filters look at.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Summary {
     pub seq: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
     /// Empty for a gap or a plan.
@@ -288,6 +330,8 @@ impl From<&Entry> for Summary {
     fn from(entry: &Entry) -> Self {
         Self {
             seq: entry.seq,
+            run: entry.run.clone(),
+            label: entry.label.clone(),
             time: entry.time,
             method: entry.method.clone(),
             url: entry.url.clone(),

@@ -87,6 +87,8 @@ impl Redactor {
         let writer = raw.writer.unwrap_or_else(identify);
         self.entry(Entry {
             v: VERSION,
+            run: raw.run,
+            label: raw.label,
             time: raw.time,
             method: raw.method,
             url: raw.url,
@@ -118,6 +120,7 @@ impl Redactor {
         }
         // armtap makes it up, but a file may have anything there.
         entry.run.take_if(|id| id.len() != RUN_ID_DIGITS || hex::decode(id).is_err());
+        entry.label = entry.label.filter(|_| entry.run.is_some()).map(|it| self.key.label(it));
         entry.plan.iter_mut().for_each(|plan| self.key.scrub_plan(plan));
         if let Some(body) = &entry.request.body {
             // What an action is sent is hidden for want of knowing better; most of it is harmless.

@@ -22,6 +22,9 @@ pub struct RawExchange {
     pub error: Option<String>,
     /// Set where a file names the writer in place of the token.
     pub writer: Option<Writer>,
+    /// Set where a file names the run, by its id and its label.
+    pub run: Option<String>,
+    pub label: Option<String>,
     /// Set where a file says that exchanges are missing before this one.
     pub gap_before: Option<Gap>,
     pub request: RawMessage,

@@ -56,6 +56,12 @@ impl SecretKey {
         mask_shapes(text, |secret| self.marker(secret))
     }
 
+    /// A run's label, fit to be kept.
+    pub fn label(&self, mut text: String) -> String {
+        self.scrub_in_place(&mut text);
+        text.chars().take(crate::record::LONGEST_LABEL).collect()
+    }
+
     pub(super) fn scrub_in_place(&self, text: &mut String) {
         if let Some(clean) = self.scrub(text) {
             *text = clean;

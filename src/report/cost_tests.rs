@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::exchange::Diff;
-use super::html::Page;
-use super::{Report, text};
-use crate::analysis::{Analyzer, History, blame};
+use super::{Report, html, text};
+use crate::analysis::Analyzer;
 use crate::arm::Writer;
+use crate::audit::{self, Entries};
 use crate::json::Doc;
 use crate::json::work::steps_of;
-use crate::record::Entry;
+use crate::record::{Entry, Filter};
 
 const GROUP: &str = "/subscriptions/s/resourceGroups/g";
 const CLUSTERS: &str = "providers/Microsoft.ContainerService/managedClusters";
@@ -33,13 +33,20 @@ fn entries(exchanges: impl IntoIterator<Item = Exchange>) -> Vec<Entry> {
     exchanges.into_iter().zip(1..).map(entry).collect()
 }
 
+fn again(entries: &[Entry]) -> Entries {
+    Box::new(entries.iter().cloned().map(Ok).collect::<Vec<_>>().into_iter())
+}
+
 fn analyse_and_render(entries: &[Entry]) -> Report {
-    let mut analyzer = Analyzer::new(History { marks: 4, documents: true, only: None });
+    let mut analyzer = Analyzer::default();
     entries.iter().for_each(|entry| analyzer.push(entry));
     let report = Report::new(analyzer.final_verdict(), &[]);
     text::report(&report);
     serde_json::to_string(&report).unwrap();
-    Page::new(&report, analyzer.resources(), &analyzer, None).render().unwrap();
+    html::file(&report, analyzer.resources(), again(entries), &Filter::default())
+        .unwrap()
+        .render()
+        .unwrap();
     report
 }
 
@@ -73,10 +80,10 @@ fn assert_linear_in_width(shape: impl Fn(std::ops::Range<usize>, usize) -> Value
         ]);
         assert!(!analyse_and_render(&log).findings.is_empty());
         Diff::between(&log[0], &log[1]).unwrap().to_text();
-        let only = Some("c".to_owned().into());
-        let mut analyzer = Analyzer::new(History { marks: 9, documents: false, only });
-        analyzer.push(&log[0]);
-        assert!(!blame(&analyzer.marks(&path)).fields.is_empty());
+        let filter = Filter { resource: Some("c".to_owned().into()), ..Filter::default() };
+        assert!(
+            !audit::blame(again(&log[..1]), &filter, None).unwrap().resources[0].fields.is_empty()
+        );
     });
 }
 

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::planned;
 use super::terminal::{BAD, BOLD, DIM, FIELD, GOOD, PLAIN, Screen, WIDTH, inert};
-use super::words::{brief, moment, plural, shorten};
+use super::values::{shorten, told_apart};
+use super::words::{moment, plural};
 use crate::arm::{Profile, Url};
 use crate::json::{Differ, Doc, Node, Path, to_patch};
 use crate::record::{Entry, Message, Summary, is_write};
@@ -192,8 +193,9 @@ impl Diff {
                     .filter(|(holds, _)| *holds)
                     .fold(change.path.clone(), |text, (_, remark)| text + remark),
             );
-            screen.say(2, (BAD, "- "), (BAD, &brief(change.old.as_ref(), 400)));
-            screen.say(2, (GOOD, "+ "), (GOOD, &brief(change.new.as_ref(), 400)));
+            let sides = told_apart(&[change.old.as_ref(), change.new.as_ref()], 400);
+            screen.say(2, (BAD, "- "), (BAD, &sides[0]));
+            screen.say(2, (GOOD, "+ "), (GOOD, &sides[1]));
         }
         screen.into_text()
     }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use crate::arm::Writer;
 use crate::record::{Entry, Gap, Message};
 
 #[derive(
@@ -69,7 +70,8 @@ fn to_har(entry: &Entry, gap_before: Option<Gap>) -> io::Result<Value> {
         "cache": {},
         "timings": {"send": 0, "wait": taken, "receive": 0},
         "_armtap": {
-            "seq": entry.seq, "writer": entry.writer, "error": entry.error, "gap_before": gap_before,
+            "seq": entry.seq, "writer": entry.writer.as_ref().map(Writer::unnamed),
+            "run": entry.run, "label": entry.label, "error": entry.error, "gap_before": gap_before,
             "request_omitted": entry.request.omitted, "response_omitted": entry.response.omitted,
         },
     });

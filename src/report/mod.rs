@@ -8,9 +8,11 @@ pub mod export;
 pub mod html;
 pub mod markdown;
 pub mod planned;
-mod strips;
+pub mod run;
 pub mod terminal;
 pub mod text;
+pub mod trail;
+mod values;
 mod words;
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +20,8 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::{Finding, Ignore, Severity, Totals, Verdict};
 use planned::PlannedChange;
 
-pub use words::{brief, plural};
+pub use values::brief;
+pub use words::{blind_spots, plural};
 
 /// The findings of a log, and how much was looked at.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]

@@ -1,46 +1,19 @@
 //! The wording that every format shares.
 
 use jiff::Timestamp;
-use serde_json::Value;
 
-use crate::analysis::{Cause, Definition, Finding, Suspect};
-use crate::redact::without_markers;
+use super::values::{brief, told_apart};
+use crate::analysis::{
+    Cause, Definition, Effect, FieldChange, Finding, Mark, Origin, Suspect, Turn,
+};
+use crate::arm::{Url, Writer};
+use crate::audit::Doubts;
 
 const MOST_MENTIONS: usize = 4;
+pub(super) const UNCONFIRMED: &str = "Azure was not seen to carry it out";
 
 pub fn plural(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A value in at most `width` characters. `None` is absence.
-pub fn brief(value: Option<&Value>, width: usize) -> String {
-    let text = match value {
-        None => return "(absent)".into(),
-        // A long list of members is known by their names.
-        Some(list @ Value::Array(members))
-            if list.to_string().len() > width
-                && members.iter().all(|member| member["name"].is_string()) =>
-        {
-            format!(
-                "[{}]",
-                members
-                    .iter()
-                    .filter_map(|member| member["name"].as_str())
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
-        }
-        Some(value) => value.to_string(),
-    };
-    shorten(&without_markers(&text), width)
-}
-
-pub(super) fn shorten(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        text.to_owned()
-    } else {
-        text.chars().take(width - 1).chain(['…']).collect()
-    }
 }
 
 pub(super) fn moment(time: Timestamp) -> String {
@@ -57,13 +30,12 @@ fn period(seconds: f64) -> String {
     }
 }
 
-/// Where the client defines it, if that is known, and then its circumstances.
+/// Where the client defines it, if that is known, and then its particulars.
 pub(super) fn facts(finding: &Finding) -> Vec<String> {
-    finding.client.iter().flat_map(Definition::whereabouts).chain(circumstances(finding)).collect()
+    finding.client.iter().flat_map(Definition::whereabouts).chain(particulars(finding)).collect()
 }
 
-/// The resource, its type, who, when, and the evidence.
-pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
+pub(super) fn who_and_when(finding: &Finding) -> Vec<String> {
     let writers = finding.writers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let first = finding.first.strftime("%F %T");
     let same_day =
@@ -75,14 +47,106 @@ pub(super) fn circumstances(finding: &Finding) -> Vec<String> {
 
         None => format!("{first} to {last} UTC"),
     };
-    let mut numbers: Vec<_> = finding.evidence.iter().map(|seq| format!("#{seq}")).collect();
+    [writers, when].into_iter().filter(|part| !part.is_empty()).collect()
+}
+
+/// The evidence that there is room for. `None` stands for the middle of a long list.
+pub(super) fn cited(finding: &Finding) -> Vec<Option<u64>> {
+    let mut numbers: Vec<_> = finding.evidence.iter().copied().map(Some).collect();
     if numbers.len() > 10 {
-        numbers.splice(3..numbers.len() - 5, ["…".to_owned()]);
+        numbers.splice(3..numbers.len() - 5, [None]);
     }
-    [finding.place(), finding.resource_type.clone(), writers, when, numbers.join(" ")]
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect()
+    numbers
+}
+
+/// The resource, its type, who, when, and the evidence.
+pub(super) fn particulars(finding: &Finding) -> Vec<String> {
+    let number = |seq: Option<u64>| seq.map_or("…".to_owned(), |seq| format!("#{seq}"));
+    let numbers = cited(finding).into_iter().map(number).collect::<Vec<_>>().join(" ");
+    let parts =
+        [finding.place(), finding.resource_type.clone()].into_iter().chain(who_and_when(finding));
+    parts.chain([numbers]).filter(|part| !part.is_empty()).collect()
+}
+
+pub(super) fn author(writer: Option<&Writer>) -> String {
+    writer.map_or("author unknown".to_owned(), Writer::to_string)
+}
+
+/// What a request did, or what a read showed. It follows the method and the target.
+pub(super) fn deed(mark: &Mark) -> String {
+    let text = match (&mark.origin, &mark.effect) {
+        (_, Effect::Rejected(error)) => return format!("failed: {error}"),
+        (Origin::AlongWith(group), _) => {
+            return format!("deleted it with the group {}", group.name());
+        }
+        (_, Effect::Unknown) => "got no response; its outcome is unknown",
+        (_, Effect::NotSent) => "was not sent; Azure never received it",
+        (Origin::Aftermath, Effect::Created) => "turned out to have created it",
+        (Origin::Aftermath, _) => "turned out to have changed it",
+        (_, Effect::Unmet) => "showed that Azure does not hold what an earlier write asked for",
+        (_, Effect::Outside) => "showed a change made outside the proxy",
+        (_, Effect::Unattributed) => "showed a change that no write is known to have made",
+        (Origin::Read, Effect::Created) => "showed that it was created outside the proxy",
+        (Origin::Read, Effect::Deleted) => "showed that it was deleted outside the proxy",
+        (Origin::Action, Effect::Unseen) => "was accepted",
+        (Origin::OutOfScope, Effect::Unseen) => "was accepted; its body is outside --scope",
+        (_, Effect::Unseen) => "was accepted; no read shows its effect",
+        (_, Effect::Created) => "created it",
+        (_, Effect::Changed) => "changed it",
+        (_, Effect::Nothing) => "changed nothing",
+        (_, Effect::Deleted) => "deleted it",
+    };
+    text.to_owned()
+}
+
+/// Each thing that may hide a change.
+pub fn blind_spots(doubts: &Doubts) -> Vec<String> {
+    let kinds = [
+        (doubts.unseen_writes, "write", "whose effect the log does not show"),
+        (doubts.out_of_scope_writes, "write", "outside the scope; record with --scope all"),
+        (doubts.batches, "request", "to /batch, which can hold writes"),
+        (doubts.gaps, "gap", "in the log"),
+    ];
+    let kinds = kinds.into_iter().filter(|(count, ..)| *count > 0);
+    let kinds = kinds.map(|(count, noun, rest)| {
+        format!("more may have changed: {} {rest}", plural(count, noun))
+    });
+    kinds.chain(super::failures(doubts.analysis_failures)).collect()
+}
+
+/// Such as `PUT rg/cluster`.
+pub(super) fn request(mark: &Mark) -> String {
+    format!("{} {}", mark.method, Url::split(&mark.target).label())
+}
+
+/// Who, and in which run.
+pub(super) fn provenance(mark: &Mark) -> Vec<String> {
+    let run = mark.run_id().map(|id| match mark.label() {
+        Some(label) => format!("run {id} ({label})"),
+        None => format!("run {id}"),
+    });
+    let doubt = (mark.kind().is_some() && mark.writer.is_some() && !mark.is_confirmed)
+        .then(|| UNCONFIRMED.to_owned());
+    [Some(author(mark.writer.as_deref())), run, doubt].into_iter().flatten().collect()
+}
+
+/// The first `most` fields that a mark changed, each with its old and its new value, and how many
+/// more there are. A creation has only new ones, so they are not listed.
+pub(super) fn edits(mark: &Mark, most: usize, width: usize) -> (Vec<[String; 3]>, usize) {
+    if mark.effect == Effect::Created {
+        return (Vec::new(), 0);
+    }
+    let edit = |change: &FieldChange| {
+        let mut sides = told_apart(&[change.from.as_ref(), change.to.as_ref()], width);
+        if !mark.is_confirmed {
+            sides[usize::from(mark.effect != Effect::Unmet)] += " (asked for)";
+        }
+        [change.path.to_string(), sides.remove(0), sides.remove(0)]
+    };
+    (
+        mark.changes.iter().take(most).map(edit).collect(),
+        mark.changes.len().saturating_sub(most) + mark.more_changes,
+    )
 }
 
 /// A suspect's field: as the plan changes it, if it is in one.
@@ -96,32 +160,32 @@ pub(super) fn headline(finding: &Finding, suspect: &Suspect) -> String {
 
 /// What was sent against what Azure holds, as labels and values.
 pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)> {
-    let row = |label: &str, value: &Option<Value>| (label.to_owned(), brief(value.as_ref(), width));
+    let sides = told_apart(&[suspect.sent.as_ref(), suspect.held.as_ref()], width);
+    let [sent, held] = [0, 1].map(|side| {
+        let value = &sides[side];
+        move |label: &str| (label.to_owned(), value.clone())
+    });
     match suspect.cause {
         _ if !suspect.turns.is_empty() => {
-            let by = |writer: &Option<_>| {
-                writer
+            let values: Vec<_> = suspect.turns.iter().map(|turn| turn.value.as_ref()).collect();
+            let row = |(turn, value): (&Turn, String)| {
+                let by = turn
+                    .writer
                     .as_ref()
-                    .map_or("outside the proxy".to_owned(), crate::arm::Writer::to_string)
+                    .map_or("something outside the proxy".to_owned(), Writer::to_string);
+                (format!("#{}", turn.seq), format!("{value} by {by}"))
             };
-            suspect
-                .turns
-                .iter()
-                .map(|turn| {
-                    let value = brief(turn.value.as_ref(), width / 2);
-                    (format!("#{}", turn.seq), format!("{}: {value}", by(&turn.writer)))
-                })
-                .collect()
+            suspect.turns.iter().zip(told_apart(&values, width / 2)).map(row).collect()
         }
         Cause::FlapsInRequests | Cause::FlapsInResponses => Vec::new(),
         Cause::AnotherAddress if suspect.planned.is_none() => Vec::new(),
         cause if suspect.planned.is_some() => {
-            let sent = (cause != Cause::AnotherAddress).then(|| row("was sent", &suspect.sent));
+            let sent = (cause != Cause::AnotherAddress).then(|| sent("was sent"));
             let rows = [("in ARM".to_owned(), suspect.path.clone())].into_iter().chain(sent);
-            rows.chain([row("Azure holds", &suspect.held)]).collect()
+            rows.chain([held("Azure holds")]).collect()
         }
-        Cause::Omitted => vec![row("you send", &suspect.sent), row("Azure had", &suspect.held)],
-        _ => vec![row("you send", &suspect.sent), row("Azure keeps", &suspect.held)],
+        Cause::Omitted => vec![sent("you send"), held("Azure had")],
+        _ => vec![sent("you send"), held("Azure keeps")],
     }
 }
 
@@ -149,7 +213,8 @@ pub(super) fn mention(finding: &Finding, suspect: &Suspect) -> (&'static str, St
     if suspect.likely {
         return ("also", suspect.cause.describe().to_owned());
     }
-    let [sent, held] = [&suspect.sent, &suspect.held].map(|value| brief(value.as_ref(), 60));
+    let sides = told_apart(&[suspect.sent.as_ref(), suspect.held.as_ref()], 60);
+    let (sent, held) = (&sides[0], &sides[1]);
     let reason = suspect.reasons.first().map(|it| format!("; {} [{}]", it.text, it.name));
     let label = if finding.culprit().is_some() { "less likely" } else { "suspect" };
     (label, format!("sent {sent}, held {held}{}", reason.unwrap_or_default()))

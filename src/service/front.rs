@@ -14,7 +14,7 @@ use crate::arm::host::ArmHost;
 use crate::config::ProxyOptions;
 use crate::home::Home;
 use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
-use crate::record::Entry;
+use crate::record::{Entry, Run};
 use crate::store::Recorder;
 use crate::tls::{self, Authority, ClientEnvironment};
 
@@ -53,7 +53,7 @@ impl Front {
     pub fn start(
         home: &Home,
         mut settings: Settings,
-        run: Option<String>,
+        run: Option<Run>,
         observe: impl FnMut(Entry) + Send + 'static,
     ) -> anyhow::Result<Self> {
         crate::sys::survive_file_size_limit();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::monitor::Monitor;
-use crate::store::{PATIENCE, Retention, Store, StoreError};
+use crate::store::{PATIENCE, Pace, Retention, Store, StoreError};
 
 /// How often the inboxes are looked at when nobody asks.
 const TICK: Duration = Duration::from_millis(50);
@@ -101,9 +101,12 @@ impl Keeping {
             self.monitor.start_over(&self.store)?;
         }
         self.is_dirty |= self.store.take_in(self.retention.max_size, |it| self.monitor.push(it))?;
+        let pace = if is_due && !self.is_dirty { Pace::Idle } else { Pace::Busy };
         if is_due && self.store.retain(self.retention)? | std::mem::take(&mut self.is_dirty) {
             self.store.sync()?;
         }
+        // One step a turn, so that the inboxes do not wait while an older store is indexed.
+        self.store.extend_index(pace);
         Ok(())
     }
 

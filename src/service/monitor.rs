@@ -14,7 +14,8 @@ use prometheus_client::metrics::family::Family;
 use tokio::sync::{broadcast, oneshot};
 
 use super::spares::Spares;
-use crate::analysis::{Analyzer, Finding, History, Ignore, Severity, Totals, in_finishing_order};
+use crate::analysis::{Analyzer, Finding, Ignore, Severity, Totals, in_finishing_order};
+use crate::arm::WriterNames;
 use crate::record::{Entry, Filter, Summary};
 use crate::report::Report;
 use crate::store::{Arrival, Row, Store, StoreError};
@@ -23,7 +24,6 @@ use crate::store::{Arrival, Row, Store, StoreError};
 const MOST_QUEUED: usize = 3 << 20;
 /// The target under which findings are logged as they arise.
 pub const FINDINGS: &str = "armtap::findings";
-const MARKS: usize = 6000;
 const TICK: Duration = Duration::from_millis(300);
 
 /// Something for the event stream, with its JSON.
@@ -56,7 +56,8 @@ pub struct Monitor {
 
 pub struct Live {
     pub analyzer: Analyzer,
-    pub ignores: Vec<Ignore>,
+    ignores: Vec<Ignore>,
+    names: WriterNames,
     /// The totals of what was in the store when this process began.
     pub inherited: Option<Totals>,
     /// Panics outside the analyser, which counts its own.
@@ -68,7 +69,11 @@ pub struct Live {
 }
 
 impl Monitor {
-    pub fn start(store: Arc<Store>, ignores: Vec<Ignore>) -> std::io::Result<Self> {
+    pub fn start(
+        store: Arc<Store>,
+        ignores: Vec<Ignore>,
+        names: WriterNames,
+    ) -> std::io::Result<Self> {
         let ((feed, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
         let spares = Spares::default();
         let monitor = Self {
@@ -78,7 +83,8 @@ impl Monitor {
             events: events.clone(),
         };
         let (analyzer, inherited, failures, requests, announced) = Default::default();
-        let mut live = Live { analyzer, ignores, inherited, failures, requests, events, announced };
+        let mut live =
+            Live { analyzer, ignores, names, inherited, failures, requests, events, announced };
         let queued_bytes = Arc::clone(&monitor.queued_bytes);
         std::thread::Builder::new()
             .name("monitor".into())
@@ -148,7 +154,7 @@ impl Live {
                         Arrival::Stored(seq) => (seq, read_back(store, seq, &mut nearby)),
                     };
                     let gap = || Entry::gap(seq, Timestamp::now(), "the analysis fell behind", 1);
-                    self.guarded(|live| live.take(&entry.unwrap_or_else(gap)));
+                    self.guarded(|live| live.take(entry.unwrap_or_else(gap)));
                 }
                 Ok(Feed::Backlog(entries)) => self.guarded(|live| live.start_over(entries)),
                 Ok(Feed::Ask(ask)) => self.guarded(ask),
@@ -170,7 +176,7 @@ impl Live {
     }
 
     fn start_over(&mut self, entries: impl Iterator<Item = Result<Entry, StoreError>>) {
-        self.analyzer = Analyzer::new(History { marks: MARKS, ..History::default() });
+        self.analyzer = Analyzer::default();
         let or_gap = |error: StoreError| {
             // It is closed when armtap stops, and after a failure, which the keeper reports.
             if !matches!(error, StoreError::Closed) {
@@ -179,12 +185,17 @@ impl Live {
             Entry::gap(0, Timestamp::now(), "the store could not be read", 0)
         };
         in_finishing_order(entries.map(|entry| entry.unwrap_or_else(or_gap)))
-            .for_each(|entry| self.analyzer.push(&entry));
+            .for_each(|mut entry| self.push(&mut entry));
         self.inherited.get_or_insert_with(|| self.analyzer.final_verdict().totals);
     }
 
-    fn take(&mut self, entry: &Entry) {
+    fn push(&mut self, entry: &mut Entry) {
+        self.names.give(entry.writer.as_mut());
         self.analyzer.push(entry);
+    }
+
+    fn take(&mut self, mut entry: Entry) {
+        self.push(&mut entry);
         if entry.is_exchange() {
             let methods = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD"];
             let classes = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
@@ -195,7 +206,7 @@ impl Live {
             self.requests.get_or_create(&RequestLabels { method, status }).inc();
         }
         if self.events.receiver_count() > 0 {
-            self.publish("exchange", &Summary::from(entry));
+            self.publish("exchange", &Summary::from(&entry));
         }
     }
 
@@ -261,7 +272,7 @@ mod tests {
     #[tokio::test]
     async fn a_panic_costs_one_answer_and_is_counted() {
         let store = Store::closed(&Home::new("unused".as_ref()), OnDamage::Fail);
-        let monitor = Monitor::start(store, Vec::new()).unwrap();
+        let monitor = Monitor::start(store, Vec::new(), WriterNames::default()).unwrap();
         assert_eq!(monitor.ask(|_| -> u64 { panic!("on purpose") }).await, None);
         assert_eq!(monitor.ask(|live| live.failures).await, Some(1));
     }

@@ -171,6 +171,22 @@ impl Disk {
         self.tail.last_key_value().map_or(self.meta.sealed, |(seq, _)| *seq)
     }
 
+    /// The entry that stands for what retention has removed.
+    pub fn cut(&self) -> Option<Entry> {
+        self.meta.gap()
+    }
+
+    /// About how many bytes the rows after `after` and up to `last` have, counted as far as `most`.
+    pub fn size_between(&self, after: u64, last: u64, most: u64) -> Result<u64, StoreError> {
+        if last <= after {
+            return Ok(0);
+        }
+        let blocks = self.db.range(key(INDEX, after + 1)..=key(INDEX, last)).keys();
+        let blocks = blocks.take(most as usize / BLOCK_SIZE + 1).collect::<Result<Vec<_>, _>>()?;
+        let tail = self.tail.range(after + 1..=last).map(|(_, row)| row.line.len());
+        Ok((blocks.len() * BLOCK_SIZE + tail.sum::<usize>()) as u64)
+    }
+
     /// Adds rows, or replaces those with the same numbers, together with the progress that they make.
     pub fn append(&mut self, rows: Vec<Row>, mut progress: Progress) -> Result<(), StoreError> {
         let (late, fresh): (Vec<_>, Vec<_>) =
@@ -272,8 +288,14 @@ impl Disk {
     }
 
     /// Removes the oldest block, or its expired rows, if retention asks for it. Says whether it did.
-    pub fn cut_oldest(&mut self, retention: Retention, now: Timestamp) -> Result<bool, StoreError> {
-        let room = |size: u64| size.saturating_sub(OVERHEAD).max(size / 4) / AMPLIFICATION;
+    /// `beside` is the room that the index by resource takes.
+    pub fn cut_oldest(
+        &mut self,
+        retention: Retention,
+        beside: u64,
+        now: Timestamp,
+    ) -> Result<bool, StoreError> {
+        let room = |size: u64| size.saturating_sub(OVERHEAD + beside).max(size / 4) / AMPLIFICATION;
         let too_large = retention.max_size.is_some_and(|size| self.meta.bytes > room(size));
         if !too_large && retention.max_age.is_none() {
             return Ok(false);

@@ -4,10 +4,12 @@
 
 mod disk;
 mod inbox;
+mod index;
 mod intake;
 mod recorder;
 mod recovery;
 mod row;
+pub mod run_notes;
 mod salvage;
 mod sled_files;
 #[cfg(test)]
@@ -17,7 +19,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -27,10 +29,12 @@ use crate::record::{Entry, Filter, LineError};
 use crate::redact::Redacted;
 use crate::sys;
 use disk::Disk;
+use index::Index;
 use intake::{Intake, Taken};
 use recovery::without_panics;
 use row::{COMMIT_SIZE, Stretch, batches};
 
+pub use index::{Focus, Pace};
 pub use intake::has_backlog;
 pub use recorder::{Recorder, Ticket};
 pub use row::Row;
@@ -101,16 +105,20 @@ pub enum Arrival {
 pub struct Store {
     dir: PathBuf,
     inboxes: PathBuf,
+    run_notes: PathBuf,
     on_damage: OnDamage,
     /// `None` until it has been opened, and after an error: sled then fails until it is reopened.
     disk: RwLock<Option<Disk>>,
     openings: AtomicU64,
+    /// With the opening that it belongs to. Whoever needs both locks takes this one first.
+    index: Mutex<Option<(u64, Index)>>,
 }
 
 impl Store {
     pub fn closed(home: &Home, on_damage: OnDamage) -> Arc<Self> {
-        let (disk, openings) = Default::default();
-        Arc::new(Self { dir: home.store(), inboxes: home.inboxes(), on_damage, disk, openings })
+        let (disk, openings, index) = Default::default();
+        let (dir, inboxes, run_notes) = (home.store(), home.inboxes(), home.run_notes());
+        Arc::new(Self { dir, inboxes, run_notes, on_damage, disk, openings, index })
     }
 
     pub fn open(&self) -> Result<(), StoreError> {
@@ -195,8 +203,13 @@ impl Store {
         self.read(|disk| Ok(disk.progress.under_way().collect()))
     }
 
+    fn index_dir(&self) -> PathBuf {
+        self.dir.join("index")
+    }
+
     pub fn size_on_disk(&self) -> u64 {
-        let files = sys::list(&self.dir).chain(sys::list(&self.dir.join("blobs")));
+        let folders = [self.dir.clone(), self.dir.join("blobs"), self.index_dir()];
+        let files = folders.iter().flat_map(|folder| sys::list(folder));
         let files = files.filter_map(|file| file.metadata().ok()).filter(|file| file.is_file());
         files.map(|file| file.len()).sum()
     }
@@ -298,6 +311,7 @@ impl Store {
             if intake.progress == stored {
                 return Ok(has_taken);
             }
+            rows.range(..=stored.last_seq).try_for_each(|(_, late)| self.unindex(late))?;
             (stored, has_taken) = (intake.progress.clone(), true);
             self.write(|disk| match self.openings() == openings {
                 true => disk.append(rows.into_values().collect(), stored.clone()),
@@ -320,10 +334,23 @@ impl Store {
 
     /// Says whether it removed anything.
     pub fn retain(&self, retention: Retention) -> Result<bool, StoreError> {
+        if retention == Retention::default() {
+            return Ok(false);
+        }
         let (now, mut has_cut) = (Timestamp::now(), false);
+        let index = self.with_index(|index| Ok(index.bytes()))?;
         // One block at a time, so that readers get their turn.
-        while self.write(|disk| disk.cut_oldest(retention, now))? {
+        while self.write(|disk| disk.cut_oldest(retention, index, now))? {
             has_cut = true;
+        }
+        if let Some(gap) = self.read(|disk| Ok(disk.cut()))? {
+            match self.with_index(|index| {
+                Ok(index.trim(gap.seq, now)? || has_cut && index.last() <= gap.seq)
+            }) {
+                Ok(true) => run_notes::forget_before(&self.run_notes, gap.time),
+                Ok(false) => {}
+                Err(error) => tracing::debug!("the index was not trimmed: {error}"),
+            }
         }
         Ok(has_cut)
     }
@@ -346,6 +373,7 @@ impl Drop for Store {
 }
 
 /// Rows that are still packed, so that they take little memory, and need the store no longer.
+#[derive(Clone)]
 pub struct Span {
     after: u64,
     /// The last number that it accounts for.

@@ -16,7 +16,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
 use super::inbox::{Inbox, Stage};
-use crate::record::{Entry, Omitted};
+use crate::record::{Entry, Omitted, Run};
 use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
 use crate::sys;
 
@@ -51,6 +51,7 @@ enum Job {
 pub struct Tally {
     pub exchanges: AtomicU64,
     pub writes: AtomicU64,
+    pub actions: AtomicU64,
     pub unrecorded: AtomicU64,
     pub is_failing: AtomicBool,
     tickets: AtomicU64,
@@ -84,7 +85,7 @@ impl Recorder {
     pub fn start(
         inboxes: &Path,
         key: SecretKey,
-        run: Option<String>,
+        run: Option<Run>,
         observe: impl FnMut(Entry) + Send + 'static,
     ) -> io::Result<Self> {
         let ((jobs, queue), (wake_syncer, demands)) = (mpsc::channel(), mpsc::sync_channel(1));
@@ -183,7 +184,7 @@ impl Recorder {
 struct Writer {
     inbox: Inbox,
     redactor: Redactor,
-    run: Option<String>,
+    run: Option<Run>,
     observe: Box<dyn FnMut(Entry) + Send>,
     tally: Arc<Tally>,
     begun: HashMap<Ticket, Redacted>,
@@ -275,7 +276,9 @@ impl Writer {
 
     fn append(&mut self, stage: Stage, logged: Timestamp, entry: Redacted) -> io::Result<()> {
         self.is_dirty = true;
-        let entry = Entry { run: self.run.clone(), ..entry.into_entry() };
+        let (run, label) = self.run.as_ref().map(|it| (it.id.clone(), it.label.clone())).unzip();
+        let entry = Entry { run, label, ..entry.into_entry() };
+        self.tally.actions.fetch_add(entry.is_action().into(), Relaxed);
         self.inbox.append(stage, logged, &entry)?;
         if !matches!(stage, Stage::Begun(_)) {
             (self.observe)(entry);

@@ -61,8 +61,11 @@ pub(super) fn batches(
 }
 
 /// Rows in the order of their numbers. Unpacking is left until the store's lock is released.
+#[derive(Clone)]
 pub enum Stretch {
     Packed(Vec<u8>),
+    /// Several packed lists, which may have rows in common.
+    Threads(Vec<Vec<u8>>),
     Loose(Vec<Row>),
 }
 
@@ -70,6 +73,7 @@ impl Stretch {
     pub fn size(&self) -> usize {
         match self {
             Self::Packed(bytes) => bytes.len(),
+            Self::Threads(lists) => lists.iter().map(Vec::len).sum(),
             Self::Loose(rows) => rows.iter().map(|row| row.line.len()).sum(),
         }
     }
@@ -78,6 +82,13 @@ impl Stretch {
         match self {
             Self::Packed(bytes) => unpack(&bytes)
                 .ok_or_else(|| StoreError::Damaged("a block cannot be unpacked".into())),
+            Self::Threads(lists) => {
+                let lists = lists.into_iter().map(|list| Self::Packed(list).unpack());
+                let mut rows = lists.collect::<Result<Vec<_>, _>>()?.concat();
+                rows.sort_by_key(|row| row.seq);
+                rows.dedup_by(|a, b| a.line == b.line);
+                Ok(rows)
+            }
             Self::Loose(rows) => Ok(rows),
         }
     }

@@ -106,7 +106,7 @@ pub(super) struct Location {
     sum: u32,
 }
 
-fn read_at(mut file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
+pub(super) fn read_at(mut file: &File, offset: u64, length: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(length as usize);
     file.seek(SeekFrom::Start(offset))?;
     file.take(length).read_to_end(&mut bytes)?;

@@ -103,7 +103,9 @@ def main() -> None:
         assert len(logged) == len(set(logged)), "a write is in the log twice"
         gaps = [entry["gap"] for entry in entries if "gap" in entry]
         assert all("retention" in gap["reason"] for gap in gaps), f"cut {turn + 1}: {gaps}"
-        missing = answered.keys() - set(logged)
+        # On a fast machine, retention reaches the start of this round. Clients overtake each other.
+        kept = max(logged[: 10 * CLIENTS]) if gaps else 0
+        missing = {number for number in answered if number >= kept} - set(logged)
         assert len(answered) > len(missing), "nothing was logged"
         worst = max([worst, *(when - answered[number] for number in missing)])
         total, lost = total + len(answered), lost + len(missing)

@@ -16,7 +16,9 @@ fn a_page_says_which_writes_it_has_no_documents_for() {
     let page = Sandbox::new().piped(&["report", "--format=html", "-"], story.har()).out;
     assert_eq!(page.matches("class=\"mark ").count(), 10);
     assert!(page.contains("This file has no room for the documents of"));
-    assert!(page.contains("id=\"w10\"") && !page.contains("id=\"w1\""));
+    assert!(
+        page.contains("armtap show 1</code> has") && !page.contains("armtap show 10</code> has")
+    );
 }
 
 #[test]

@@ -5,9 +5,9 @@ use crate::support::*;
 
 const V1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/v1");
 
-#[test]
-fn a_version_1_store_and_export_open_whole() {
-    let (sandbox, export) = (Sandbox::new(), format!("{V1}/export.jsonl"));
+/// A machine whose data directory the first release left.
+pub fn with_version_1_store() -> Sandbox {
+    let sandbox = Sandbox::new();
     std::fs::create_dir_all(sandbox.path("data/store")).unwrap();
     for file in std::fs::read_dir(format!("{V1}/store")).unwrap().map(Result::unwrap) {
         let name = file.file_name().into_string().unwrap();
@@ -16,6 +16,12 @@ fn a_version_1_store_and_export_open_whole() {
             zstd::decode_all(std::fs::File::open(file.path()).unwrap()).unwrap(),
         );
     }
+    sandbox
+}
+
+#[test]
+fn a_version_1_store_and_export_open_whole() {
+    let (sandbox, export) = (with_version_1_store(), format!("{V1}/export.jsonl"));
     let frozen: Vec<serde_json::Value> = std::fs::read_to_string(&export)
         .unwrap()
         .lines()

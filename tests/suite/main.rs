@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod advice;
+mod audit;
+mod authors;
 mod bounds;
 mod commands;
 mod damaged_logs;
@@ -11,7 +13,9 @@ mod faults;
 mod files;
 mod frozen;
 mod hosts;
+mod index;
 mod layers;
+mod page;
 mod plan_files;
 #[cfg(unix)]
 mod planning;
@@ -20,6 +24,8 @@ mod replay;
 mod rules;
 #[cfg(unix)]
 mod running;
+#[cfg(unix)]
+mod runs;
 mod secrets;
 mod serving;
 #[cfg(unix)]

@@ -112,7 +112,7 @@ fn exchanges_are_filtered_paged_and_diffed() {
         5
     );
     assert_eq!(server.get("/v1/exchanges/99").status(), 404);
-    assert_eq!(server.json("/openapi.json")["paths"].as_object().unwrap().len(), 9);
+    assert_eq!(server.json("/openapi.json")["paths"].as_object().unwrap().len(), 13);
 
     let bad = [
         ("exchanges?limit=0", "limit"),

@@ -64,7 +64,6 @@ pub(super) mod tests {
     use serde_json::json;
 
     use crate::analysis::engine::{Analyzer, Verdict};
-    use crate::analysis::history::History;
     use crate::json::Doc;
     use crate::record::Entry;
 
@@ -111,11 +110,12 @@ pub(super) mod tests {
         for (step, expected) in
             [("push", &[3, 3][..]), ("take", &[3]), ("findings", &[4]), ("marks", &[4])]
         {
-            let mut analyzer = Analyzer::new(History { marks: 100, ..History::default() });
+            let mut analyzer = Analyzer::marking();
             (0..3).for_each(|number| round(&mut analyzer, number));
             TRAP.set(Some(step));
             analyzer.fresh_findings();
-            assert_eq!(analyzer.marks_where(|mark| mark.target.ends_with("good")).len(), 3);
+            let marks = analyzer.take_last_marks();
+            assert_eq!(marks.iter().filter(|mark| mark.target.ends_with("good")).count(), 3);
             (3..7).for_each(|number| round(&mut analyzer, number));
 
             let verdict = analyzer.final_verdict();

@@ -57,6 +57,11 @@ impl Analyzer {
 
     pub(super) fn forget(&mut self, id: &ResourceId) {
         let Some(subject) = self.remove(id.key()) else { return };
+        let pending =
+            self.history.is_some().then(|| self.draw(&subject, || subject.pending_events()));
+        if let Some((history, events)) = self.history.as_mut().zip(pending) {
+            events.into_iter().for_each(|event| history.note(id, event));
+        }
         let mut totals = self.totals.clone();
         let findings = self.findings_of(&subject, &mut totals);
         for finding in findings.into_iter().filter(|it| it.severity > Severity::Note) {

@@ -4,23 +4,23 @@
 mod background;
 mod causes;
 mod departures;
+mod digest;
 mod guard;
 mod identity;
 mod limits;
 mod plans;
 mod restarts;
+mod sequels;
 mod subject;
 mod watches;
-
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use lru::LruCache;
 
 use super::finding::{Finding, worst_first};
-use super::history::{History, Mark, Totals, Trails};
+use super::history::{History, Mark, Totals};
 use super::rules::Company;
-use super::timeline::{Event, Input, Router, locate};
+use super::timeline::{Event, Input, Moment, Router, locate};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::Entry;
 use departures::Departures;
@@ -28,9 +28,10 @@ use guard::Failures;
 use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
 use plans::Unread;
 use restarts::Restarts;
+use sequels::Sequels;
 use subject::Subject;
 
-pub use subject::Resource;
+pub use digest::Resource;
 
 pub struct Analyzer {
     subjects: LruCache<String, Box<Subject>>,
@@ -38,13 +39,15 @@ pub struct Analyzer {
     companies: LruCache<String, Company>,
     restarts: Restarts,
     router: Router,
+    sequels: Sequels,
     departures: Departures,
     /// By resource: the last write of a client that plans, if that was out of scope.
     unread: LruCache<String, Unread>,
     /// By a controller's object: the time of its last diff, and the resource that it stands for.
     rounds: LruCache<String, (Option<Timestamp>, Option<ResourceId>)>,
     totals: Totals,
-    trails: Trails,
+    /// `None` unless marks are wanted.
+    history: Option<History>,
     weight: usize,
     orphans: Orphans,
     failures: Failures,
@@ -69,26 +72,28 @@ impl Verdict {
 
 impl Default for Analyzer {
     fn default() -> Self {
-        Self::new(History::default())
-    }
-}
-
-impl Analyzer {
-    pub fn new(history: History) -> Self {
         Self {
             subjects: LruCache::unbounded(),
             companies: LruCache::sparse(MAX_RESOURCES),
             restarts: Restarts::default(),
             router: Router::default(),
+            sequels: Sequels::default(),
             departures: Departures::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
             rounds: LruCache::sparse(MAX_RESOURCES),
             totals: Totals::default(),
-            trails: Trails::new(history),
+            history: None,
             weight: 0,
             orphans: Orphans::default(),
             failures: Failures::default(),
         }
+    }
+}
+
+impl Analyzer {
+    /// One that also makes marks. They must be taken as they come.
+    pub fn marking() -> Self {
+        Self { history: Some(History::default()), ..Self::default() }
     }
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.
@@ -115,6 +120,7 @@ impl Analyzer {
         if let Some(plan) = &entry.plan {
             return self.planned(entry, plan);
         }
+        self.note_request(entry);
         if entry.was_not_sent() {
             return self.note_unsent(entry);
         }
@@ -125,8 +131,15 @@ impl Analyzer {
             && let Some(deleted) = entry.url().resource()
         {
             let inside = self.restarts.under(&deleted);
-            self.restart(&inside, &Event::TornDown);
-            inside.iter().for_each(|id| self.restarts.remove(id.key()));
+            // With 204, ARM says that the group was gone already.
+            let writer = (entry.status != Some(204))
+                .then(|| entry.writer.clone().unwrap_or_default().into());
+            let at = Moment { seq: entry.seq, time: entry.time, writer };
+            for id in &inside {
+                self.update(id, |it| it.timeline.tear_down(at.clone(), Some(deleted.clone())));
+                self.restarts.remove(id.key());
+            }
+            self.note_teardown(entry, &inside);
             self.departures.forget_under(&deleted);
         }
         let subjects = &self.subjects;
@@ -137,7 +150,6 @@ impl Analyzer {
                 // A child that was seen before its parent has had a timeline of its own until now.
                 if id != mount.target && self.subjects.contains(mount.target.key()) {
                     self.update(&mount.target, |child| child.timeline.conclude(true));
-                    self.trails.adopt(&mount.target, &id);
                     let child = self.remove(mount.target.key());
                     self.update(&id, |parent| {
                         child.into_iter().for_each(|it| parent.adopt(*it, &mount))
@@ -157,12 +169,9 @@ impl Analyzer {
     /// Azure knows nothing of such a write, so no timeline and no rule does. It is only shown.
     fn note_unsent(&mut self, entry: &Entry) {
         let Some(target) = entry.url().resource().filter(|_| entry.is_write()) else { return };
-        let (id, _) = locate(target.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
+        let (id, _) = locate(target, &|key| self.subjects.peek(key).map(|it| &it.timeline));
         self.subjects.get_or_insert_ref(id.key(), || Subject::new(id.clone()).into());
-        if let Some(mark) = self.trails.history.mark_unsent(entry, &target) {
-            self.trails.keep(&id, mark);
-        }
-        self.update(&id, |subject| subject.unsent = (subject.unsent.0 + 1, entry.time));
+        self.update(&id, |subject| subject.digest.note_unsent(entry));
         self.stay_within_limits();
     }
 
@@ -176,11 +185,11 @@ impl Analyzer {
         }
         let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
         let result = self.failures.guard(|| {
-            let (result, profile) = (act(subject), subject.timeline.profile);
+            let result = act(subject);
             subject.follow(company, |event| {
                 self.totals.judge(&event);
-                if let Some(mark) = self.trails.history.mark(event, profile) {
-                    self.trails.keep(id, mark);
+                if let Some(history) = &mut self.history {
+                    history.note(id, event);
                 }
             });
             subject.reweigh_if_due();
@@ -199,7 +208,6 @@ impl Analyzer {
     fn remove(&mut self, key: &str) -> Option<Box<Subject>> {
         self.restarts.remove(key);
         let subject = self.subjects.pop(key)?;
-        self.trails.forget(&subject.timeline.id);
         self.weight -= subject.known_weight;
         Some(subject)
     }
@@ -213,11 +221,6 @@ impl Analyzer {
     fn findings_of(&self, subject: &Subject, totals: &mut Totals) -> Vec<Finding> {
         let company = self.companies.peek(subject.timeline.id.family_key());
         self.draw(subject, || subject.findings(company.cloned().unwrap_or_default(), totals))
-    }
-
-    fn marks_of(&self, subject: &Subject) -> Vec<Arc<Mark>> {
-        let pending = self.draw(subject, || subject.pending_marks(&self.trails.history));
-        self.trails.of(&subject.timeline.id, pending)
     }
 
     /// `now` decides which findings have gone quiet.
@@ -251,25 +254,25 @@ impl Analyzer {
     /// The resources that were written to or read, in the order of their ids.
     pub fn resources(&self) -> Vec<Resource> {
         let mut all: Vec<_> =
-            self.subjects.iter().filter_map(|(_, subject)| subject.resource()).collect();
+            self.subjects.iter().filter_map(|(_, it)| self.draw(it, || it.resource())).collect();
         all.sort_by_cached_key(|resource| resource.id.to_ascii_lowercase());
         all
     }
 
-    /// What the [`History`] kept of a resource's writes and outside changes, oldest first.
-    pub fn marks(&self, id: &str) -> Vec<Arc<Mark>> {
-        let subject = self.subjects.peek(&id.to_ascii_lowercase());
-        subject.map(|subject| self.marks_of(subject)).unwrap_or_default()
+    /// The marks that have been made since this was last called, in no particular order.
+    pub fn take_marks(&mut self) -> Vec<Mark> {
+        self.history.as_mut().map(|it| std::mem::take(&mut it.marks)).unwrap_or_default()
     }
 
-    /// The marks of every resource that `wanted` picks, oldest first.
-    pub fn marks_where(&self, wanted: impl Fn(&Mark) -> bool) -> Vec<Arc<Mark>> {
-        let all = self.subjects.iter().flat_map(|(_, subject)| self.marks_of(subject));
-        let mut marks: Vec<_> = all.filter(|mark| wanted(mark)).collect();
-        // A write that also changed its parent has a mark there too. Its own is the one with sources.
-        marks.sort_by_key(|mark| (mark.seq, mark.sources.is_empty()));
-        marks.dedup_by_key(|mark| mark.seq);
-        marks
+    /// Those that are left if the log ends here. No more are made after this.
+    pub fn take_last_marks(&mut self) -> Vec<Mark> {
+        let Some(mut history) = self.history.take() else { return Vec::new() };
+        for (_, subject) in &self.subjects {
+            let events = self.draw(subject, || subject.pending_events());
+            events.into_iter().for_each(|event| history.note(&subject.timeline.id, event));
+        }
+        history.finish();
+        history.marks
     }
 
     /// The resources that `query` names, or that have a child that it names.

@@ -3,43 +3,23 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde::Serialize;
-
+use super::digest::{Digest, Resource};
 use super::watches::{Surroundings, Watches};
 use super::{background, causes};
 use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
-use crate::analysis::history::{History, Mark, Totals};
+use crate::analysis::history::Totals;
 use crate::analysis::rules::Company;
 use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
 use crate::analysis::weight::{Scale, Weigh};
-use crate::arm::{ResourceId, ResourceQuery};
+use crate::arm::ResourceId;
 use crate::record::Entry;
 
 const MOST_INTENTS: usize = 512;
 /// A subject is weighed again once it has taken in this part of its weight, so that weighing never
 /// costs much more than reading the entries did.
 const REWEIGHED_AFTER_ONE_IN: usize = 8;
-
-/// A resource that the log knows of.
-#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
-pub struct Resource {
-    pub id: String,
-    /// Children that were written to, and that share this resource's timeline.
-    pub children: Vec<String>,
-    pub reads: u64,
-    pub writes: u64,
-    #[schema(value_type = String, format = DateTime)]
-    pub last_seen: Timestamp,
-}
-
-impl Resource {
-    pub fn matches(&self, query: &ResourceQuery) -> bool {
-        query.matches(&self.id) || self.children.iter().any(|child| query.matches(child))
-    }
-}
 
 pub(super) struct Subject {
     pub timeline: Timeline,
@@ -50,8 +30,7 @@ pub(super) struct Subject {
     /// The memory that it held when it was last weighed, and how much it has taken in since.
     pub known_weight: usize,
     intake: usize,
-    /// How many writes to it never left the proxy, and when the last was made.
-    pub unsent: (u64, Timestamp),
+    pub digest: Digest,
     touched: bool,
     /// Drawing its findings or marks has panicked.
     pub has_failed: Cell<bool>,
@@ -67,7 +46,7 @@ impl Subject {
             intents,
             known_weight: 0,
             intake: 0,
-            unsent: (0, Timestamp::MIN),
+            digest: Digest::default(),
             touched: false,
             has_failed: Cell::new(false),
         }
@@ -76,7 +55,8 @@ impl Subject {
     /// Throws away all that a panic may have left half changed. The counts are kept for display.
     pub fn start_afresh(&mut self) {
         let Timeline { reads, writes, last_time, .. } = self.timeline;
-        *self = Self { unsent: self.unsent, touched: true, ..Self::new(self.timeline.id.clone()) };
+        let digest = std::mem::take(&mut self.digest);
+        *self = Self { digest, touched: true, ..Self::new(self.timeline.id.clone()) };
         let timeline = &mut self.timeline;
         (timeline.reads, timeline.writes, timeline.last_time) = (reads, writes, last_time);
     }
@@ -89,6 +69,9 @@ impl Subject {
 
     pub fn take(&mut self, input: Input, entry: &Entry) {
         self.intake = self.intake.saturating_add(entry.weight());
+        if entry.method != "GET" {
+            self.digest.note_request(entry);
+        }
         self.timeline.take(input, entry);
         #[cfg(test)]
         super::guard::tests::spring_trap("take", self.timeline.id.key());
@@ -107,6 +90,11 @@ impl Subject {
     pub fn follow(&mut self, company: &mut Company, mut record: impl FnMut(Event)) {
         self.touched = true;
         for event in self.timeline.events() {
+            self.digest.observe(&event);
+            if matches!(event, Event::Noticed(_)) {
+                record(event);
+                continue;
+            }
             company.observe(&event);
             let around = Surroundings { timeline: &self.timeline, fields: &self.fields, company };
             self.watches.observe(&event, around);
@@ -129,7 +117,7 @@ impl Subject {
         self.timeline.adopt(child.timeline, mount);
         self.watches.adopt(child.watches, mount);
         self.fields.adopt(child.fields, &mount.scope);
-        self.unsent.0 += child.unsent.0;
+        self.digest.adopt(child.digest);
         self.intake = self.intake.saturating_add(child.known_weight);
     }
 
@@ -144,6 +132,7 @@ impl Subject {
                 watches,
                 fields,
                 intents: Vec::new(),
+                digest: Digest::default(),
                 has_failed: Cell::new(false),
                 ..*self
             };
@@ -170,29 +159,24 @@ impl Subject {
         findings
     }
 
-    /// The marks that it would add if the log ended now.
-    pub fn pending_marks(&self, history: &History) -> Vec<Mark> {
+    /// Its timeline as it would be if the log ended now, unless that is as it is.
+    fn concluded(&self) -> Option<Timeline> {
+        let mut timeline = self.timeline.is_pending().then(|| self.timeline.clone())?;
+        timeline.conclude(true);
+        Some(timeline)
+    }
+
+    /// What would happen if the log ended now.
+    pub fn pending_events(&self) -> Vec<Event> {
         #[cfg(test)]
         super::guard::tests::spring_trap("marks", self.timeline.id.key());
-        if !self.timeline.is_pending() {
-            return Vec::new();
-        }
-        let mut timeline = self.timeline.clone();
-        timeline.conclude(true);
-        timeline.events().into_iter().filter_map(|it| history.mark(it, timeline.profile)).collect()
+        self.concluded().map(|mut timeline| timeline.events()).unwrap_or_default()
     }
 
     pub fn resource(&self) -> Option<Resource> {
-        let timeline = &self.timeline;
-        let children = timeline.targets().filter(|mount| !mount.scope.is_root());
-        let (unsent, last_unsent) = self.unsent;
-        (timeline.writes + unsent > 0 || timeline.has_been_read()).then(|| Resource {
-            id: timeline.id.to_string(),
-            children: children.map(|mount| mount.target.to_string()).collect(),
-            reads: timeline.reads,
-            writes: timeline.writes + unsent,
-            last_seen: timeline.last_time.max(last_unsent),
-        })
+        let (mut concluded, mut digest) = (self.concluded(), self.digest.clone());
+        concluded.iter_mut().flat_map(Timeline::events).for_each(|event| digest.observe(&event));
+        digest.into_resource(concluded.as_ref().unwrap_or(&self.timeline))
     }
 }
 

@@ -1,155 +1,222 @@
-//! What each write did, kept for timelines, `blame` and the summary of a run.
+//! What each write did, and what else happened to a resource. The audit trail is made of this.
 
+mod mark;
 mod totals;
 mod trails;
 
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::analysis::changes::{self, FieldChange};
-use crate::analysis::timeline::{Effect, Event, Moment};
-use crate::analysis::weight::{Scale, Weigh, abridge};
-use crate::arm::{Profile, ResourceId, ResourceQuery, Writer};
-use crate::json::{Doc, Path};
-use crate::record::Entry;
+use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Mount, Notice, State};
+use crate::arm::{ArmError, Profile, ResourceId};
+use crate::json::{Doc, Node, Path};
+use crate::record::{Entry, Omitted};
 
+pub use mark::{ChangeKind, Documents, Mark, Origin, place_of};
 pub use totals::Totals;
-pub(super) use trails::Trails;
+pub use trails::{Trail, Trails};
 
-/// A timeline shows ten fields, and the summary of a run eight.
-const MOST_CHANGES: usize = 40;
-/// With this many, one mark takes about a third of the memory that all may have.
-const MOST_CHANGES_FOR_BLAME: usize = 50_000;
+/// Far fewer operations than this run at once.
+const MOST_WAITING: usize = 4096;
 
-/// How much to keep of past writes. The rules need none of it.
+/// Turns events into marks, and holds them until they are taken. The rules need none of it.
 #[derive(Clone, Default)]
-pub struct History {
-    /// About how many marks to keep in all. Past this, each resource is cut to its share.
-    pub marks: usize,
-    /// Keep the documents of every write, not just what it changed.
-    pub documents: bool,
-    /// Keep only the marks that change these resources, with every field that they were created with.
-    pub only: Option<ResourceQuery>,
-}
-
-/// A write, or a change that a read showed and that something else made.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Mark {
-    pub seq: u64,
-    pub time: Timestamp,
-    pub writer: Option<Writer>,
-    pub method: String,
-    /// The id of what was written to or read.
-    pub target: String,
-    pub effect: Effect,
-    pub changes: Vec<FieldChange>,
-    /// How many more changes there were.
-    pub more_changes: usize,
-    /// For the oldest mark that is kept of a resource: how many came before it.
-    #[serde(default)]
-    pub earlier: usize,
-    /// The exchanges from which the write's documents can be put together again.
-    #[serde(skip)]
-    pub sources: Vec<u64>,
-    #[serde(skip)]
-    pub documents: Option<Documents>,
-}
-
-/// A write's documents, each of which stands at `scope` in its resource.
-#[derive(Clone, Debug)]
-pub struct Documents {
-    pub scope: Path,
-    pub before: Option<Doc>,
-    pub sent: Option<Doc>,
-    pub after: Option<Doc>,
+pub(super) struct History {
+    pub marks: Vec<Mark>,
+    /// By their numbers: those that wait for their operation to end, or for a read to show what
+    /// their action did.
+    waiting: BTreeMap<u64, Vec<Mark>>,
+    /// The id and label of the run of each request that may change something, by its number.
+    runs: BTreeMap<u64, Arc<(String, Option<String>)>>,
 }
 
 impl History {
-    /// The mark of an event, if it has one that is wanted.
-    pub(super) fn mark(&self, event: Event, profile: &Profile) -> Option<Mark> {
-        let (at, target) = match &event {
-            Event::Write(write) => (&write.at, write.target()),
-            Event::Changed { at, mount, .. } => (at, &mount.target),
-            _ => return None,
+    pub fn note_run(&mut self, entry: &Entry) {
+        let Some(id) = entry.run.as_ref().filter(|_| entry.method != "GET") else { return };
+        let same = self.runs.values().next_back().filter(|run| run.0 == *id).cloned();
+        self.runs
+            .insert(entry.seq, same.unwrap_or_else(|| (id.clone(), entry.label.clone()).into()));
+    }
+
+    /// Marks a request that no timeline takes for a write: an action, or a write that is out of
+    /// scope or was never sent. `mount` is what it went to, on the timeline `id`.
+    pub fn note_request(&mut self, entry: &Entry, id: &ResourceId, mount: &Mount) {
+        let origin = match entry.request.omitted {
+            _ if entry.is_action() => Origin::Action,
+            Some(Omitted::OutOfScope) => Origin::OutOfScope,
+            _ => Origin::Write,
         };
-        let mut mark = self.bare_mark(at, target)?;
-        match event {
-            Event::Write(write) => {
-                let scope = write.mount.scope;
-                mark.changes = match (&write.effect, &write.sent) {
-                    (Effect::Created, Some(sent)) if self.only.is_some() => {
-                        changes::leaves(profile, &scope, sent.node())
-                    }
-                    _ => write.changes,
-                };
-                let [before, after] = [write.before, write.after].map(|it| it.doc().cloned());
-                let documents = Documents { scope, before, sent: write.sent, after };
-                mark.documents = self.documents.then_some(documents);
-                (mark.method, mark.effect) = (write.method.name().to_owned(), write.effect);
-                mark.sources = write.sources;
+        let effect = match (entry.status, entry.method.as_str()) {
+            _ if entry.was_not_sent() => Effect::NotSent,
+            (None, _) => Effect::Unknown,
+            (Some(201), "PUT") => Effect::Created,
+            (Some(200 | 202), "DELETE") => Effect::Deleted,
+            (Some(200..300), _) => Effect::Unseen,
+            (status, _) => {
+                let body = entry.response.body.as_ref().map(Doc::node);
+                Effect::Rejected(ArmError::read(status, body).summary())
             }
-            Event::Changed { through, changes, .. } => {
-                mark.changes = changes;
-                if let Some((method, path)) = through {
+        };
+        let at =
+            Moment { seq: entry.seq, time: entry.time, writer: entry.writer.clone().map(Arc::new) };
+        let mark = Mark {
+            method: entry.method.clone(),
+            target: entry.url().path.to_owned(),
+            is_confirmed: !entry.is_still_running(),
+            ..self.bare(id, &at, mount, origin, effect)
+        };
+        self.hold(mark);
+    }
+
+    fn hold(&mut self, mark: Mark) {
+        if mark.is_confirmed && mark.kind() != Some(ChangeKind::Action) {
+            return self.marks.push(mark);
+        }
+        self.waiting.entry(mark.seq).or_default().push(mark);
+        if self.waiting.len() > MOST_WAITING {
+            self.marks.extend(self.waiting.pop_first().into_iter().flat_map(|(_, oldest)| oldest));
+        }
+    }
+
+    /// Takes in how the operation of the request with this number ended.
+    pub fn end_operation(&mut self, request: u64, error: Option<&str>) {
+        for mut mark in self.waiting.remove(&request).unwrap_or_default() {
+            mark.is_confirmed = true;
+            mark.effect = error.map_or(mark.effect, |error| Effect::Rejected(error.to_owned()));
+            self.hold(mark);
+        }
+    }
+
+    /// Takes in an event of the timeline `id`.
+    pub fn note(&mut self, id: &ResourceId, event: Event) {
+        match event {
+            Event::Write(write) => self.write(id, *write),
+            Event::Noticed(notice) => self.notice(id, *notice),
+            Event::Changed { at, through, doubt, mount, changes, states } => {
+                let effect = if doubt.is_some() { Effect::Unattributed } else { Effect::Outside };
+                let mut mark =
+                    self.bare(id, doubt.as_ref().unwrap_or(&at), &mount, Origin::Read, effect);
+                let [before, after] = *states;
+                mark.show(&mount, changes, &before, None, &after);
+                if let Some((method, path)) = through.filter(|_| doubt.is_none()) {
+                    let action = (method == "POST").then(|| self.waiting.remove(&at.seq)).flatten();
+                    mark.origin = if action.is_some() { Origin::Action } else { Origin::Through };
                     (mark.method, mark.target, mark.effect) =
                         (method.into(), path, Effect::Changed);
                 }
+                self.marks.push(mark);
             }
             _ => {}
         }
-        let is_for_blame = self.only.is_some();
-        mark.cut_changes(if is_for_blame { MOST_CHANGES_FOR_BLAME } else { MOST_CHANGES });
-        (!is_for_blame || !mark.changes.is_empty()).then_some(mark)
     }
 
-    /// The mark of a write that never left the proxy, if that is wanted.
-    pub(super) fn mark_unsent(&self, entry: &Entry, target: &ResourceId) -> Option<Mark> {
-        let writer = entry.writer.clone().map(Into::into);
-        let mark = self.bare_mark(&Moment { seq: entry.seq, time: entry.time, writer }, target)?;
-        let (method, effect) = (entry.method.clone(), Effect::NotSent);
-        self.only.is_none().then_some(Mark { method, effect, ..mark })
+    /// Waits for nothing any longer.
+    pub fn finish(&mut self) {
+        self.marks.extend(std::mem::take(&mut self.waiting).into_values().flatten());
     }
 
-    fn bare_mark(&self, at: &Moment, target: &ResourceId) -> Option<Mark> {
-        let is_wanted = self.only.as_ref().is_none_or(|query| query.matches(target.as_str()));
-        (self.marks > 0 && is_wanted).then(|| Mark {
+    fn write(&mut self, id: &ResourceId, mut write: Episode) {
+        let doubtful = write.take_doubtful();
+        let (effect, changes) = match write.effect {
+            Effect::Created => {
+                (Effect::Created, made(id, &write.mount, write.sent.as_ref(), &write.after))
+            }
+            Effect::Unseen if !write.granted.is_empty() => (Effect::Changed, write.granted),
+            effect if write.method == Method::Delete && effect != Effect::Changed => {
+                (effect, Vec::new())
+            }
+            effect => (effect, write.changes),
+        };
+        let mut mark = self.bare(id, &write.at, &write.mount, Origin::Write, effect);
+        (mark.method, mark.is_confirmed) = (write.method.name().to_owned(), write.is_confirmed);
+        mark.show(&write.mount, changes, &write.before, write.sent, &write.after);
+        self.marks.push(mark);
+        doubtful.into_iter().for_each(|notice| self.notice(id, notice));
+    }
+
+    fn notice(&mut self, id: &ResourceId, notice: Notice) {
+        let Notice { at, mount, effect, method, along_with, changes, states: [before, after] } =
+            notice;
+        let origin = match along_with {
+            Some(group) => Origin::AlongWith(group),
+            None if at.writer.is_some() => Origin::Aftermath,
+            None => Origin::Read,
+        };
+        let changes =
+            if effect == Effect::Created { made(id, &mount, after.doc(), &after) } else { changes };
+        let is_confirmed = effect != Effect::Unmet
+            && !(method == "DELETE" && at.writer.is_some() && effect == Effect::Deleted);
+        let mut mark = Mark {
+            method: method.to_owned(),
+            is_confirmed,
+            ..self.bare(id, &at, &mount, origin, effect)
+        };
+        mark.show(&mount, changes, &before, None, &after);
+        self.hold(mark);
+    }
+
+    fn bare(
+        &self,
+        id: &ResourceId,
+        at: &Moment,
+        mount: &Mount,
+        origin: Origin,
+        effect: Effect,
+    ) -> Mark {
+        let (resource, place) = place_of(id);
+        Mark {
             seq: at.seq,
             time: at.time,
-            writer: at.writer.as_deref().cloned(),
+            writer: at.writer.clone(),
+            run: self.runs.get(&at.seq).filter(|_| at.writer.is_some()).cloned(),
             method: "GET".to_owned(),
-            target: target.to_string(),
-            effect: Effect::Outside,
+            target: mount.target.to_string(),
+            scope: place.join(&mount.scope),
+            resource,
+            origin,
+            effect,
+            is_confirmed: true,
             changes: Vec::new(),
             more_changes: 0,
-            earlier: 0,
-            sources: Vec::new(),
             documents: None,
-        })
+        }
     }
+}
+
+/// The fields that a creation sent, with the values that Azure then held if a read shows them.
+fn made(id: &ResourceId, mount: &Mount, sent: Option<&Doc>, after: &State) -> Vec<FieldChange> {
+    let profile = Profile::of(id.resource_type());
+    let mut fields =
+        sent.map(|sent| changes::leaves(profile, &mount.scope, sent.node())).unwrap_or_default();
+    if let Some(held) = after.stored() {
+        fields.retain_mut(|field| {
+            let value = field.path.below(&mount.scope).find(held);
+            let is_hidden = field.is_of_secret() || profile.is_write_only(&field.path);
+            if !is_hidden && (value.is_some() || after.is_complete()) {
+                field.to = value.map(Node::to_value);
+            }
+            field.to.is_some()
+        });
+    }
+    fields
 }
 
 impl Mark {
-    fn cut_changes(&mut self, most: usize) {
-        self.more_changes += self.changes.len().saturating_sub(most);
-        self.changes.truncate(most);
-        self.changes.shrink_to_fit();
-    }
-
-    /// Lets go of its documents and its long values.
-    fn slim(&mut self) {
-        self.documents = None;
-        let sides = self.changes.iter_mut().flat_map(|change| [&mut change.from, &mut change.to]);
-        sides.flatten().for_each(|value| _ = abridge(value));
-    }
-}
-
-impl Weigh for Mark {
-    fn weigh(&self, scale: &mut Scale) {
-        /// Its writer, its sources and an error's code.
-        const SMALL_PARTS: usize = 256;
-        scale.allocation(SMALL_PARTS).add(&self.target).add(&self.changes);
-        if let Some(Documents { before, sent, after, .. }) = &self.documents {
-            scale.add(before).add(sent).add(after);
+    fn show(
+        &mut self,
+        mount: &Mount,
+        mut changes: Vec<FieldChange>,
+        before: &State,
+        sent: Option<Doc>,
+        after: &State,
+    ) {
+        let place: Path = self.scope.head(self.scope.0.len() - mount.scope.0.len());
+        if !place.is_root() {
+            changes.iter_mut().for_each(|change| change.path = place.join(&change.path));
         }
+        // An echo is the request over again, and need not be what Azure holds.
+        let [before, after] = [before, after].map(|state| state.stored().map(|it| it.to_doc()));
+        (self.changes, self.documents) = (changes, Some(Documents { before, sent, after }));
     }
 }

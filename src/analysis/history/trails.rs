@@ -1,43 +1,48 @@
-//! The marks of each resource, within one limit on their number and one on their bytes.
+//! The latest marks of each resource, within one limit on their number and one on their bytes.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use foldhash::HashMap;
-
-use super::{History, Mark};
+use super::Mark;
 use crate::analysis::weight::Weigh;
 use crate::arm::ResourceId;
 
 /// Every resource may keep this many marks, however many the others have.
 const FEWEST_MARKS: usize = 4;
-/// Room for the 6,000 marks of a running proxy, if each has a few dozen ordinary changes.
+/// Room for thousands of marks with their documents, or for a hundred thousand without.
 const MOST_WEIGHT: usize = 64 << 20;
 
-#[derive(Default)]
-pub(in crate::analysis) struct Trails {
-    pub history: History,
-    trails: HashMap<String, Trail>,
+pub struct Trails {
+    /// About how many marks to keep in all. Past this, each resource is cut to its share.
+    most: usize,
+    trails: BTreeMap<ResourceId, Trail>,
     by_weight: BTreeSet<(usize, ResourceId)>,
     marks: usize,
     weight: usize,
 }
 
 #[derive(Default)]
-struct Trail {
-    /// Oldest first, each with its weight.
-    marks: VecDeque<(Arc<Mark>, usize)>,
+pub struct Trail {
+    /// In the order of their numbers, each with its weight.
+    marks: VecDeque<(Mark, usize)>,
     weight: usize,
-    /// How many of the oldest have been slimmed, and how many before those are gone.
+    /// How many of the oldest have been slimmed.
     slimmed: usize,
-    dropped: usize,
+    /// How many earlier marks there was no room for.
+    pub dropped: usize,
 }
 
 impl Trail {
-    fn push(&mut self, mark: Arc<Mark>) {
-        let weight = mark.weight();
-        self.weight += weight;
-        self.marks.push_back((mark, weight));
+    /// Oldest first.
+    pub fn marks(&self) -> impl DoubleEndedIterator<Item = &Mark> + ExactSizeIterator + Clone {
+        self.marks.iter().map(|(mark, _)| mark)
+    }
+
+    /// A mark comes when its result is known, which may be long after those that follow it.
+    fn insert(&mut self, mark: Mark) {
+        let (at, weight) =
+            (self.marks.partition_point(|(it, _)| it.seq <= mark.seq), mark.weight());
+        (self.weight, self.slimmed) = (self.weight + weight, self.slimmed.min(at));
+        self.marks.insert(at, (mark, weight));
     }
 
     fn drop_oldest(&mut self) {
@@ -47,7 +52,7 @@ impl Trail {
 
     fn alter(&mut self, at: usize, change: impl FnOnce(&mut Mark)) {
         let (mark, weight) = &mut self.marks[at];
-        change(Arc::make_mut(mark));
+        change(mark);
         let before = std::mem::replace(weight, mark.weight());
         self.weight = self.weight - before + *weight;
     }
@@ -68,15 +73,16 @@ impl Trail {
 }
 
 impl Trails {
-    pub fn new(history: History) -> Self {
-        Self { history, ..Self::default() }
+    pub fn new(most: usize) -> Self {
+        Self { most, trails: BTreeMap::new(), by_weight: BTreeSet::new(), marks: 0, weight: 0 }
     }
 
-    pub fn keep(&mut self, id: &ResourceId, mark: Mark) {
-        let mut trail = self.take(id);
-        trail.push(mark.into());
-        let share = (self.history.marks / (self.trails.len() + 1)).max(FEWEST_MARKS);
-        while trail.marks.len() > share && self.marks + trail.marks.len() > self.history.marks {
+    pub fn keep(&mut self, mark: Mark) {
+        let id = mark.resource.clone();
+        let mut trail = self.take(&id);
+        trail.insert(mark);
+        let share = (self.most / (self.trails.len() + 1)).max(FEWEST_MARKS);
+        while trail.marks.len() > share && self.marks + trail.marks.len() > self.most {
             trail.drop_oldest();
         }
         self.put(id, trail);
@@ -86,52 +92,35 @@ impl Trails {
         {
             let mut trail = self.take(&heaviest);
             let is_lighter = trail.lighten();
-            self.put(&heaviest, trail);
+            self.put(heaviest, trail);
             if !is_lighter {
                 break;
             }
         }
     }
 
-    /// Gives a child's marks to the parent that has taken it over.
-    pub fn adopt(&mut self, child: &ResourceId, parent: &ResourceId) {
-        let (theirs, mut ours) = (self.take(child), self.take(parent));
-        theirs.marks.into_iter().for_each(|(mark, _)| ours.push(mark));
-        ours.dropped += theirs.dropped;
-        self.put(parent, ours);
-    }
-
-    pub fn forget(&mut self, id: &ResourceId) {
-        self.take(id);
-    }
-
-    /// A resource's marks together with `pending`, oldest first.
-    pub fn of(&self, id: &ResourceId, pending: Vec<Mark>) -> Vec<Arc<Mark>> {
-        let trail = self.trails.get(id.key());
-        let kept = trail.into_iter().flat_map(|it| &it.marks).map(|(mark, _)| Arc::clone(mark));
-        let mut marks: Vec<_> = kept.chain(pending.into_iter().map(Arc::new)).collect();
-        marks.sort_by_key(|mark| mark.seq);
-        if let Some((oldest, trail)) = marks.first_mut().zip(trail.filter(|it| it.dropped > 0)) {
-            Arc::make_mut(oldest).earlier = trail.dropped;
-        }
-        marks
-    }
-
-    fn take(&mut self, id: &ResourceId) -> Trail {
-        let trail = self.trails.remove(id.key()).unwrap_or_default();
+    /// Gives up a resource's trail.
+    pub fn take(&mut self, id: &ResourceId) -> Trail {
+        let trail = self.trails.remove(id).unwrap_or_default();
         self.by_weight.remove(&(trail.weight, id.clone()));
         self.marks -= trail.marks.len();
         self.weight -= trail.weight;
         trail
     }
 
-    fn put(&mut self, id: &ResourceId, trail: Trail) {
-        if !trail.marks.is_empty() {
-            self.by_weight.insert((trail.weight, id.clone()));
-            self.marks += trail.marks.len();
-            self.weight += trail.weight;
-            self.trails.insert(id.key().to_owned(), trail);
-        }
+    /// Of all resources, in the order of their numbers.
+    pub fn into_marks(self) -> Vec<Mark> {
+        let all = self.trails.into_values().flat_map(|trail| trail.marks);
+        let mut marks: Vec<_> = all.map(|(mark, _)| mark).collect();
+        marks.sort_by_key(|mark| mark.seq);
+        marks
+    }
+
+    fn put(&mut self, id: ResourceId, trail: Trail) {
+        self.by_weight.insert((trail.weight, id.clone()));
+        self.marks += trail.marks.len();
+        self.weight += trail.weight;
+        self.trails.insert(id, trail);
     }
 }
 
@@ -141,7 +130,8 @@ mod tests {
 
     use super::*;
     use crate::analysis::changes::FieldChange;
-    use crate::analysis::timeline::Moment;
+    use crate::analysis::history::{History, Origin};
+    use crate::analysis::timeline::{Effect, Moment, Mount};
     use crate::json::{Path, Step};
 
     fn id(name: &str) -> ResourceId {
@@ -152,24 +142,42 @@ mod tests {
         let at = Moment { seq, time: Timestamp::default(), writer: None };
         let (path, to) = (Path(vec![Step::key("k")]), Some("v".repeat(length).into()));
         let changes = vec![FieldChange { path, from: None, to, identities: (0, 1) }; fields];
-        let mark = Mark { changes, ..trails.history.bare_mark(&at, &id(name)).unwrap() };
-        trails.keep(&id(name), mark);
+        let bare = History::default().bare(
+            &id(name),
+            &at,
+            &Mount::root(id(name)),
+            Origin::Read,
+            Effect::Outside,
+        );
+        trails.keep(Mark { changes, ..bare });
         assert!(trails.weight <= MOST_WEIGHT);
     }
 
     #[test]
     fn long_values_go_first_and_then_the_oldest_marks_of_the_heaviest() {
-        let mut trails = Trails::new(History { marks: 6000, ..History::default() });
+        let mut trails = Trails::new(6000);
         write(&mut trails, "quiet", 0, 1, 5000);
         (0..70).for_each(|seq| write(&mut trails, "long", seq, 1, 1 << 20));
-        let marks = trails.of(&id("long"), Vec::new());
-        let text = |mark: &Mark| mark.changes[0].to.as_ref().unwrap().as_str().unwrap().to_owned();
-        assert!(marks.len() == 70 && text(&marks[0]).starts_with("(cut from 1048578 bytes) vvv"));
-        assert_eq!(text(&marks[69]).len(), 1 << 20);
+        let texts = |trail: Trail| -> Vec<_> {
+            trail
+                .marks()
+                .map(|it| it.changes[0].to.as_ref().unwrap().as_str().unwrap().to_owned())
+                .collect()
+        };
+        let long = texts(trails.take(&id("long")));
+        assert!(long.len() == 70 && long[0].starts_with("(cut from 1048578 bytes) vvv"));
+        assert_eq!(long[69].len(), 1 << 20);
 
-        (0..50).for_each(|seq| write(&mut trails, "wide", seq, 5000, 20));
-        let marks = trails.of(&id("wide"), Vec::new());
-        assert!(marks[0].earlier > 0 && marks[0].earlier + marks.len() == 50);
-        assert_eq!(text(&trails.of(&id("quiet"), Vec::new())[0]).len(), 5000);
+        (0..90).for_each(|seq| write(&mut trails, "wide", seq, 5000, 20));
+        let wide = trails.take(&id("wide"));
+        assert!(wide.dropped > 0 && wide.dropped + wide.marks().len() == 90);
+        assert_eq!(texts(trails.take(&id("quiet")))[0].len(), 5000);
+    }
+
+    #[test]
+    fn a_mark_that_comes_late_does_not_push_a_later_one_out() {
+        let mut trails = Trails::new(4);
+        [2, 3, 5, 6, 1, 4].into_iter().for_each(|seq| write(&mut trails, "a", seq, 1, 1));
+        assert_eq!(trails.into_marks().iter().map(|it| it.seq).collect::<Vec<_>>(), [3, 4, 5, 6]);
     }
 }

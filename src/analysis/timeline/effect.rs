@@ -62,6 +62,7 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
     if profile.acts_elsewhere && episode.effect == Effect::Nothing {
         episode.effect = Effect::Unseen;
     }
+    episode.is_confirmed |= is_finished && (is_deletion || episode.after.settled().is_some());
     episode.changes = changes.unwrap_or_default();
     episode
 }

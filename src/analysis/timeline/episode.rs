@@ -18,7 +18,7 @@ const PROMPT: SignedDuration = SignedDuration::from_secs(60);
 /// at least every ten or fifteen minutes.
 pub(super) const AFTER_THE_END: SignedDuration = SignedDuration::from_mins(30);
 /// The same, from when an operation was last seen running. A cluster's update can take this long.
-const AFTER_LAST_SIGN: SignedDuration = SignedDuration::from_mins(60);
+pub(super) const AFTER_LAST_SIGN: SignedDuration = SignedDuration::from_mins(60);
 
 #[derive(Clone)]
 pub(super) struct Open {
@@ -51,13 +51,7 @@ pub(super) enum Reading {
 }
 
 impl Open {
-    pub fn begin(
-        mount: Mount,
-        entry: &Entry,
-        writer: Arc<Writer>,
-        before: State,
-        sources: &[u64],
-    ) -> Self {
+    pub fn begin(mount: Mount, entry: &Entry, writer: Arc<Writer>, before: State) -> Self {
         let method = match entry.method.as_str() {
             "PUT" => Method::Put,
             "PATCH" => Method::Patch,
@@ -89,7 +83,8 @@ impl Open {
         let after = match (&outcome, shown) {
             (Outcome::Accepted, None) if method == Method::Delete => State::Absent,
             (Outcome::Accepted, Some(doc)) => {
-                State::Known(Seen { doc, basis, view: Some(View::of(entry.url(), basis, "")) })
+                let view = Some(View::of(entry.url(), basis, ""));
+                State::Known(Seen { doc, basis, view, time: entry.time })
             }
             _ => State::Unknown,
         };
@@ -101,7 +96,10 @@ impl Open {
         let episode = Episode {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(Arc::clone(&writer)) },
             release: writer.client().release(entry.request.header("user-agent").unwrap_or("")),
-            sources: [sources, &[entry.seq]].concat(),
+            source: entry.seq,
+            is_confirmed: false,
+            status: entry.status,
+            granted: Vec::new(),
             effect: Effect::Unseen,
             last_sign: entry.end(),
             changes: Vec::new(),
@@ -151,7 +149,7 @@ impl Open {
             self.episode.last_sign = at.time;
             if progress != Progress::Running {
                 self.work = Work::Finished;
-                self.episode.sources.push(at.seq);
+                self.episode.source = at.seq;
                 if self.is_deletion() {
                     self.episode.after = State::Absent;
                 }

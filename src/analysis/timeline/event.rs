@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Intent, Mount, State};
+use super::{Intent, Mount, Notice, State};
 use crate::analysis::changes::FieldChange;
 use crate::arm::{ArmError, Release, ResourceId, Writer};
 use crate::json::{Doc, Node, Path};
@@ -21,7 +20,13 @@ pub(in crate::analysis) enum Event {
         through: Option<(&'static str, String)>,
         mount: Mount,
         changes: Vec<FieldChange>,
+        /// The read, if somebody other than `at` may as well have made them.
+        doubt: Option<Moment>,
+        /// Before and after.
+        states: Box<[State; 2]>,
     },
+    /// For the audit trail alone. No rule hears of it.
+    Noticed(Box<Notice>),
     /// Azure showed the whole resource, settled or not, in this API version.
     Shown {
         at: Moment,
@@ -99,7 +104,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     Created,
     Changed,
@@ -112,24 +117,12 @@ pub enum Effect {
     Unknown,
     /// Azure never received it.
     NotSent,
+    /// Something outside the proxy changed it.
     Outside,
-}
-
-impl Effect {
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Created => "created it",
-            Self::Changed => "changed it",
-            Self::Nothing => "changed nothing",
-            Self::Deleted => "deleted it",
-            Self::Rejected(error) => return format!("failed: {error}"),
-            Self::Unseen => "was accepted; no read shows its effect",
-            Self::Unknown => "got no response; its outcome is unknown",
-            Self::NotSent => "was not sent; Azure never received it",
-            Self::Outside => "showed a change made outside the proxy",
-        }
-        .to_owned()
-    }
+    /// It changed at about the time of a write, which did not ask for that.
+    Unattributed,
+    /// Azure does not hold what an earlier write was taken to have set.
+    Unmet,
 }
 
 /// The unit of analysis: one write, with the settled state before it, its outcome, and the settled
@@ -158,8 +151,13 @@ pub(in crate::analysis) struct Episode {
     pub edits: Option<Vec<FieldChange>>,
     /// It asks for the same as its writer's last write to this URL.
     pub is_repeat: bool,
-    /// The exchanges from which this episode can be put together again.
-    pub sources: Vec<u64>,
+    /// The last exchange that told of its result.
+    pub source: u64,
+    /// Azure has shown that result, and not just accepted the write.
+    pub is_confirmed: bool,
+    pub status: Option<u16>,
+    /// For the audit trail, if the state before was out of date: what it asked for and Azure then held.
+    pub granted: Vec<FieldChange>,
 }
 
 impl Episode {

@@ -7,6 +7,7 @@ mod event;
 mod intent;
 mod lane;
 mod mount;
+mod notice;
 mod order;
 mod reading;
 mod route;
@@ -23,6 +24,7 @@ use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Entry;
 use episode::Open;
 use lane::Lane;
+use notice::{Blind, Life};
 use reading::{Credit, Sighting};
 use state::{Basis, Holdings};
 
@@ -31,6 +33,7 @@ pub(super) use event::{Episode, Event, Method, Moment, Outcome};
 pub(super) use intent::{Intent, Join, Neighbour};
 pub(super) use lane::LastWrite;
 pub(super) use mount::Mount;
+pub(super) use notice::Notice;
 pub use order::in_finishing_order;
 pub(super) use route::{Input, Router, locate};
 pub(super) use state::State;
@@ -58,6 +61,8 @@ pub(super) struct Timeline {
     credits: Vec<Credit>,
     /// A read that found the resource gone, with nothing yet to confirm that.
     missed: Option<Moment>,
+    life: Life,
+    blinds: Vec<Blind>,
     events: Vec<Event>,
 }
 
@@ -71,6 +76,8 @@ impl Timeline {
             writes: 0,
             last_time: Timestamp::MIN,
             missed: None,
+            life: Life::Unknown,
+            blinds: Vec::new(),
             holdings,
             lanes,
             lists,
@@ -83,6 +90,7 @@ impl Timeline {
     pub fn take(&mut self, input: Input, entry: &Entry) {
         if self.last_time.duration_since(entry.time) > LARGEST_STEP_BACK {
             self.restart(Event::Gap);
+            self.blinds.clear();
         }
         self.last_time = entry.time;
         match input {
@@ -126,6 +134,7 @@ impl Timeline {
     pub fn restart(&mut self, event: Event) {
         self.conclude(true);
         self.lanes.iter_mut().for_each(Lane::forget);
+        self.blinds = if matches!(event, Event::Gap) { self.blinds_over_gap() } else { Vec::new() };
         (self.holdings, self.credits) = Default::default();
         self.events.push(event);
     }
@@ -194,7 +203,7 @@ impl Timeline {
 
     /// The number of the last exchange that showed what Azure holds.
     pub fn last_source(&self) -> u64 {
-        self.holdings.sources.last().copied().unwrap_or(0)
+        self.holdings.source
     }
 
     /// What Azure holds, and what each writer last sent.
@@ -278,12 +287,15 @@ impl Timeline {
         let at = self.lane(&mount);
         let writer = self.lanes[at].writer(entry);
         let before = mount.own(self.holdings.get(&mount.scope));
-        let mut open = Open::begin(mount, entry, writer, before, &self.holdings.sources);
+        let mut open = Open::begin(mount, entry, writer, before);
         if !is_refused {
             self.lanes[at].busy_until = self.lanes[at].busy_until.max(entry.end());
             let scope = &open.episode.mount.scope;
             let unread = self.credits.extract_if(.., |credit| credit.scope.overlaps(scope));
             open.is_before_stale = unread.count() > 0;
+            if open.episode.method != Method::Delete {
+                self.life = if entry.status.is_some() { Life::There } else { Life::Unknown };
+            }
         }
         if let Some(response) = open.episode.after.doc() {
             let (mount, moment) = (&open.episode.mount, &open.episode.at);
@@ -324,10 +336,10 @@ impl Timeline {
 
     /// Works out what a write did, now that no more will be learnt of it.
     fn judge(&mut self, at: usize, open: Open) {
-        let Episode { mount, after, outcome, sources, writer, .. } = &open.episode;
-        let scope = mount.scope.clone();
+        let Episode { mount, after, outcome, writer, .. } = &open.episode;
+        let (scope, source) = (mount.scope.clone(), open.episode.source);
+        let (is_stale, is_creation) = (open.is_before_stale, open.is_creation);
         if !matches!(outcome, Outcome::Refused(_)) {
-            let source = sources.last().copied().unwrap_or_default();
             // What was learnt of members in the meantime is newer than this write's own response.
             let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
             let shadowed = open.shadowed.iter().filter(|_| !is_read);
@@ -341,11 +353,19 @@ impl Timeline {
             .and_then(|lane| lane.last_by(writer)?.sent.as_ref())
             .and_then(|body| Some(scope.find(body.node())?.to_doc()));
         let mut episode = self.lanes[at].judge(open, inherited, self.profile);
+        self.account_for(&mut episode, is_stale, is_creation);
         let changes = effect::disown(&mut episode);
         let moved = (!changes.is_empty()).then(|| {
-            let seq = episode.sources.last().copied().unwrap_or_default();
-            let at = Moment { seq, time: episode.last_sign, writer: None };
-            Event::Changed { at, through: None, mount: episode.mount.clone(), changes }
+            let at = Moment { seq: source, time: episode.last_sign, writer: None };
+            let states = [episode.before.clone(), episode.after.clone()].into();
+            Event::Changed {
+                at,
+                through: None,
+                doubt: None,
+                mount: episode.mount.clone(),
+                changes,
+                states,
+            }
         });
         let deleted = (episode.effect == Effect::Deleted).then(|| episode.at.clone());
         let held = episode.before.clone();
@@ -370,5 +390,6 @@ fn writer_of(entry: &Entry) -> Arc<Writer> {
 impl Weigh for Timeline {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.holdings).add(&self.lanes).add(&self.lists).add(&self.waiting);
+        scale.add(&self.blinds);
     }
 }

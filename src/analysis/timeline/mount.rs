@@ -1,6 +1,7 @@
 //! Where a resource stands in its timeline's document: at the root, as a member of a list, or as
 //! the tags.
 
+use jiff::Timestamp;
 use serde_json::{Map, Value};
 
 use super::state::{Basis, Seen};
@@ -117,8 +118,9 @@ impl Mount {
     pub(super) fn own(&self, state: State) -> State {
         let is_none = matches!(state, State::Absent) || state.node().is_some_and(Node::is_empty);
         let none = (self.is_tags() && is_none).then(|| Doc::from_value(&Map::new().into()));
+        let time = state.seen().map_or(Timestamp::MIN, |seen| seen.time);
         none.flatten()
-            .map_or(state, |doc| State::Known(Seen { doc, basis: Basis::Read, view: None }))
+            .map_or(state, |doc| State::Known(Seen { doc, basis: Basis::Read, view: None, time }))
     }
 }
 

@@ -6,6 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::episode::{AFTER_THE_END, Reading};
+use super::notice::CLOSELY;
 use super::order::began_before;
 use super::state::{Basis, Seen, View};
 use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
@@ -58,6 +59,7 @@ pub(super) struct Credit {
     through: (&'static str, String),
     last_sign: Timestamp,
     is_running: bool,
+    has_failed: bool,
 }
 
 impl Timeline {
@@ -71,10 +73,11 @@ impl Timeline {
                 }
                 let kind = if mount.scope.is_root() { "whole" } else { "member" };
                 let view = Some(View::of(url, Basis::Read, kind));
-                State::Known(Seen { doc, basis: Basis::Read, view })
+                State::Known(Seen { doc, basis: Basis::Read, view, time: entry.time })
             }
             (Some(404), _) if ArmError::read(None, body).code == "ResourceGroupNotFound" => {
-                return self.restart(Event::TornDown);
+                let at = Moment { seq: entry.seq, time: entry.time, writer: None };
+                return self.tear_down(at, self.id.group_id());
             }
             (Some(404), _) if !mount.is_tags() => State::Absent,
             _ => return,
@@ -95,20 +98,14 @@ impl Timeline {
         let member = is_wanted.then(|| Doc::from_value(&member.to_value())).flatten();
         if let Some(doc) = member.and_then(|member| mount.reshape(member.node())) {
             let view = Some(View::of(entry.url(), Basis::Read, "list"));
-            let state = State::Known(Seen { doc, basis: Basis::Read, view });
+            let state = State::Known(Seen { doc, basis: Basis::Read, view, time: entry.time });
             self.sight(Sighted::State(mount, state, None), entry);
         }
     }
 
     pub(super) fn poll(&mut self, poll: Poll, request: u64, entry: &Entry) {
         let body = entry.response.body.as_ref();
-        let status = entry.status.filter(|status| {
-            // A result that is not found may have expired, or have gone with what was deleted.
-            *status != 404 && (entry.response.omitted.is_none() || poll == Poll::Result)
-        });
-        if let Some(progress) =
-            status.and_then(|it| Progress::of_poll(poll, it, body.map(Doc::node)))
-        {
+        if let Some(progress) = entry.progress(poll) {
             let error = body.filter(|_| progress == Progress::Failed).cloned();
             self.sight(Sighted::Progress(request, progress, error), entry);
         }
@@ -132,6 +129,7 @@ impl Timeline {
             through: (method, entry.url().path.to_owned()),
             last_sign: entry.end(),
             is_running: entry.polls().next().is_some(),
+            has_failed: false,
             scope,
         });
     }
@@ -188,6 +186,7 @@ impl Timeline {
                 for credit in self.credits.iter_mut().filter(|credit| credit.at.seq == request) {
                     (credit.last_sign, credit.is_running) =
                         (at.time, progress == Progress::Running);
+                    credit.has_failed = progress == Progress::Failed;
                 }
                 let mut opens = self.lanes.iter_mut().filter_map(|lane| lane.open.as_mut());
                 if let Some(open) = opens.find(|open| open.episode.at.seq == request) {
@@ -239,7 +238,7 @@ impl Timeline {
                     if progress == Some(Progress::Failed) && !open.is_finished() {
                         open.progress(Progress::Failed, || ArmError::read(None, None), at);
                     }
-                    open.episode.sources.push(at.seq);
+                    (open.episode.source, open.episode.is_confirmed) = (at.seq, true);
                     open.episode.after = part;
                     self.close(lane);
                 }
@@ -268,14 +267,24 @@ impl Timeline {
         }
         let mut changes = self.drift(scope, &state);
         changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
-        self.holdings.set(scope, state, at.seq);
+        let before = if changes.is_empty() { State::Unknown } else { self.held(scope) };
+        self.holdings.set(scope, state.clone(), at.seq);
+        self.see_life(&mount, &state, &at);
+        self.claim(&changes);
+        self.reveal(scope, &state, &at, &in_flight);
 
         // The latest request that can have made a change gets the credit for it.
         self.credits.retain(|credit| at.time.duration_since(credit.last_sign) <= AFTER_THE_END);
         let mut authors = Vec::new();
         for credit in self.credits.iter().rev() {
             let its: Vec<_> = changes.extract_if(.., |it| credit.scope.covers(&it.path)).collect();
-            authors.push((credit.at.clone(), Some(credit.through.clone()), its));
+            let is_watched = !credit.has_failed
+                && before
+                    .seen()
+                    .is_some_and(|seen| credit.at.time.duration_since(seen.time) <= CLOSELY)
+                && at.time.duration_since(credit.last_sign) <= CLOSELY;
+            let doubt = (!is_watched).then(|| at.clone());
+            authors.push((credit.at.clone(), (Some(credit.through.clone()), doubt), its));
         }
         self.credits.retain(|credit| {
             let has_shown =
@@ -283,10 +292,12 @@ impl Timeline {
             !scope.covers(&credit.scope) || credit.is_running && !authors.iter().any(has_shown)
         });
         authors.reverse();
-        authors.push((at, None, changes));
-        for (at, through, changes) in authors.into_iter().filter(|(.., its)| !its.is_empty()) {
-            let mount = mount.clone();
-            self.events.push(Event::Changed { at, through, mount, changes });
+        authors.push((at, (None, None), changes));
+        for (at, (through, doubt), changes) in
+            authors.into_iter().filter(|(.., its)| !its.is_empty())
+        {
+            let (mount, states) = (mount.clone(), [before.clone(), state.clone()].into());
+            self.events.push(Event::Changed { at, through, doubt, mount, changes, states });
         }
     }
 
@@ -294,6 +305,7 @@ impl Timeline {
         if let Some(at) = self.missed.take() {
             let (root, held) = (Path::default(), self.held(&Path::default()));
             self.holdings.set(&root, State::Absent, at.seq);
+            self.see_life(&Mount::root(self.id.clone()), &State::Absent, &at);
             self.vanish(at, root, held);
         }
     }

@@ -4,13 +4,13 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use jiff::Timestamp;
 
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::Url;
 use crate::json::{Doc, Kind, Node, Path, Step};
 
 const MOST_MEMBERS: usize = 512;
-const MOST_SOURCES: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::analysis) enum State {
@@ -26,6 +26,7 @@ pub(in crate::analysis) struct Seen {
     pub basis: Basis,
     /// `None` for a document that was put together from several.
     pub view: Option<View>,
+    pub time: Timestamp,
 }
 
 /// Documents show the same fields only if they share a view.
@@ -95,6 +96,11 @@ impl State {
         self.seen().filter(|seen| seen.basis != Basis::Echo).map(|seen| seen.doc.node())
     }
 
+    /// Whether a field that the document lacks is known not to be there.
+    pub fn is_complete(&self) -> bool {
+        self.seen().is_some_and(|seen| seen.basis == Basis::Read)
+    }
+
     /// The document, if it is known to show a write's result.
     pub fn settled(&self) -> Option<Node<'_>> {
         self.stored().filter(|_| self.seen().is_some_and(|seen| seen.basis != Basis::Early))
@@ -117,8 +123,8 @@ impl State {
 pub(super) struct Holdings {
     root: State,
     members: Vec<(Path, State)>,
-    /// The exchanges that all this was learnt from.
-    pub sources: Vec<u64>,
+    /// The last exchange that any of this was learnt from.
+    pub source: u64,
 }
 
 impl Holdings {
@@ -134,7 +140,6 @@ impl Holdings {
         if scope.is_root() {
             self.root = state;
             self.members.clear();
-            self.sources.clear();
         } else {
             self.members.retain(|(known, _)| !known.matches(scope));
             if self.members.len() == MOST_MEMBERS {
@@ -144,10 +149,7 @@ impl Holdings {
             }
             self.members.push((scope.clone(), state));
         }
-        if self.sources.len() == MOST_SOURCES {
-            self.sources.remove(1);
-        }
-        self.sources.push(source);
+        self.source = source;
     }
 
     pub fn get(&self, scope: &Path) -> State {
@@ -169,7 +171,7 @@ impl Holdings {
         let mut news = self.members.iter().filter(is_news).peekable();
         news.peek()?;
         let doc = with_members(root.doc.node(), news.map(|(scope, state)| (scope, state.node())))?;
-        Some(State::Known(Seen { doc, basis: root.basis, view: None }))
+        Some(State::Known(Seen { doc, view: None, ..*root }))
     }
 }
 

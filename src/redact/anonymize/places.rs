@@ -47,6 +47,7 @@ pub(super) fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
     rewrite_message(&mut entry.request, profile, false, swap);
     rewrite_message(&mut entry.response, profile, is_error, swap);
     entry.url = swap(Place::Url, &entry.url);
+    entry.label = None;
     entry.method = swap(Place::Text, &entry.method);
     entry.error = entry.error.map(|error| match swap(Place::Prose, &error) {
         clean if was_not_sent && !clean.contains(NOT_SENT) => format!("{NOT_SENT}: {clean}"),

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{ARM, GROUP, Sandbox, cluster};
+use super::{ARM, GROUP, Output, Sandbox, cluster};
 
 pub const TERRAFORM: &str = "terraform-provider-azurerm/4.74.0";
 pub const CROSSPLANE: &str = "crossplane-provider-upjet-azure/v1.0.0";
@@ -20,6 +20,7 @@ pub struct Scenario {
     pub path: String,
     agent: &'static str,
     app: u32,
+    person: Option<&'static str>,
     now: Timestamp,
 }
 
@@ -48,6 +49,7 @@ impl Scenario {
             path: cluster("shop-aks"),
             agent: TERRAFORM,
             app: 33333333,
+            person: None,
             now: "2026-03-01T09:00:00Z".parse().unwrap(),
         }
     }
@@ -81,6 +83,11 @@ impl Scenario {
         Self { app, ..self }
     }
 
+    /// Goes on as the principal with this object id, under the same application.
+    pub fn person(self, oid: &'static str) -> Self {
+        Self { person: Some(oid), ..self }
+    }
+
     /// Changes the last exchange in the HAR.
     pub fn but(mut self, change: impl FnOnce(&mut Value)) -> Self {
         change(self.entries.last_mut().unwrap());
@@ -106,7 +113,7 @@ impl Scenario {
         let token = format!(
             "Bearer e30.{}.x",
             URL_SAFE_NO_PAD.encode(
-                json!({"appid": format!("{}-3333-4333-8333-333333333333", self.app)}).to_string()
+                json!({"appid": format!("{}-3333-4333-8333-333333333333", self.app), "oid": self.person}).to_string()
             )
         );
         let headers = json!([{"name": "User-Agent", "value": self.agent}, {"name": "Authorization", "value": token}]);
@@ -182,8 +189,13 @@ impl Scenario {
 
     /// A DELETE whose `Location` gives `status` and `answer`.
     pub fn deletes_slowly(self, status: u16, answer: &Value) -> Self {
+        self.runs("DELETE", status, answer)
+    }
+
+    /// A request with no body, whose `Location` gives `status` and `answer`.
+    pub fn runs(self, method: &str, status: u16, answer: &Value) -> Self {
         let (path, poll) = (self.path.clone(), self.next_poll());
-        let story = self.exchange("DELETE", None, 202, &json!({})).polled_at("Location", &poll);
+        let story = self.exchange(method, None, 202, &json!({})).polled_at("Location", &poll);
         story.at(&poll).exchange("GET", None, status, answer).at(&path)
     }
 
@@ -207,13 +219,18 @@ impl Scenario {
         json!({"log": {"version": "1.2", "entries": self.entries}}).to_string()
     }
 
+    /// Runs a command on it.
+    pub fn armtap(&self, arguments: &[&str]) -> Output {
+        Sandbox::new().piped(&[arguments, &["-"]].concat(), self.har())
+    }
+
     pub fn report(&self) -> Value {
-        Sandbox::new().piped(&["report", "--format=json", "-"], self.har()).json()
+        self.armtap(&["report", "--format=json"]).json()
     }
 
     /// The report for a terminal, with each run of white space made one space.
     pub fn text(&self) -> String {
-        let report = Sandbox::new().piped(&["report", "-"], self.har()).out;
+        let report = self.armtap(&["report"]).out;
         report.split_whitespace().collect::<Vec<_>>().join(" ")
     }
 

@@ -1,0 +1,77 @@
+//! Follows the operations that no timeline takes for a write: actions, writes that are out of
+//! scope, and deletions that take other resources along. Only the audit trail needs their outcome.
+
+use std::sync::Arc;
+
+use super::Analyzer;
+use crate::analysis::timeline::locate;
+use crate::arm::operation::{Operations, Progress};
+use crate::arm::{ArmError, ResourceId};
+use crate::json::Doc;
+use crate::record::{Entry, Omitted};
+
+/// For each poll: the number of the request, and the resources that it takes along.
+pub(super) type Sequels = Operations<(u64, Arc<[ResourceId]>)>;
+
+impl Analyzer {
+    /// Takes in every exchange, before any timeline does.
+    pub(super) fn note_request(&mut self, entry: &Entry) {
+        if entry.method == "GET" {
+            return self.note_poll(entry);
+        }
+        let Some(history) = &mut self.history else { return };
+        history.note_run(entry);
+        let is_unseen = entry.was_not_sent() || entry.request.omitted == Some(Omitted::OutOfScope);
+        if (entry.is_action() || entry.is_write() && is_unseen)
+            && let Some(target) = entry.url().owner()
+        {
+            let (id, mount) = locate(target, &|key| self.subjects.peek(key).map(|it| &it.timeline));
+            history.note_request(entry, &id, &mount);
+            entry.polls().for_each(|poll| self.sequels.follow(poll, (entry.seq, Arc::default())));
+        }
+    }
+
+    /// Takes in a deletion that has been accepted, once the resources inside have been torn down.
+    pub(super) fn note_teardown(&mut self, entry: &Entry, inside: &[ResourceId]) {
+        if entry.is_still_running() {
+            entry
+                .polls()
+                .filter(|_| !inside.is_empty())
+                .for_each(|poll| self.sequels.follow(poll, (entry.seq, inside.into())));
+        } else {
+            self.end_sequel(entry, entry.seq, inside, None);
+        }
+    }
+
+    fn note_poll(&mut self, entry: &Entry) {
+        let Some((poll, about)) = self.sequels.find(entry.url()).cloned() else { return };
+        let error = || ArmError::read(None, entry.response.body.as_ref().map(Doc::node)).summary();
+        match entry.progress(poll) {
+            Some(Progress::Running) => {
+                entry.polls().for_each(|next| self.sequels.follow(next, about.clone()))
+            }
+            Some(end) => {
+                self.end_sequel(entry, about.0, &about.1, (end == Progress::Failed).then(error))
+            }
+            None => {}
+        }
+    }
+
+    fn end_sequel(
+        &mut self,
+        entry: &Entry,
+        request: u64,
+        inside: &[ResourceId],
+        error: Option<String>,
+    ) {
+        for id in inside {
+            let subject = self.subjects.peek_mut(id.key());
+            subject
+                .into_iter()
+                .for_each(|it| it.timeline.end_teardown(error.is_some(), entry.time));
+        }
+        self.history
+            .iter_mut()
+            .for_each(|history| history.end_operation(request, error.as_deref()));
+    }
+}

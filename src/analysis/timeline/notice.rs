@@ -1,0 +1,338 @@
+//! What the audit trail must list although it is no ground for a finding: that a resource came or
+//! went with no write to it, and what changed while a write's result was not being read.
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+
+use super::episode::AFTER_LAST_SIGN;
+use super::state::Basis;
+use super::{Effect, Episode, Event, Moment, Mount, Outcome, State, Timeline, effect};
+use crate::analysis::changes::FieldChange;
+use crate::analysis::weight::{Scale, Weigh};
+use crate::arm::{Profile, ResourceId};
+use crate::json::{Doc, Kind, Node, Path};
+use crate::redact::has_marker;
+
+/// A client reads this close to its own write. In a longer time, anybody may have been at work.
+pub(super) const CLOSELY: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone)]
+pub(in crate::analysis) struct Notice {
+    pub at: Moment,
+    pub mount: Mount,
+    pub effect: Effect,
+    /// Of the request at `at`.
+    pub method: &'static str,
+    /// The group that the resource was deleted with.
+    pub along_with: Option<ResourceId>,
+    pub changes: Vec<FieldChange>,
+    /// Before and after.
+    pub states: [State; 2],
+}
+
+/// Whether the resource exists. Unlike its state, this is kept across a gap.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Life {
+    Unknown,
+    There,
+    /// Its deletion was accepted, and reads may still find it until this time.
+    Going(Timestamp),
+    Gone,
+}
+
+/// A part of the resource that has been written to since its settled state was last seen.
+#[derive(Clone)]
+pub(super) struct Blind {
+    mount: Mount,
+    before: State,
+    /// The changes that have been reported since, by their paths.
+    claims: HashMap<Path, FieldChange>,
+    /// The last write to it, if that failed or its result was not seen.
+    asker: Option<Box<Episode>>,
+}
+
+impl Life {
+    fn going(since: Timestamp, is_over: bool) -> Self {
+        Self::Going(
+            since.checked_add(if is_over { CLOSELY } else { AFTER_LAST_SIGN }).unwrap_or(since),
+        )
+    }
+}
+
+impl Timeline {
+    pub fn is_deleted(&self) -> bool {
+        matches!(self.life, Life::Going(_) | Life::Gone)
+    }
+
+    /// The resource goes with `above`, which `at` has deleted, or has found to be gone.
+    pub fn tear_down(&mut self, at: Moment, above: Option<ResourceId>) {
+        self.conclude(true);
+        let life = if at.writer.is_some() { Life::going(at.time, false) } else { Life::Gone };
+        // A child's end goes without saying.
+        if std::mem::replace(&mut self.life, life) == Life::There && self.id.parent().is_none() {
+            let states = [self.held(&Path::default()), State::Absent];
+            let method = if at.writer.is_some() { "DELETE" } else { "GET" };
+            self.report(Notice {
+                method,
+                along_with: above,
+                ..self.notice(&at, Effect::Deleted, states)
+            });
+        }
+        self.restart(Event::TornDown);
+    }
+
+    /// Takes in how the deletion of its group ended.
+    pub fn end_teardown(&mut self, has_failed: bool, time: Timestamp) {
+        if matches!(self.life, Life::Going(_)) {
+            self.life = if has_failed { Life::There } else { Life::going(time, true) };
+        }
+    }
+
+    /// No rule reasons across a gap, but what is different after one has been changed by somebody.
+    pub(super) fn blinds_over_gap(&mut self) -> Vec<Blind> {
+        let (mount, before) = (Mount::root(self.id.clone()), self.held(&Path::default()));
+        let mut blinds = std::mem::take(&mut self.blinds);
+        blinds.iter_mut().for_each(|blind| blind.asker = None);
+        if blinds.is_empty() && before.settled().is_some() {
+            blinds.push(Blind { mount, before, claims: HashMap::default(), asker: None });
+        }
+        blinds
+    }
+
+    fn notice(&self, at: &Moment, effect: Effect, states: [State; 2]) -> Notice {
+        let (at, mount) = (at.clone(), Mount::root(self.id.clone()));
+        Notice { at, mount, effect, method: "GET", along_with: None, changes: Vec::new(), states }
+    }
+
+    fn report(&mut self, notice: Notice) {
+        self.events.push(Event::Noticed(notice.into()));
+    }
+
+    /// Takes in a settled read.
+    pub(super) fn see_life(&mut self, mount: &Mount, state: &State, at: &Moment) {
+        let is_root = mount.scope.is_root();
+        self.life = match (self.life, state) {
+            (Life::Going(until), State::Known(_)) if at.time <= until => return,
+            (Life::Going(_) | Life::Gone, State::Known(_)) => {
+                let after = if is_root { state.clone() } else { State::Unknown };
+                self.report(self.notice(at, Effect::Created, [State::Absent, after]));
+                Life::There
+            }
+            (_, State::Known(_)) => Life::There,
+            (life, State::Absent) if is_root => {
+                if life == Life::There {
+                    self.report(self.notice(at, Effect::Deleted, [State::Unknown, State::Absent]));
+                }
+                Life::Gone
+            }
+            _ => return,
+        };
+    }
+
+    /// Takes in a write that has been judged. `is_stale` if no changes could be laid at its door.
+    pub(super) fn account_for(&mut self, write: &mut Episode, is_stale: bool, is_creation: bool) {
+        let scope = &write.mount.scope;
+        if is_stale && write.outcome == Outcome::Accepted && write.after.settled().is_some() {
+            let sent = write.sent.as_ref().map(Doc::node);
+            let found = effect::between(self.profile, scope, &write.before, &write.after, sent);
+            write.granted = found
+                .into_iter()
+                .flatten()
+                .filter(|it| write.asked_for(it, &write.after))
+                .collect();
+        }
+        let is_unread = write.after.settled().is_none();
+        match write.effect {
+            _ if matches!(write.outcome, Outcome::Refused(_)) => return,
+            Effect::Created | Effect::Deleted => {
+                self.blinds.retain(|blind| !scope.covers(&blind.mount.scope));
+                if write.effect == Effect::Deleted && scope.is_root() {
+                    self.life = Life::going(write.last_sign, write.is_confirmed);
+                }
+            }
+            _ if write.before.settled().is_none() && !is_creation => {}
+            _ if self.blinds.iter().any(|blind| blind.mount.scope.covers(scope)) => {}
+            _ if is_stale || is_unread => {
+                let before = if is_creation { State::Absent } else { write.before.clone() };
+                self.blinds.push(Blind {
+                    mount: write.mount.clone(),
+                    before,
+                    claims: HashMap::default(),
+                    asker: None,
+                });
+            }
+            _ => {}
+        }
+        let is_open_ended =
+            matches!(write.effect, Effect::Rejected(_) | Effect::Unknown | Effect::Unseen);
+        for blind in self.blinds.iter_mut().filter(|blind| blind.mount.scope == *scope) {
+            blind.asker = (is_open_ended && write.granted.is_empty()).then(|| write.clone().into());
+        }
+        self.claim(&write.changes);
+        self.claim(&write.granted);
+        if let Some(seen) = write.after.seen().filter(|_| write.after.settled().is_some()) {
+            let at = Moment { seq: write.source, time: seen.time, writer: None };
+            let open = self.lanes.iter().filter(|lane| lane.open.is_some());
+            let in_flight: Vec<_> = open.map(|lane| lane.mount.scope.clone()).collect();
+            self.reveal(scope, &write.after, &at, &in_flight);
+        }
+    }
+
+    /// Notes changes that are being reported, so that they are not reported again.
+    pub(super) fn claim(&mut self, changes: &[FieldChange]) {
+        for blind in &mut self.blinds {
+            let inside = changes.iter().filter(|change| blind.mount.scope.covers(&change.path));
+            blind.claims.extend(inside.map(|change| (change.path.clone(), change.clone())));
+        }
+    }
+
+    /// Reports what a settled state shows that nothing has accounted for.
+    pub(super) fn reveal(&mut self, scope: &Path, state: &State, at: &Moment, in_flight: &[Path]) {
+        let shown = self.blinds.extract_if(.., |blind| scope.covers(&blind.mount.scope));
+        for blind in shown.collect::<Vec<_>>() {
+            let now = blind.mount.own(state.at(scope, &blind.mount.scope));
+            let [mut changes, mut unmet] = blind.news(self.profile, &now);
+            for changes in [&mut changes, &mut unmet] {
+                changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
+                changes.sort_by_cached_key(|change| change.path.to_string());
+                self.claim(changes);
+            }
+            let Blind { mount, before, asker, .. } = blind;
+            let is_new = matches!((&before, &now), (State::Absent, State::Known(_)));
+            let seen =
+                Notice { mount, ..self.notice(at, Effect::Unattributed, [before, now.clone()]) };
+            if let Some(write) =
+                asker.filter(|it| at.time.duration_since(it.last_sign) <= AFTER_LAST_SIGN)
+            {
+                let asked: Vec<_> =
+                    changes.extract_if(.., |it| is_new || write.asked_for(it, &now)).collect();
+                if is_new || !asked.is_empty() {
+                    let effect = if is_new { Effect::Created } else { Effect::Changed };
+                    let (at, method) = (write.at.clone(), write.method.name());
+                    self.report(Notice { at, method, effect, changes: asked, ..seen.clone() });
+                }
+            }
+            for (effect, changes) in [(Effect::Unattributed, changes), (Effect::Unmet, unmet)] {
+                if !changes.is_empty() {
+                    self.report(Notice { effect, changes, ..seen.clone() });
+                }
+            }
+        }
+    }
+}
+
+impl Blind {
+    /// The changes that have not been reported, and those that were and do not hold.
+    fn news(&self, profile: &Profile, now: &State) -> [Vec<FieldChange>; 2] {
+        let (scope, mut claims) = (&self.mount.scope, self.claims.clone());
+        let mut changes =
+            effect::between(profile, scope, &self.before, now, None).unwrap_or_default();
+        changes.retain(|change| {
+            let is_in_claimed = (1..change.path.0.len())
+                .any(|steps| self.claims.contains_key(&change.path.head(steps)));
+            claims
+                .remove(&change.path)
+                .map_or(!is_in_claimed, |claim| claim.identities.1 != change.identities.1)
+        });
+        let unmet =
+            claims.into_values().filter_map(|FieldChange { path, to, identities, .. }| {
+                let [old, new] = [&self.before, now].map(|it| path.below(scope).find(it.node()?));
+                let (held, is_plain) =
+                    (new.map(Node::to_value), new.is_none_or(|it| !it.is_container()));
+                let is_secret = to.as_ref().and_then(|it| it.as_str()).is_some_and(has_marker)
+                    || profile.is_write_only(&path);
+                (old == new && is_plain && held != to && !is_secret).then_some(FieldChange {
+                    path,
+                    from: to,
+                    to: held,
+                    identities,
+                })
+            });
+        [changes, unmet.collect()]
+    }
+}
+
+impl Episode {
+    /// Takes out what somebody else may have done: a deletion that found nothing left to delete, and
+    /// the changes that it did not ask for, if the state before or after it was not read close to it.
+    pub fn take_doubtful(&mut self) -> Option<Notice> {
+        if self.effect == Effect::Deleted {
+            return self.take_needless_deletion();
+        }
+        let (before, after) = (self.before.seen()?, self.after.seen()?);
+        let is_watched = before.basis != Basis::Echo
+            && self.at.time.duration_since(before.time) <= CLOSELY
+            && after.time.duration_since(self.last_sign) <= CLOSELY;
+        if is_watched || self.effect != Effect::Changed {
+            return None;
+        }
+        let at = Moment { seq: self.source, time: after.time, writer: None };
+        let all = std::mem::take(&mut self.changes);
+        let (own, changes): (_, Vec<_>) =
+            all.into_iter().partition(|it| self.asked_for(it, &self.after));
+        self.changes = own;
+        (!changes.is_empty()).then(|| {
+            if self.changes.is_empty() {
+                self.effect = Effect::Unseen;
+            }
+            let (mount, states) = (self.mount.clone(), [self.before.clone(), self.after.clone()]);
+            Notice {
+                at,
+                mount,
+                effect: Effect::Unattributed,
+                method: "GET",
+                along_with: None,
+                changes,
+                states,
+            }
+        })
+    }
+
+    /// ARM answers 204 if there was no such resource, but some providers do so after any deletion.
+    fn take_needless_deletion(&mut self) -> Option<Notice> {
+        let age = self.before.seen().map(|seen| self.at.time.duration_since(seen.time));
+        self.effect = match (self.status, &self.before) {
+            (Some(404), _) | (_, State::Absent) => Effect::Nothing,
+            (Some(204), _) if age.is_none_or(|age| age > CLOSELY) => Effect::Unseen,
+            _ => return None,
+        };
+        age.map(|_| Notice {
+            at: Moment { writer: None, ..self.at },
+            mount: self.mount.clone(),
+            effect: Effect::Deleted,
+            method: "DELETE",
+            along_with: None,
+            changes: Vec::new(),
+            states: [self.before.clone(), State::Absent],
+        })
+    }
+
+    fn asked_for(&self, change: &FieldChange, after: &State) -> bool {
+        let path = change.path.below(&self.mount.scope);
+        let Some(sent) = &self.sent else { return false };
+        let held = after.node().and_then(|after| path.find(after));
+        match (path.find(sent.node()), held.filter(|held| !held.is_empty())) {
+            _ if change.is_of_secret() => true,
+            (Some(asked), None) => asked.is_empty() || change.to == Some(asked.to_value()),
+            // A PATCH replaces the tags whole.
+            (None, None) => {
+                self.is_whole()
+                    || path.parent().to_string() == "tags" && sent.node().get("tags").is_some()
+            }
+            (None, Some(_)) => false,
+            // Azure fills in a new member.
+            (Some(asked), Some(_)) if asked.kind() == Kind::Object || asked.holds_objects() => true,
+            (Some(asked), Some(held)) => {
+                asked.unordered_hash() == held.unordered_hash()
+                    || !asked.is_container() && asked.text().eq_ignore_ascii_case(held.text())
+            }
+        }
+    }
+}
+
+impl Weigh for Blind {
+    fn weigh(&self, scale: &mut Scale) {
+        scale.add(&self.before).all(self.claims.keys()).all(self.claims.values());
+        self.asker.iter().for_each(|write| _ = scale.add(&write.sent).add(&write.after));
+    }
+}

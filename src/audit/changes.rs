@@ -1,0 +1,134 @@
+//! The list of what changed.
+
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use tempfile::SpooledTempFile;
+
+use super::{Doubts, Entries, survey};
+use crate::analysis::{ChangeKind, FieldChange, Mark, Origin};
+use crate::arm::{Url, Writer};
+use crate::record::Filter;
+
+/// A longer list waits in a temporary file until it can be put in order.
+const MOST_IN_MEMORY: usize = 16 << 20;
+
+/// A creation, a change, a deletion or an action.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct Change<'a> {
+    /// When the request was made or, if `writer` is null, when a read showed the change.
+    #[schema(value_type = String, format = DateTime)]
+    time: Timestamp,
+    /// The number of that exchange.
+    seq: u64,
+    /// The id of the top-level resource.
+    resource: &'a str,
+    /// The id of the pool or other child that it concerns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child: Option<String>,
+    /// Null only in a run's summary, for a write that is not known to have changed anything.
+    kind: Option<ChangeKind>,
+    /// The name of an action, such as `stop`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<&'a str>,
+    /// The id of the group that it was deleted with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deleted_with: Option<&'a str>,
+    method: &'a str,
+    /// Null if the author is unknown.
+    writer: Option<&'a Writer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'a str>,
+    /// False if Azure accepted the request, and was not seen to carry it out.
+    confirmed: bool,
+    /// Paths start from `resource`. A creation has each field that it set.
+    fields: &'a [FieldChange],
+}
+
+impl<'a> From<&'a Mark> for Change<'a> {
+    fn from(mark: &'a Mark) -> Self {
+        let url = Url::split(&mark.target);
+        let child = url.owner().filter(|id| mark.resource.contains(id) && id.tagged().is_none());
+        Self {
+            time: mark.time,
+            seq: mark.seq,
+            resource: mark.resource.as_str(),
+            child: child.map(|id| id.to_string()),
+            kind: mark.kind(),
+            action: url.segments().next_back().filter(|_| mark.method == "POST"),
+            deleted_with: if let Origin::AlongWith(id) = &mark.origin {
+                Some(id.as_str())
+            } else {
+                None
+            },
+            method: &mark.method,
+            writer: mark.writer.as_deref(),
+            run: mark.run_id(),
+            label: mark.label(),
+            confirmed: mark.is_confirmed,
+            fields: &mark.changes,
+        }
+    }
+}
+
+/// The changes that a filter picks, each as a text, and what may hide others.
+pub struct Changes {
+    texts: SpooledTempFile,
+    /// Each one's time and number, and where its text lies.
+    places: Vec<(Timestamp, u64, u64, usize)>,
+    pub doubts: Doubts,
+    /// Whether the log has anything of the resources that were asked for.
+    pub is_known: bool,
+}
+
+impl Changes {
+    pub fn new(
+        entries: Entries,
+        filter: &Filter,
+        render: impl Fn(&Mark) -> serde_json::Result<String>,
+    ) -> anyhow::Result<Self> {
+        let mut texts = BufWriter::new(SpooledTempFile::new(MOST_IN_MEMORY));
+        let (mut places, mut end, mut written) = (Vec::new(), 0, Ok(()));
+        let (mut is_known, mut is_marked) = (false, false);
+        let entries = entries.inspect(|entry| {
+            is_known = is_known
+                || entry
+                    .as_ref()
+                    .is_ok_and(|it| it.is_exchange() && filter.has_resource(it.url().path));
+        });
+        let (_, doubts) = survey(entries, filter, |mark| {
+            // A pool may be known only from its cluster's documents.
+            is_marked = true;
+            if mark.kind().is_some() && mark.passes(filter) && written.is_ok() {
+                written = render(&mark).map_err(io::Error::from).and_then(|text| {
+                    places.push((mark.time, mark.seq, end, text.len()));
+                    end += text.len() as u64;
+                    texts.write_all(text.as_bytes())
+                });
+            }
+        })?;
+        written?;
+        places.sort_unstable();
+        let texts = texts.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok(Self { texts, places, doubts, is_known: is_known || is_marked })
+    }
+
+    pub fn count(&self) -> u64 {
+        self.places.len() as u64
+    }
+
+    /// Oldest first.
+    pub fn write_to(&mut self, out: &mut impl Write) -> io::Result<()> {
+        let mut text = Vec::new();
+        for &(.., start, length) in &self.places {
+            text.resize(length, 0);
+            self.texts.seek(SeekFrom::Start(start))?;
+            self.texts.read_exact(&mut text)?;
+            out.write_all(&text)?;
+        }
+        out.flush()
+    }
+}

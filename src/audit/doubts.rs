@@ -1,0 +1,37 @@
+//! What may hide a change.
+
+use serde::Serialize;
+
+use crate::analysis::{Mark, Origin, Totals};
+use crate::record::{Entry, Filter};
+
+#[derive(Clone, Copy, Default, Serialize, utoipa::ToSchema)]
+pub struct Doubts {
+    /// Writes whose effect the log does not show.
+    pub unseen_writes: u64,
+    /// Writes whose bodies were not recorded.
+    pub out_of_scope_writes: u64,
+    /// Requests to `/batch` that hold writes, or may.
+    pub batches: u64,
+    pub gaps: u64,
+    pub analysis_failures: u64,
+}
+
+impl Doubts {
+    /// A gap or a batch may concern any resource and any writer.
+    pub(super) fn see(&mut self, entry: &Entry, filter: &Filter) {
+        if entry.gap.is_some() && filter.since.is_none_or(|since| entry.time >= since)
+            || filter.spans(entry.time, entry.time)
+        {
+            let mut totals = Totals::default();
+            totals.count(entry);
+            (self.gaps, self.batches) = (self.gaps + totals.gaps, self.batches + totals.batches);
+        }
+    }
+
+    pub(super) fn count(&mut self, mark: &Mark) {
+        self.out_of_scope_writes +=
+            u64::from(mark.origin == Origin::OutOfScope && mark.is_in_doubt());
+        self.unseen_writes += u64::from(mark.origin != Origin::OutOfScope && mark.is_in_doubt());
+    }
+}

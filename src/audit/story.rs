@@ -1,0 +1,85 @@
+//! As much of each resource's history as a page has room for.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use crate::analysis::{Mark, Trail, Trails};
+use crate::arm::ResourceId;
+
+/// How many of one resource's changes are kept.
+const CHANGES: usize = 50;
+/// For all resources together.
+const MOST_MARKS: usize = 2000;
+const MOST_PICKED: usize = 5000;
+/// A page has the documents for the rest.
+const MOST_FIELDS: usize = 400;
+
+pub struct Story {
+    pub latest: Trail,
+    pub changes: Trail,
+    /// The marks that were asked for by their numbers.
+    pub picked: Trail,
+    /// One for every mark, in the order of their numbers.
+    pub ticks: Vec<Tick>,
+}
+
+impl Story {
+    /// How many of the latest marks it has.
+    pub const WINDOW: usize = 120;
+}
+
+pub struct Tick {
+    pub seq: u64,
+    pub time: Timestamp,
+    pub is_change: bool,
+}
+
+impl Tick {
+    pub fn of(mark: &Mark) -> Self {
+        Self { seq: mark.seq, time: mark.time, is_change: mark.kind().is_some() }
+    }
+}
+
+pub struct Stories {
+    latest: Trails,
+    changes: Trails,
+    picked: Trails,
+    ticks: BTreeMap<ResourceId, Vec<Tick>>,
+}
+
+impl Stories {
+    pub fn new(resources: usize) -> Self {
+        let share = |each: usize| Trails::new((each * resources).min(MOST_MARKS));
+        let (picked, ticks) = (Trails::new(MOST_PICKED), BTreeMap::new());
+        Self { latest: share(Story::WINDOW), changes: share(CHANGES), picked, ticks }
+    }
+
+    /// Counts a mark without showing it.
+    pub fn count(&mut self, mark: &Mark) {
+        let ticks = self.ticks.entry(mark.resource.clone()).or_default();
+        ticks.push(Tick::of(mark));
+    }
+
+    pub fn keep(&mut self, mut mark: Mark) {
+        self.count(&mark);
+        mark.cut_changes(MOST_FIELDS);
+        if mark.kind().is_some() {
+            self.changes.keep(mark.clone());
+        }
+        self.latest.keep(mark);
+    }
+
+    pub fn pick(&mut self, mut mark: Mark) {
+        mark.cut_changes(MOST_FIELDS);
+        self.picked.keep(mark);
+    }
+
+    pub fn take(&mut self, id: &ResourceId) -> Story {
+        let mut ticks = self.ticks.remove(id).unwrap_or_default();
+        ticks.sort_unstable_by_key(|tick| tick.seq);
+        let [latest, changes, picked] =
+            [&mut self.latest, &mut self.changes, &mut self.picked].map(|it| it.take(id));
+        Story { latest, changes, picked, ticks }
+    }
+}

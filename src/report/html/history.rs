@@ -1,0 +1,243 @@
+//! What happened to one resource, or to all: its filters, its axis, its timeline and its changes.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use jiff::Timestamp;
+
+use super::address::{Address, Links, View};
+use super::axis::Axis;
+use super::card::{Card, Group};
+use super::timeline::Timeline;
+use super::write::{Write, has_lost_documents};
+use crate::analysis::{Mark, Resource};
+use crate::arm::{ResourceId, Writer};
+use crate::audit::{Story, Tick};
+use crate::report::trail::FEW_FIELDS;
+use crate::report::words::{deed, edits, moment, plural, provenance, request};
+
+#[derive(Template)]
+#[template(path = "resource.html")]
+pub(super) struct Section<'a> {
+    pub id: &'a ResourceId,
+    pub anchor: String,
+    /// It and its children.
+    pub parts: &'a [Resource],
+    pub caveats: Vec<String>,
+    /// The query, if it names only a child.
+    pub narrowed_to: Option<&'a str>,
+    pub cards: Vec<Card<'a>>,
+    pub history: Option<History<'a>>,
+    pub writes: Vec<Write<'a>>,
+}
+
+impl Section<'_> {
+    fn facts(&self) -> String {
+        let count = |of: fn(&Resource) -> u64, noun| plural(self.parts.iter().map(of).sum(), noun);
+        let changed = self
+            .parts
+            .iter()
+            .filter_map(|it| it.last_change)
+            .max()
+            .map(|it| format!("last changed {}", moment(it)));
+        let counts = (!self.parts.is_empty())
+            .then(|| [count(|it| it.writes, "write"), count(|it| it.reads, "read")]);
+        [self.id.spelt_type()]
+            .into_iter()
+            .chain(counts.into_iter().flatten())
+            .chain(changed)
+            .collect::<Vec<_>>()
+            .join(" · ")
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.parts.iter().any(|it| it.deleted && it.id.eq_ignore_ascii_case(self.id.as_str()))
+    }
+}
+
+#[derive(Template)]
+#[template(path = "history.html")]
+pub(super) struct History<'a> {
+    view: &'a View,
+    /// `None` in a file, which has no filters.
+    here: Option<Address>,
+    writers: Choices,
+    axis: Option<Axis>,
+    timeline: Option<Timeline>,
+    /// Which of the marks are shown.
+    window: Option<Window>,
+    /// Latest first.
+    changes: Vec<Item>,
+    /// How many came before those, and the address that lists them.
+    earlier_changes: (usize, Option<Address>),
+}
+
+/// For a menu: each writer's filter, by its name.
+#[derive(Default)]
+pub(super) struct Choices(pub BTreeMap<String, String>);
+
+struct Window {
+    text: String,
+    /// How many of its marks a file has no documents for.
+    closed: usize,
+    earlier: Option<Address>,
+    later: Option<Address>,
+}
+
+struct Item {
+    seq: u64,
+    time: String,
+    request: String,
+    deed: String,
+    link: Option<String>,
+    facts: String,
+    edits: Vec<[String; 3]>,
+    more_edits: usize,
+}
+
+impl Choices {
+    const MOST: usize = 500;
+
+    /// Any other writer can be named in the address.
+    pub fn add(&mut self, writer: Option<&Writer>) {
+        if self.0.len() < Self::MOST {
+            let unknown = || ("author unknown".to_owned(), "unknown".to_owned());
+            self.0.extend([writer.map_or_else(unknown, |it| (it.to_string(), it.query()))]);
+        }
+    }
+
+    /// Whatever the address has must be in the menu.
+    pub fn with(mut self, chosen: &str) -> Self {
+        if !chosen.is_empty() && self.0.values().all(|query| !query.eq_ignore_ascii_case(chosen)) {
+            self.0.insert(chosen.to_owned(), chosen.to_owned());
+        }
+        self
+    }
+}
+
+impl<'a> History<'a> {
+    pub fn of_resource(
+        view: &'a View,
+        story: &Story,
+        groups: &[Group],
+        links: &Links,
+        writers: Choices,
+    ) -> Self {
+        let marks: Vec<_> = story.latest.marks().collect();
+        let changes = story.changes.marks().map(|mark| Item::new(mark, links));
+        Self {
+            timeline: (!marks.is_empty()).then(|| Timeline::new(&marks, groups, links)),
+            window: Window::new(&marks, &story.ticks, links),
+            ..Self::new(view, &story.ticks, changes.collect(), links.address().cloned(), writers)
+        }
+    }
+
+    /// `changes` come oldest first.
+    pub fn of_all<'m>(
+        view: &'a View,
+        ticks: &[Tick],
+        changes: impl Iterator<Item = &'m Mark>,
+        writers: Choices,
+    ) -> Self {
+        let item = |mark: &Mark| Item {
+            request: format!("{} {}", mark.method, mark.resource.label()),
+            ..Item::new(mark, &Links::Live(Address::of_resource(&mark.resource)))
+        };
+        Self::new(view, ticks, changes.map(item).collect(), Some(view.address.clone()), writers)
+    }
+
+    fn new(
+        view: &'a View,
+        ticks: &[Tick],
+        mut changes: Vec<Item>,
+        here: Option<Address>,
+        writers: Choices,
+    ) -> Self {
+        let oldest = changes.first().map_or(0, |item| item.seq);
+        let is_before_end =
+            |tick: &&Tick| tick.is_change && view.options.before.is_none_or(|end| tick.seq < end);
+        let earlier = ticks.iter().filter(is_before_end).count().saturating_sub(changes.len());
+        changes.reverse();
+        Self {
+            view,
+            writers: writers.with(view.address.get("writer")),
+            axis: Axis::new(ticks, &view.filter, here.as_ref()),
+            timeline: None,
+            window: None,
+            changes,
+            earlier_changes: (
+                earlier,
+                here.as_ref().map(|it| it.with("changes", 1).with("before", oldest)),
+            ),
+            here,
+        }
+    }
+
+    /// As a field for a date and a time takes it.
+    fn local(time: &Option<Timestamp>) -> String {
+        time.map(|time| time.strftime("%FT%T").to_string()).unwrap_or_default()
+    }
+
+    fn ranges(&self) -> Vec<(&'static str, Address)> {
+        let Some(all) = self.here.as_ref().map(|here| here.without(&["since", "until", "before"]))
+        else {
+            return Vec::new();
+        };
+        let latest = [("Last hour", "1h"), ("24 hours", "24h"), ("7 days", "7d")];
+        latest
+            .map(|(text, age)| (text, all.with("since", age)))
+            .into_iter()
+            .chain([("All time", all)])
+            .collect()
+    }
+}
+
+impl Window {
+    fn new(marks: &[&Mark], ticks: &[Tick], links: &Links) -> Option<Self> {
+        let here = links.address();
+        let (first, last) = (marks.first()?, marks.last()?);
+        let end = ticks.partition_point(|tick| tick.seq <= last.seq);
+        let start = end.saturating_sub(marks.len());
+        let text = match marks.len() == ticks.len() {
+            true => format!("All {}, in order.", ticks.len()),
+            false => format!(
+                "{} to {end} of {}, in order: {} to {}.",
+                start + 1,
+                ticks.len(),
+                moment(first.time),
+                moment(last.time)
+            ),
+        };
+        let later = |here: &Address| match ticks.get(end + marks.len().max(Story::WINDOW)) {
+            Some(next) => here.with("before", next.seq),
+            None => here.without(&["before"]),
+        };
+        Some(Self {
+            text,
+            closed: marks
+                .iter()
+                .filter(|it| links.to(it.seq, None).is_none() || has_lost_documents(it))
+                .count(),
+            earlier: here
+                .filter(|_| start > 0)
+                .map(|here| here.with("before", ticks[start - 1].seq + 1)),
+            later: here.filter(|_| end < ticks.len()).map(later),
+        })
+    }
+}
+
+impl Item {
+    fn new(mark: &Mark, links: &Links) -> Self {
+        let (edits, more_edits) = edits(mark, FEW_FIELDS, 80);
+        Self {
+            seq: mark.seq,
+            time: mark.time.strftime("%F %T").to_string(),
+            request: request(mark),
+            deed: deed(mark),
+            link: links.to(mark.seq, None),
+            facts: provenance(mark).join(" · "),
+            edits,
+            more_edits,
+        }
+    }
+}

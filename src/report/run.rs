@@ -1,0 +1,105 @@
+//! The summary of one run.
+
+use serde::Serialize;
+
+use super::terminal::{BOLD, DIM, PLAIN, Screen};
+use super::words::{deed, moment, plural};
+use super::{Report, text, trail};
+use crate::analysis::{Ignore, Mark, Origin};
+use crate::audit::{Change, Summary};
+use crate::record::Run;
+
+/// At the end of a run, its command's own output is to stay in sight.
+const LATEST_WRITES: usize = 40;
+
+pub struct RunReport {
+    run: Run,
+    marks: Vec<Mark>,
+    pub report: Report,
+}
+
+/// The findings are those that the run added to, as they stood when it ended. The totals are its own.
+#[derive(Serialize, utoipa::ToSchema)]
+pub struct RunSummary<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    run: &'a Run,
+    /// Its writes within the scope, and its actions.
+    writes: Vec<Write<'a>>,
+}
+
+#[derive(Serialize, utoipa::ToSchema)]
+struct Write<'a> {
+    #[serde(flatten)]
+    change: Change<'a>,
+    /// What it did, in words.
+    effect: String,
+}
+
+impl RunReport {
+    pub fn new(run: Run, Summary { marks, verdict }: Summary, ignores: &[Ignore]) -> Self {
+        Self { run, marks, report: Report::new(verdict, ignores) }
+    }
+
+    pub fn json(&self) -> RunSummary<'_> {
+        let writes =
+            self.marks.iter().map(|mark| Write { change: mark.into(), effect: deed(mark) });
+        RunSummary { report: &self.report, run: &self.run, writes: writes.collect() }
+    }
+
+    /// As the run prints it when it ends.
+    pub fn short_text(&self) -> String {
+        let (mut screen, earlier) =
+            (Screen::default(), self.marks.len().saturating_sub(LATEST_WRITES));
+        if earlier > 0 {
+            let count = plural(earlier as u64, "earlier write");
+            screen.line(
+                0,
+                DIM,
+                &format!("{count} left out; `armtap runs {}` lists them.", self.run.id),
+            );
+        }
+        screen.into_text()
+            + &trail::writes(&self.marks[earlier..], trail::FEW_FIELDS)
+            + &self.ending()
+    }
+
+    pub fn whole_text(&self) -> String {
+        let (mut screen, run) = (Screen::default(), &self.run);
+        screen.say(0, (BOLD, &format!("Run {} ", run.id)), (PLAIN, &run.label));
+        let ended = run.ended.map_or("its end was not recorded".to_owned(), |time| {
+            format!("ended {}", moment(time))
+        });
+        let exit = run.exit_code.map(|code| format!("exit status {code}"));
+        screen.facts(
+            0,
+            DIM,
+            [format!("started {}", moment(run.started)), ended].into_iter().chain(exit),
+        );
+        screen.blank();
+        screen.into_text() + &trail::writes(&self.marks, usize::MAX) + &self.ending()
+    }
+
+    fn ending(&self) -> String {
+        let listed = self.marks.iter().filter(|mark| mark.origin == Origin::Write).count();
+        let list = match self.report.totals.writes.saturating_sub(listed as u64) {
+            0 => String::new(),
+            count => format!(
+                "{} outside the scope, or too old to list; `armtap log` has each.\n",
+                plural(count, "further write")
+            ),
+        };
+        format!("{list}\n{}", text::report(&self.report))
+    }
+
+    /// Says how much of the run the log lacks, if it does.
+    pub fn shortfall(&self) -> Option<String> {
+        let missing = self.run.exchanges.saturating_sub(self.report.totals.exchanges);
+        (missing > 0).then(|| {
+            format!(
+                "the log lacks {missing} of this run's {}",
+                plural(self.run.exchanges, "exchange")
+            )
+        })
+    }
+}
