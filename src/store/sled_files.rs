@@ -128,7 +128,10 @@ impl Files {
                 continue;
             }
             let bytes = read_at(&db, offset, SEGMENT)?;
-            let first = (0..bytes.len()).find_map(|at| message(&bytes, None, at));
+            // A large store has many segments that were never written, and a search of each is slow.
+            let is_unused = bytes.iter().fold(0, |bits, byte| bits | byte) == 0;
+            let mut places = 0..if is_unused { 0 } else { bytes.len() };
+            let first = places.find_map(|at| message(&bytes, None, at));
             // With nothing sound in it, it may have been the last.
             let number = first.map_or(u64::MAX / SEGMENT, |message| message.segment);
             let list = if header == [0; SEGMENT_HEADER] { &mut blanked } else { &mut segments };
