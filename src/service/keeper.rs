@@ -70,7 +70,7 @@ impl Keeping {
             let stops = requests.iter().any(|request| matches!(request, Request::Stop(_)));
             let is_due = stops || Instant::now() >= due;
             if is_due || self.trouble.is_none() {
-                let outcome = self.turn(is_due);
+                let outcome = self.turn(is_due, !requests.is_empty());
                 self.report(outcome);
             }
             due = if is_due { Instant::now() + UPKEEP } else { due };
@@ -88,7 +88,7 @@ impl Keeping {
         }
     }
 
-    fn turn(&mut self, is_due: bool) -> Result<(), StoreError> {
+    fn turn(&mut self, is_due: bool, is_awaited: bool) -> Result<(), StoreError> {
         if !self.store.is_open() {
             match self.trouble {
                 Some(StoreError::Newer(version)) => return Err(StoreError::Newer(version)),
@@ -105,8 +105,11 @@ impl Keeping {
         if is_due && self.store.retain(self.retention)? | std::mem::take(&mut self.is_dirty) {
             self.store.sync()?;
         }
-        // One step a turn, so that the inboxes do not wait while an older store is indexed.
-        self.store.extend_index(pace);
+        // One step a turn, so that the inboxes do not wait while an older store is indexed. Nor
+        // should each query wait for one.
+        if is_due || !is_awaited {
+            self.store.extend_index(pace);
+        }
         Ok(())
     }
 
