@@ -19,7 +19,7 @@ use crate::api::Client;
 use crate::audit::Entries;
 use crate::home::{Home, Lock};
 use crate::record::{Entry, Filter, Run, RunList};
-use crate::store::{self, Focus, OnDamage, Pace, Retention, Store, StoreError, run_notes};
+use crate::store::{self, Focus, OnDamage, Pace, Retention, Store, StoreError};
 
 /// How much one visit takes away, packed.
 const VISIT_SIZE: usize = 8 << 20;
@@ -126,9 +126,7 @@ impl Stored {
 
     pub fn runs(&self) -> anyhow::Result<Vec<Run>> {
         Ok(match self.reach_indexed()? {
-            Reach::Store(visit) => {
-                visit.store.runs()?.with_notes(run_notes::read(&self.home.run_notes()))
-            }
+            Reach::Store(visit) => visit.store.runs()?,
             Reach::Proxy(client) => {
                 let list: Option<RunList> = self.runtime.block_on(client.get("/v1/runs"))?;
                 list.context("the proxy lists no runs")?.runs

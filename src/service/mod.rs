@@ -18,7 +18,7 @@ use crate::audit::{self, Entries};
 use crate::config::Config;
 use crate::home::{Holder, Home, Lock};
 use crate::record::{Filter, Run};
-use crate::store::{Focus, OnDamage, Pace, Row, Span, Store, StoreError, run_notes};
+use crate::store::{Focus, OnDamage, Pace, Row, Span, Store, StoreError};
 use keeper::Keeper;
 use monitor::{Live, Monitor};
 
@@ -125,7 +125,7 @@ impl Service {
     /// Oldest first. It blocks.
     pub fn runs(&self) -> Result<Vec<Run>, StoreError> {
         while self.store.extend_index(Pace::Idle).is_some() {}
-        Ok(self.store.runs()?.with_notes(run_notes::read(&self.home.run_notes())))
+        self.store.runs()
     }
 
     /// Runs `ask` on an analysis that has seen every exchange that has finished.

@@ -7,13 +7,13 @@ use std::sync::{Arc, PoisonError};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Index;
 use super::catalogue::{Catalogue, Head, Thread};
+use super::{Index, is_damage};
 use crate::arm::{ResourceId, ResourceQuery};
-use crate::record::{Filter, Runs};
+use crate::record::{Filter, Run};
 use crate::store::recovery::Mark;
 use crate::store::row::{Stretch, pack};
-use crate::store::{Row, Span, Store, StoreError};
+use crate::store::{Row, Span, Store, StoreError, run_notes};
 
 /// How many bytes of rows one step takes in. They are all in memory at once.
 const STEP: u64 = 8 << 20;
@@ -142,12 +142,12 @@ impl Store {
         Ok((catalogue, threads))
     }
 
-    /// The runs that have entries in the log.
-    pub fn runs(self: &Arc<Self>) -> Result<Runs, StoreError> {
+    /// The runs that have entries in the log, or a note. Oldest first.
+    pub fn runs(self: &Arc<Self>) -> Result<Vec<Run>, StoreError> {
         let mut runs = self.with_index(|index| Ok(self.look_ahead(index)?.0.runs))?;
         let cut = self.read(|disk| Ok(disk.cut()))?.map(|gap| gap.seq);
         runs.0.retain(|_, run| run.last_seq > cut);
-        Ok(runs)
+        Ok(runs.with_notes(run_notes::read(&self.run_notes)))
     }
 
     /// All that the analysis of `focus` needs, and perhaps more. `None` if the whole log would do as well.
@@ -155,7 +155,7 @@ impl Store {
         self.with_index(|index| match self.gather(index, focus) {
             Err(Fault::Store(error)) => Err(error),
             Err(Fault::Index(error)) => {
-                if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::NotFound) {
+                if is_damage(&error) {
                     tracing::warn!(
                         "the index is damaged, and will be made afresh. The log has lost nothing"
                     );

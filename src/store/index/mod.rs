@@ -47,6 +47,11 @@ struct Manifest {
     catalogue: Catalogue,
 }
 
+/// Whether a shelf is corrupt or missing, as against a disk that fails for now.
+fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::NotFound)
+}
+
 impl Index {
     /// An index that cannot be read, or that has rows beyond `last_seq`, is an empty one.
     pub fn open(dir: PathBuf, last_seq: u64) -> Self {
@@ -124,7 +129,7 @@ impl Index {
         let old =
             &self.manifest.shelves[(which.start_bound().cloned(), which.end_bound().cloned())];
         let merged = Shelf::merge(&self.dir, old, old[0].after.max(cut)).inspect_err(|error| {
-            if matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::NotFound) {
+            if is_damage(error) {
                 _ = fs::remove_file(self.dir.join(MANIFEST));
             }
         })?;
