@@ -87,7 +87,7 @@ fn a_value_that_only_an_echo_showed_is_taken_back_when_a_read_lacks_it() {
     let story = story.after_minutes(300).reads(&tagged("a"));
     let blame = story.armtap(&["blame", "shop-aks", "--field=owner", "--format=json"]).json();
     let values = blame["resources"][0]["fields"][0]["changes"].as_array().unwrap().clone();
-    assert!(values.iter().all(|it| it["confirmed"] == false || it["to"] == "a"), "{blame}");
+    assert!(values.iter().all(|it| it["confirmed"] == false), "{blame}");
     assert_eq!(listed(&story).last().unwrap()["fields"][0]["to"], "a");
 }
 
