@@ -28,14 +28,13 @@ pub fn report(
     let mut plans = plan.map(|file| SavedPlans::read(file, source.key()?)).transpose()?;
     // A child's findings need its parent's reads, and a fight needs both writers.
     let (entries, mut sieve) = (source.entries(&filter.times())?, Sieve::new(filter));
-    let mut is_matched = !filter.is_choosy();
+    let (mut is_matched, of_any_resource) =
+        (!filter.is_choosy(), Filter { resource: None, ..filter.clone() });
     let mut analyzer = analyse(Analyzer::default(), entries, |analyzer, entry| {
         if sieve.needs_entries() {
             sieve.see(&entry.into());
         }
-        is_matched = is_matched
-            || entry.is_exchange()
-                && Filter { resource: None, ..filter.clone() }.matches(&entry.into());
+        is_matched = is_matched || entry.is_exchange() && of_any_resource.matches(&entry.into());
         plans.iter_mut().for_each(|plans| plans.before(analyzer, entry))
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
