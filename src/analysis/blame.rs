@@ -8,7 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::changes::leaves;
-use super::history::{ChangeKind, Mark, Origin, Trail};
+use super::history::{ChangeKind, Mark, Trail};
 use crate::arm::{Profile, ResourceId, Writer};
 use crate::json::{Doc, Path};
 
@@ -122,8 +122,8 @@ pub fn blame(resource: &ResourceId, trail: &Trail, field: Option<&Path>) -> Blam
         let by = Setting::of(mark);
         match mark.kind() {
             Some(ChangeKind::Deleted) if mark.scope.is_root() => {
-                let group = if let Origin::AlongWith(id) = &mark.origin { Some(id) } else { None };
-                deleted = Some(Deletion { by, deleted_with: group.map(ToString::to_string) });
+                deleted =
+                    Some(Deletion { by, deleted_with: mark.deleted_with().map(str::to_owned) });
                 continue;
             }
             Some(ChangeKind::Deleted) if !fields.remove_under(&mark.scope, &by) => {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use tempfile::SpooledTempFile;
 
 use super::{Doubts, Entries, survey};
-use crate::analysis::{ChangeKind, FieldChange, Mark, Origin};
+use crate::analysis::{ChangeKind, FieldChange, Mark};
 use crate::arm::{Url, Writer};
 use crate::record::Filter;
 
@@ -59,11 +59,7 @@ impl<'a> From<&'a Mark> for Change<'a> {
             child: child.map(|id| id.to_string()),
             kind: mark.kind(),
             action: url.segments().next_back().filter(|_| mark.method == "POST"),
-            deleted_with: if let Origin::AlongWith(id) = &mark.origin {
-                Some(id.as_str())
-            } else {
-                None
-            },
+            deleted_with: mark.deleted_with(),
             method: &mark.method,
             writer: mark.writer.as_deref(),
             run: mark.run_id(),

@@ -38,12 +38,9 @@ impl Sieve {
 
     pub fn picks(&self, finding: &Finding) -> bool {
         let filter = &self.filter;
-        // The evidence of a long finding leaves out its middle.
         let is_in_middle = || {
-            let target = finding.child.as_ref().unwrap_or(&finding.resource).to_ascii_lowercase();
-            let mut times = self.writes.get(&target).into_iter().flatten();
-            finding.count > finding.evidence.len() as u64
-                && times.any(|time| (finding.first..=finding.last).contains(time))
+            let target = finding.target().to_ascii_lowercase();
+            self.writes.get(&target).into_iter().flatten().any(|time| finding.may_omit(*time))
         };
         filter.resource.as_ref().is_none_or(|query| finding.concerns(query))
             && filter.spans(finding.first, finding.last)

@@ -31,7 +31,7 @@ fn annotations(report: &Report) -> Vec<Annotation<'_>> {
         title: finding.title.clone(),
         text: anstream::adapter::strip_str(&text::finding(finding, &symptoms)).to_string(),
         definition: finding.client.as_ref(),
-        subject: finding.child.as_ref().unwrap_or(&finding.resource),
+        subject: finding.target(),
     });
     let destroyed = report.plan.iter().flatten().filter(|change| change.action.destroys());
     let destroyed = destroyed.map(|change| Annotation {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::analysis::timeline::{Effect, Event, Timeline};
-use crate::arm::{ResourceQuery, Writer};
+use crate::arm::{ResourceId, ResourceQuery, Writer};
 use crate::record::Entry;
 
 const MOST_WRITERS: usize = 64;
@@ -29,6 +29,11 @@ pub struct Resource {
 }
 
 impl Resource {
+    /// Whether it is the resource `id`, and has been deleted.
+    pub fn is_deleted(&self, id: &ResourceId) -> bool {
+        self.deleted && self.id.eq_ignore_ascii_case(id.as_str())
+    }
+
     pub fn matches(&self, query: &ResourceQuery) -> bool {
         query.matches(&self.id) || self.children.iter().any(|child| query.matches(child))
     }

@@ -352,9 +352,18 @@ impl Finding {
         suspect.likely && (at == 0 || suspect.planned.is_some() && is_new())
     }
 
+    /// The id of the child that it is about, or else of the resource.
+    pub(crate) fn target(&self) -> &str {
+        self.child.as_ref().unwrap_or(&self.resource)
+    }
+
     pub fn concerns(&self, query: &ResourceQuery) -> bool {
-        query.matches(self.child.as_ref().unwrap_or(&self.resource))
-            || query.matches(&self.resource)
+        query.matches(self.target()) || query.matches(&self.resource)
+    }
+
+    /// Whether a write at this time may be in the middle of a long finding, which its evidence leaves out.
+    pub(crate) fn may_omit(&self, time: Timestamp) -> bool {
+        self.count > self.evidence.len() as u64 && (self.first..=self.last).contains(&time)
     }
 
     /// The resource in short: `rg-1/aks-1, pool "system"`.

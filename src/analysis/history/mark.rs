@@ -98,6 +98,11 @@ impl Mark {
         self.kind().is_none() && matches!(self.effect, Effect::Unseen | Effect::Unknown)
     }
 
+    /// The id of the group that it was deleted with.
+    pub fn deleted_with(&self) -> Option<&str> {
+        if let Origin::AlongWith(group) = &self.origin { Some(group.as_str()) } else { None }
+    }
+
     pub fn run_id(&self) -> Option<&str> {
         self.run.as_ref().map(|run| run.0.as_str())
     }

@@ -51,6 +51,13 @@ pub(super) struct Blind {
     asker: Option<Box<Episode>>,
 }
 
+impl Notice {
+    /// What a read showed, with no fields.
+    fn new(at: Moment, mount: Mount, effect: Effect, states: [State; 2]) -> Self {
+        Self { at, mount, effect, method: "GET", along_with: None, changes: Vec::new(), states }
+    }
+}
+
 impl Life {
     fn going(since: Timestamp, is_over: bool) -> Self {
         Self::Going(
@@ -100,8 +107,7 @@ impl Timeline {
     }
 
     fn notice(&self, at: &Moment, effect: Effect, states: [State; 2]) -> Notice {
-        let (at, mount) = (at.clone(), Mount::root(self.id.clone()));
-        Notice { at, mount, effect, method: "GET", along_with: None, changes: Vec::new(), states }
+        Notice::new(at.clone(), Mount::root(self.id.clone()), effect, states)
     }
 
     fn report(&mut self, notice: Notice) {
@@ -199,8 +205,7 @@ impl Timeline {
             }
             let Blind { mount, before, asker, .. } = blind;
             let is_new = matches!((&before, &now), (State::Absent, State::Known(_)));
-            let seen =
-                Notice { mount, ..self.notice(at, Effect::Unattributed, [before, now.clone()]) };
+            let seen = Notice::new(at.clone(), mount, Effect::Unattributed, [before, now.clone()]);
             if let Some(write) =
                 asker.filter(|it| at.time.duration_since(it.last_sign) <= AFTER_LAST_SIGN)
             {
@@ -276,15 +281,7 @@ impl Episode {
                 self.effect = Effect::Unseen;
             }
             let (mount, states) = (self.mount.clone(), [self.before.clone(), self.after.clone()]);
-            Notice {
-                at,
-                mount,
-                effect: Effect::Unattributed,
-                method: "GET",
-                along_with: None,
-                changes,
-                states,
-            }
+            Notice { changes, ..Notice::new(at, mount, Effect::Unattributed, states) }
         })
     }
 
@@ -296,14 +293,11 @@ impl Episode {
             (Some(204), _) if age.is_none_or(|age| age > CLOSELY) => Effect::Unseen,
             _ => return None,
         };
+        let (at, states) =
+            (Moment { writer: None, ..self.at }, [self.before.clone(), State::Absent]);
         age.map(|_| Notice {
-            at: Moment { writer: None, ..self.at },
-            mount: self.mount.clone(),
-            effect: Effect::Deleted,
             method: "DELETE",
-            along_with: None,
-            changes: Vec::new(),
-            states: [self.before.clone(), State::Absent],
+            ..Notice::new(at, self.mount.clone(), Effect::Deleted, states)
         })
     }
 

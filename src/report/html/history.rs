@@ -14,7 +14,7 @@ use crate::analysis::{Mark, Resource};
 use crate::arm::{ResourceId, Writer};
 use crate::audit::{Story, Tick};
 use crate::report::trail::FEW_FIELDS;
-use crate::report::words::{deed, edits, moment, plural, provenance, request};
+use crate::report::words::{author, deed, edits, moment, plural, provenance, request};
 
 #[derive(Template)]
 #[template(path = "resource.html")]
@@ -51,7 +51,7 @@ impl Section<'_> {
     }
 
     fn is_deleted(&self) -> bool {
-        self.parts.iter().any(|it| it.deleted && it.id.eq_ignore_ascii_case(self.id.as_str()))
+        self.parts.iter().any(|part| part.is_deleted(self.id))
     }
 }
 
@@ -101,8 +101,7 @@ impl Choices {
     /// Any other writer can be named in the address.
     pub fn add(&mut self, writer: Option<&Writer>) {
         if self.0.len() < Self::MOST {
-            let unknown = || ("author unknown".to_owned(), "unknown".to_owned());
-            self.0.extend([writer.map_or_else(unknown, |it| (it.to_string(), it.query()))]);
+            self.0.insert(author(writer), writer.map_or("unknown".to_owned(), Writer::query));
         }
     }
 

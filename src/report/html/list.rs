@@ -68,7 +68,7 @@ impl<'a> Family<'a> {
     }
 
     fn is_deleted(&self) -> bool {
-        self.parts.iter().any(|it| it.deleted && it.id.eq_ignore_ascii_case(self.id.as_str()))
+        self.parts.iter().any(|part| part.is_deleted(&self.id))
     }
 
     /// A client reads far more than it manages.

@@ -46,10 +46,8 @@ pub(super) fn has_lost_documents(mark: &Mark) -> bool {
 }
 
 fn cites(finding: &Finding, mark: &Mark) -> bool {
-    // The evidence of a long finding leaves out its middle.
-    let is_in_middle = finding.count > finding.evidence.len() as u64
-        && (finding.first..=finding.last).contains(&mark.time)
-        && mark.target.eq_ignore_ascii_case(finding.child.as_ref().unwrap_or(&finding.resource))
+    let is_in_middle = finding.may_omit(mark.time)
+        && mark.target.eq_ignore_ascii_case(finding.target())
         && mark.writer.as_ref().is_some_and(|writer| finding.writers.contains(writer));
     is_in_middle || finding.evidence.contains(&mark.seq)
 }
