@@ -1,16 +1,13 @@
-"""Plants a canary at every field that Microsoft marks secret, and looks for it in an export.
-
-canaries.py SHARED_FOLDER
-"""
+"""Plants a canary at every field that Microsoft marks secret, and looks for it in an export."""
 
 import json
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+FACTS = Path(__file__).parents[2] / "config/facts/types.tsv"
 ARM = "https://management.azure.com"
 GROUP = "/subscriptions/22222222-2222-2222-2222-222222222222/resourceGroups/rg"
 
@@ -52,8 +49,8 @@ def entry(exchange: Exchange) -> dict[str, Any]:
 
 
 def main() -> None:
-    facts = json.loads(Path(sys.argv[1], "data/arm-facts.json").read_text())
-    fields = [(kind, field) for kind, known in facts.items() for field in known.get("secret", [])]
+    rows = (line.split("\t") for line in FACTS.read_text().splitlines())
+    fields = [(row[0], field) for row in rows for secrets in row[3:4] for field in secrets.split()]
     entries = [
         entry(exchange)
         for number, (kind, field) in enumerate(fields)

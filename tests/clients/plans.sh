@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # `armtap plan` with real Terraform and azurerm: from an empty store, one apply proves each fault, and
 # its fix ends the finding. Run inside with-fake-azure, with armtap and PROGRAM on PATH.
-#   plans.sh PLUGIN_DIR CASES_DIR [PROGRAM]
+#   plans.sh PLUGIN_DIR [PROGRAM]
 set -euo pipefail
-here=$(dirname "$0") plugins=$1 cases=$2 program=${3:-terraform} top=$PWD
+here=$(dirname "$0") plugins=$1 program=${2:-terraform} top=$PWD
 # shellcheck source=tests/clients/checks.sh
 source "$here/checks.sh"
 read -ra to_fake <<<"${TO_FAKE:?}"
@@ -20,8 +20,7 @@ group() {
 begin() {
   echo "$1"
   group PUT "$2" && group DELETE "$2" && group PUT "$2"
-  mkdir "$top/$1" && cd "$top/$1" && cp -r "$cases/$1"/main.tf .
-  [[ ! -d $cases/$1/modules ]] || cp -r "$cases/$1/modules" .
+  mkdir "$top/$1" && cd "$top/$1" && cp -r "$here/configurations/$1/." .
   # OpenTofu would look for the provider in a registry of its own.
   sed -i 's|"hashicorp/azurerm"|"registry.terraform.io/hashicorp/azurerm"|' main.tf
   [[ ! -d modules ]] || sed -n 1,5p main.tf >modules/aks/versions.tf
