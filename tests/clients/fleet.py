@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -72,8 +72,11 @@ def story(number: int, name: str) -> Iterator[Json]:
         yield from write(name, start + timedelta(minutes=9 * number), TERRAFORM, upgraded, upgraded)
 
 
-def save(file: Path) -> None:
-    entries = [entry for number, name in enumerate(NAMES) for entry in story(number, name)]
-    entries.sort(key=lambda entry: entry["time"])
+def traffic() -> Iterator[Json]:
+    return (entry for number, name in enumerate(NAMES) for entry in story(number, name))
+
+
+def save(file: Path, entries: Iterable[Json]) -> None:
+    entries = sorted(entries, key=lambda entry: entry["time"])
     lines = (json.dumps(entry | {"seq": seq}) + "\n" for seq, entry in enumerate(entries, 1))
     file.write_text("".join(lines))

@@ -1,14 +1,13 @@
-"""Uses the page as a newcomer would, on a fleet, on awkward recordings and under traffic.
+"""Uses the page as a newcomer would, on a fleet, on awkward logs and under traffic.
 
-Run inside with-fake-azure, with the folder of the recordings as its argument.
+Run inside with-fake-azure.
 """
 
 import json
 import os
 import subprocess
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.select import Select
 
+import awkward
 import fleet
 from chromium import chromium, photograph, press, resize, script, text, wait
 from serving import CLUSTER, GROUP, apply, curl, serving
@@ -32,9 +32,10 @@ def armtap(*arguments: str) -> str:
 
 
 @contextmanager
-def page_of(browser: Chrome, name: str, file: Path) -> Iterator[None]:
+def page_of(browser: Chrome, name: str, entries: Iterable[fleet.Json]) -> Iterator[None]:
     os.environ["ARMTAP_DATA_DIR"] = name
-    armtap("import", str(file))
+    fleet.save(Path(f"{name}.jsonl"), entries)
+    armtap("import", f"{name}.jsonl")
     with serving("armtap", "serve") as link:
         browser.get(link)
         yield
@@ -217,11 +218,10 @@ def check_expiry(browser: Chrome, old_link: str) -> None:
 
 
 def main() -> None:
-    recordings, started = Path(sys.argv[1]), time.monotonic()
-    fleet.save(Path("fleet.jsonl"))
+    started = time.monotonic()
     Path("armtap.toml").write_text(fleet.SETTINGS)
     with chromium() as browser:
-        with page_of(browser, "fleet", Path("fleet.jsonl")):
+        with page_of(browser, "fleet", fleet.traffic()):
             for check in (check_search, check_yesterday, check_keys):
                 check(browser)
             assert len(findings()) == 3
@@ -230,18 +230,18 @@ def main() -> None:
             open_as_file(browser)
             photograph(browser, "report")
             check_evidence(browser, is_file=True)
-        for name in ("two-pools", "two-fights"):
-            with page_of(browser, name, recordings / f"{name}.har"):
+        for story in (awkward.two_pools, awkward.two_fights):
+            with page_of(browser, story.__name__, story()):
                 assert len(findings()) == 2
                 check_evidence(browser, is_file=False)
                 browser.back()
-                photograph(browser, name)
+                photograph(browser, story.__name__)
                 open_as_file(browser)
                 check_evidence(browser, is_file=True)
-        for name in ("ip-list", "nsg"):
-            with page_of(browser, name, recordings / f"{name}.har"):
+        for story in (awkward.long_list, awkward.many_rules):
+            with page_of(browser, story.__name__, story()):
                 check_member(browser)
-                photograph(browser, name)
+                photograph(browser, story.__name__)
         # A breach of the content security policy would be logged.
         assert browser.get_log("browser") == []  # type: ignore[no-untyped-call]
 
