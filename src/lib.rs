@@ -28,6 +28,7 @@ mod redact;
 mod replay;
 mod report;
 mod service;
+mod shell;
 mod store;
 mod sys;
 mod tls;

@@ -13,6 +13,7 @@ use crate::json::Path;
 use crate::record::Filter;
 use crate::report::Report;
 use crate::report::export::ExportFormat;
+use crate::shell::Shell;
 
 /// Finds the writes to Azure Resource Manager that go round in circles, and names the field to fix
 #[derive(Parser)]
@@ -79,7 +80,7 @@ pub enum Command {
     },
     /// Print the variables that point a shell at a running `serve`
     Env {
-        /// [default: from SHELL]
+        /// [default: from SHELL; on Windows without it, powershell]
         #[arg(long, value_enum)]
         shell: Option<Shell>,
     },
@@ -291,15 +292,6 @@ pub enum DiffFormat {
     Text,
     Json,
     JsonPatch,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Shell {
-    #[value(aliases = ["bash", "zsh"])]
-    Sh,
-    Fish,
-    #[value(alias = "pwsh")]
-    Powershell,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

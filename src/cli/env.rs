@@ -5,10 +5,10 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use anyhow::Context as _;
 
 use super::access::{BRIEF, access};
-use super::args::Shell;
 use super::{Context, print};
 use crate::config::ProxyOptions;
 use crate::home::{self, Holder};
+use crate::shell::Shell;
 use crate::tls::{self, Authority, ClientEnvironment};
 
 /// The address at which a listener is reached from this machine.
@@ -55,16 +55,13 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     home::publish(&bundle, &tls::bundle(&holder.ca_pem)).map_err(|error| home.error(error))?;
     let (proxy_url, no_proxy) =
         (proxy_url(address, holder.credential.as_deref()), ClientEnvironment::users_no_proxy());
-    print(&assignments(
-        shell,
-        &ClientEnvironment {
-            proxy_url: &proxy_url,
-            bundle: &bundle,
-            no_proxy: &no_proxy,
-            arm_hosts: &holder.options.arm_host,
-        }
-        .variables(),
-    ))
+    let environment = ClientEnvironment {
+        proxy_url: &proxy_url,
+        bundle: &bundle,
+        no_proxy: &no_proxy,
+        arm_hosts: &holder.options.arm_host,
+    };
+    print(&shell.unwrap_or_else(Shell::from_env).assignments(&environment.variables())?)
 }
 
 pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
@@ -76,27 +73,6 @@ pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
     })?;
     let mut link = form_urlencoded::Serializer::for_suffix(link, 0);
     print(&(link.extend_pairs(resource.map(|name| ("resource", name))).finish() + "\n"))
-}
-
-pub fn assignments(shell: Option<Shell>, variables: &[(String, String)]) -> String {
-    let shell = shell.unwrap_or(match clap_complete::Shell::from_env() {
-        Some(clap_complete::Shell::Fish) => Shell::Fish,
-        Some(clap_complete::Shell::PowerShell) => Shell::Powershell,
-        _ => Shell::Sh,
-    });
-    let assign = |(name, value): &(String, String)| match shell {
-        Shell::Sh => format!("export {name}='{}'\n", value.replace('\'', r"'\''")),
-        Shell::Fish => {
-            format!("set -gx {name} '{}';\n", value.replace('\\', r"\\").replace('\'', r"\'"))
-        }
-        // PowerShell takes typographic quotes for plain ones.
-        Shell::Powershell => format!(
-            "$env:{name} = '{}'\n",
-            ['\'', '‘', '’', '‚', '‛'].iter().fold(value.clone(), |text, quote| text
-                .replace(*quote, &format!("{quote}{quote}")))
-        ),
-    };
-    variables.iter().map(assign).collect()
 }
 
 pub fn ca(context: &Context) -> anyhow::Result<u8> {

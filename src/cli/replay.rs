@@ -2,8 +2,7 @@
 
 use anyhow::ensure;
 
-use super::args::{Level, ReplayArgs, Shell};
-use super::env::assignments;
+use super::args::{Level, ReplayArgs};
 use super::source::read_files;
 use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, child, eprint, print, tell};
 use crate::analysis::{Severity, Verdict};
@@ -11,6 +10,7 @@ use crate::library::{ReplayServer, whole_log};
 use crate::redact::SecretKey;
 use crate::replay::REAL_CREDENTIALS;
 use crate::report::{Report, plural, text};
+use crate::shell::Shell;
 use crate::sys::Signals;
 
 pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
@@ -26,7 +26,7 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
     let status = context.runtime.block_on(async {
         let mut signals = Signals::catch()?;
         if args.command.is_empty() {
-            print(&assignments(Some(Shell::Sh), &server.env()))?;
+            print(&Shell::NATIVE.assignments(&server.env())?)?;
             tell(
                 Severity::Note,
                 &format!(

@@ -110,6 +110,9 @@ fn fix(screen: &mut Screen, finding: &Finding) {
             (Some(line), Some("sh")) if line.len() > 90 => {
                 screen.verbatim(8, GOOD, &line.replace(" --", " \\\n  --"))
             }
+            (Some(line), Some("powershell")) if line.len() > 90 => {
+                screen.verbatim(8, GOOD, &line.replace(" --", " `\n  --"))
+            }
             (Some(snippet), _) => screen.verbatim(8, GOOD, snippet),
             (None, _) => {}
         }

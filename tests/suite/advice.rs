@@ -245,9 +245,12 @@ fn only_a_writer_that_withdrew_its_ranges_is_told_how_to_clear_them() {
         advice(&withdrawn(TERRAFORM)).contains("does not help")
             && !advice(&withdrawn(PULUMI)).contains("CAPZ")
     );
+    let q = if cfg!(windows) { "'" } else { "" };
     assert_eq!(
         withdrawn(PULUMI)["snippet"],
-        r#"az aks update --subscription 22222222-2222-4222-8222-222222222222 --resource-group shop-rg --name shop-aks --api-server-authorized-ip-ranges="""#
+        format!(
+            r#"az aks update --subscription {q}22222222-2222-4222-8222-222222222222{q} --resource-group {q}shop-rg{q} --name {q}shop-aks{q} --api-server-authorized-ip-ranges="""#
+        )
     );
     // Taking out one range is no wish to clear them all.
     let two = properties(

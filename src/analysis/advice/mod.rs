@@ -99,7 +99,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         _ => None,
     });
     let snippet = match (&recipe.command, recipe.snippet) {
-        (Some(command), _) => recipes::shell_line(command, &resource).map(|line| (line, "sh")),
+        (Some(command), _) => recipes::shell_line(command, &resource),
         // Nothing can be merged into a string of JSON.
         _ if first.planned.as_ref().is_some_and(|it| it.encoded) => None,
         (None, Some(action)) => in_every_form(&spots, &forms, action),

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::analysis::finding::{Cause, Finding, Suspect};
 use crate::arm::{Profile, ResourceId};
 use crate::json::Path;
+use crate::shell::Shell;
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -89,14 +90,15 @@ pub(super) fn fill(template: &str, value: impl Fn(&str) -> Option<String>) -> St
     })
 }
 
-pub(super) fn shell_line(template: &str, resource: &ResourceId) -> Option<String> {
+/// The line, and its language.
+pub(super) fn shell_line(template: &str, resource: &ResourceId) -> Option<(String, &'static str)> {
     let words = template.split(' ').map(|word| match word {
-        "{subscription}" => shlex::try_quote(resource.subscription()?).ok(),
-        "{group}" => shlex::try_quote(resource.group()?).ok(),
-        "{name}" => shlex::try_quote(resource.name()).ok(),
+        "{subscription}" => Shell::NATIVE.az_argument(resource.subscription()?),
+        "{group}" => Shell::NATIVE.az_argument(resource.group()?),
+        "{name}" => Shell::NATIVE.az_argument(resource.name()),
         plain => Some(plain.into()),
     });
-    Some(words.collect::<Option<Vec<_>>>()?.join(" "))
+    Some((words.collect::<Option<Vec<_>>>()?.join(" "), Shell::NATIVE.language()))
 }
 
 #[cfg(test)]

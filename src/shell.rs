@@ -1,0 +1,93 @@
+//! Text that a user pastes into a shell, or has one evaluate.
+
+use std::borrow::Cow;
+
+use clap::ValueEnum;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Shell {
+    #[value(aliases = ["bash", "zsh"])]
+    Sh,
+    Fish,
+    #[value(alias = "pwsh")]
+    Powershell,
+}
+
+impl Shell {
+    /// The one that this system's users have, unless they say otherwise.
+    pub const NATIVE: Self = if cfg!(windows) { Self::Powershell } else { Self::Sh };
+
+    pub fn from_env() -> Self {
+        match clap_complete::Shell::from_env() {
+            Some(clap_complete::Shell::Fish) => Self::Fish,
+            Some(clap_complete::Shell::PowerShell) => Self::Powershell,
+            _ => Self::Sh,
+        }
+    }
+
+    /// What a code block in this shell is marked as.
+    pub fn language(self) -> &'static str {
+        match self {
+            Self::Sh => "sh",
+            Self::Fish => "fish",
+            Self::Powershell => "powershell",
+        }
+    }
+
+    /// Lines that set these variables, for the shell and for what it starts.
+    pub fn assignments(self, variables: &[(String, String)]) -> Result<String, shlex::QuoteError> {
+        let assign = |(name, value): &(String, String)| {
+            Ok(match self {
+                Self::Sh => format!("export {name}={}\n", shlex::try_quote(value)?),
+                Self::Fish => format!("set -gx {name} {};\n", shlex::try_quote(value)?),
+                Self::Powershell => {
+                    // It takes typographic quotes for plain ones.
+                    let doubled = |text: String, it| text.replace(it, &format!("{it}{it}"));
+                    let quotes = ['\'', '‘', '’', '‚', '‛'].into_iter();
+                    format!("$env:{name} = '{}'\n", quotes.fold(value.clone(), doubled))
+                }
+            })
+        };
+        variables.iter().map(assign).collect()
+    }
+
+    /// A name from the wire, as one argument of `az`. `None` if no quoting would keep it as it is.
+    pub fn az_argument(self, name: &str) -> Option<Cow<'_, str>> {
+        if self != Self::Powershell {
+            return shlex::try_quote(name).ok();
+        }
+        // On Windows az is a batch file, so cmd reads the line again, and would expand `%` even
+        // between quotes. These are all the characters that Azure allows in a group's name.
+        let is_allowed = |it: char| it.is_alphanumeric() || "-_.()".contains(it);
+        name.chars().all(is_allowed).then(|| match name.contains(['(', ')']) {
+            true => format!("'\"{name}\"'").into(),
+            false => format!("'{name}'").into(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_argument_or_is_not_printed() {
+        for (name, sh, powershell) in [
+            ("rg-1", "rg-1", Some("'rg-1'")),
+            ("rg(eu)", "'rg(eu)'", Some(r#"'"rg(eu)"'"#)),
+            ("a&calc", "'a&calc'", None),
+            ("%PATH%", "'%PATH%'", None),
+            ("a’;b", "'a’;b'", None),
+        ] {
+            assert_eq!(Shell::Sh.az_argument(name).as_deref(), Some(sh));
+            assert_eq!(Shell::Powershell.az_argument(name).as_deref(), powershell);
+        }
+    }
+
+    #[test]
+    fn powershell_gets_each_kind_of_quote_doubled() {
+        let variables = [("A".into(), r"C:\it's ‘$x’".into())];
+        let lines = Shell::Powershell.assignments(&variables);
+        assert_eq!(lines.as_deref(), Ok("$env:A = 'C:\\it''s ‘‘$x’’'\n"));
+    }
+}
