@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::Context as _;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::access::{BRIEF, access};
 use super::{Context, print};
@@ -10,6 +11,8 @@ use crate::config::ProxyOptions;
 use crate::home::{self, Holder};
 use crate::shell::Shell;
 use crate::tls::{self, Authority, ClientEnvironment};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// The address at which a listener is reached from this machine.
 pub fn reachable(bound: SocketAddr) -> SocketAddr {
@@ -25,9 +28,7 @@ pub fn reachable(bound: SocketAddr) -> SocketAddr {
 }
 
 pub fn proxy_url(address: SocketAddr, credential: Option<&str>) -> String {
-    let escaped = |text: &str| {
-        form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
-    };
+    let escaped = |text| utf8_percent_encode(text, RESERVED);
     let user = credential
         .and_then(|credential| credential.split_once(':'))
         .map(|(user, password)| format!("{}:{}@", escaped(user), escaped(password)));
@@ -93,4 +94,13 @@ pub fn ca(context: &Context) -> anyhow::Result<u8> {
     };
     let options = named.or(context.config.proxy.clone());
     print(&Authority::choose(context.home()?, &options)?.pem())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_credential_is_escaped_in_the_proxys_url() {
+        let url = super::proxy_url(([0, 0, 0, 0], 8480).into(), Some("ci-user:a b+c:@/é"));
+        assert_eq!(url, "http://ci-user:a%20b%2Bc%3A%40%2F%C3%A9@127.0.0.1:8480");
+    }
 }

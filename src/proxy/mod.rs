@@ -229,10 +229,9 @@ impl Proxy {
     }
 }
 
-/// Compares digests, so that the time taken says nothing about the secret.
+/// The time taken says nothing about the secret but its length.
 pub fn is_same_secret(a: &str, b: &str) -> bool {
-    let digest = |text: &str| ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    digest(a).as_ref() == digest(b).as_ref()
+    subtle::ConstantTimeEq::ct_eq(a.as_bytes(), b.as_bytes()).into()
 }
 
 async fn turn_away(mut client: TcpStream) {
