@@ -18,13 +18,10 @@ use crate::analysis::Severity;
 pub const ALWAYS: &str = "armtap::always";
 
 pub fn install(form: Format, is_server: bool) {
-    let asked = ["ARMTAP_LOG", "RUST_LOG"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok()?.rsplit('=').next()?.parse().ok());
-    let ours = Targets::new().with_target(ALWAYS, LevelFilter::INFO).with_target(
-        "armtap",
-        asked.unwrap_or(if is_server { LevelFilter::INFO } else { LevelFilter::WARN }),
-    );
+    let asked =
+        ["ARMTAP_LOG", "RUST_LOG"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
+    let usual = if is_server { LevelFilter::INFO } else { LevelFilter::WARN };
+    let ours = own_events(asked.unwrap_or_default(), usual);
     // Other commands print their findings themselves.
     let ours =
         if is_server { ours } else { ours.with_target(crate::service::FINDINGS, LevelFilter::OFF) };
@@ -41,6 +38,14 @@ pub fn install(form: Format, is_server: bool) {
         tracing_subscriber::registry().with(layer.with_filter(ours)),
     );
     std::panic::set_hook(Box::new(report_panic));
+}
+
+/// What the user has asked for, as far as it concerns armtap.
+fn own_events(asked: Targets, usual: LevelFilter) -> Targets {
+    Targets::new()
+        .with_target("armtap", asked.default_level().unwrap_or(usual))
+        .with_targets(asked.into_iter().filter(|(target, _)| target.starts_with("armtap")))
+        .with_target(ALWAYS, LevelFilter::INFO)
 }
 
 /// A panic's own message may quote the traffic, so only its place is given.
@@ -79,5 +84,26 @@ impl Visit for Text {
         } else {
             write!(self.0, " {field}={value:?}")
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_sets_armtaps_own_levels_and_never_lets_another_crate_speak() {
+        for (asked, proxy, store) in [
+            ("debug", true, true),
+            ("armtap=debug,hyper=off", true, true),
+            ("error,armtap::store=debug", false, true),
+            ("hyper=trace", false, false),
+        ] {
+            let filter = own_events(asked.parse().unwrap(), LevelFilter::WARN);
+            let shown = ["armtap::proxy", "armtap::store", "hyper"]
+                .map(|it| filter.would_enable(it, &Level::DEBUG));
+            assert_eq!(shown, [proxy, store, false], "{asked}");
+            assert!(filter.would_enable(ALWAYS, &Level::INFO));
+        }
     }
 }
