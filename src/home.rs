@@ -75,7 +75,8 @@ impl Home {
     }
 
     fn lock_file(&self) -> io::Result<File> {
-        File::options().create(true).append(true).open(self.0.join("lock"))
+        // Windows cannot lock a file that is open only for appending.
+        File::options().write(true).create(true).truncate(false).open(self.0.join("lock"))
     }
 
     /// `None` if another process holds the directory.
