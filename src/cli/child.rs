@@ -10,7 +10,7 @@ use crate::analysis::Severity;
 use crate::sys::{self, Signals};
 
 pub fn command(words: &[OsString]) -> Command {
-    let mut command = Command::new(&words[0]);
+    let mut command = Command::new(sys::program(&words[0]));
     command.args(&words[1..]);
     command
 }

@@ -3,9 +3,10 @@
 #[cfg(unix)]
 mod signals;
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, DirEntry, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 #[cfg(unix)]
@@ -83,6 +84,16 @@ pub fn allow_open_files(_wanted: u64) {
             _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
         }
     }
+}
+
+/// What a shell would start for this name. On Windows the standard library looks only for an `.exe`,
+/// and az is `az.cmd`.
+pub fn program(name: &OsStr) -> PathBuf {
+    #[cfg(windows)]
+    if let Ok(found) = which::which(name) {
+        return found;
+    }
+    name.into()
 }
 
 /// The status that a shell would report.
