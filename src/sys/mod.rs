@@ -1,5 +1,7 @@
 //! What differs between operating systems.
 
+#[cfg(windows)]
+mod console;
 #[cfg(unix)]
 mod signals;
 
@@ -9,6 +11,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+#[cfg(windows)]
+pub use console::Signals;
 #[cfg(unix)]
 pub use signals::Signals;
 
@@ -103,30 +107,6 @@ pub fn exit_code(status: ExitStatus) -> u8 {
         return 128_u8.saturating_add(signal as u8);
     }
     status.code().map_or(1, |code| u8::try_from(code).unwrap_or(1))
-}
-
-/// A console sends Ctrl-C to every process that is attached to it, so nothing has to be passed on.
-#[cfg(not(unix))]
-pub struct Signals;
-
-#[cfg(not(unix))]
-impl Signals {
-    pub fn catch() -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    pub async fn next(&mut self) {
-        _ = tokio::signal::ctrl_c().await;
-    }
-
-    pub async fn relay_to(&mut self, mut child: tokio::process::Child) -> io::Result<ExitStatus> {
-        loop {
-            tokio::select! {
-                status = child.wait() => return status,
-                () = self.next() => {}
-            }
-        }
-    }
 }
 
 /// Makes a limit on the size of files an error to recover from, as a full disk is, not the end.
