@@ -167,6 +167,5 @@ impl Inbox {
 }
 
 fn size_of(inboxes: &Path) -> u64 {
-    let files = sys::list(inboxes).flat_map(|inbox| sys::list(&inbox.path()));
-    files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+    sys::list(inboxes).map(|inbox| sys::size_of_files(&inbox.path())).sum()
 }

@@ -209,9 +209,7 @@ impl Store {
 
     pub fn size_on_disk(&self) -> u64 {
         let folders = [self.dir.clone(), self.dir.join("blobs"), self.index_dir()];
-        let files = folders.iter().flat_map(|folder| sys::list(folder));
-        let files = files.filter_map(|file| file.metadata().ok()).filter(|file| file.is_file());
-        files.map(|file| file.len()).sum()
+        folders.iter().map(|folder| sys::size_of_files(folder)).sum()
     }
 
     /// What lies after `after`, up to the last row that there is now. Stretches that lie wholly

@@ -44,6 +44,13 @@ pub fn list(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
+/// The size of a folder's own files. Each is asked itself, as on Windows a listing has old sizes for
+/// files that are open.
+pub fn size_of_files(folder: &Path) -> u64 {
+    let files = list(folder).filter_map(|file| std::fs::metadata(file.path()).ok());
+    files.filter(|file| file.is_file()).map(|file| file.len()).sum()
+}
+
 /// Puts a folder's own files, and their names, on the device.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
     for file in list(folder).filter(|file| file.file_type().is_ok_and(|kind| kind.is_file())) {
