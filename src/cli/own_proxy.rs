@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 
 use super::env::proxy_url;
@@ -88,7 +88,7 @@ impl OwnProxy {
         &self,
         context: &Context,
         words: &[OsString],
-    ) -> anyhow::Result<(Command, NamedTempFile)> {
+    ) -> anyhow::Result<(Command, TempPath)> {
         let (home, settings) = (context.home()?, self.front.settings());
         let builder = || tempfile::Builder::new().prefix("armtap-ca-").suffix(".pem").tempfile();
         let mut bundle = builder()
@@ -109,7 +109,8 @@ impl OwnProxy {
             }
             .variables(),
         );
-        Ok((command, bundle))
+        // On Windows, some programs cannot read a file that is still open for writing.
+        Ok((command, bundle.into_temp_path()))
     }
 
     /// Stops recording, and notes how the run ended.
