@@ -15,6 +15,9 @@ mod scale;
 mod wire;
 
 fn main() {
+    if !cfg!(target_os = "linux") {
+        return eprintln!("the benchmarks read /proc, so they run only on Linux");
+    }
     let wanted = |name: &str| std::env::args().any(|argument| argument == name);
     if wanted("peers") {
         [wire::Protocol::Http1, wire::Protocol::Http2].into_iter().for_each(peers::run);

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use crate::load::{DOCUMENTS, HOST, Route};
@@ -48,7 +47,13 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
+        #[cfg(unix)]
+        let _ = rustix::process::kill_process(
+            rustix::process::Pid::from_child(&self.0),
+            rustix::process::Signal::TERM,
+        );
+        #[cfg(windows)]
+        let _ = self.0.kill();
         _ = self.0.wait();
     }
 }
