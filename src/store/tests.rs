@@ -135,7 +135,11 @@ fn damage_after_the_last_sync_is_made_good_from_the_inbox() {
     let mut db = fs::read(home.store().join("db")).unwrap();
     db.chunks_mut(100_000).skip(1).for_each(|stretch| stretch[0] ^= 1);
     fs::write(home.store().join("db"), db).unwrap();
-    assert!(in_place(&home) == whole && all(&open(&home, OnDamage::Mend).unwrap()) == whole);
+    for entries in [in_place(&home), all(&open(&home, OnDamage::Mend).unwrap())] {
+        // sled may have moved the ten synced rows to where a bad byte is. They are then a gap.
+        let synced = entries.strip_suffix(&whole[10..]).unwrap();
+        assert!(synced == &whole[..10] || urls(synced).contains(&"the store is damaged here"));
+    }
 }
 
 /// A bad byte may lie before sled's snapshot, where it shows only when its page is read, or after.
