@@ -70,9 +70,8 @@ impl Route {
         let mut roots = rustls::RootCertStore::empty();
         roots
             .add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem.as_bytes()).flatten());
-        #[allow(deprecated, reason = "armtap itself uses ring")]
-        let mut provider = rustls::crypto::ring::default_provider();
-        provider.kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
+        let mut provider = rustls::crypto::aws_lc_rs::default_provider();
+        provider.kx_groups = vec![rustls::crypto::aws_lc_rs::kx_group::X25519];
         let builder = ClientConfig::builder_with_provider(provider.into());
         let mut tls = builder
             .with_safe_default_protocol_versions()

@@ -3,13 +3,13 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use aws_lc_rs::hmac;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use http::header::{self, ACCEPT, AUTHORIZATION, COOKIE, HOST};
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
-use ring::hmac;
 
 use super::problem::Problem;
 use crate::arm::host;

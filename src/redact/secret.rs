@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use aws_lc_rs::hmac;
+use aws_lc_rs::rand::{SecureRandom, SystemRandom};
 use regex::Regex;
-use ring::hmac;
-use ring::rand::{SecureRandom, SystemRandom};
 
 use super::names::is_any;
 use super::shapes::mask_shapes;

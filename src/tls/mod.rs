@@ -11,12 +11,8 @@ pub use interceptor::Interceptor;
 pub use trust::{ClientEnvironment, bundle, client_config};
 
 /// Named outright, since a program that uses armtap as a library may have another as its default.
-/// ring builds quickly and anywhere, at the price of having no post-quantum key exchange.
-#[allow(deprecated, reason = "for that lack")]
 fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    use rustls::crypto::ring::{default_provider, kx_group};
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    rustls::crypto::CryptoProvider { kx_groups, ..default_provider() }.into()
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
 #[derive(Debug, thiserror::Error)]

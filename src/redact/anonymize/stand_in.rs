@@ -7,8 +7,8 @@
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use aws_lc_rs::hmac;
 use foldhash::{HashMap, HashSet};
-use ring::hmac;
 
 use super::text::{BETWEEN_LABELS, BETWEEN_WORDS, segments};
 use crate::redact::SecretKey;

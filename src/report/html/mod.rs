@@ -28,8 +28,9 @@ const SCRIPT: &str = include_str!("../page/page.js");
 
 /// Only the page's own style and script may run, and it may talk only to where it came from.
 pub static POLICY: LazyLock<String> = LazyLock::new(|| {
-    let hash =
-        |text: &str| STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()));
+    let hash = |text: &str| {
+        STANDARD.encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes()))
+    };
     format!(
         "default-src 'none'; style-src 'sha256-{}'; script-src 'sha256-{}'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'",
         hash(STYLE),

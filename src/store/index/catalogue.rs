@@ -6,9 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use aws_lc_rs::digest;
 use indexmap::IndexMap;
 use jiff::{SignedDuration, Timestamp};
-use ring::digest;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -27,9 +27,8 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
-#[allow(deprecated, reason = "armtap itself uses ring")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    rustls::crypto::aws_lc_rs::default_provider().into()
 }
 
 pub fn whole(bytes: impl Into<Bytes>) -> Body {
