@@ -1,4 +1,4 @@
-# For the Prometheus operator. This has not been run on a cluster.
+# For the Prometheus operator.
 # Create it in the controller's namespace, with the token that the sidecars are given:
 #
 #   kubectl create secret generic armtap-token --from-literal=token="$(openssl rand -hex 32)"

@@ -1,4 +1,4 @@
-# armtap beside CAPZ and Azure Service Operator. This has not been run on a cluster.
+# armtap beside CAPZ and Azure Service Operator.
 # Since v1.12 CAPZ writes to AKS through the operator, so set the image and patch both:
 #
 #   for name in capz-controller-manager azureserviceoperator-controller-manager; do
@@ -41,6 +41,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
           volumeMounts:
             - { name: armtap-data, mountPath: /data }
             - { name: armtap-ca, mountPath: /proxy-ca }

@@ -1,4 +1,4 @@
-# armtap beside Crossplane's AKS provider. This has not been run on a cluster.
+# armtap beside Crossplane's AKS provider.
 # Set the image, and add the runtimeConfigRef to the Provider that you have.
 apiVersion: pkg.crossplane.io/v1beta1
 kind: DeploymentRuntimeConfig
@@ -44,11 +44,18 @@ spec:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true
                 capabilities: { drop: [ALL] }
+                seccompProfile: { type: RuntimeDefault }
               volumeMounts:
                 - { name: armtap-data, mountPath: /data }
                 - { name: armtap-ca, mountPath: /proxy-ca }
           containers:
             - name: package-runtime # any other name would add a container
+              # What the `restricted` Pod Security level asks for.
+              securityContext:
+                runAsNonRoot: true
+                allowPrivilegeEscalation: false
+                capabilities: { drop: [ALL] }
+                seccompProfile: { type: RuntimeDefault }
               env:
                 - { name: HTTPS_PROXY, value: "http://127.0.0.1:8480" }
                 # The Kubernetes API is reached by its address, which `.svc` does not match.
