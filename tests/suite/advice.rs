@@ -315,7 +315,10 @@ fn values_from_the_wire_stay_values_in_a_snippet() {
     );
 
     let story = Scenario::aks().at(&cluster("a;b$(c)")).creates(&ranges(), &ranges());
-    assert!(
-        code(&fix(story.loops(&properties(json!({})), &ranges()))).contains("--name 'a;b$(c)' ")
-    );
+    let fix = fix(story.loops(&properties(json!({})), &ranges()));
+    if cfg!(windows) {
+        assert_eq!(fix.get("snippet"), None);
+    } else {
+        assert!(code(&fix).contains("--name 'a;b$(c)' "));
+    }
 }

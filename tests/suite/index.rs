@@ -179,7 +179,7 @@ fn what_retention_cuts_leaves_the_index_too() {
     let sandbox = Sandbox::new();
     sandbox.piped(&["import", "-"], round(Scenario::aks(), 0).har()).expect(0, "imported");
     assert_eq!(index_files(&sandbox).len(), 2);
-    sandbox.armtap(&["run", "--max-age=1d", "--", "true"]);
+    sandbox.armtap(&["run", "--max-age=1d", "--", env!("CARGO_BIN_EXE_armtap"), "--version"]);
     sandbox.armtap(&["changes", "--resource=pools"]).expect(3, "no ARM traffic matches");
     assert_eq!(index_files(&sandbox).len(), 1);
 }

@@ -34,3 +34,5 @@ mod support;
 mod suspects;
 mod timeline;
 mod transparency;
+#[cfg(windows)]
+mod windows;

@@ -448,13 +448,14 @@ fn a_finding_has_its_block_through_modules_and_says_which_instances_share_it() {
         plan.sandbox.write(&format!("{folder}/z_override.tf"), block);
         plan.sandbox.write(&format!("{folder}/broken.tf"), "resource {{");
     }
-    assert!(plan.text().contains(" modules/aks/main.tf:4"));
+    let native = |path: &str| path.replace('/', std::path::MAIN_SEPARATOR_STR);
+    assert!(plan.text().contains(&native(" modules/aks/main.tf:4")));
     let manifest = json!({"Modules": [{"Key": "team.aks", "Dir": ".terraform/modules/team.aks"}]});
     plan.sandbox.write(".terraform/modules/modules.json", manifest.to_string());
     assert!(
         plan.having(calls("Azure/aks/azurerm"))
             .text()
-            .contains(" .terraform/modules/team.aks/main.tf:4")
+            .contains(&native(" .terraform/modules/team.aks/main.tf:4"))
     );
 }
 

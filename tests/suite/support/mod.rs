@@ -96,9 +96,11 @@ impl Sandbox {
 
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
+        // Windows needs the last three to find a batch file, run it, and open a socket.
+        let kept = ["PATH", "PATHEXT", "ComSpec", "SystemRoot"];
         command
             .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+            .envs(kept.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
             .current_dir(self.0.path());
         command
             .env("HOME", self.0.path())

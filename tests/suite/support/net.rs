@@ -42,6 +42,7 @@ pub fn chunked(bytes: &[u8]) -> Body {
     StreamBody::new(tokio_stream::iter(frames)).boxed_unsync()
 }
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "for the suite of faults"))]
 pub enum Reply {
     Now(Response<Body>),
     After(Duration, Response<Body>),
