@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use hyper_util::client::proxy::matcher::Matcher;
+use rustls::client::{KeyShareSelection, KeyShareSelector};
+use rustls::crypto::SupportedKxGroup;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -35,7 +37,24 @@ pub fn client_config(extra: &[PathBuf]) -> Result<ClientConfig, TlsError> {
     }
     let builder = ClientConfig::builder_with_provider(super::provider())
         .with_safe_default_protocol_versions()?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+    config.kx_selector = &OneKeyShare;
+    Ok(config)
+}
+
+/// rustls would add a post-quantum key, which makes the first message take two packets, and some
+/// firewalls drop those. A server that wants such a key can ask for it.
+#[derive(Debug)]
+struct OneKeyShare;
+
+impl KeyShareSelector for OneKeyShare {
+    fn select_key_shares(
+        &self,
+        asked_for_last: Option<usize>,
+        _: &[&'static dyn SupportedKxGroup],
+    ) -> KeyShareSelection {
+        KeyShareSelection::new().with(asked_for_last.unwrap_or(0))
+    }
 }
 
 /// The roots that the user's tools trust already, and then `ca_pem`. Tunnelled hosts need the first.
