@@ -65,6 +65,16 @@ fresh replay
 exits 0 offline armtap replay "$top/one.jsonl" -- "${apply[@]}"
 says 'Apply complete! Resources: 2 added'
 
+echo "The perpetual diff shows offline, and its fix can be tried there"
+then_plan=(bash -c "${apply[*]} && terraform plan -no-color -detailed-exitcode")
+fresh diff
+exits 2 offline armtap replay "$top/one.jsonl" -- "${then_plan[@]}"
+says '- max_surge = "10%" -> null'
+fresh tried
+TF_VAR_max_surge='["10%"]' exits 0 offline armtap replay "$top/four.jsonl" \
+  --exempt upgradeSettings --allow-unused-writes -- "${then_plan[@]}"
+says 'No changes.'
+
 echo "With another vm_size it fails, and names the field"
 fresh changed
 exits 1 offline armtap replay "$top/one.jsonl" -- "${apply[@]}" -var vm_size=Standard_D8s_v3
