@@ -34,6 +34,15 @@ impl Shell {
         }
     }
 
+    /// The command that points this shell at a running `serve`.
+    pub fn use_of_env(self) -> &'static str {
+        match self {
+            Self::Sh => r#"eval "$(armtap env)""#,
+            Self::Fish => "armtap env | source",
+            Self::Powershell => "armtap env --shell powershell | Invoke-Expression",
+        }
+    }
+
     /// Lines that set these variables, for the shell and for what it starts.
     pub fn assignments(self, variables: &[(String, String)]) -> Result<String, shlex::QuoteError> {
         let assign = |(name, value): &(String, String)| {

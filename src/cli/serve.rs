@@ -13,6 +13,7 @@ use super::env::reachable;
 use super::{Context, SUCCESS};
 use crate::config::{ProxyOptions, ServeOptions};
 use crate::service::{Service, Settings};
+use crate::shell::Shell;
 use crate::sys::Signals;
 use crate::{api, home, tls};
 
@@ -91,7 +92,7 @@ async fn open(
     );
     api::serve_control(service, proxy, &page).await?;
     tokio::spawn(Arc::clone(&service.front.proxy).serve(proxy_listener));
-    tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `eval \"$(armtap env)\"` points a shell at the proxy");
+    tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `{}` points a shell at the proxy", Shell::NATIVE.use_of_env());
     tracing::info!(target: ALWAYS, %api, "the page is at {page}");
     Ok(())
 }
