@@ -45,10 +45,15 @@ impl Shell {
 
     /// Lines that set these variables, for the shell and for what it starts.
     pub fn assignments(self, variables: &[(String, String)]) -> Result<String, shlex::QuoteError> {
+        // Scripts pick values out of these lines, so even a plain one has its quotes.
+        let quote = |value: &str| {
+            shlex::try_quote(value)
+                .map(|it| if it == value { format!("'{it}'") } else { it.into() })
+        };
         let assign = |(name, value): &(String, String)| {
             Ok(match self {
-                Self::Sh => format!("export {name}={}\n", shlex::try_quote(value)?),
-                Self::Fish => format!("set -gx {name} {};\n", shlex::try_quote(value)?),
+                Self::Sh => format!("export {name}={}\n", quote(value)?),
+                Self::Fish => format!("set -gx {name} {};\n", quote(value)?),
                 Self::Powershell => {
                     // It takes typographic quotes for plain ones.
                     let doubled = |text: String, it| text.replace(it, &format!("{it}{it}"));
@@ -91,6 +96,13 @@ mod tests {
             assert_eq!(Shell::Sh.az_argument(name).as_deref(), Some(sh));
             assert_eq!(Shell::Powershell.az_argument(name).as_deref(), powershell);
         }
+    }
+
+    #[test]
+    fn a_variables_value_is_always_between_quotes() {
+        let variables = ["http://p:1", "a,b", ""].map(|value| ("A".into(), value.into()));
+        let lines = Shell::Sh.assignments(&variables);
+        assert_eq!(lines.as_deref(), Ok("export A='http://p:1'\nexport A='a,b'\nexport A=''\n"));
     }
 
     #[test]

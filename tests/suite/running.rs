@@ -250,7 +250,7 @@ fn a_run_takes_the_settings_of_a_server_and_env_points_a_shell_at_it() {
         "{output}"
     );
     assert!(
-        sandbox.armtap(&["env", "--shell=fish"]).out.starts_with("set -gx HTTPS_PROXY http://")
+        sandbox.armtap(&["env", "--shell=fish"]).out.starts_with("set -gx HTTPS_PROXY 'http://")
     );
     assert!(
         sandbox

@@ -41,5 +41,5 @@ fn env_speaks_powershell_unless_a_posix_shell_is_named() {
     let _server = sandbox.serve(&origin, &[]);
     assert!(sandbox.armtap(&["env"]).out.starts_with("$env:HTTPS_PROXY = 'http://"));
     let in_bash = sandbox.command(&["env"]).env("SHELL", "/usr/bin/bash").output().unwrap();
-    assert!(Output::of(&in_bash).out.starts_with("export HTTPS_PROXY=http://"));
+    assert!(Output::of(&in_bash).out.starts_with("export HTTPS_PROXY='http://"));
 }
