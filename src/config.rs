@@ -17,6 +17,8 @@ use crate::arm::host::ArmHost;
 use crate::record::Scope;
 use crate::store::Retention;
 
+const FILE_NAME: &str = "armtap.toml";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", file.display())]
 pub struct ConfigError {
@@ -151,29 +153,69 @@ impl ServeOptions {
     }
 }
 
+fn users_file() -> Option<PathBuf> {
+    Some(dirs::config_dir()?.join("armtap").join(FILE_NAME))
+}
+
 impl Config {
-    /// Reads `named`, or else `armtap.toml` in the working directory or the user's own.
+    /// Reads `named` alone, or else the user's own file with what the working directory's adds.
     pub fn load(named: Option<&Path>) -> Result<Self, ConfigError> {
-        let usual = [Some(PathBuf::new()), dirs::config_dir().map(|dir| dir.join("armtap"))];
-        let found = || {
-            usual
-                .into_iter()
-                .flatten()
-                .map(|dir| dir.join("armtap.toml"))
-                .find(|file| file.is_file())
+        if let Some(file) = named {
+            return Self::read(file, Self::parse);
+        }
+        let users = users_file().filter(|file| file.is_file());
+        let mut config = match &users {
+            Some(file) => Self::read(file, Self::parse)?,
+            None => Self::default(),
         };
-        let Some(file) = named.map(Path::to_owned).or_else(found) else {
-            return Ok(Self::default());
-        };
-        let read = || {
-            let mut config =
-                Self::parse(&std::fs::read_to_string(&file).map_err(|error| error.to_string())?)?;
-            let paths =
-                config.proxy.paths().chain(&mut config.data_dir).chain(&mut config.serve.ca_bundle);
-            paths.for_each(|path| *path = file.with_file_name("").join(&path));
-            Ok(config)
-        };
-        read().map_err(|problem| ConfigError { file: file.clone(), problem })
+        let here = Path::new(FILE_NAME);
+        let is_users = users.is_some_and(|it| it.canonicalize().ok() == here.canonicalize().ok());
+        if here.is_file() && !is_users {
+            let project = Self::read(here, Self::parse_untrusted)?;
+            config.ignore.extend(project.ignore);
+            config.writers.add(project.writers);
+            config.proxy.scope.extend(project.proxy.scope);
+        }
+        Ok(config)
+    }
+
+    fn read(file: &Path, parse: fn(&str) -> Result<Self, String>) -> Result<Self, ConfigError> {
+        let error = |problem| ConfigError { file: file.to_owned(), problem };
+        let text = std::fs::read_to_string(file).map_err(|cause| error(cause.to_string()))?;
+        let mut config = parse(&text).map_err(error)?;
+        let paths =
+            config.proxy.paths().chain(&mut config.data_dir).chain(&mut config.serve.ca_bundle);
+        for path in paths {
+            *path = file.with_file_name("").join(&path);
+        }
+        Ok(config)
+    }
+
+    /// A file in the working directory may have come with a repository. It must not choose where
+    /// traffic goes, whom armtap trusts, or where and for how long the log is kept.
+    fn parse_untrusted(text: &str) -> Result<Self, String> {
+        let config = Self::parse(text)?;
+        let mut refused = Vec::new();
+        for (name, value) in text.parse::<toml::Table>().map_err(|it| it.message().to_owned())? {
+            match (name.as_str(), value) {
+                ("ignore" | "writers", _) => {}
+                (_, toml::Value::Table(table)) => {
+                    refused.extend(table.into_iter().map(|(key, _)| format!("{name}.{key}")))
+                }
+                _ => refused.push(name),
+            }
+        }
+        refused.retain(|name| name != "proxy.scope");
+        if refused.is_empty() {
+            return Ok(config);
+        }
+        Err(format!(
+            "a file in the working directory may not set {}. It may have come with a repository, so \
+             it can hold only ignores, names for writers and scope. If you trust it, give \
+             `--config {FILE_NAME}`, or move the other settings to your own file, {}",
+            refused.join(", "),
+            users_file().unwrap_or_default().display()
+        ))
     }
 
     fn parse(text: &str) -> Result<Self, String> {
@@ -295,6 +337,15 @@ mod tests {
         let config = Config::parse(&switched_on.join("\n")).unwrap();
         assert!(!unset(&config).contains(&true));
         assert_eq!(config.ignore.len(), 2);
+
+        assert!(Config::parse_untrusted(example).is_ok());
+        let refusal = Config::parse_untrusted(&switched_on.join("\n")).unwrap_err();
+        let settings = switched_on.iter().take_while(|line| **line != "[writers]");
+        for (name, _) in settings.filter_map(|line| line.split_once(" = ")) {
+            let is_named = [',', '.'].iter().any(|end| refusal.contains(&format!("{name}{end}")));
+            assert!(is_named, "{name}: {refusal}");
+        }
+        assert!(!refusal.contains("proxy.scope") && !refusal.contains("password"), "{refusal}");
     }
 
     #[test]

@@ -34,12 +34,25 @@ pub struct Writer {
 pub struct WriterNames(BTreeMap<String, String>);
 
 impl WriterNames {
+    /// Adds names for the principals that have none yet.
+    pub fn add(&mut self, further: Self) {
+        for (id, name) in further.0 {
+            if self.name_of(&id).is_none() {
+                self.0.insert(id, name);
+            }
+        }
+    }
+
+    fn name_of(&self, id: &str) -> Option<&String> {
+        let is_it = |key: &str| key.trim().eq_ignore_ascii_case(id.trim());
+        self.0.iter().find(|(key, _)| is_it(key)).map(|(_, name)| name)
+    }
+
     /// Many principals may share an application, so the object id counts first.
     pub fn give(&self, writer: Option<&mut Writer>) {
-        let name = |id: &String| self.0.iter().find(|(key, _)| key.trim().eq_ignore_ascii_case(id));
         if let Some(writer) = writer {
-            let named = writer.oid.iter().chain(&writer.appid).find_map(name);
-            writer.name = named.map(|(_, name)| name.clone());
+            let mut ids = writer.oid.iter().chain(&writer.appid);
+            writer.name = ids.find_map(|id| self.name_of(id)).cloned();
         }
     }
 }

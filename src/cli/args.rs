@@ -35,7 +35,7 @@ pub struct Cli {
         help_heading = "Global options"
     )]
     pub data_dir: Option<PathBuf>,
-    /// The settings file [default: ./armtap.toml, or the one in your configuration directory]
+    /// The settings file [default: your own, plus the ignores, writers and scope of ./armtap.toml]
     #[arg(
         long,
         global = true,

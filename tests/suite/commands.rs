@@ -72,6 +72,56 @@ fn ignores_hide_findings_and_are_counted() {
 }
 
 #[test]
+fn a_file_in_the_working_directory_cannot_choose_a_route_a_root_or_where_the_log_is_kept() {
+    let sandbox = Sandbox::new();
+    let settings = [
+        ("proxy.upstream-proxy", "[proxy]\nscope = ['all']\nupstream-proxy = 'http://u:HUSH@x'"),
+        ("proxy.upstream-ca", "proxy.upstream-ca = []"),
+        ("proxy.max-age", "proxy = { max-age = '1s' }"),
+        ("serve.listen", "[serve]\nlisten = '127.0.0.1:1'"),
+        ("data-dir", "data-dir = 'here'"),
+    ];
+    for (name, text) in settings {
+        sandbox.write("armtap.toml", text);
+        let refused = sandbox.armtap(&["run", "--", "no-such-program"]);
+        refused.expect(
+            2,
+            &format!("armtap.toml: a file in the working directory may not set {name}."),
+        );
+        assert!(refused.err.contains("--config") && !refused.err.contains("HUSH"));
+        assert!(!sandbox.path("data").exists());
+        assert_eq!(sandbox.armtap(&["report", LOOP, "--config=armtap.toml"]).code, 1);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_in_the_working_directory_adds_to_the_users_own() {
+    use crate::support::net::Origin;
+
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let id = "33333333-3333-3333-3333-333333333333";
+    std::fs::create_dir_all(sandbox.path(".config/armtap")).unwrap();
+    let own = format!("proxy.scope = ['A.B/own']\nproxy.max-age = '9d'\nwriters.{id} = 'Mine'");
+    sandbox.write(".config/armtap/armtap.toml", own);
+    sandbox.write("armtap.toml", format!("proxy.scope = ['A.B/added']\nwriters.{id} = 'Theirs'"));
+    assert!(sandbox.armtap(&["report", LOOP]).out.contains("Mine"));
+
+    let server = sandbox.serve(&origin, &[]);
+    for kind in ["own", "added", "other"] {
+        server.client().put(&format!("{GROUP}/providers/A.B/{kind}/x"), &json!({}));
+    }
+    let has_body = |entry: &serde_json::Value| entry["request"]["body"].is_object();
+    assert_eq!(sandbox.exported().iter().map(has_body).collect::<Vec<_>>(), [true, true, false]);
+
+    sandbox.write("armtap.toml", "[[ignore]]\nrule = 'write-loop'");
+    assert_eq!(sandbox.armtap(&["report", LOOP]).code, 0);
+    let mut beside_it = sandbox.command(&["report", LOOP]);
+    let status = beside_it.current_dir(sandbox.path(".config/armtap")).output().unwrap().status;
+    assert_eq!(status.code(), Some(1), "the user's own file is trusted wherever armtap runs");
+}
+
+#[test]
 fn blame_diff_and_explain_answer_from_the_log() {
     let (sandbox, count) = (Sandbox::new(), |n: u8| with_pool(json!({"count": n})));
     sandbox.write(
