@@ -12,12 +12,18 @@ use hyper::body::{Body as _, Incoming};
 use rustls::ClientConfig;
 
 use super::capture::Tap;
-use super::upstream::Upstream;
+use super::upstream::{Failure, Upstream};
 use super::{Body, Dialer, Target, refusal};
 use crate::arm::Url;
 use crate::arm::operation::{self, Operations};
 use crate::record::{NOT_SENT, Scope};
 use crate::store::Recorder;
+
+/// Makes hyper break the client's stream, as the client would have seen it break without armtap. Any
+/// status would be a lie, and SDKs send a write again after a 502.
+#[derive(Debug, thiserror::Error)]
+#[error("the request got no answer")]
+pub(super) struct Unanswered;
 
 pub struct Forwarder {
     pub dialer: Dialer,
@@ -57,7 +63,7 @@ impl Forwarder {
         &self,
         request: Request<Incoming>,
         target: &Target,
-    ) -> Response<Body> {
+    ) -> Result<Response<Body>, Unanswered> {
         let (mut head, body) = request.into_parts();
         let url = format!(
             "https://{}{}",
@@ -65,22 +71,16 @@ impl Forwarder {
             head.uri.path_and_query().map_or("/", |path| path.as_str())
         );
         let Ok(uri) = url.parse::<Uri>() else {
-            return refusal(
-                StatusCode::BAD_REQUEST,
-                "ArmtapBadRequest",
-                "the request's target is not a path",
-            );
+            let message = "the request's target is not a path";
+            return Ok(refusal(StatusCode::BAD_REQUEST, "ArmtapBadRequest", message));
         };
         let in_scope = self.is_in_scope(Url::split(&url));
         let mut tap = Tap::new(&self.recorder, &head, url, in_scope);
         let body = match tokio::time::timeout(self.timeout, tap.request(body)).await {
             Ok(Ok(body)) => body,
             _ => {
-                return fail(
-                    tap,
-                    StatusCode::BAD_REQUEST,
-                    format!("the client did not finish its request, which {NOT_SENT} on"),
-                );
+                let message = format!("the client did not finish its request, which {NOT_SENT} on");
+                return Ok(refuse(tap, StatusCode::BAD_REQUEST, message));
             }
         };
 
@@ -93,7 +93,7 @@ impl Forwarder {
             head.headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         let sending = self.upstream.send(&head, body);
-        let failure = match tokio::time::timeout(self.timeout, sending).await {
+        let message = match tokio::time::timeout(self.timeout, sending).await {
             Ok(Ok((response, turn))) => {
                 let (mut head, body) = response.into_parts();
                 remove_hop_headers(&mut head.headers);
@@ -102,23 +102,32 @@ impl Forwarder {
                     self.follow_polls(&head.headers);
                 }
                 let body = tap.response(&head, body, turn).boxed_unsync();
-                return Response::from_parts(head, body);
+                return Ok(Response::from_parts(head, body));
             }
-            Ok(Err(failure)) => failure,
+            Ok(Err(Failure::NotSent(message))) => {
+                return Ok(refuse(tap, StatusCode::BAD_GATEWAY, message));
+            }
+            Ok(Err(Failure::Unanswered(message))) => message,
             Err(_) => format!(
                 "{} did not answer within {:?}, so the outcome is unknown",
                 target.host, self.timeout
             ),
         };
-        fail(tap, StatusCode::BAD_GATEWAY, failure)
+        record_failure(tap, message);
+        Err(Unanswered)
     }
 }
 
-fn fail(mut tap: Tap, status: StatusCode, message: String) -> Response<Body> {
-    tracing::warn!("{message}");
+/// Only for a request that Azure never got, so that sending it again does no harm.
+fn refuse(tap: Tap, status: StatusCode, message: String) -> Response<Body> {
     let response = refusal(status, "ArmtapForwardingFailed", &message);
-    tap.finish(Some(message));
+    record_failure(tap, message);
     response
+}
+
+fn record_failure(mut tap: Tap, message: String) {
+    tracing::warn!("{message}");
+    tap.finish(Some(message));
 }
 
 /// Headers that describe one connection, not the message.

@@ -1,6 +1,5 @@
 //! One decrypted connection: the handshake, and then its requests.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -16,6 +15,7 @@ use hyper_util::server::conn::auto;
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
 
+use super::forward::Unanswered;
 use super::{
     Backend, Body, HANDSHAKE_TIME, MAX_HEADERS, MOST_HEADER_FIELDS, Proxy, Target, refusal,
 };
@@ -46,7 +46,7 @@ impl Proxy {
         let shared = Arc::new((Arc::clone(&self), target));
         let service = service_fn(move |request| {
             let shared = Arc::clone(&shared);
-            async move { Ok::<_, Infallible>(shared.0.answer(request, &shared.1).await) }
+            async move { shared.0.answer(request, &shared.1).await }
         });
         let mut connection = std::pin::pin!(http.serve_connection(TokioIo::new(client), service));
         if self.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -92,7 +92,11 @@ impl Proxy {
         }).ok()
     }
 
-    async fn answer(&self, request: Request<Incoming>, target: &Target) -> Response<Body> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        target: &Target,
+    ) -> Result<Response<Body>, Unanswered> {
         let is_target = |named: &Authority| host::canonical(named.host()) == target.host;
         let mut hosts = request
             .headers()
@@ -104,11 +108,11 @@ impl Proxy {
         {
             let message =
                 format!("the request names another host than its connection, {}", target.host);
-            return refusal(StatusCode::MISDIRECTED_REQUEST, "ArmtapHostMismatch", &message);
+            return Ok(refusal(StatusCode::MISDIRECTED_REQUEST, "ArmtapHostMismatch", &message));
         }
         match &self.backend {
             Backend::Forward(forwarder) => forwarder.forward(request, target).await,
-            Backend::Playback(playback) => playback.answer(request, target).await,
+            Backend::Playback(playback) => Ok(playback.answer(request, target).await),
         }
     }
 }

@@ -32,6 +32,13 @@ pub(super) struct Upstream {
     idle: Idle,
 }
 
+/// Why there is no response, with the words for the log.
+pub(super) enum Failure {
+    NotSent(String),
+    /// Azure may have acted on the request.
+    Unanswered(String),
+}
+
 /// The use of a line, which is free again when this is dropped.
 pub(super) struct Turn {
     line: Line,
@@ -67,12 +74,12 @@ impl Upstream {
         Turn { line, idle: Arc::clone(&self.idle) }
     }
 
-    /// Keep the turn until the response has been read. An error says what became of the request.
+    /// Keep the turn until the response has been read.
     pub async fn send(
         &self,
         head: &http::request::Parts,
         mut body: Outgoing,
-    ) -> Result<(Response<Incoming>, Turn), String> {
+    ) -> Result<(Response<Incoming>, Turn), Failure> {
         let (turn, host) = (self.take_turn(), head.uri.host().unwrap_or_default());
         let mut offers = 1..MOST_OFFERS;
         loop {
@@ -96,17 +103,19 @@ fn was_turned_away(error: &legacy::Error) -> bool {
     })
 }
 
-fn describe(error: &legacy::Error, host: &str) -> String {
+fn describe(error: &legacy::Error, host: &str) -> Failure {
     let cause = explain(error);
     if error.is_connect() {
         let remedy = match cause.contains("certificate") {
             true => "; if a proxy inspects TLS here, name its CA with --upstream-ca",
             false => "",
         };
-        format!("cannot connect to {host}, so the request {NOT_SENT}: {cause}{remedy}")
+        Failure::NotSent(format!(
+            "cannot connect to {host}, so the request {NOT_SENT}: {cause}{remedy}"
+        ))
     } else if was_turned_away(error) {
-        format!("{host} would not take the request, so it {NOT_SENT}: {cause}")
+        Failure::NotSent(format!("{host} would not take the request, so it {NOT_SENT}: {cause}"))
     } else {
-        format!("{host} did not answer, so the outcome is unknown: {cause}")
+        Failure::Unanswered(format!("{host} did not answer, so the outcome is unknown: {cause}"))
     }
 }

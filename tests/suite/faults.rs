@@ -183,19 +183,20 @@ fn resets_stalls_and_throttling_reach_the_client_once_and_the_log() {
         });
     let sandbox = Sandbox::new();
     let server = sandbox.serve(&origin, &["--upstream-timeout=2s"]);
-    for name in ["reset", "stall"] {
-        let response = server.client().put(&cluster(name), &json!({}));
-        assert!(
-            response.status() == 502 && text(&response).contains("the outcome is unknown"),
-            "{response:?}"
-        );
+    // Any status would make an SDK send the write again.
+    for client in [HTTP1, HTTP2].map(|leg| server.client().speaking(leg)) {
+        for name in ["reset", "stall"] {
+            let answer = client.try_put(&cluster(name), &json!({}));
+            assert!(answer.is_err(), "{name}: {answer:?}");
+        }
     }
     assert_eq!(server.client().put(&cluster("busy"), &json!({})).headers()["retry-after"], "17");
-    assert_eq!(
-        sandbox.exported().iter().map(|entry| entry["status"].clone()).collect::<Value>(),
-        json!([null, null, 429])
-    );
-    assert_eq!(origin.count(), 3);
+    let entries = sandbox.exported();
+    let is_unknown = |entry: &Value| {
+        entry["status"].is_null() && entry["error"].to_string().contains("the outcome is unknown")
+    };
+    assert!(entries[..4].iter().all(is_unknown) && entries[4]["status"] == 429, "{entries:?}");
+    assert_eq!(origin.count(), 5);
 }
 
 #[test]

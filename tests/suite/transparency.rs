@@ -148,7 +148,10 @@ fn a_request_is_offered_again_only_if_the_upstream_says_that_it_never_took_it() 
         (text(&server.client().put("/busy", &json!([1]))).as_str(), origin.count()),
         ("[1]", 3)
     );
-    assert!(text(&server.client().put("/broken", &json!([1]))).contains("the outcome is unknown"));
+    // Go sends a request again after some other reasons.
+    let broken = server.client().speaking(HTTP2).try_put("/broken", &json!([1])).unwrap_err();
+    let reset = broken.source().and_then(|it| it.downcast_ref::<h2::Error>()?.reason());
+    assert_eq!(reset, Some(h2::Reason::INTERNAL_ERROR));
     assert_eq!(origin.count(), 4);
     assert!(text(&server.client().put("/busy", &json!([1]))).contains("was not sent"));
     assert_eq!(sandbox.exported().len(), 3);

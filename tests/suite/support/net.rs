@@ -279,8 +279,12 @@ impl Client {
         self.send("GET", path, whole(""))
     }
 
+    pub fn try_put(&self, path: &str, body: &Value) -> Result<Response<Bytes>, Failure> {
+        self.try_send(self.request("PUT", path).body(whole(body.to_string()))?)
+    }
+
     pub fn put(&self, path: &str, body: &Value) -> Response<Bytes> {
-        self.send("PUT", path, whole(body.to_string()))
+        self.try_put(path, body).unwrap()
     }
 
     /// Terraform's loop: a create, and then three writes that change nothing.
