@@ -30,6 +30,7 @@ use crate::analysis::Severity;
 use crate::config::Config;
 use crate::home::Home;
 use crate::report::terminal::{PLAIN, Screen, style_of};
+use crate::tls;
 use args::{Cli, Command};
 
 const SUCCESS: u8 = 0;
@@ -53,6 +54,9 @@ impl Context {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    if std::env::args_os().skip(1).eq([tls::PRINT_NATIVE_ROOTS]) {
+        return print(&tls::native_roots()).unwrap_or(BAD_INPUT).into();
+    }
     let cli = Cli::parse();
     diagnostics::install(cli.log_format, matches!(cli.command, Command::Serve { .. }));
     // The panic hook has said what happened.

@@ -2,12 +2,14 @@
 
 mod authority;
 mod interceptor;
+mod roots;
 mod trust;
 
 use std::path::PathBuf;
 
 pub use authority::Authority;
 pub use interceptor::Interceptor;
+pub use roots::{PRINT_NATIVE_ROOTS, native_roots};
 pub use trust::{ClientEnvironment, bundle, client_config};
 
 /// Named outright, since a program that uses armtap as a library may have another as its default.

@@ -12,17 +12,15 @@ use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 
 use super::TlsError;
+use super::roots::{BUNDLE_VARIABLES, USERS_ROOTS};
 use crate::arm::host::{ARM_HOSTS, ArmHost};
 
-/// For Go and OpenSSL, Python and az, curl, and Node.
-const BUNDLE_VARIABLES: [&str; 4] =
-    ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
 const LOOPBACK: [&str; 4] = ["localhost", "127.0.0.1", "::1", "127.0.0.0/8"];
 
-/// Verifies servers against the system's roots, and those in the `extra` files.
+/// Verifies servers against the roots that the user's clients trust, and those in the `extra` files.
 pub fn client_config(extra: &[PathBuf]) -> Result<ClientConfig, TlsError> {
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots.add_parsable_certificates(USERS_ROOTS.iter().cloned());
     for file in extra {
         let error = |problem: String| TlsError::File { file: file.clone(), problem };
         let certificates =
@@ -59,14 +57,7 @@ impl KeyShareSelector for OneKeyShare {
 
 /// The roots that the user's tools trust already, and then `ca_pem`. Tunnelled hosts need the first.
 pub fn bundle(ca_pem: &str) -> String {
-    let named = BUNDLE_VARIABLES
-        .iter()
-        .filter_map(std::env::var_os)
-        .filter_map(|file| CertificateDer::pem_file_iter(file).ok());
-    let mut roots = rustls_native_certs::load_native_certs().certs;
-    roots.extend(named.flat_map(|certificates| certificates.map_while(Result::ok)));
-    roots.sort_by(|a, b| a.as_ref().cmp(b));
-    roots.dedup();
+    let mut roots = USERS_ROOTS.clone();
     roots.retain(|root| !ca_pem.contains(&to_pem(std::slice::from_ref(root))));
     to_pem(&roots) + ca_pem
 }

@@ -66,13 +66,9 @@ fn the_child_gets_the_variables_the_terminal_and_the_last_word() {
             .unwrap(),
     );
     output.expect(7, "no ARM traffic came through the proxy");
-    assert_eq!(
-        output.out,
-        format!(
-            "corp.example,localhost,127.0.0.1,::1,127.0.0.0/8\n{}{}",
-            origin.ca_pem,
-            sandbox.armtap(&["ca"]).out
-        )
+    assert!(output.out.starts_with("corp.example,localhost,127.0.0.1,::1,127.0.0.0/8\n-----"));
+    assert!(
+        output.out.contains(&origin.ca_pem) && output.out.ends_with(&sandbox.armtap(&["ca"]).out)
     );
 
     assert_eq!(sandbox.piped(&["run", "--", "cat"], "typed").out, "typed");

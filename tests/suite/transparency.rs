@@ -255,6 +255,40 @@ fn an_unreachable_or_untrusted_upstream_is_a_502_that_says_which() {
 }
 
 #[test]
+fn the_upstream_is_trusted_if_any_clients_variable_names_its_root() {
+    let origin = echo(HTTP1);
+    for name in ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("company.pem", &origin.ca_pem);
+        let mut command =
+            sandbox.command(&["serve", &format!("--connect-to=::{}", origin.address)]);
+        command.env(name, "company.pem");
+        let server = Server::start(&sandbox, command);
+        assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 201, "{name}");
+    }
+}
+
+#[test]
+fn a_variable_that_names_a_company_root_leaves_the_systems_roots_trusted() {
+    let (sandbox, origin) = (Sandbox::new(), echo(HTTP1));
+    std::fs::create_dir(sandbox.path("company")).unwrap();
+    sandbox.write("company/root.pem", &origin.ca_pem);
+    let roots_with = |variables: &[(&str, &str)]| {
+        let mut command = sandbox.command(&["serve", "--ca-bundle=bundle.pem"]);
+        command.envs(variables.iter().copied());
+        let _server = Server::start(&sandbox, command);
+        sandbox.read("bundle.pem").matches("BEGIN CERTIFICATE").count()
+    };
+    let (file, folder) = (("SSL_CERT_FILE", "company/root.pem"), ("SSL_CERT_DIR", "company"));
+    let usual = roots_with(&[]);
+    assert!(usual > 1, "this test needs a system with root certificates");
+    assert_eq!([roots_with(&[file]), roots_with(&[folder])], [usual + 1; 2]);
+    assert_eq!(roots_with(&[("SSL_CERT_FILE", "")]), usual);
+    let with_both = if cfg!(any(windows, target_os = "macos")) { usual + 1 } else { 2 };
+    assert_eq!(roots_with(&[file, folder]), with_both);
+}
+
+#[test]
 fn the_connect_target_the_server_name_and_the_host_must_agree() {
     let (sandbox, origin) = (Sandbox::new(), echo(HTTP1));
     let server = sandbox.serve(&origin, &[]);
