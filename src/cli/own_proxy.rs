@@ -145,7 +145,7 @@ impl OwnProxy {
             tell(
                 Severity::Warning,
                 &format!(
-                    "{} went through but could not be recorded; the log has a gap there",
+                    "{} went through but could not be recorded",
                     plural(unrecorded, "exchange")
                 ),
             );

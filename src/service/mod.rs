@@ -7,7 +7,6 @@ mod spares;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
@@ -91,7 +90,7 @@ impl Service {
     }
 
     pub fn is_recording(&self) -> bool {
-        !self.front.recorder.tally.is_failing.load(Relaxed) && self.store.is_open()
+        self.front.recorder.tally.is_recording() && self.store.is_open()
     }
 
     /// Waits until every exchange that has finished can be read from the store.

@@ -3,14 +3,17 @@
 //!
 //! | File | Content |
 //! |---|---|
-//! | `lock` | Locked for as long as its process may write |
+//! | `lock` | Locked for as long as its process may write. So is the folder, in case this is deleted |
 //! | `N.v1` | The Nth part, with a [`Line`] on each line. It is finished once there is a later one |
 //! | `N.lost` | Empty, so that it fits on a full disk: N exchanges could not be written at the end |
+//!
+//! A disk may be too full even for that. So the file `inbox.lost`, beside the inboxes, is made in
+//! advance. Its length counts what no inbox could account for, and grows without taking any room.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -22,6 +25,7 @@ pub(super) const LOCK: &str = "lock";
 pub(super) const PART: &str = "v1";
 pub(super) const LOST: &str = "lost";
 pub(super) const DISK_FAILED: &str = "the disk failed";
+const DELETED: &str = "its inbox was deleted";
 
 /// Only a finished part can be deleted, so one is finished at this size or age.
 const PART_SIZE: u64 = 8 << 20;
@@ -83,86 +87,157 @@ impl Line {
 
 pub(super) struct Inbox {
     dir: PathBuf,
-    lock: Option<File>,
+    lock: Option<sys::FolderLock>,
     part: Option<Part>,
-    parts: u64,
-    /// Exchanges that could not be written, and that no gap accounts for yet.
+    /// The finished parts that have yet to be taken in.
+    waiting: Vec<Contents>,
+    /// How many parts have been started.
+    pub parts: u64,
+    /// There has been something to write.
+    is_in_use: bool,
+    /// Something has been written since this was last cleared.
+    pub is_dirty: bool,
+    /// Exchanges that are missing, and that no gap accounts for yet.
     lost: u64,
+    lost_because: &'static str,
 }
 
 struct Part {
     file: File,
+    contents: Contents,
     size: u64,
     started: Instant,
     /// It ends in half a line.
     is_torn: bool,
 }
 
+/// What goes missing if a part is deleted.
+struct Contents {
+    path: PathBuf,
+    entries: u64,
+}
+
+fn is_deleted(path: &Path) -> bool {
+    matches!(path.try_exists(), Ok(false))
+}
+
+pub(super) fn lost_file(inboxes: &Path) -> PathBuf {
+    inboxes.with_extension(LOST)
+}
+
 impl Inbox {
-    /// Nothing is made until there is something to write.
+    /// Its folder is not made until there is something to write.
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, lock: None, part: None, parts: 0, lost: 0 }
+        let inbox = Self {
+            dir,
+            lock: None,
+            part: None,
+            waiting: Vec::new(),
+            parts: 0,
+            is_in_use: false,
+            is_dirty: false,
+            lost: 0,
+            lost_because: DISK_FAILED,
+        };
+        _ = inbox.open_lost_file();
+        inbox
     }
 
     pub fn append(&mut self, stage: Stage, logged: Timestamp, entry: &Entry) -> io::Result<()> {
+        self.is_in_use = true;
         self.tend()?;
-        self.write(&Line::encode(stage, logged, entry)?)
+        let entries = u64::from(!matches!(stage, Stage::Ended(_)));
+        self.write(&Line::encode(stage, logged, entry)?, entries)
     }
 
-    /// Marks the gap after a failure, and finishes a part that is due.
+    /// Sees to it that there is a part to write to, and marks the gap after a failure.
     pub fn tend(&mut self) -> io::Result<()> {
+        // Writing to a file that has been deleted succeeds, so that has to be looked for.
+        let deleted = self.waiting.extract_if(.., |part| is_deleted(&part.path));
+        let deleted: u64 = deleted.map(|part| part.entries).sum();
+        if let Some(part) = self.part.take_if(|part| is_deleted(&part.contents.path)) {
+            self.lose(deleted + part.contents.entries);
+            self.lost_because = DELETED;
+        }
         let is_due = |part: &Part| {
             part.is_torn
                 || part.size >= PART_SIZE
                 || part.size > 0 && part.started.elapsed() >= PART_AGE
         };
-        if self.part.as_ref().is_some_and(is_due) {
-            self.part = Some(self.next_part()?);
+        if self.is_in_use && self.part.as_ref().is_none_or(is_due) {
+            let next = self.next_part()?;
+            self.waiting.extend(self.part.replace(next).map(|part| part.contents));
         }
         if self.lost > 0 {
-            let gap = Entry::gap(0, Timestamp::now(), DISK_FAILED, self.lost);
-            self.write(&Line::encode(Stage::Whole, gap.time, &gap)?)?;
-            tracing::warn!("recording again; up to {} exchanges are missing", self.lost);
-            _ = fs::remove_file(
-                self.dir.join(format!("{}.{LOST}", std::mem::take(&mut self.lost))),
-            );
+            let (lost, reason) = (self.lost, self.lost_because);
+            let gap = Entry::gap(0, Timestamp::now(), reason, lost);
+            self.write(&Line::encode(Stage::Whole, gap.time, &gap)?, lost)?;
+            tracing::warn!("recording again; up to {lost} exchanges are missing, as {reason}");
+            _ = fs::remove_file(self.dir.join(format!("{lost}.{LOST}")));
+            self.lost = 0;
         }
         Ok(())
     }
 
     /// Counts exchanges that are missing, in a way that outlasts this process if anything can.
     pub fn lose(&mut self, count: u64) {
-        let [old, new] =
-            [self.lost, self.lost + count].map(|lost| self.dir.join(format!("{lost}.{LOST}")));
-        self.lost += count;
-        _ = fs::rename(old, &new).or_else(|_| File::create(new).map(drop));
+        if count > 0 && (self.note_loss(count).is_ok() || self.lengthen_lost_file(count).is_err()) {
+            (self.lost, self.lost_because) = (self.lost + count, DISK_FAILED);
+        }
     }
 
-    fn write(&mut self, line: &[u8]) -> io::Result<()> {
-        let mut part = self.part.take().map_or_else(|| self.next_part(), Ok)?;
-        let written = part.file.write_all(line);
-        match written {
-            Ok(()) => part.size += line.len() as u64,
-            Err(_) => part.is_torn = !part.file.metadata().is_ok_and(|it| it.len() == part.size),
+    fn note_loss(&mut self, count: u64) -> io::Result<()> {
+        self.claim()?;
+        let [old, new] =
+            [self.lost, self.lost + count].map(|lost| self.dir.join(format!("{lost}.{LOST}")));
+        fs::rename(old, &new).or_else(|_| File::create(new).map(drop))
+    }
+
+    fn open_lost_file(&self) -> io::Result<File> {
+        let path = lost_file(self.dir.parent().ok_or(io::ErrorKind::NotFound)?);
+        File::options().write(true).create(true).truncate(false).open(path)
+    }
+
+    fn lengthen_lost_file(&self, count: u64) -> io::Result<()> {
+        let file = self.open_lost_file()?;
+        file.set_len(file.metadata()?.len() + count)?;
+        // This places the gap in the log, and the system's own stamp can be some milliseconds early.
+        _ = file.set_modified(SystemTime::now());
+        Ok(())
+    }
+
+    fn write(&mut self, line: &[u8], entries: u64) -> io::Result<()> {
+        let part = self.part.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        if let Err(error) = part.file.write_all(line) {
+            part.is_torn = !part.file.metadata().is_ok_and(|it| it.len() == part.size);
+            return Err(error);
         }
-        self.part = Some(part);
-        written
+        part.size += line.len() as u64;
+        // The outcome of a write is a loss too, where its start is in another part.
+        part.contents.entries = (part.contents.entries + entries).max(1);
+        self.is_dirty = true;
+        Ok(())
+    }
+
+    /// The lock comes first: a folder with a part in it and a free lock is taken to be finished.
+    fn claim(&mut self) -> io::Result<()> {
+        if self.lock.is_none() || is_deleted(&self.dir) {
+            self.lock = None;
+            sys::create_private_dir(&self.dir)?;
+            self.lock = Some(sys::FolderLock::take(&self.dir, LOCK)?);
+        }
+        Ok(())
     }
 
     fn next_part(&mut self) -> io::Result<Part> {
-        // The lock comes first: a folder with a part in it and a free lock is taken to be finished.
-        if self.lock.is_none() {
-            sys::create_private_dir(&self.dir)?;
-            let lock = File::create(self.dir.join(LOCK))?;
-            lock.lock()?;
-            self.lock = Some(lock);
-        }
+        self.claim()?;
         if self.dir.parent().is_some_and(|inboxes| size_of(inboxes) > MOST_WAITING) {
             return Err(io::Error::other("the store has taken in none of the last gibibyte"));
         }
-        let file = File::create_new(self.dir.join(format!("{}.{PART}", self.parts + 1)))?;
+        let path = self.dir.join(format!("{}.{PART}", self.parts + 1));
+        let (file, contents) = (File::create_new(&path)?, Contents { path, entries: 0 });
         self.parts += 1;
-        Ok(Part { file, size: 0, started: Instant::now(), is_torn: false })
+        Ok(Part { file, contents, size: 0, started: Instant::now(), is_torn: false })
     }
 }
 

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
-use super::inbox::{DISK_FAILED, LOCK, LOST, Line, PART, Stage};
+use super::inbox::{DISK_FAILED, LOCK, LOST, Line, PART, Stage, lost_file};
 use crate::record::Entry;
 use crate::sys;
 
@@ -21,6 +21,9 @@ pub(super) struct Progress {
     /// The last row that was stored together with this.
     pub last_seq: u64,
     inboxes: BTreeMap<String, Place>,
+    /// How long the file of further losses was when it was last looked at.
+    #[serde(default)]
+    lost: u64,
 }
 
 /// Where the reading of one inbox has got to.
@@ -49,7 +52,7 @@ impl Progress {
                 // It is about to be forgotten, so a power cut must not bring it back.
                 sys::sync_names(inboxes)?;
             }
-            let mut read = numbered(&dir, PART).into_iter().filter(|part| *part < place.part);
+            let mut read = numbered(&dir, PART)?.into_iter().filter(|part| *part < place.part);
             read.try_for_each(|part| fs::remove_file(dir.join(format!("{part}.{PART}"))))?;
         }
         Ok(())
@@ -58,17 +61,17 @@ impl Progress {
 
 /// Whether any inbox has a finished part, which could be taken in and deleted.
 pub fn has_backlog(inboxes: &Path) -> bool {
-    sys::list(inboxes).any(|inbox| numbered(&inbox.path(), PART).len() > 1)
+    sys::list(inboxes).any(|inbox| numbered(&inbox.path(), PART).is_ok_and(|it| it.len() > 1))
 }
 
 /// The numbers in the names of the files of one kind, in order.
-fn numbered(dir: &Path, kind: &str) -> Vec<u64> {
+fn numbered(dir: &Path, kind: &str) -> io::Result<Vec<u64>> {
     let number = |file: fs::DirEntry| {
         file.file_name().to_str()?.strip_suffix(kind)?.strip_suffix('.')?.parse().ok()
     };
-    let mut numbers: Vec<_> = sys::list(dir).filter_map(number).collect();
+    let mut numbers: Vec<_> = sys::list_whole(dir)?.into_iter().filter_map(number).collect();
     numbers.sort_unstable();
-    numbers
+    Ok(numbers)
 }
 
 pub(super) enum Taken {
@@ -85,6 +88,8 @@ pub(super) struct Intake {
     pub progress: Progress,
     readers: Vec<Reader>,
     abandoned: Vec<u64>,
+    /// The gap for what no inbox could account for, and the length of the file that says so.
+    further_loss: Option<(Line, u64)>,
 }
 
 struct Reader {
@@ -105,7 +110,7 @@ impl Intake {
     pub fn new(inboxes: &Path, mut progress: Progress) -> io::Result<Self> {
         progress.inboxes.retain(|name, _| !matches!(inboxes.join(name).try_exists(), Ok(false)));
         let mut readers = Vec::new();
-        for inbox in sys::list(inboxes) {
+        for inbox in sys::list_whole(inboxes)? {
             let name = inbox.file_name().to_string_lossy().into_owned();
             let place = progress.inboxes.get(&name).cloned().unwrap_or_default();
             if !place.is_done {
@@ -113,7 +118,17 @@ impl Intake {
             }
         }
         readers.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Self { progress, readers, abandoned: Vec::new() })
+        let mut further_loss = None;
+        if let Ok(file) = fs::metadata(lost_file(inboxes)) {
+            // If it is shorter, it has been made anew.
+            progress.lost = if file.len() < progress.lost { 0 } else { progress.lost };
+            if file.len() > progress.lost {
+                let time = Timestamp::try_from(file.modified()?).map_err(io::Error::other)?;
+                let gap = gap(time, DISK_FAILED, file.len() - progress.lost)?;
+                further_loss = Some((Line { logged: time, ..gap }, file.len()));
+            }
+        }
+        Ok(Self { progress, readers, abandoned: Vec::new(), further_loss })
     }
 
     pub fn next(&mut self) -> io::Result<Option<Taken>> {
@@ -130,7 +145,15 @@ impl Intake {
             return Ok(Some(Taken::Abandoned(seq)));
         }
         let logged = |reader: &&mut Reader| reader.head.as_ref().map(|(line, ..)| line.logged);
-        let Some(reader) = self.readers.iter_mut().min_by_key(logged) else { return Ok(None) };
+        let reader = self.readers.iter_mut().min_by_key(logged);
+        let next = reader.as_ref().and_then(logged).unwrap_or(Timestamp::MAX);
+        if let Some((gap, length)) = self.further_loss.take_if(|(gap, _)| gap.logged <= next) {
+            self.progress.lost = length;
+            self.progress.last_seq += 1;
+            let row = Row::numbered(self.progress.last_seq, gap.time, &gap.entry);
+            return Ok(Some(Taken::Finished(row)));
+        }
+        let Some(reader) = reader else { return Ok(None) };
         let following = reader.read()?;
         let Some((line, part, offset)) = std::mem::replace(&mut reader.head, following) else {
             return Ok(None);
@@ -158,17 +181,17 @@ impl Reader {
     /// `None` if it has nothing that this release can read.
     fn new(name: String, dir: PathBuf, place: &Place) -> io::Result<Option<Self>> {
         // Its process may be about to take the lock, or may be a newer armtap.
-        if numbered(&dir, PART).is_empty() && numbered(&dir, LOST).is_empty() {
+        if numbered(&dir, PART)?.is_empty() && numbered(&dir, LOST)?.is_empty() {
             return Ok(None);
         }
         // Before the sizes are taken, so that they are final if it has.
-        let has_gone =
-            File::open(dir.join(LOCK)).map_or(true, |lock| lock.try_lock_shared().is_ok());
-        let unread = numbered(&dir, PART).into_iter().filter(|part| *part >= place.part);
+        let has_gone = sys::FolderLock::is_free(&dir, LOCK);
+        let unread = numbered(&dir, PART)?.into_iter().filter(|part| *part >= place.part);
         let sized = |part| Ok((part, fs::metadata(dir.join(format!("{part}.{PART}")))?.len()));
         let parts: VecDeque<_> = unread.map(sized).collect::<io::Result<_>>()?;
         let is_begun = parts.front().is_some_and(|(part, _)| *part == place.part);
-        let lost = numbered(&dir, LOST).pop().filter(|_| has_gone && place.part != Self::AFTER_ALL);
+        let lost =
+            numbered(&dir, LOST)?.pop().filter(|_| has_gone && place.part != Self::AFTER_ALL);
         let offset = if is_begun { place.offset } else { 0 };
         let last_part = parts.back().map_or(0, |(part, _)| *part);
         let mut reader =
@@ -194,19 +217,20 @@ impl Reader {
             }
             // Half a line is still being written, or never will be.
             if line.ends_with(b"\n") {
-                let line = Line::decode(line.into());
-                let line = line.map_or_else(|| gap("a part of the inbox was damaged", 1), Ok)?;
+                let damaged = || gap(Timestamp::now(), "a part of the inbox was damaged", 1);
+                let line = Line::decode(line.into()).map_or_else(damaged, Ok)?;
                 return Ok(Some((line, part, self.offset)));
             }
             self.parts.pop_front();
             (self.file, self.offset) = (None, 0);
         }
-        self.lost.take().map(|lost| Ok((gap(DISK_FAILED, lost)?, Self::AFTER_ALL, 0))).transpose()
+        let Some(lost) = self.lost.take() else { return Ok(None) };
+        Ok(Some((gap(Timestamp::now(), DISK_FAILED, lost)?, Self::AFTER_ALL, 0)))
     }
 }
 
-fn gap(reason: &str, lost: u64) -> io::Result<Line> {
-    let Row { time, line, .. } = Row::new(&Entry::gap(0, Timestamp::now(), reason, lost))?;
+fn gap(time: Timestamp, reason: &str, lost: u64) -> io::Result<Line> {
+    let Row { time, line, .. } = Row::new(&Entry::gap(0, time, reason, lost))?;
     // It comes straight after the line before it.
     Ok(Line { stage: Stage::Whole, logged: Timestamp::MIN, time, entry: line })
 }

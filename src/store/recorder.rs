@@ -53,7 +53,9 @@ pub struct Tally {
     pub writes: AtomicU64,
     pub actions: AtomicU64,
     pub unrecorded: AtomicU64,
-    pub is_failing: AtomicBool,
+    is_failing: AtomicBool,
+    /// The last attempt to put the inbox on the device failed.
+    is_unsynced: AtomicBool,
     tickets: AtomicU64,
     /// Exchanges that found no room, and that no gap accounts for yet.
     dropped: AtomicU64,
@@ -62,6 +64,10 @@ pub struct Tally {
 }
 
 impl Tally {
+    pub fn is_recording(&self) -> bool {
+        !self.is_failing.load(Relaxed) && !self.is_unsynced.load(Relaxed)
+    }
+
     fn queue_of(&self, raw: &RawExchange) -> &AtomicUsize {
         if raw.method == "GET" { &self.queued_reads } else { &self.queued_writes }
     }
@@ -97,18 +103,12 @@ impl Recorder {
             observe: Box::new(observe),
             tally: Arc::clone(&tally),
             begun: HashMap::default(),
-            is_dirty: false,
         };
         // Syncing takes long, so it has a thread of its own, where no write waits for it.
-        let syncer = std::thread::Builder::new().name("syncer".into()).spawn(move || {
-            for (turn, ()) in demands.iter().enumerate() {
-                // The first time, the inbox and the data directory may be new as well.
-                let mut above = dir.ancestors().skip(1).take(if turn == 0 { 3 } else { 0 });
-                if let Err(error) = sys::sync_folder(&dir).and(above.try_for_each(sys::sync_names))
-                {
-                    tracing::debug!("cannot sync the inbox: {error}");
-                }
-            }
+        let syncer = std::thread::Builder::new().name("syncer".into());
+        let syncer = syncer.spawn({
+            let tally = Arc::clone(&tally);
+            move || sync(&dir, &demands, &tally)
         })?;
         std::thread::Builder::new().name("recorder".into()).spawn(move || {
             let stopped = writer.work(&queue, wake_syncer);
@@ -181,6 +181,27 @@ impl Recorder {
     }
 }
 
+/// Puts the inbox on the device whenever it is asked to. Each demand says how many parts there are.
+fn sync(dir: &Path, demands: &Receiver<u64>, tally: &Tally) {
+    let mut synced_parts = 0;
+    for parts in demands {
+        // With a new part, the inbox and the data directory may be new as well. What lies above those
+        // need not be ours to read.
+        if parts != std::mem::replace(&mut synced_parts, parts) {
+            dir.ancestors().skip(1).take(3).for_each(|above| _ = sys::sync_names(above));
+        }
+        // The recorder deals with an inbox that has been deleted.
+        let error = sys::sync_folder(dir).err().filter(|it| it.kind() != io::ErrorKind::NotFound);
+        match (tally.is_unsynced.swap(error.is_some(), Relaxed), error) {
+            (false, Some(error)) => tracing::error!(
+                "cannot sync the log to the disk: {error}. Traffic still flows, but what is recorded may not outlast a power cut"
+            ),
+            (true, None) => tracing::warn!("the log is being synced to the disk again"),
+            _ => {}
+        }
+    }
+}
+
 struct Writer {
     inbox: Inbox,
     redactor: Redactor,
@@ -188,7 +209,6 @@ struct Writer {
     observe: Box<dyn FnMut(Entry) + Send>,
     tally: Arc<Tally>,
     begun: HashMap<Ticket, Redacted>,
-    is_dirty: bool,
 }
 
 impl Writer {
@@ -196,7 +216,7 @@ impl Writer {
     fn work(
         mut self,
         queue: &Receiver<(Timestamp, Job)>,
-        syncer: SyncSender<()>,
+        syncer: SyncSender<u64>,
     ) -> Option<oneshot::Sender<()>> {
         let mut ticked = Instant::now();
         loop {
@@ -217,14 +237,14 @@ impl Writer {
         }
     }
 
-    fn tick(&mut self, syncer: &SyncSender<()>) {
+    fn tick(&mut self, syncer: &SyncSender<u64>) {
         self.note_dropped(Timestamp::now());
         if self.inbox.tend().is_ok() {
-            self.is_dirty |= self.tally.is_failing.swap(false, Relaxed);
+            self.tally.is_failing.store(false, Relaxed);
         }
         // If the channel is full, a sync that has yet to start will cover this too.
-        if std::mem::take(&mut self.is_dirty) {
-            _ = syncer.try_send(());
+        if self.inbox.is_dirty || self.tally.is_unsynced.load(Relaxed) {
+            self.inbox.is_dirty = syncer.try_send(self.inbox.parts).is_err();
         }
     }
 
@@ -275,7 +295,6 @@ impl Writer {
     }
 
     fn append(&mut self, stage: Stage, logged: Timestamp, entry: Redacted) -> io::Result<()> {
-        self.is_dirty = true;
         let (run, label) = self.run.as_ref().map(|it| (it.id.clone(), it.label.clone())).unzip();
         let entry = Entry { run, label, ..entry.into_entry() };
         self.tally.actions.fetch_add(entry.is_action().into(), Relaxed);

@@ -2,17 +2,20 @@
 
 #[cfg(windows)]
 mod console;
+mod folder_lock;
 #[cfg(unix)]
 mod signals;
 
 use std::ffi::OsStr;
 use std::fs::{DirBuilder, DirEntry, File};
 use std::io;
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 #[cfg(windows)]
 pub use console::Signals;
+pub use folder_lock::FolderLock;
 #[cfg(unix)]
 pub use signals::Signals;
 
@@ -44,6 +47,14 @@ pub fn list(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
     std::fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
+/// All that a folder holds, which is nothing if there is none.
+pub fn list_whole(folder: &Path) -> io::Result<Vec<DirEntry>> {
+    match std::fs::read_dir(folder) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
+        files => files?.collect(),
+    }
+}
+
 /// The size of a folder's own files. Each is asked itself, as on Windows a listing has old sizes for
 /// files that are open.
 pub fn size_of_files(folder: &Path) -> u64 {
@@ -53,9 +64,10 @@ pub fn size_of_files(folder: &Path) -> u64 {
 
 /// Puts a folder's own files, and their names, on the device.
 pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    for file in list(folder).filter(|file| file.file_type().is_ok_and(|kind| kind.is_file())) {
+    let is_file = |file: &DirEntry| file.file_type().is_ok_and(|kind| kind.is_file());
+    for file in list_whole(folder)?.into_iter().filter(is_file) {
         match File::options().read(true).write(cfg!(windows)).open(file.path()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) if error.kind() == NotFound => {}
             file => file?.sync_data()?,
         }
     }

@@ -82,6 +82,84 @@ fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
     );
 }
 
+/// Each entry's resource, or why there is a gap.
+fn outline(sandbox: &Sandbox) -> Vec<String> {
+    let name = |entry: &Value| match entry["url"].as_str() {
+        Some(url) => url.rsplit('/').next().unwrap().to_owned(),
+        None => {
+            format!("{} lost: {}", entry["gap"]["lost"], entry["gap"]["reason"].as_str().unwrap())
+        }
+    };
+    sandbox.exported().iter().map(name).collect()
+}
+
+fn only_inbox(sandbox: &Sandbox) -> std::path::PathBuf {
+    std::fs::read_dir(sandbox.path("data/inbox")).unwrap().next().unwrap().unwrap().path()
+}
+
+#[test]
+fn an_inbox_whose_lock_is_deleted_or_cannot_be_opened_is_not_taken_for_finished() {
+    for is_unreadable in [false, true] {
+        let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+        let (child, client) = crate::running::start(&sandbox, "run", &sandbox.to(&origin));
+        client.put(&cluster("before"), &json!({}));
+        let lock = only_inbox(&sandbox).join("lock");
+        std::fs::remove_file(&lock).unwrap();
+        if is_unreadable {
+            std::os::unix::fs::symlink("lock", &lock).unwrap();
+        }
+        assert_eq!(outline(&sandbox), ["before"]);
+        client.put(&cluster("after"), &json!({}));
+        _ = std::fs::remove_file(&lock);
+        crate::running::finish(child).expect(0, "#2 PUT");
+        assert_eq!(outline(&sandbox), ["before", "after"]);
+        assert!(sandbox.snapshot("data/inbox").is_empty());
+    }
+}
+
+#[test]
+fn when_its_inbox_is_deleted_a_proxy_marks_a_gap_and_starts_another() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let options = [sandbox.to(&origin), vec!["--fail-on=error".into()]].concat();
+    let (child, client) = crate::running::start(&sandbox, "run", &options);
+    for name in ["lost", "gone"] {
+        client.put(&cluster(name), &json!({}));
+    }
+    let part = only_inbox(&sandbox).join("1.v1");
+    eventually("all is written", || std::fs::read_to_string(&part).unwrap().lines().count() == 4);
+    std::fs::rename(sandbox.path("data/inbox"), sandbox.path("bin")).unwrap();
+    client.put(&cluster("after"), &json!({}));
+    crate::running::finish(child).expect(3, "its inbox was deleted");
+    assert_eq!(outline(&sandbox), ["2 lost: its inbox was deleted", "after"]);
+}
+
+#[test]
+fn a_proxy_that_cannot_make_its_inbox_says_so_and_leaves_a_gap_in_its_place() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let run = |name: &str| {
+        let (child, client) = crate::running::start(&sandbox, name, &sandbox.to(&origin));
+        client.put(&cluster(name), &json!({}));
+        crate::running::finish(child)
+    };
+    run("before");
+    std::fs::remove_dir(sandbox.path("data/inbox")).unwrap();
+    sandbox.write("data/inbox", "in the way");
+    run("lost").expect(0, "1 exchange went through but could not be recorded");
+
+    let server = sandbox.serve(&origin, &[]);
+    server.client().put(&cluster("lost"), &json!({}));
+    eventually("it has failed", || server.json("/healthz")["recording"] == false);
+    // It tries again four times a second.
+    std::thread::sleep(Duration::from_millis(600));
+    assert_eq!(server.json("/healthz")["recording"], false);
+    drop(server);
+
+    std::fs::remove_file(sandbox.path("data/inbox")).unwrap();
+    run("after");
+    let gap = "1 lost: the disk failed";
+    assert_eq!(outline(&sandbox), ["before", gap, gap, "after"]);
+}
+
 #[test]
 fn a_damaged_store_is_read_as_it_lies_by_readers_and_mended_by_the_proxy() {
     type Damage = fn(&mut Vec<u8>);
