@@ -208,6 +208,32 @@ fn each_client_is_told_its_own_way_to_leave_a_field_alone() {
 }
 
 #[test]
+fn leaving_a_field_alone_changes_no_other_setting() {
+    let against_the_portal = |agent, settings: fn(&str) -> Value| {
+        let [ours, theirs] = ["10s", "20s"].map(|it| properties(settings(it)));
+        let turn = |story: Scenario, _| story.after_minutes(5).reads(&theirs).sets(&ours);
+        fix(Scenario::aks().by(agent).reads(&ours).times(3, turn))
+    };
+    let named = |value: &str| json!({"autoScalerProfile": {"scan-interval": value}});
+    let crossplane = against_the_portal(CROSSPLANE, named);
+    assert!(code(&crossplane).contains("scanInterval") && !code(&crossplane).contains("Policies"));
+    assert!(advice(&crossplane).contains("take LateInitialize out of spec.managementPolicies"));
+    let terraform = against_the_portal(TERRAFORM, named);
+    assert!(code(&terraform).contains("[auto_scaler_profile[0].scan_interval]"));
+    assert!(advice(&terraform).contains("keep what it has"));
+
+    // Ignoring all of the block would stop the user's changes to its other settings.
+    let unnamed = |value: &str| json!({"autoScalerProfile": {"new-pod-scale-up-delay": value}});
+    for agent in [TERRAFORM, CROSSPLANE] {
+        let fix = against_the_portal(agent, unnamed);
+        assert!(
+            fix["snippet"].is_null() && advice(&fix).contains("new-pod-scale-up-delay"),
+            "{fix}"
+        );
+    }
+}
+
+#[test]
 fn a_rewritten_list_is_given_whole_and_no_fix_sets_a_read_only_field() {
     let metrics = |names: &[&str]| {
         properties(

@@ -118,6 +118,9 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
     if snippet.is_none() && recipe.snippet.is_some() && first.turns.is_empty() {
         sentences.extend(first.held.as_ref().and_then(what_is_held));
     }
+    if recipe.snippet == Some(Action::Ignore) {
+        sentences.extend(client.ignoring().map(|how| what_to_keep(how).to_owned()));
+    }
     if snippet.is_some() && recipe.snippet == Some(Action::Ignore) {
         let lists: IndexSet<_> =
             named.iter().filter_map(|(_, it)| it.as_ref()?.enclosing_list()).collect();
@@ -189,6 +192,20 @@ fn name_of(how: Ignoring) -> &'static str {
         Ignoring::Lifecycle => "ignore_changes",
         Ignoring::InitProvider => "spec.initProvider",
         Ignoring::Options => "ignoreChanges",
+    }
+}
+
+/// Each client ignores a field in the same place where it guards against deletion.
+fn what_to_keep(how: Ignoring) -> &'static str {
+    match how {
+        Ignoring::Lifecycle => "If there is a lifecycle block, add to it, and keep what it has.",
+        Ignoring::Options => "If the resource has options, add to them, and keep what they have.",
+        Ignoring::InitProvider => {
+            "Take the field out of spec.forProvider. So that it is not copied back, take \
+             LateInitialize out of spec.managementPolicies, and keep the others. If the object has no \
+             such list, or has \"*\", list Observe, Create and Update. Add Delete only if deleting the \
+             object should delete the resource in Azure, as it overrides deletionPolicy: Orphan."
+        }
     }
 }
 

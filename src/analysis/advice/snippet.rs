@@ -48,9 +48,7 @@ pub(super) fn write<'a>(
         }
         (Action::Ignore, None) => return None,
         (Action::Ignore, Some(Ignoring::Lifecycle)) => {
-            let names: IndexSet<_> =
-                fields.map(|it| reference(it.root, &it.steps, "[0]", Syntax::Hcl)).collect();
-            let names = Vec::from_iter(names);
+            let names = to_ignore(fields, |it| reference(it.root, &it.steps, "[0]", Syntax::Hcl))?;
             let list = match names.join(", ") {
                 short if short.len() <= LONGEST_LINE => short,
                 _ => format!("\n    {},\n  ", names.join(",\n    ")),
@@ -58,8 +56,7 @@ pub(super) fn write<'a>(
             return Some(format!("lifecycle {{\n  ignore_changes = [{list}]\n}}"));
         }
         (Action::Ignore, Some(Ignoring::Options)) => {
-            let names: IndexSet<_> =
-                fields.map(|it| reference(None, &it.steps, "", Syntax::Yaml)).collect();
+            let names = to_ignore(fields, |it| reference(None, &it.steps, "", Syntax::Yaml))?;
             insert(
                 &mut tree,
                 Some("options"),
@@ -68,13 +65,6 @@ pub(super) fn write<'a>(
             );
         }
         (Action::Ignore, Some(Ignoring::InitProvider)) => {
-            let policies = ["Observe", "Create", "Update", "Delete"].into_iter().collect();
-            insert(
-                &mut tree,
-                Some("spec"),
-                &[("managementPolicies".into(), Level::Object)],
-                policies,
-            );
             for (field, sent) in fields.filter_map(|field| Some((field, field.sent()?))) {
                 insert(&mut tree, Some("spec.initProvider"), &field.steps, sent);
             }
@@ -84,7 +74,17 @@ pub(super) fn write<'a>(
         Syntax::Hcl => hcl(&tree, None, &mut lines),
         Syntax::Yaml => yaml(&tree, None, form.blocks_are_lists, &mut lines),
     }
-    Some(lines.join("\n"))
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+/// `None` if a field could be ignored only together with other settings of its block.
+fn to_ignore<'a>(
+    fields: impl Iterator<Item = &'a Spelling<'a>>,
+    name: impl Fn(&Spelling) -> String,
+) -> Option<Vec<String>> {
+    let (wider, exact): (Vec<_>, Vec<_>) = fields.partition(|it| it.names_only_its_block());
+    let names: IndexSet<_> = exact.into_iter().map(&name).collect();
+    wider.into_iter().all(|it| names.contains(&name(it))).then(|| Vec::from_iter(names))
 }
 
 fn insert(tree: &mut Branches, root: Option<&str>, steps: &[(String, Level)], value: Value) {

@@ -210,6 +210,15 @@ impl<'a> Spelling<'a> {
         Some(self.dotted(&self.steps[..list.or(is_cut.then_some(self.steps.len()))?]))
     }
 
+    /// Whether the client's name is known only for a block around the field. An add-on's switch is
+    /// its block, and a map is one setting.
+    pub fn names_only_its_block(&self) -> bool {
+        let rest = self.spot.path.below(&self.path);
+        self.setting.is_some()
+            && !self.spot.profile.is_map(&self.path)
+            && rest.0.first().and_then(Step::as_key).is_some_and(|key| key != "enabled")
+    }
+
     /// The field, for a sentence.
     pub fn spoken(&self) -> String {
         if let Some(attribute) = self.planned.filter(|_| self.enclosing_list().is_some()) {
@@ -217,7 +226,8 @@ impl<'a> Spelling<'a> {
         }
         let (Spot { client, background, path, suspect, .. }, mut text) =
             (self.spot, self.dotted(&self.steps));
-        if self.path != *path && self.setting.is_some() && suspect.turns.is_empty() {
+        let is_inside = self.path != *path && self.setting.is_some() && suspect.turns.is_empty();
+        if is_inside || self.names_only_its_block() {
             text += &format!(" ({})", path.below(&self.path));
         }
         let old_name = self.setting.and_then(|setting| setting.field.old_name.as_ref());
