@@ -99,7 +99,15 @@ impl<'a> Search<'_, 'a> {
                 (Kind::Array, Kind::Array) if ours.holds_objects() && theirs.holds_objects() => {
                     self.members(ours, theirs)
                 }
-                _ => of_values(ours, theirs).into_iter().for_each(|it| self.note(it, sent, held)),
+                (Kind::String, Kind::Number) if self.profile.is_numbered(&self.path) => {
+                    self.note(Shape::Reworded, sent, held)
+                }
+                _ => {
+                    let key = self.path.last_key().unwrap_or_default();
+                    if let Some(shape) = of_values(key, ours, theirs) {
+                        self.note(shape, sent, held);
+                    }
+                }
             },
         }
     }
@@ -196,9 +204,9 @@ impl<'a> Search<'_, 'a> {
 }
 
 /// How two unequal values, or lists of plain values, differ. `None` if redaction hides that.
-fn of_values(sent: Node, held: Node) -> Option<Shape> {
+fn of_values(key: &str, sent: Node, held: Node) -> Option<Shape> {
     if sent.kind() == Kind::Array && held.kind() == Kind::Array {
-        return of_lists(sent, held);
+        return of_lists(key, sent, held);
     }
     let (ours, theirs) = (sent.text(), held.text());
     Some(match () {
@@ -209,12 +217,12 @@ fn of_values(sent: Node, held: Node) -> Option<Shape> {
         () if held.is_empty() => Shape::Dropped,
         () if sent.is_container() || held.is_container() => Shape::Rewritten,
         () if sent.kind() == held.kind() && ours.eq_ignore_ascii_case(theirs) => Shape::Respelt,
-        () if means_the_same(sent, held) => Shape::Reworded,
+        () if means_the_same(key, sent, held) => Shape::Reworded,
         () => Shape::Rewritten,
     })
 }
 
-fn of_lists(sent: Node, held: Node) -> Option<Shape> {
+fn of_lists(key: &str, sent: Node, held: Node) -> Option<Shape> {
     let texts = |list: Node| -> foldhash::HashSet<String> {
         let text = |each: Node| match each.is_container() {
             true => each.hash().to_string(),
@@ -239,7 +247,7 @@ fn of_lists(sent: Node, held: Node) -> Option<Shape> {
             && sent
                 .children()
                 .zip(held.children())
-                .all(|(a, b)| a == b || means_the_same(a, b)) =>
+                .all(|(a, b)| a == b || means_the_same(key, a, b)) =>
         {
             Shape::Reworded
         }
@@ -248,18 +256,25 @@ fn of_lists(sent: Node, held: Node) -> Option<Shape> {
 }
 
 /// The ways in which Azure is known to restate a value without changing what it says.
-fn means_the_same(sent: Node, held: Node) -> bool {
+fn means_the_same(key: &str, sent: Node, held: Node) -> bool {
     let bare = |node: Node| {
         let text: String = node.text().split_whitespace().collect();
         text.trim_matches('/').to_lowercase()
     };
     let (ours, theirs) = (bare(sent), bare(held));
+    // `1.5` is another amount than `1`, unless the field is a version.
+    let is_version =
+        key.to_ascii_lowercase().contains("version") || theirs.matches('.').count() > 1;
     // A version gets its further numbers, an address its mask, and a host its final dot.
     let is_completed = theirs.strip_prefix(&ours).is_some_and(|rest| {
-        let is_version = ours.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-        is_version && rest.starts_with('.') || ["/32", "."].contains(&rest)
+        let is_numbered = ours.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        is_version && is_numbered && rest.starts_with('.') || ["/32", "."].contains(&rest)
     });
-    let json = |node: Node| serde_json::from_str::<serde_json::Value>(node.text()).ok();
+    let is_same_amount = !is_version && amount(&ours).is_some_and(|it| Some(it) == amount(&theirs));
+    let json = |node: Node| {
+        let value = serde_json::from_str::<serde_json::Value>(node.text()).ok();
+        value.filter(|it| !(is_version && it.is_number()))
+    };
     let duration = |node: Node| {
         let span =
             node.text().parse::<jiff::Span>().ok().filter(|_| node.text().starts_with('P'))?;
@@ -267,17 +282,22 @@ fn means_the_same(sent: Node, held: Node) -> bool {
     };
     let second = |node: Node| Some(node.text().parse::<jiff::Timestamp>().ok()?.as_second());
     let is_same_time = || second(sent).zip(second(held)).is_none_or(|(a, b)| a == b);
-    let is_numbered_word = held.kind() == Kind::Number && json(sent).is_none();
 
     !(sent.is_container() || held.is_container())
         && (ours == theirs
             || is_completed
-            || is_numbered_word
+            || is_same_amount
             || is_short_for(&ours, &theirs)
             || is_short_for(&theirs, &ours)
             || is_time(sent) && is_time(held) && is_same_time()
             || duration(sent).is_some() && duration(sent) == duration(held)
             || json(sent).is_some() && json(sent) == json(held))
+}
+
+/// A decimal number, without the zeros that end its fraction.
+fn amount(text: &str) -> Option<(&str, &str)> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    text.parse::<f64>().is_ok().then(|| (whole, fraction.trim_end_matches('0')))
 }
 
 /// Whether `long` is a full id or URL for `short`, which is a name or a relative one.

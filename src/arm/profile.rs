@@ -30,6 +30,7 @@ pub struct Profile {
     write_only: Vec<Path>,
     server_filled: Vec<Path>,
     often_differs: Vec<Path>,
+    numbered: Vec<Path>,
     guards: Vec<Path>,
     maps: Vec<Path>,
     pub add_ons: Vec<Path>,
@@ -152,6 +153,10 @@ impl Profile {
 
     pub fn is_server_filled(&self, path: &Path) -> bool {
         self.server_filled.iter().any(|pattern| pattern.covers(path))
+    }
+
+    pub fn is_numbered(&self, path: &Path) -> bool {
+        self.numbered.iter().any(|known| known.covers(path))
     }
 
     pub fn often_differs(&self, path: &Path) -> bool {

@@ -830,6 +830,32 @@ mod ignored_write {
     }
 
     #[test]
+    fn another_amount_is_another_value_and_a_word_is_no_number() {
+        let at = |key: &str, sent: Value, held: Value| {
+            let state = |value: &Value| properties(json!({key: value}));
+            Scenario::unknown().reads(&state(&json!("old"))).puts(&state(&sent), &state(&held))
+        };
+        for (key, sent, held) in [
+            ("cpu", json!(1), json!(1.5)),
+            ("cpu", json!("1"), json!("1.5")),
+            ("cpu", json!([1]), json!([1.5])),
+            ("size", json!("large"), json!(2)),
+            ("version", json!("1.10"), json!("1.1")),
+        ] {
+            let found = at(key, sent.clone(), held).verdict();
+            assert_eq!(found, [format!("warning ignored-write properties.{key}")], "{sent}");
+        }
+        at("cpu", json!(1), json!(1.0)).is_innocent();
+        at("cpu", json!("0.50"), json!(0.5)).is_innocent();
+        at("engineVersion", json!("11"), json!("11.4")).is_innocent();
+
+        let [before, sent, held] =
+            [json!(0), json!("CustomRole"), json!(1)].map(|it| properties(json!({"type": it})));
+        let role = Scenario::of("Microsoft.DocumentDB/databaseAccounts/a/mongodbRoleDefinitions");
+        role.reads(&before).puts(&sent, &held).is_innocent();
+    }
+
+    #[test]
     fn a_patch_merges_properties_and_replaces_tags() {
         let before = json!({"tags": {"a": "1"}, "properties": {"x": 1, "y": 1}});
         let patched = |after: Value| {
