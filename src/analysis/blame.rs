@@ -28,6 +28,8 @@ pub struct Blame {
     pub left_out_writes: usize,
     /// How many changes of the other writes there was no room for.
     pub left_out_changes: usize,
+    /// How many writes may have set fields that the log does not show.
+    pub unknown_writes: u64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -154,5 +156,6 @@ pub fn blame(resource: &ResourceId, trail: &Trail, field: Option<&Path>) -> Blam
         fields: fields.all.into_values().collect(),
         left_out_writes: trail.dropped,
         left_out_changes: trail.marks().map(|mark| mark.more_changes).sum(),
+        unknown_writes: 0,
     }
 }

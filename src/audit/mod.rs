@@ -9,7 +9,7 @@ mod findings;
 mod story;
 mod summary;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 
@@ -108,9 +108,11 @@ pub struct Blames {
 
 /// Who set each field of the resources that `filter` names.
 pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow::Result<Blames> {
-    let (mut trails, mut named) = (Trails::new(ALL_MARKS), BTreeSet::new());
+    let mut trails = Trails::new(ALL_MARKS);
+    let mut unknown_writes = BTreeMap::<ResourceId, u64>::new();
     let (analyzer, doubts) = survey(entries, filter, |mut mark| {
-        named.insert(mark.resource.clone());
+        *unknown_writes.entry(mark.resource.clone()).or_default() +=
+            u64::from(mark.has_unknown_fields() && mark.passes(filter));
         // Whether it exists is said whatever else is asked.
         let is_of_life = matches!(mark.kind(), Some(ChangeKind::Created | ChangeKind::Deleted))
             && mark.scope.is_root()
@@ -126,7 +128,12 @@ pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow:
         }
     })?;
     let known = filter.resource.as_ref().map(|query| analyzer.find(query)).unwrap_or_default();
-    named.extend(known.iter().filter_map(|resource| top_of(&resource.id)));
-    let resources = named.iter().map(|id| analysis::blame(id, &trails.take(id), field));
+    for id in known.iter().filter_map(|resource| top_of(&resource.id)) {
+        unknown_writes.entry(id).or_default();
+    }
+    let resources = unknown_writes.into_iter().map(|(id, unknown_writes)| Blame {
+        unknown_writes,
+        ..analysis::blame(&id, &trails.take(&id), field)
+    });
     Ok(Blames { version: 1, resources: resources.collect(), doubts })
 }

@@ -66,7 +66,10 @@ pub fn blame(
         ),
         Format::Json => print_json(&blames),
     }?;
-    Ok(warn_of(&blames.doubts))
+    let code = warn_of(&blames.doubts);
+    let has_fields = blames.resources.iter().any(|it| !it.fields.is_empty());
+    let has_unknown = blames.resources.iter().any(|it| it.unknown_writes > 0);
+    Ok(if has_unknown && !has_fields { NOT_JUDGED } else { code })
 }
 
 pub fn runs(

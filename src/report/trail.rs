@@ -91,7 +91,15 @@ pub fn blame(blame: &Blame, most: usize) -> String {
             left_out.join(" and ")
         );
         screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, &text));
-    } else if blame.fields.is_empty() {
+    }
+    if blame.unknown_writes > 0 {
+        let text = format!(
+            "armtap cannot tell which fields {} set, as the log lacks the body or the outcome. \
+             Bodies are kept only for the types in --scope",
+            plural(blame.unknown_writes, "write")
+        );
+        screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, &text));
+    } else if blame.fields.is_empty() && left_out.is_empty() {
         screen.line(2, PLAIN, "No such field was set or changed in this log.");
     }
     for field in &blame.fields {

@@ -233,6 +233,23 @@ fn retention_by_age_marks_the_cut() {
 }
 
 #[test]
+fn blame_cannot_tell_for_a_resource_whose_bodies_were_not_kept() {
+    let origin = Origin::start(HTTP1, |_| Reply::Now(reply(201, &json!({"tags": {"a": "b"}}))));
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &[]);
+    for id in [format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/hub"), cluster("kept")]
+    {
+        server.client().put(&id, &json!({"tags": {"a": "b"}}));
+    }
+    let unknown = sandbox.armtap(&["blame", "hub"]);
+    assert!(unknown.code == 3 && unknown.out.contains("cannot tell"), "{unknown:?}");
+    assert!(!unknown.out.contains("No such field"));
+    assert_eq!(server.json("/v1/blame?resource=hub")["resources"][0]["unknown_writes"], 1);
+    let known = sandbox.armtap(&["blame", "kept", "--field=sku"]);
+    assert!(known.code == 0 && known.out.contains("No such field"), "{known:?}");
+}
+
+#[test]
 fn retention_by_size_bounds_the_disk() {
     let (sandbox, origin, mut rng) = (Sandbox::new(), Origin::aks(), fastrand::Rng::with_seed(1));
     let server = sandbox.serve(&origin, &["--max-size=64MiB"]);

@@ -98,6 +98,13 @@ impl Mark {
         self.kind().is_none() && matches!(self.effect, Effect::Unseen | Effect::Unknown)
     }
 
+    /// Whether it may have set fields that it does not list.
+    pub fn has_unknown_fields(&self) -> bool {
+        let is_write = matches!(self.origin, Origin::Write | Origin::OutOfScope);
+        let lacks_body = self.documents.as_ref().is_none_or(|it| it.sent.is_none());
+        self.is_in_doubt() || is_write && lacks_body && self.effect == Effect::Created
+    }
+
     /// The id of the group that it was deleted with.
     pub fn deleted_with(&self) -> Option<&str> {
         if let Origin::AlongWith(group) = &self.origin { Some(group.as_str()) } else { None }
