@@ -42,7 +42,10 @@ impl Sieve {
             let target = finding.target().to_ascii_lowercase();
             self.writes.get(&target).into_iter().flatten().any(|time| finding.may_omit(*time))
         };
-        filter.resource.as_ref().is_none_or(|query| finding.concerns(query))
+        filter
+            .resource
+            .as_ref()
+            .is_none_or(|query| finding.concerns(query) || finding.reaches_into(query))
             && filter.spans(finding.first, finding.last)
             && (filter.writer.is_none()
                 || finding.writers.iter().any(|it| filter.has_writer(Some(it))))

@@ -26,11 +26,12 @@ pub fn report(
     let source = Source::open(context, files)?;
     let source = if gate.format == ReportFormat::Html { source.kept()? } else { source };
     let mut plans = plan.map(|file| SavedPlans::read(file, source.key()?)).transpose()?;
-    // A child's findings need its parent's reads, and a fight needs both writers.
-    let (entries, mut sieve) = (source.entries(&filter.times())?, Sieve::new(filter));
+    // A filter only picks findings. A child's need its parent's reads, a fight needs both writers,
+    // and a loop needs its earlier writes.
+    let (entries, mut sieve) = (source.history(None)?, Sieve::new(filter));
     let (mut is_matched, of_any_resource) =
         (!filter.is_choosy(), Filter { resource: None, ..filter.clone() });
-    let mut analyzer = analyse(Analyzer::default(), entries, |analyzer, entry| {
+    let mut analyzer = analyse(Analyzer::counting(filter), entries, |analyzer, entry| {
         if sieve.needs_entries() {
             sieve.see(&entry.into());
         }
@@ -39,7 +40,7 @@ pub fn report(
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
     let mut verdict = if files.is_empty() {
-        analyzer.verdict(filter.until.unwrap_or(Timestamp::MAX).min(Timestamp::now()))
+        analyzer.verdict(Timestamp::now())
     } else {
         analyzer.final_verdict()
     };
@@ -49,8 +50,9 @@ pub fn report(
     verdict.findings.retain(|finding| sieve.picks(finding));
     let report = Report { plan: changes, ..Report::new(verdict, &context.config.ignore) };
 
-    let is_empty = (report.totals.exchanges == 0 || !is_matched) && plans.is_none()
+    let has_no_traffic = (report.totals.exchanges == 0 || !is_matched) && plans.is_none()
         || filter.resource.is_some() && resources.is_empty();
+    let is_empty = has_no_traffic && report.findings.is_empty();
     let is_for_a_program = matches!(gate.format, ReportFormat::Json | ReportFormat::Sarif);
     let code = match is_for_a_program || !is_empty {
         true => gate.pass(&report, resources, &source, filter),

@@ -36,14 +36,40 @@ fn exit_codes_tell_clean_from_looping_from_empty() {
     sandbox.armtap(&["report", LOOP, "--resource=aks-2"]).expect(3, "no ARM traffic matches");
     sandbox.armtap(&["report", "missing.har"]).expect(2, "missing.har");
     sandbox.armtap(&["show", "99", "--file", LOOP]).expect(2, "there is no exchange #99");
-    let twice = ["report", LOOP, "--resource=AKS-1", "--since=2026-12-25T11:55:59Z"];
-    assert_eq!(
-        [
-            sandbox.armtap(&twice).code,
-            sandbox.armtap(&[&twice[..], &["--fail-on=warning"]].concat()).code
-        ],
-        [0, 1]
-    );
+}
+
+#[test]
+fn a_stretch_of_time_picks_findings_and_does_not_change_them() {
+    let sandbox = Sandbox::new();
+    let whole = sandbox.findings(&[LOOP]);
+    for (filter, writes) in
+        [("--since=2026-12-25T11:55:59Z", 2), ("--until=2026-12-25T11:55:59Z", 4)]
+    {
+        let part = sandbox.armtap(&["report", LOOP, "--resource=AKS-1", "--format=json", filter]);
+        assert_eq!((part.code, part.json()["findings"].as_array().unwrap()), (1, &whole));
+        assert_eq!(part.json()["totals"]["writes"], writes);
+    }
+    sandbox.armtap(&["report", LOOP, "--since=2026-12-26"]).expect(3, "no ARM traffic matches");
+}
+
+#[test]
+fn a_child_has_the_findings_on_its_fields_whichever_url_they_were_written_to() {
+    let pools =
+        |n: u8| json!({"agentPoolProfiles": [{"name": "fought", "count": n}, {"name": "calm"}]});
+    let subnets =
+        |n: u8| json!({"subnets": [{"name": "fought", "properties": {"n": n}}, {"name": "calm"}]});
+    let network = Scenario::of("Microsoft.Network/virtualNetworks");
+    for (story, state) in [(Scenario::aks(), pools as fn(u8) -> _), (network, subnets)] {
+        let state = |n| properties(state(n));
+        let story = story
+            .reads(&state(1))
+            .times(3, |it, _| it.by(AZ).sets(&state(3)).by(TERRAFORM).sets(&state(1)));
+        let [fought, calm] =
+            ["fought", "calm"].map(|it| story.armtap(&["report", "--resource", it]));
+        assert!(fought.code == 1 && fought.out.contains("error[flip-flop]"), "{fought:?}");
+        assert!(calm.code != 1 && !calm.out.contains("flip-flop"), "{calm:?}");
+        assert!(story.armtap(&["changes", "--resource=fought"]).out.contains("3 → 1"));
+    }
 }
 
 #[test]

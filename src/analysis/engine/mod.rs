@@ -22,7 +22,7 @@ use super::history::{History, Mark, Totals};
 use super::rules::Company;
 use super::timeline::{Event, Input, Moment, Router, locate};
 use crate::arm::{ResourceId, ResourceQuery};
-use crate::record::Entry;
+use crate::record::{Entry, Filter};
 use departures::Departures;
 use guard::Failures;
 use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
@@ -94,6 +94,11 @@ impl Analyzer {
     /// One that also makes marks. They must be taken as they come.
     pub fn marking() -> Self {
         Self { history: Some(History::default()), ..Self::default() }
+    }
+
+    /// One whose totals count only what lies within the filter's times.
+    pub fn counting(filter: &Filter) -> Self {
+        Self { totals: Totals { stretch: filter.times(), ..Totals::default() }, ..Self::default() }
     }
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.

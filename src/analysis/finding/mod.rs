@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::arm::{Release, ResourceId, ResourceQuery, Writer};
-use crate::json::{Doc, Path};
+use super::timeline::Mount;
+use crate::arm::{Profile, Release, ResourceId, ResourceQuery, Writer};
+use crate::json::{Doc, Path, Step};
 use crate::record::{Attribute, Planned, present};
 
 /// How much a finding matters. Severities compare in this order.
@@ -359,6 +360,23 @@ impl Finding {
 
     pub fn concerns(&self, query: &ResourceQuery) -> bool {
         query.matches(self.target()) || query.matches(&self.resource)
+    }
+
+    /// Whether one of its fields lies in a child that `query` names, or is the list with that child
+    /// in it. A pool is fought over through its cluster's URL as well as its own.
+    pub(crate) fn reaches_into(&self, query: &ResourceQuery) -> bool {
+        let Some(id) = ResourceId::parse(&self.resource) else { return false };
+        let (profile, whole) = (Profile::of(id.resource_type()), Mount::root(id));
+        self.suspects.iter().any(|suspect| {
+            let path = suspect.keyed_path();
+            let lists =
+                [&suspect.sent, &suspect.held].into_iter().flatten().filter_map(Value::as_array);
+            let members = lists.flatten().filter_map(|member| member["name"].as_str());
+            let mut paths = members.map(|name| path.child(Step::named(name))).chain([path.clone()]);
+            paths.any(|path| {
+                whole.child_at(&path, profile).is_some_and(|it| query.matches(it.as_str()))
+            })
+        })
     }
 
     /// Whether a write at this time may be in the middle of a long finding, which its evidence leaves out.

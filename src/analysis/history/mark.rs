@@ -134,8 +134,7 @@ impl Mark {
         let (whole, profile) =
             (Mount::root(self.resource.clone()), Profile::of(self.resource.resource_type()));
         let is_its = |path: &Path| {
-            let owner = whole.owner_of(path, profile);
-            !owner.scope.is_root() && query.matches(owner.target.as_str())
+            whole.child_at(path, profile).is_some_and(|it| query.matches(it.as_str()))
         };
         self.changes.retain(|change| is_its(&change.path));
         let before = self

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::timeline::{Effect, Event, Method};
 use crate::json::Node;
-use crate::record::{Entry, Omitted};
+use crate::record::{Entry, Filter, Omitted};
 
-/// Counts over the whole log.
+/// Counts over the whole log, or over the stretch of time that a report was asked for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Totals {
     pub exchanges: u64,
@@ -47,12 +47,18 @@ pub struct Totals {
     pub no_effect_writes: u64,
     #[serde(skip)]
     pub last_time: Option<Timestamp>,
+    /// What lies outside its times is not counted.
+    #[serde(skip)]
+    pub stretch: Filter,
 }
 
 impl Totals {
     /// Counts what an entry shows by itself. What its write did takes an analysis.
     pub fn count(&mut self, entry: &Entry) {
         self.last_time = self.last_time.max(Some(entry.time));
+        if !self.stretch.spans(entry.time, entry.time) {
+            return;
+        }
         self.gaps += u64::from(entry.gap.is_some());
         let unreadable = entry.gap.as_ref().filter(|gap| gap.is_unreadable());
         self.unreadable_records =
@@ -75,6 +81,9 @@ impl Totals {
     /// Counts what a write did.
     pub(in crate::analysis) fn judge(&mut self, event: &Event) {
         let Event::Write(write) = event else { return };
+        if !self.stretch.spans(write.at.time, write.at.time) {
+            return;
+        }
         let lacks_body = write.sent.is_none() && write.method != Method::Delete;
         let is_unknown = matches!(write.effect, Effect::Unseen | Effect::Unknown);
         self.judged_writes += u64::from(!is_unknown && !write.is_body_omitted);

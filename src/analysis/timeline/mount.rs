@@ -65,6 +65,16 @@ impl Mount {
         .unwrap_or_else(|| self.clone())
     }
 
+    /// The child of this resource that the field at `path` lies in, such as a pool or a subnet.
+    pub fn child_at(&self, path: &Path, profile: &Profile) -> Option<ResourceId> {
+        let [Step::Key(first), Step::Key(list), Step::Member(keys), ..] = &path.0[..] else {
+            return None;
+        };
+        let flattened = profile.flattened_child_at(&path.child(Step::Any)).map(|(it, _)| it);
+        let collection = flattened.or((first == "properties").then_some(list))?;
+        ResourceId::parse(&format!("{}/{collection}/{}", self.target, keys.first()?.1))
+    }
+
     /// What stands before a path below the scope, in the target's own document.
     pub fn own_prefix(&self) -> Path {
         Path(Vec::from_iter(
