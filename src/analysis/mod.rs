@@ -28,6 +28,8 @@ mod ignore;
 mod history;
 // Who set each field.
 mod blame;
+// What may be printed unasked.
+mod withhold;
 // Shows the rules their events, and alone handles gaps, deletion, adoption and limits.
 mod engine;
 // Properties of the whole.

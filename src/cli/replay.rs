@@ -5,7 +5,7 @@ use anyhow::ensure;
 use super::args::{Level, ReplayArgs};
 use super::source::read_files;
 use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, child, eprint, print, tell};
-use crate::analysis::{Severity, Verdict};
+use crate::analysis::{Finding, Severity, Verdict};
 use crate::library::{ReplayServer, whole_log};
 use crate::redact::SecretKey;
 use crate::replay::REAL_CREDENTIALS;
@@ -73,10 +73,11 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
             outcome.misses.len()
         ),
     );
-    let report = Report::new(
+    let mut report = Report::new(
         Verdict { findings: outcome.findings, totals: outcome.totals },
         &context.config.ignore,
     );
+    report.findings.iter_mut().for_each(Finding::withhold_text);
     eprint(&text::report(&report));
     Ok(match args.fail_on {
         _ if code != SUCCESS => code,

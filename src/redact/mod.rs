@@ -33,7 +33,7 @@ use echo::{Echoes, Origin};
 use trust::Trust;
 
 pub use raw::{RawExchange, RawMessage};
-pub use secret::{SecretKey, comparable, has_marker, is_marker, without_markers};
+pub use secret::{HIDDEN, SecretKey, comparable, has_marker, is_marker, without_markers};
 
 /// An entry that is safe to keep.
 #[derive(Clone, Debug)]

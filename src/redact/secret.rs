@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use aws_lc_rs::hmac;
 use aws_lc_rs::rand::{SecureRandom, SystemRandom};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::names::is_any;
 use super::shapes::mask_shapes;
@@ -16,6 +16,10 @@ const MARKER_LENGTH: usize = MARKER_PREFIX.len() + 25;
 
 /// `redacted:`, the id of the key, and the hash of the secret under that key.
 static MARKER: LazyLock<Regex> = LazyLock::new(|| compile("redacted:([0-9a-f]{8}):[0-9a-f]{16}"));
+
+/// In place of a key's id: the text is not known to be a secret, and is only kept out of one output.
+const WITHHELD: &str = "00000000";
+pub const HIDDEN: &str = "(hidden)";
 
 pub(super) fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
@@ -98,7 +102,15 @@ pub fn has_marker(text: &str) -> bool {
 
 /// `text` as people should see it: a hash tells them nothing.
 pub fn without_markers(text: &str) -> Cow<'_, str> {
-    MARKER.replace_all(text, "(secret)")
+    MARKER.replace_all(
+        text,
+        |found: &Captures| if &found[1] == WITHHELD { HIDDEN } else { "(secret)" },
+    )
+}
+
+/// A marker that is only ever printed, by way of [`without_markers`].
+pub(super) fn withheld(text: &str) -> String {
+    format!("{MARKER_PREFIX}{WITHHELD}:{:016x}", super::clean::subject(text))
 }
 
 /// Whether a difference between two texts means anything. Hashes under different keys do not,

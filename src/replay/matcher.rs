@@ -1,8 +1,9 @@
 //! Compares a request with a recorded one, and explains a miss.
 
 use crate::arm::Profile;
-use crate::json::{Differ, Kind, Node, Path};
+use crate::json::{Change, Differ, Kind, Node, Path};
 use crate::record::Entry;
+use crate::redact::anonymize::withhold;
 use crate::redact::has_marker;
 use crate::report::brief;
 
@@ -23,19 +24,26 @@ pub(super) fn differences(recorded: &Entry, request: &Entry, exempt: &[Path]) ->
             return vec!["  the recorded request has no JSON body, and this one has".into()];
         }
     };
-    let differ = Differ::new(&Profile::of_family(&recorded.url().resource_type()).array_keys);
-    let mut changes = differ.diff(&Path::default(), old, new);
+    let profile = Profile::of_family(&recorded.url().resource_type());
+    let mut changes = Differ::new(&profile.array_keys).diff(&Path::default(), old, new);
     changes.retain(|change| {
         !exempt.iter().any(|path| path.occurs_in(&change.path))
             && !change.old.zip(change.new).is_some_and(|(old, new)| fits(old, new))
     });
-    let shown = |node: Option<Node>| brief(node.map(Node::to_value).as_ref(), 60);
-    let mut lines: Vec<_> = changes
-        .iter()
-        .map(|change| {
-            format!("  {}: recorded {}, sent {}", change.path, shown(change.old), shown(change.new))
-        })
-        .collect();
+    let line = |Change { mut path, old, new, .. }| {
+        // The recording is the user's own file. What a client sends now may be sensitive.
+        let (recorded, mut sent) = (old.map(Node::to_value), new.map(Node::to_value));
+        if let Some(sent) = &mut sent {
+            withhold::in_value(sent, &path, profile);
+        }
+        withhold::in_path(&mut path, profile);
+        format!(
+            "  {path}: recorded {}, sent {}",
+            brief(recorded.as_ref(), 60),
+            brief(sent.as_ref(), 60)
+        )
+    };
+    let mut lines: Vec<_> = changes.into_iter().map(line).collect();
     if lines.len() > MOST_DIFFERENCES {
         lines[MOST_DIFFERENCES] = format!("  and {} more", lines.len() - MOST_DIFFERENCES);
         lines.truncate(MOST_DIFFERENCES + 1);

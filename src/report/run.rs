@@ -5,9 +5,10 @@ use serde::Serialize;
 use super::terminal::{BOLD, DIM, PLAIN, Screen};
 use super::words::{deed, moment, plural};
 use super::{Report, text, trail};
-use crate::analysis::{Ignore, Mark, Origin};
+use crate::analysis::{Finding, Ignore, Mark, Origin};
 use crate::audit::{Change, Summary};
 use crate::record::Run;
+use crate::redact::HIDDEN;
 
 /// At the end of a run, its command's own output is to stay in sight.
 const LATEST_WRITES: usize = 40;
@@ -47,21 +48,27 @@ impl RunReport {
         RunSummary { report: &self.report, run: &self.run, writes: writes.collect() }
     }
 
-    /// As the run prints it when it ends.
+    /// As the run prints it when it ends, perhaps into a CI log, and so without free text.
     pub fn short_text(&self) -> String {
-        let (mut screen, earlier) =
-            (Screen::default(), self.marks.len().saturating_sub(LATEST_WRITES));
+        let (mut screen, id) = (Screen::default(), &self.run.id);
+        let earlier = self.marks.len().saturating_sub(LATEST_WRITES);
         if earlier > 0 {
             let count = plural(earlier as u64, "earlier write");
-            screen.line(
-                0,
-                DIM,
-                &format!("{count} left out; `armtap runs {}` lists them.", self.run.id),
-            );
+            screen.line(0, DIM, &format!("{count} left out; `armtap runs {id}` lists them."));
         }
-        screen.into_text()
-            + &trail::writes(&self.marks[earlier..], trail::FEW_FIELDS)
-            + &self.ending()
+        let (mut marks, mut report) = (self.marks[earlier..].to_vec(), self.report.clone());
+        marks.iter_mut().for_each(Mark::withhold_text);
+        report.findings.iter_mut().for_each(Finding::withhold_text);
+        let text =
+            screen.into_text() + &trail::writes(&marks, trail::FEW_FIELDS) + &self.ending(&report);
+
+        let mut footnote = Screen::default();
+        if text.contains(HIDDEN) {
+            let hint =
+                format!("Text that may be sensitive is hidden here; `armtap runs {id}` shows it.");
+            footnote.line(0, DIM, &hint);
+        }
+        text + &footnote.into_text()
     }
 
     pub fn whole_text(&self) -> String {
@@ -77,19 +84,19 @@ impl RunReport {
             [format!("started {}", moment(run.started)), ended].into_iter().chain(exit),
         );
         screen.blank();
-        screen.into_text() + &trail::writes(&self.marks, usize::MAX) + &self.ending()
+        screen.into_text() + &trail::writes(&self.marks, usize::MAX) + &self.ending(&self.report)
     }
 
-    fn ending(&self) -> String {
+    fn ending(&self, report: &Report) -> String {
         let listed = self.marks.iter().filter(|mark| mark.origin == Origin::Write).count();
-        let list = match self.report.totals.writes.saturating_sub(listed as u64) {
+        let list = match report.totals.writes.saturating_sub(listed as u64) {
             0 => String::new(),
             count => format!(
                 "{} outside the scope, or too old to list; `armtap log` has each.\n",
                 plural(count, "further write")
             ),
         };
-        format!("{list}\n{}", text::report(&self.report))
+        format!("{list}\n{}", text::report(report))
     }
 
     /// Says how much of the run the log lacks, if it does.

@@ -47,7 +47,11 @@ fn a_write_must_equal_the_recorded_one_but_for_key_order_secrets_and_exempt_path
     let sent = |zones: Value| json!({"properties": with(&json!({"adminPassword": "new"}), json!({"zones": zones})), "tags": {"made": "friday"}});
     let with_null =
         json!({"properties": {"adminPassword": "new", "zones": null}, "tags": {"made": "x"}});
-    for (wrong, shown) in [(sent(Value::Null), "(absent)"), (with_null, "null")] {
+    for (wrong, shown) in [
+        (sent(Value::Null), "(absent)"),
+        (with_null, "null"),
+        (sent(json!(["2", "HUSH"])), r#"[\"2\",\"(hidden)\"]"#),
+    ] {
         let response = client.put(&cluster("shop-aks"), &wrong);
         assert_eq!(
             (response.status().as_u16(), &body(&response)["error"]["code"]),

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use http::Response;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::net::*;
 use crate::support::scenario::*;
@@ -200,4 +200,46 @@ fn an_anonymized_loop_has_the_same_causes() {
         assert!(!original.is_empty());
         assert_eq!(causes(sandbox.findings(&["anonymous.jsonl"])), original, "{sent}");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_runs_own_summary_has_no_free_text_and_asking_for_it_again_has() {
+    use crate::running::{finish, start};
+
+    // It adds a tag to one cluster, and refuses another with a message that quotes the request.
+    let origin = Origin::start(HTTP2, |request| {
+        let sent: Value = serde_json::from_slice(request.body()).unwrap();
+        let error =
+            json!({"error": {"code": "InvalidParameter", "message": format!("Bad: {sent}")}});
+        Reply::Now(match request.uri().path().rsplit('/').next().unwrap() {
+            "refused" => reply(400, &error),
+            "tagged" => reply(200, &with(&sent, json!({"tags": {"owner": "HUSH-policy"}}))),
+            _ => reply(200, &sent),
+        })
+    });
+    let sandbox = Sandbox::new();
+    let (child, client) = start(&sandbox, "run", &sandbox.to(&origin));
+    for turn in 0..7 {
+        let (text, count) = (["HUSH-one", "HUSH-two"][turn % 2], turn % 2);
+        let pool = json!({"name": "apps", "count": count, "nodeLabels": {"key": text}, "nodeTaints": [text]});
+        client.put(&cluster("rotated"), &json!({"properties": {"agentPoolProfiles": [pool]}}));
+        for name in ["tagged", "refused"] {
+            client.put(&cluster(name), &json!({"tags": {"licence": "HUSH-sent"}}));
+        }
+    }
+    let summary = finish(child);
+    for shown in [
+        r#"[name=apps].nodeLabels.key: "(hidden)" → "(hidden)""#,
+        "[name=apps].count: 0 → 1",
+        "error[flip-flop]",
+        "error[write-loop]",
+        r#"fix: Add tags["owner"] to your configuration"#,
+        "were refused: 400 InvalidParameter",
+    ] {
+        summary.expect(0, shown);
+    }
+    assert!(!summary.err.contains("HUSH"), "{}", summary.err);
+    let asked = sandbox.armtap(&["runs", "last"]).out;
+    assert!(asked.contains("HUSH-two") && asked.contains(r#""owner" = "HUSH-policy""#), "{asked}");
 }

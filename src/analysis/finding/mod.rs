@@ -163,7 +163,7 @@ pub struct Fix {
     pub language: Option<String>,
 }
 
-/// What advice needs to know beyond what a finding shows.
+/// What advice and output need to know beyond what a finding shows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Background {
     /// Of the first writer's client.
@@ -176,6 +176,9 @@ pub struct Background {
     #[serde(default)]
     pub clean_siblings: Vec<String>,
     pub api_version: Option<String>,
+    /// What the title and the notes quote from Azure's error, in that order. Each ends its text.
+    #[serde(default)]
+    pub quotes: Vec<String>,
     /// Something was cut from the finding to save memory, so no new advice can be made from it.
     #[serde(default)]
     pub is_abridged: bool,

@@ -100,7 +100,9 @@ impl Rule for RejectedLoop {
         let title = format!("{writes} {verb}: {}", run.error.summary());
         let mut finding =
             run.tally.finding(if is_loop { Severity::Error } else { Severity::Note }, title);
+        finding.background.quotes.push(run.error.summary());
         if !run.error.message.is_empty() {
+            finding.background.quotes.push(run.error.message.clone());
             finding.notes.push(format!("Azure says: {}", run.error.message));
         }
         match (excuse, &run.sent) {

@@ -8,6 +8,7 @@
 mod places;
 mod stand_in;
 mod text;
+pub mod withhold;
 
 use foldhash::HashSet;
 

@@ -119,8 +119,8 @@ fn rewrite_attribute(attribute: &mut Attribute, swap: Swap) {
         let original = step.clone();
         match step {
             Step::Key(key) => {
-                let is_in_map = json.is_map();
-                place = json.place_under(key, is_in_map, place);
+                let is_in_map = is_map(json.profile, &json.path);
+                place = place_under(&json.path, key, is_in_map, place);
                 *key = (json.swap)(if is_in_map { Place::Name } else { Place::Field }, key);
             }
             Step::Member(keys) => keys.iter_mut().for_each(|(key, name)| {
@@ -147,10 +147,10 @@ impl Json<'_> {
         match node.kind() {
             Kind::Array => node.children().map(|it| self.within(Step::Any, it, place)).collect(),
             Kind::Object => {
-                let is_map = self.is_map();
+                let is_map = is_map(self.profile, &self.path);
                 let field = |field: Node| {
                     let key = field.key();
-                    let inner = self.place_under(key, is_map, place);
+                    let inner = place_under(&self.path, key, is_map, place);
                     let mut value = self.within(Step::key(key), field, inner);
                     // A long `key` is taken for a secret when the export is read.
                     if let Value::String(text) = &mut value
@@ -179,28 +179,27 @@ impl Json<'_> {
         self.path.0.pop();
         value
     }
+}
 
-    fn is_map(&self) -> bool {
-        let key = self.path.last_key().unwrap_or_default();
-        MAPS.iter().any(|name| ends_with(key, name))
-            || key != "properties" && self.profile.is_map(&self.path)
-    }
+pub(super) fn is_map(profile: &Profile, path: &Path) -> bool {
+    let key = path.last_key().unwrap_or_default();
+    MAPS.iter().any(|name| ends_with(key, name)) || key != "properties" && profile.is_map(path)
+}
 
-    /// The place of the value under `key`, in an object that stands in the place `around`.
-    fn place_under(&self, key: &str, is_in_map: bool, around: Place) -> Place {
-        let is_enumeration = || {
-            ENUMERATIONS.split(' ').any(|ending| ends_with(key, ending)) && is_composed(key)
-                || self.path.last_key() == Some("sku")
-                || key == "sku_name"
-        };
-        match around {
-            _ if is_in_map => Place::Text,
-            Place::Prose if ends_with(key, "code") => Place::Code,
-            _ if is_enumeration() => Place::Term,
-            Place::Prose => around,
-            _ if is_any(key, &["error"]) => Place::Prose,
-            _ if is_any(key, &["name"]) => Place::Name,
-            _ => Place::Text,
-        }
+/// The place of the value under `key`, in the object at `path`, which stands in the place `around`.
+pub(super) fn place_under(path: &Path, key: &str, is_in_map: bool, around: Place) -> Place {
+    let is_enumeration = || {
+        ENUMERATIONS.split(' ').any(|ending| ends_with(key, ending)) && is_composed(key)
+            || path.last_key() == Some("sku")
+            || key == "sku_name"
+    };
+    match around {
+        _ if is_in_map => Place::Text,
+        Place::Prose if ends_with(key, "code") => Place::Code,
+        _ if is_enumeration() => Place::Term,
+        Place::Prose => around,
+        _ if is_any(key, &["error"]) => Place::Prose,
+        _ if is_any(key, &["name"]) => Place::Name,
+        _ => Place::Text,
     }
 }
