@@ -26,7 +26,7 @@ pub struct ConfigError {
     problem: String,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     pub data_dir: Option<PathBuf>,

@@ -49,6 +49,15 @@ pub(super) fn is_value(node: Node, is_entry: bool) -> bool {
     if is_entry { node.kind() != Kind::Null } else { !node.is_empty() }
 }
 
+/// Of two unequal values. A plan's reads have a hash where the apply's have the text itself.
+pub(super) fn differ_only_in_redaction(a: Node, b: Node) -> bool {
+    if a.kind() != Kind::Array || b.kind() != Kind::Array {
+        return !comparable(a.text(), b.text());
+    }
+    a.children().count() == b.children().count()
+        && a.children().zip(b.children()).all(|(a, b)| a == b || differ_only_in_redaction(a, b))
+}
+
 /// The same for two lists whose members stand in the same order, whatever else is in them.
 pub(super) fn order_of(list: Node) -> u64 {
     let name = |member: Node| member.get("name").or(member.get("id")).unwrap_or(member).hash();
@@ -123,7 +132,7 @@ pub(super) fn settings<'a>(
     for change in profile.differ().diff(scope, old, new) {
         let is_on = |side| change.path.below(scope).find(side).is_some();
         match change.old.zip(change.new) {
-            Some((old, new)) if !comparable(old.text(), new.text()) => {}
+            Some((old, new)) if differ_only_in_redaction(old, new) => {}
             Some(_) if profile.is_read_only(&change.path) => {
                 splitter.found.extend(is_writable(&change).then_some(change));
             }

@@ -1,7 +1,7 @@
 //! The one comparison of what was sent with what Azure holds. It says where and how they differ,
 //! and nothing of how much that matters.
 
-use super::changes::is_time;
+use super::changes::{differ_only_in_redaction, is_time};
 use crate::arm::{Profile, is_bookkeeping};
 use crate::json::{Kind, Node, Pair, Path, Step, pair_members};
 use crate::redact::{comparable, has_marker};
@@ -205,12 +205,14 @@ impl<'a> Search<'_, 'a> {
 
 /// How two unequal values, or lists of plain values, differ. `None` if redaction hides that.
 fn of_values(key: &str, sent: Node, held: Node) -> Option<Shape> {
+    if differ_only_in_redaction(sent, held) {
+        return None;
+    }
     if sent.kind() == Kind::Array && held.kind() == Kind::Array {
         return of_lists(key, sent, held);
     }
     let (ours, theirs) = (sent.text(), held.text());
     Some(match () {
-        () if !comparable(ours, theirs) => return None,
         () if sent.is_empty() && held.is_empty() => return None,
         () if sent.is_empty() => Shape::SentEmpty,
         () if held.is_empty() && sent.is_zero() => Shape::ZeroDropped,

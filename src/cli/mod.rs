@@ -9,6 +9,7 @@ mod diagnostics;
 mod env;
 mod own_proxy;
 mod plan;
+mod plan_arguments;
 mod read;
 mod replay;
 mod report;
@@ -24,7 +25,7 @@ use std::process::ExitCode;
 
 use anyhow::Context as _;
 use clap::{CommandFactory, Parser};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 
 use crate::analysis::Severity;
 use crate::config::Config;
@@ -40,10 +41,11 @@ const BAD_INPUT: u8 = 2;
 const NOT_JUDGED: u8 = 3;
 
 /// What every command has to hand.
+#[derive(Clone)]
 struct Context {
     config: Config,
     home: Option<Home>,
-    runtime: Runtime,
+    runtime: Handle,
 }
 
 impl Context {
@@ -81,11 +83,12 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
         .or_else(|| config.data_dir.clone())
         .or_else(Home::default_dir)
         .map(|dir| Home::new(&dir));
-    let context = Context { config, home, runtime: Runtime::new()? };
+    let runtime = Runtime::new()?;
+    let context = Context { config, home, runtime: runtime.handle().clone() };
     let code = match cli.command {
         Command::Demo { serve } => context.runtime.block_on(demo::demo(serve)),
         Command::Run(args) => context.runtime.block_on(run::run(&context, args)),
-        Command::Plan(args) => plan::plan(&context, &args),
+        Command::Plan(args) => context.runtime.block_on(plan::plan(&context, args)),
         Command::Serve { serve, proxy } => {
             context.runtime.block_on(serve::serve(&context, serve, proxy))
         }
@@ -116,7 +119,7 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
         }
     };
     // A name lookup that hangs must not keep the process alive.
-    context.runtime.shutdown_background();
+    runtime.shutdown_background();
     code
 }
 

@@ -26,6 +26,7 @@ pub fn report(
     let source = Source::open(context, files)?;
     let source = if gate.format == ReportFormat::Html { source.kept()? } else { source };
     let mut plans = plan.map(|file| SavedPlans::read(file, source.key()?)).transpose()?;
+    let source = source.hiding(plans.as_ref().map(|plans| plans.sensitive.clone()));
     // A filter only picks findings. A child's need its parent's reads, a fight needs both writers,
     // and a loop needs its earlier writes.
     let (entries, mut sieve) = (source.history(None)?, Sieve::new(filter));
@@ -48,7 +49,9 @@ pub fn report(
         filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
     drop(analyzer);
     verdict.findings.retain(|finding| sieve.picks(finding));
-    let report = Report { plan: changes, ..Report::new(verdict, &context.config.ignore) };
+    let is_plan_in_doubt = plans.as_ref().is_some_and(SavedPlans::is_in_doubt);
+    let report =
+        Report { plan: changes, is_plan_in_doubt, ..Report::new(verdict, &context.config.ignore) };
 
     let has_no_traffic = (report.totals.exchanges == 0 || !is_matched) && plans.is_none()
         || filter.resource.is_some() && resources.is_empty();
@@ -64,7 +67,7 @@ pub fn report(
     }
     plans.iter().for_each(SavedPlans::warn);
     match code? {
-        SUCCESS if plans.is_some_and(|plans| plans.is_unmatched()) => Ok(NOT_JUDGED),
+        SUCCESS if is_plan_in_doubt => Ok(NOT_JUDGED),
         code => Ok(code),
     }
 }

@@ -2,22 +2,26 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
+use super::plan::COMPARES_NOTHING;
 use super::source::open_file;
 use super::tell;
 use crate::analysis::{Analyzer, Severity};
-use crate::import::plan::{self, Dated};
+use crate::import::plan::{self, Dated, PlanFile};
 use crate::record::{Entry, Planned};
-use crate::redact::{Redactor, SecretKey};
+use crate::redact::{Redactor, SecretKey, Sensitive};
 use crate::report::planned::{self, PlannedChange};
 
 pub struct SavedPlans {
     waiting: VecDeque<Dated>,
     key: SecretKey,
+    pub sensitive: Arc<Sensitive>,
+    compares_nothing: bool,
     /// The top-level resources that the plan has ids in.
     families: HashSet<String>,
     is_matched: bool,
@@ -31,13 +35,16 @@ pub struct SavedPlans {
 impl SavedPlans {
     pub fn read(file: &Path, key: SecretKey) -> anyhow::Result<Self> {
         let roots = [file.parent().unwrap_or(file).to_owned(), PathBuf::new()];
-        let (plans, _) = plan::read(open_file(file)?, &roots, &key)?;
+        let PlanFile { plans, sensitive, compares_nothing, .. } =
+            plan::read(open_file(file)?, &roots, &key)?;
         let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
         let families = resources.filter_map(Planned::family).collect();
         let (latest, last_entry) = Default::default();
         Ok(Self {
             waiting: plans.into(),
             key,
+            sensitive: sensitive.into(),
+            compares_nothing,
             families,
             is_matched: false,
             latest,
@@ -80,14 +87,20 @@ impl SavedPlans {
         }
     }
 
+    pub fn is_in_doubt(&self) -> bool {
+        self.compares_nothing || self.is_unmatched()
+    }
+
     /// A plan that only creates has nothing to match.
-    pub fn is_unmatched(&self) -> bool {
+    fn is_unmatched(&self) -> bool {
         let has_objects = self.latest.values().any(|resource| resource.object.is_some());
         !self.is_matched && (has_objects || !self.families.is_empty())
     }
 
     pub fn warn(&self) {
-        if self.is_unmatched() {
+        if self.compares_nothing {
+            tell(Severity::Warning, &format!("the plan was not judged: {COMPARES_NOTHING}"));
+        } else if self.is_unmatched() {
             let remedy = match self.families.is_empty() {
                 true => "the provider's traffic from the same time, as `armtap serve` records it",
                 false => {

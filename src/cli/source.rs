@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -15,7 +15,7 @@ use crate::analysis::Severity;
 use crate::audit::{self, Entries};
 use crate::import::{self, Input, Merged};
 use crate::record::{Entry, Filter, Run, Runs, Summary};
-use crate::redact::{Redacted, SecretKey};
+use crate::redact::{Redacted, SecretKey, Sensitive};
 use crate::report::exchange::Diff;
 use crate::store::{Focus, run_notes};
 
@@ -25,6 +25,8 @@ const LONG_READ_BYTES: u64 = 8 << 20;
 pub struct Source<'a> {
     context: &'a Context,
     place: Place<'a>,
+    /// What a plan has marked, and an earlier command may have recorded in clear.
+    sensitive: Option<Arc<Sensitive>>,
 }
 
 enum Place<'a> {
@@ -39,18 +41,27 @@ enum Place<'a> {
 impl<'a> Source<'a> {
     pub fn open(context: &'a Context, files: &'a [PathBuf]) -> anyhow::Result<Self> {
         if !files.is_empty() {
-            return Ok(Self { context, place: Place::Files(files, SecretKey::ephemeral().into()) });
+            return Ok(Self::at(context, Place::Files(files, SecretKey::ephemeral().into())));
         }
         let home = context.home()?;
         let exists = |folder: PathBuf| folder.try_exists().map_err(|error| home.error(error));
         Ok(match exists(home.store())? || exists(home.inboxes())? {
             true => Self::of(context, Stored::new(context, None)?),
-            false => Self { context, place: Place::Empty },
+            false => Self::at(context, Place::Empty),
         })
     }
 
     pub fn of(context: &'a Context, stored: Stored) -> Self {
-        Self { context, place: Place::Stored(stored) }
+        Self::at(context, Place::Stored(stored))
+    }
+
+    fn at(context: &'a Context, place: Place<'a>) -> Self {
+        Self { context, place, sensitive: None }
+    }
+
+    /// One whose [`history`](Self::history) lacks these values.
+    pub fn hiding(self, sensitive: Option<Arc<Sensitive>>) -> Self {
+        Self { sensitive, ..self }
     }
 
     /// One that can be read again, which a pipe cannot.
@@ -90,12 +101,18 @@ impl<'a> Source<'a> {
 
     /// At least what the analysis of `focus` needs. With none, the whole log.
     pub fn history(&self, focus: Option<Focus>) -> anyhow::Result<Entries> {
-        match (&self.place, focus) {
+        let entries = match (&self.place, focus) {
             (Place::Stored(stored), Some(focus)) => {
-                Ok(audit::named(stored.history(&focus), &self.context.config.writers))
+                audit::named(stored.history(&focus), &self.context.config.writers)
             }
-            _ => self.entries(&Filter::default()),
-        }
+            _ => self.entries(&Filter::default())?,
+        };
+        let Some(sensitive) = self.sensitive.clone() else { return Ok(entries) };
+        Ok(Box::new(entries.map(move |entry| {
+            let mut entry = entry?;
+            sensitive.hide(&mut entry);
+            Ok(entry)
+        })))
     }
 
     /// Oldest first.

@@ -80,7 +80,7 @@ pub enum Reach {
 
 impl Stored {
     pub fn new(context: &Context, retention: Option<Retention>) -> anyhow::Result<Self> {
-        let (home, runtime) = (context.home()?.clone(), context.runtime.handle().clone());
+        let (home, runtime) = (context.home()?.clone(), context.runtime.clone());
         Ok(Self { home, runtime, retention })
     }
 

@@ -23,10 +23,11 @@ pub use run::{LONGEST_LABEL, RUN_ID_DIGITS, Run, RunList, Runs};
 pub use scope::Scope;
 
 /// The format version of an exchange or a gap. An entry has the oldest version that can hold it, so
-/// that an earlier release reads any log that has no plan in it.
+/// that an earlier release reads as many logs as it can.
 pub const VERSION: u32 = 1;
-/// The format version of a plan, and the newest that this release reads.
-const NEWEST: u32 = 2;
+const PLAN_VERSION: u32 = 2;
+/// The newest that this release reads. It adds [`Omitted::Sensitive`] and [`Action::Forget`].
+const NEWEST: u32 = 3;
 
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
 pub const MAX_BODY: usize = 16 << 20;
@@ -108,6 +109,8 @@ pub enum Omitted {
     Incomplete,
     /// The tool that wrote the file left it out.
     NotInSource,
+    /// It may have had a value that a plan marks as sensitive.
+    Sensitive,
 }
 
 impl fmt::Display for Omitted {
@@ -120,6 +123,9 @@ impl fmt::Display for Omitted {
             Self::Undecodable => "in an encoding that could not be decoded",
             Self::Incomplete => "cut short",
             Self::NotInSource => "left out of the file that it was read from",
+            Self::Sensitive => {
+                "not kept, as it may have had a value that Terraform calls sensitive"
+            }
         })
     }
 }
@@ -170,7 +176,15 @@ impl Entry {
     }
 
     pub fn plan(time: Timestamp, plan: Plan) -> Self {
-        Self { v: NEWEST, time, plan: Some(plan.into()), ..Self::default() }
+        Self { v: PLAN_VERSION, time, plan: Some(plan.into()), ..Self::default() }.versioned()
+    }
+
+    /// With a version that can hold it.
+    pub fn versioned(self) -> Self {
+        let mut planned = self.plan.iter().flat_map(|plan| &plan.resources);
+        let needs_newest = planned.any(|resource| resource.action == Action::Forget)
+            || [self.request.omitted, self.response.omitted].contains(&Some(Omitted::Sensitive));
+        if needs_newest { Self { v: NEWEST, ..self } } else { self }
     }
 
     /// Reads one line of JSONL. When the format changes, older versions are upgraded here.

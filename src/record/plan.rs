@@ -35,6 +35,9 @@ pub struct Planned {
     /// The client that writes it, named as a writer's `tool` is.
     pub tool: String,
     pub action: Action,
+    /// It is imported or moved, which changes the state even if it changes nothing in Azure.
+    #[serde(skip)]
+    pub has_new_address: bool,
     /// Its ARM id, if it has one yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -64,6 +67,8 @@ pub enum Action {
     Update,
     Replace,
     Delete,
+    /// It is taken out of the state, and stays in Azure.
+    Forget,
 }
 
 /// A Kubernetes object that stands for a resource.
@@ -102,6 +107,10 @@ fn is_false(value: &bool) -> bool {
 }
 
 impl Planned {
+    pub fn is_listed(&self) -> bool {
+        self.action != Action::NoOp || self.has_new_address
+    }
+
     /// The key of the top-level resource that its id lies in. azurerm may add to an id, after a `|`.
     pub fn family(&self) -> Option<String> {
         Some(ResourceId::parse(self.id.as_ref()?.split('|').next()?)?.family_key().to_owned())

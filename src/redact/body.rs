@@ -31,43 +31,28 @@ pub(super) struct Walk<'a> {
     pub marked: Vec<&'static Marked>,
     /// What errors say. It is searched last, when all that the body itself hides is known.
     errors: Vec<Node<'a>>,
-    values: HashMap<usize, String>,
-    keys: HashMap<usize, String>,
+    edits: Edits,
 }
 
-impl<'a> Walk<'a> {
-    pub fn new(key: &'a SecretKey, echoes: &'a mut Echoes, origin: Origin, url: Url<'a>) -> Self {
-        let providers = provider(url.path).into_iter().chain(["*"]);
-        let marked = providers.filter_map(Marked::of).collect();
-        let (trail, errors, values, keys) = Default::default();
-        Self {
-            key,
-            echoes,
-            origin,
-            url,
-            resource_type: url.resource_type(),
-            trail,
-            marked,
-            errors,
-            values,
-            keys,
-        }
+/// New values and keys for a document's nodes, by their positions.
+#[derive(Default)]
+pub(super) struct Edits {
+    pub values: HashMap<usize, String>,
+    pub keys: HashMap<usize, String>,
+}
+
+impl Edits {
+    pub fn count(&self) -> usize {
+        self.values.len() + self.keys.len()
     }
 
     /// `None` if the result is nested too deeply.
-    pub fn redact(mut self, body: &'a Doc, trust: Trust, is_error: bool) -> Option<Doc> {
-        self.visit(body.node(), trust, is_error);
-        for node in std::mem::take(&mut self.errors) {
-            let is_code = ends_with(node.key(), "code");
-            let clean = |text, is_code| self.echoes.scrub(text, self.url, is_code, self.key);
-            let key = Some(node.key()).filter(|key| !STRUCTURAL.contains(key));
-            self.keys.extend(key.and_then(|key| clean(key, true)).map(|it| (node.position(), it)));
-            self.values.extend(clean(node.text(), is_code).map(|it| (node.position(), it)));
+    pub fn applied_to(mut self, body: &Doc) -> Option<Doc> {
+        if self.count() == 0 {
+            Some(body.clone())
+        } else {
+            Doc::from_value(&self.rebuilt(body.node()))
         }
-        if self.values.is_empty() && self.keys.is_empty() {
-            return Some(body.clone());
-        }
-        Doc::from_value(&self.rebuilt(body.node()))
     }
 
     fn rebuilt(&mut self, node: Node) -> Value {
@@ -83,6 +68,40 @@ impl<'a> Walk<'a> {
             _ => self.values.remove(&node.position()).map_or_else(|| node.to_value(), Into::into),
         }
     }
+}
+
+impl<'a> Walk<'a> {
+    pub fn new(key: &'a SecretKey, echoes: &'a mut Echoes, origin: Origin, url: Url<'a>) -> Self {
+        let providers = provider(url.path).into_iter().chain(["*"]);
+        let marked = providers.filter_map(Marked::of).collect();
+        let (trail, errors, edits) = Default::default();
+        Self {
+            key,
+            echoes,
+            origin,
+            url,
+            resource_type: url.resource_type(),
+            trail,
+            marked,
+            errors,
+            edits,
+        }
+    }
+
+    /// `None` if the result is nested too deeply.
+    pub fn redact(mut self, body: &'a Doc, trust: Trust, is_error: bool) -> Option<Doc> {
+        self.visit(body.node(), trust, is_error);
+        for node in std::mem::take(&mut self.errors) {
+            let is_code = ends_with(node.key(), "code");
+            let clean = |text, is_code| self.echoes.scrub(text, self.url, is_code, self.key);
+            let key = Some(node.key()).filter(|key| !STRUCTURAL.contains(key));
+            self.edits
+                .keys
+                .extend(key.and_then(|key| clean(key, true)).map(|it| (node.position(), it)));
+            self.edits.values.extend(clean(node.text(), is_code).map(|it| (node.position(), it)));
+        }
+        self.edits.applied_to(body)
+    }
 
     fn visit(&mut self, node: Node<'a>, trust: Trust, is_error: bool) {
         // At the top, the whole URL counts too.
@@ -92,7 +111,7 @@ impl<'a> Walk<'a> {
         let providers =
             self.marked.iter().fold(0, |sum, it| subject((sum, std::ptr::from_ref(*it))));
         let place = (&self.resource_type, self.origin as u8, providers, &self.trail, node.key());
-        let found = |walk: &Self| walk.values.len() + walk.keys.len() + walk.errors.len();
+        let found = |walk: &Self| walk.edits.count() + walk.errors.len();
         search_once(subject((place, node.hash())), || {
             let before = found(self);
             self.search(node, trust, is_error);
@@ -118,7 +137,7 @@ impl<'a> Walk<'a> {
             }
             Kind::String => {
                 if let Some(clean) = self.scrub(text) {
-                    self.values.insert(node.position(), clean);
+                    self.edits.values.insert(node.position(), clean);
                 }
             }
             _ => {}
@@ -187,12 +206,12 @@ impl<'a> Walk<'a> {
     fn hide(&mut self, node: Node, trust: Trust) {
         let origin = if trust == Trust::Secret { Origin::Known } else { self.origin };
         self.echoes.remember(node.text(), origin);
-        self.values.insert(node.position(), self.key.marker(node.text()));
+        self.edits.values.insert(node.position(), self.key.marker(node.text()));
     }
 
     fn scrub_key(&mut self, field: Node) {
         if let Some(clean) = self.scrub(field.key()) {
-            self.keys.insert(field.position(), clean);
+            self.edits.keys.insert(field.position(), clean);
         }
     }
 

@@ -25,7 +25,7 @@ pub(super) enum Origin {
 const SHORTEST: usize = 4;
 const SHORTEST_IN_DOUBT: usize = 6;
 /// A secret of this length is found even inside a word.
-const UNMISTAKABLE: usize = 8;
+pub(super) const UNMISTAKABLE: usize = 8;
 /// A value is looked up by this much of its start, so that one that is cut short is found too.
 const HEAD: usize = SHORTEST + 63;
 const LONGEST: usize = 4096;
@@ -86,8 +86,8 @@ impl Echoes {
         }
     }
 
-    /// Whether the value is new.
-    fn add(&mut self, value: &str, origin: Origin) -> bool {
+    /// Remembers a value without its parts, and says whether it is new.
+    pub fn add(&mut self, value: &str, origin: Origin) -> bool {
         let shortest = if origin == Origin::Known { SHORTEST } else { SHORTEST_IN_DOUBT };
         let value = value.as_bytes()[..value.len().min(LONGEST)].to_ascii_lowercase();
         let Some(start) = value.first_chunk().filter(|_| value.len() >= shortest) else {
@@ -107,6 +107,17 @@ impl Echoes {
     /// What an error says, without what it quotes or what is shaped like a secret. `None` if it has
     /// neither. Rules go by an error's code, so more of that is taken for Azure's own words.
     pub fn scrub(&self, text: &str, url: Url, is_code: bool, key: &SecretKey) -> Option<String> {
+        let mut spans = self.find(text, url, is_code);
+        spans.extend(shapes::find(text));
+        mask_spans(text, spans, |secret| key.marker(secret))
+    }
+
+    /// A text without the remembered values. `None` if it has none.
+    pub fn mask(&self, text: &str, url: Url, key: &SecretKey) -> Option<String> {
+        mask_spans(text, self.find(text, url, false), |secret| key.marker(secret))
+    }
+
+    fn find(&self, text: &str, url: Url, is_code: bool) -> Spans {
         let (mut spans, hashes) = (Spans::new(), markers(text).collect::<Spans>());
         let mut view = Unescaped::new(text);
         for _ in 0..=MOST_ESCAPES {
@@ -122,8 +133,7 @@ impl Echoes {
             let Some(next) = view.unescaped() else { break };
             view = next;
         }
-        spans.extend(shapes::find(text));
-        mask_spans(text, spans, |secret| key.marker(secret))
+        spans
     }
 
     fn quoted_in(&self, text: &[u8]) -> Vec<(Origin, Range<usize>)> {

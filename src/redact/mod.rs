@@ -14,6 +14,7 @@ mod place;
 mod plan;
 mod raw;
 mod secret;
+mod sensitive;
 mod shapes;
 mod siblings;
 #[cfg(test)]
@@ -34,6 +35,7 @@ use trust::Trust;
 
 pub use raw::{RawExchange, RawMessage};
 pub use secret::{HIDDEN, SecretKey, comparable, has_marker, is_marker, without_markers};
+pub use sensitive::Sensitive;
 
 /// An entry that is safe to keep.
 #[derive(Clone, Debug)]
@@ -131,7 +133,7 @@ impl Redactor {
             entry.request.body = clean;
         }
         self.response(&mut entry);
-        Redacted(entry)
+        Redacted(entry.versioned())
     }
 
     fn response(&mut self, entry: &mut Entry) {

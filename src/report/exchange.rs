@@ -52,7 +52,8 @@ pub fn show(entry: &Entry) -> String {
     if let Some(plan) = &entry.plan {
         let (mut screen, changes) = (Screen::default(), planned::changes(plan.resources.iter()));
         planned::list(&mut screen, &changes);
-        screen.line(0, PLAIN, &planned::summary(&changes));
+        let is_judged = !(plan.partial && plan.resources.is_empty());
+        screen.line(0, PLAIN, &planned::summary(&changes, is_judged));
         return line(&entry.into()) + &screen.into_text();
     }
     let mut screen = Screen::default();

@@ -36,12 +36,15 @@ pub struct Report {
     /// What the plan changes, if one was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Vec<PlannedChange>>,
+    /// The plan is not known to have compared the configuration with what the log shows of Azure.
+    #[serde(skip)]
+    pub is_plan_in_doubt: bool,
 }
 
 impl Report {
     pub fn new(Verdict { mut findings, totals }: Verdict, ignores: &[Ignore]) -> Self {
         let ignored = Ignore::apply(ignores, &mut findings);
-        Self { version: 1, findings, ignored, totals, plan: None }
+        Self { version: 1, findings, ignored, totals, plan: None, is_plan_in_doubt: false }
     }
 
     pub fn fails_at(&self, level: Severity) -> bool {
@@ -94,14 +97,16 @@ impl Report {
             .filter(|(count, _)| *count > 0)
             .map(|(count, noun)| plural(*count, noun))
             .collect();
+        let is_judged = !self.is_blind() && !self.is_plan_in_doubt;
         let found = match &self.plan {
             _ if !found.is_empty() => found.join(", "),
-            _ if self.is_blind() => "No verdict".to_owned(),
+            _ if !is_judged => "No verdict".to_owned(),
             // One plan cannot show that its changes will last.
             Some(changes) if !changes.is_empty() => "Nothing is proved to come back".to_owned(),
             _ => "No findings".to_owned(),
         };
-        let plan = self.plan.as_ref().map(|it| planned::summary(it) + " ").unwrap_or_default();
+        let plan =
+            self.plan.as_ref().map(|it| planned::summary(it, is_judged) + " ").unwrap_or_default();
         let ignored =
             if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
         format!(

@@ -28,8 +28,7 @@ pub fn changes<'a>(resources: impl Iterator<Item = &'a Planned>) -> Vec<PlannedC
             Definition { attributes: names.into_iter().collect(), ..Definition::of(resource) };
         PlannedChange { action: resource.action, definition }
     };
-    let mut changes: Vec<_> =
-        resources.filter(|it| it.action != Action::NoOp).map(change).collect();
+    let mut changes: Vec<_> = resources.filter(|it| it.is_listed()).map(change).collect();
     changes.sort_by_key(|change| !change.action.destroys());
     changes
 }
@@ -42,6 +41,7 @@ impl PlannedChange {
             Action::Update => "update",
             Action::Replace => "replace",
             Action::Delete => "delete",
+            Action::Forget => "forget",
         }
     }
 
@@ -64,16 +64,19 @@ impl PlannedChange {
                  every later plan would take out again"
             ),
             (Action::Delete, _) => "destroys it".into(),
+            (Action::Forget, _) => "takes it out of the state, and leaves it in Azure".into(),
+            (Action::NoOp, _) => "imports or moves it, and changes nothing in Azure".into(),
             (_, names) => names,
         }
     }
 }
 
 /// For the last line of a report.
-pub(super) fn summary(changes: &[PlannedChange]) -> String {
+pub(super) fn summary(changes: &[PlannedChange], is_judged: bool) -> String {
     let all = plural(changes.len() as u64, "resource");
     match changes.iter().filter(|change| change.action.destroys()).count() {
-        _ if changes.is_empty() => "The plan is clean.".into(),
+        _ if changes.is_empty() && is_judged => "The plan is clean.".into(),
+        _ if changes.is_empty() => "The plan was not judged.".into(),
         0 => format!("The plan changes {all}."),
         destroyed => format!(
             "The plan changes {all}, and destroys {}.",

@@ -3,6 +3,7 @@
 //! A proxy's [`Recorder`] writes to an inbox of its own. The [`Store`] takes entries in from there.
 
 mod disk;
+mod hold;
 mod inbox;
 mod index;
 mod intake;

@@ -15,9 +15,10 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
+use super::hold::Hold;
 use super::inbox::{Inbox, Stage};
 use crate::record::{Entry, Omitted, Run};
-use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
+use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey, Sensitive};
 use crate::sys;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -42,6 +43,10 @@ enum Job {
     Begin(Ticket, Box<RawExchange>, oneshot::Sender<()>),
     Finish(Option<Ticket>, Box<RawExchange>),
     Plan(Box<Entry>),
+    Hold,
+    Release(Option<Arc<Sensitive>>),
+    /// One that has been held.
+    Released(Stage, Box<Redacted>),
     Settle(oneshot::Sender<()>),
     Stop(oneshot::Sender<()>),
 }
@@ -103,6 +108,7 @@ impl Recorder {
             observe: Box::new(observe),
             tally: Arc::clone(&tally),
             begun: HashMap::default(),
+            hold: Hold::Off,
         };
         // Syncing takes long, so it has a thread of its own, where no write waits for it.
         let syncer = std::thread::Builder::new().name("syncer".into());
@@ -160,6 +166,17 @@ impl Recorder {
         }
     }
 
+    /// From now on, no body is written before [`release`](Self::release).
+    pub fn hold(&self) {
+        self.send(Job::Hold);
+    }
+
+    /// Writes what has been held, and all that follows, without what is `sensitive`. If that is not
+    /// known, no body is kept.
+    pub fn release(&self, sensitive: Option<Arc<Sensitive>>) {
+        self.send(Job::Release(sensitive));
+    }
+
     pub fn plan(&self, entry: Entry) {
         self.send(Job::Plan(Entry { seq: 0, ..entry }.into()));
     }
@@ -209,6 +226,7 @@ struct Writer {
     observe: Box<dyn FnMut(Entry) + Send>,
     tally: Arc<Tally>,
     begun: HashMap<Ticket, Redacted>,
+    hold: Hold,
 }
 
 impl Writer {
@@ -227,6 +245,12 @@ impl Writer {
                 Ok((_, Job::Stop(done))) => {
                     self.tick(&syncer);
                     return Some(done);
+                }
+                Ok((_, Job::Hold)) => self.hold = Hold::Waiting { entries: Vec::new(), weight: 0 },
+                Ok((_, Job::Release(sensitive))) => {
+                    for (stage, logged, entry) in self.hold.release(sensitive) {
+                        self.take(logged, Job::Released(stage, entry.into()));
+                    }
                 }
                 Ok((logged, job)) => self.take(logged, job),
             }
@@ -290,11 +314,13 @@ impl Writer {
                 let entry = self.redactor.entry(*entry);
                 self.append(Stage::Whole, logged, entry)
             }
-            Job::Settle(_) | Job::Stop(_) => Ok(()),
+            Job::Released(stage, entry) => self.append(stage, logged, *entry),
+            Job::Hold | Job::Release(_) | Job::Settle(_) | Job::Stop(_) => Ok(()),
         }
     }
 
     fn append(&mut self, stage: Stage, logged: Timestamp, entry: Redacted) -> io::Result<()> {
+        let Some(entry) = self.hold.pass(stage, logged, entry) else { return Ok(()) };
         let (run, label) = self.run.as_ref().map(|it| (it.id.clone(), it.label.clone())).unzip();
         let entry = Entry { run, label, ..entry.into_entry() };
         self.tally.actions.fetch_add(entry.is_action().into(), Relaxed);

@@ -9,18 +9,30 @@ use tokio::process::Child;
 use tokio::signal::windows::{CtrlBreak, CtrlC, ctrl_break, ctrl_c};
 
 /// While this lives, the keys that ask a process to stop come here and do not end it.
-pub struct Signals(CtrlC, CtrlBreak);
+pub struct Signals {
+    ctrl_c: CtrlC,
+    ctrl_break: CtrlBreak,
+    is_asked_to_stop: bool,
+}
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self(ctrl_c()?, ctrl_break()?))
+        Ok(Self { ctrl_c: ctrl_c()?, ctrl_break: ctrl_break()?, is_asked_to_stop: false })
     }
 
     /// Waits until this process is asked to stop.
     pub async fn next(&mut self) {
         tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
+            _ = self.ctrl_c.recv() => {}
+            _ = self.ctrl_break.recv() => {}
+        }
+        self.is_asked_to_stop = true;
+    }
+
+    /// The same, unless it has been asked already.
+    pub async fn first(&mut self) {
+        if !self.is_asked_to_stop {
+            self.next().await;
         }
     }
 

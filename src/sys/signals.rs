@@ -25,27 +25,47 @@ const ROUND: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// While this lives, the signals that ask a process to stop come here and do not end it.
-pub struct Signals(StreamMap<i32, SignalStream>);
+pub struct Signals {
+    streams: StreamMap<i32, SignalStream>,
+    is_asked_to_stop: bool,
+}
+
+fn is_stopping(number: i32) -> bool {
+    STOPPING.iter().any(|signal| signal.as_raw() == number)
+}
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        let mut signals = Self(StreamMap::new());
+        let mut signals = Self { streams: StreamMap::new(), is_asked_to_stop: false };
         signals.add(&STOPPING)?;
         Ok(signals)
     }
 
     fn add(&mut self, signals: &[Signal]) -> io::Result<()> {
         for number in signals.iter().map(|signal| signal.as_raw()) {
-            self.0.insert(number, SignalStream::new(tokio::signal::unix::signal(number.into())?));
+            self.streams
+                .insert(number, SignalStream::new(tokio::signal::unix::signal(number.into())?));
         }
         Ok(())
     }
 
+    /// The number of the next signal of any kind.
+    async fn any(&mut self) -> Option<i32> {
+        let (number, ()) = self.streams.next().await?;
+        self.is_asked_to_stop |= is_stopping(number);
+        Some(number)
+    }
+
     /// Waits until this process is asked to stop.
     pub async fn next(&mut self) {
-        while let Some((number, ())) = self.0.next().await
-            && !STOPPING.iter().any(|signal| signal.as_raw() == number)
-        {}
+        while self.any().await.is_some_and(|number| !is_stopping(number)) {}
+    }
+
+    /// The same, unless it has been asked already.
+    pub async fn first(&mut self) {
+        if !self.is_asked_to_stop {
+            self.next().await;
+        }
     }
 
     /// Waits for a child that has just started, and passes on the signals that miss it.
@@ -58,11 +78,11 @@ impl Signals {
             tokio::select! {
                 // A signal that has ended the child is not left over, to interrupt the summary.
                 biased;
-                Some((number, ())) = self.0.next() => caught.push(number),
+                Some(number) = self.any() => caught.push(number),
                 status = child.wait() => return status,
             }
             let collect = async {
-                while let Some((number, ())) = self.0.next().await {
+                while let Some(number) = self.any().await {
                     caught.push(number);
                 }
             };

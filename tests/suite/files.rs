@@ -184,7 +184,7 @@ fn a_bad_file_is_named_with_its_place_and_leaves_the_store_alone() {
             "bad: not valid HAR: invalid type: string, expected struct Request at line 2",
         ),
         (export.replacen("\"seq\":3,", "\"seq\":", 1), "bad: line 3: it is not an armtap entry"),
-        (export.replace("{\"v\":1,", "{\"v\":3,"), "bad: line 1: it is in format version 3"),
+        (export.replace("{\"v\":1,", "{\"v\":4,"), "bad: line 1: it is in format version 4"),
         ("x".repeat(49 << 20), "bad: line 1: the line is longer than the limit of 48 MiB"),
     ];
     for (content, message) in cases {

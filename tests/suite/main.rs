@@ -27,6 +27,8 @@ mod running;
 #[cfg(unix)]
 mod runs;
 mod secrets;
+#[cfg(unix)]
+mod sensitive;
 mod serving;
 #[cfg(unix)]
 mod signals;

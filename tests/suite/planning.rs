@@ -1,7 +1,7 @@
 //! `armtap plan`, with a script in Terraform's place.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -26,13 +26,13 @@ case " $* " in
 esac
 "#;
 
-struct Project {
-    sandbox: Sandbox,
-    origin: Origin,
+pub struct Project {
+    pub sandbox: Sandbox,
+    pub origin: Origin,
 }
 
 impl Project {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let sandbox = Sandbox::new();
         sandbox.write("terraform", TERRAFORM);
         std::fs::set_permissions(sandbox.path("terraform"), PermissionsExt::from_mode(0o755))
@@ -42,30 +42,39 @@ impl Project {
         Self { sandbox, origin: Origin::aks() }
     }
 
-    fn start(&self, changes: &[Value], arguments: &[&str]) -> Child {
+    pub fn start(&self, changes: &[Value], arguments: &[&str]) -> Child {
+        self.start_with(json!({"resource_changes": changes}), |command| _ = command.args(arguments))
+    }
+
+    /// `plan` is what `terraform show` is to print.
+    pub fn start_with(&self, plan: Value, prepare: impl FnOnce(&mut Command)) -> Child {
         let sandbox = &self.sandbox;
         sandbox.write(
             "next.json",
-            json!({"format_version": "1.2", "resource_changes": changes}).to_string(),
+            scenario::with(&json!({"format_version": "1.2"}), plan).to_string(),
         );
         _ = std::fs::remove_file(sandbox.path("proxy"));
         let mut command = sandbox.command(&["plan", "--terraform=./terraform"]);
-        command.args(sandbox.to(&self.origin)).args(arguments).env("TMPDIR", sandbox.path("tmp"));
+        prepare(command.args(sandbox.to(&self.origin)).env("TMPDIR", sandbox.path("tmp")));
         let child = command.stdin(Stdio::piped()).spawn().unwrap();
         eventually("the plan has started", || sandbox.path("proxy").exists());
         child
     }
 
-    /// A plan that reads the resource of its first change.
-    fn plan(&self, changes: &[Value], arguments: &[&str]) -> Output {
-        let child = self.start(changes, arguments);
+    /// As the plan that is under way.
+    pub fn read(&self, id: &str) {
         let proxy = self.sandbox.read("proxy").trim().parse().unwrap();
-        let client = Client::new(proxy, &self.sandbox.read("ca.pem"));
-        azurerm(&client, "GET", changes[0]["change"]["before"]["id"].as_str().unwrap(), "");
+        azurerm(&Client::new(proxy, &self.sandbox.read("ca.pem")), "GET", id, "");
+    }
+
+    /// A plan that reads the resource of its first change.
+    pub fn plan(&self, changes: &[Value], arguments: &[&str]) -> Output {
+        let child = self.start(changes, arguments);
+        self.read(changes[0]["change"]["before"]["id"].as_str().unwrap());
         self.finish(child)
     }
 
-    fn finish(&self, child: Child) -> Output {
+    pub fn finish(&self, child: Child) -> Output {
         let output = Output::of(&child.wait_with_output().unwrap());
         assert_eq!(std::fs::read_dir(self.sandbox.path("tmp")).unwrap().count(), 0);
         output
@@ -77,27 +86,27 @@ impl Project {
     }
 }
 
-fn azurerm(client: &Client, method: &str, id: &str, body: &str) {
+pub fn azurerm(client: &Client, method: &str, id: &str, body: &str) {
     let request = client.request(method, id).body(whole(body.to_owned())).unwrap();
     let (mut head, body) = request.into_parts();
     head.headers.insert("user-agent", scenario::TERRAFORM.parse().unwrap());
     client.try_send(http::Request::from_parts(head, body)).unwrap();
 }
 
-fn apply(server: &Server, id: &str, body: &Value) {
+pub fn apply(server: &Server, id: &str, body: &Value) {
     for (method, body) in [("GET", ""), ("PUT", &body.to_string()), ("GET", "")] {
         azurerm(&server.client(), method, id, body);
     }
 }
 
-fn surge(name: &str, after: Value) -> Value {
+pub fn surge(name: &str, after: Value) -> Value {
     let side =
         |settings| json!({"default_node_pool": [{"name": "system", "upgrade_settings": settings}]});
     let address = format!("azurerm_kubernetes_cluster.{name}");
     change(&address, &cluster(name), side(json!([{"max_surge": "10%"}])), side(after))
 }
 
-fn without_surge() -> Value {
+pub fn without_surge() -> Value {
     json!({"properties": {"agentPoolProfiles": [{"name": "system", "upgradeSettings": {}}]}})
 }
 
@@ -244,4 +253,72 @@ fn terraform_gets_the_users_arguments_and_a_private_file_that_is_gone_on_every_w
     sandbox
         .armtap(&["plan", "--terraform=./missing"])
         .expect(2, "name the program with --terraform");
+}
+
+#[test]
+fn a_plan_that_compares_nothing_with_azure_is_not_clean_and_ends_no_finding() {
+    let project = Project::new();
+    let (sandbox, server) = (&project.sandbox, project.sandbox.serve(&project.origin, &[]));
+    apply(&server, &cluster("shop"), &without_surge());
+    assert_eq!(project.plan(&[surge("shop", json!([]))], &[]).code, 1);
+
+    let clean = json!({"resource_changes": [surge("shop", json!([{"max_surge": "10%"}]))]});
+    let state = json!({"values": {"root_module": {"child_modules": [{"resources": [{"mode": "managed"}]}]}}});
+    let cases = [
+        (json!({"planned_values": {}, "prior_state": state}), ("UNUSED", ""), true),
+        (json!({"planned_values": {}}), ("TF_CLI_ARGS_plan", "-lock=false '--refresh-only'"), true),
+        (clean.clone(), ("TF_CLI_ARGS", "-refresh=false"), true),
+        (clean.clone(), ("UNUSED", ""), false),
+    ];
+    for (plan, (name, value), reads) in cases {
+        let child = project.start_with(plan, |command| _ = command.env(name, value));
+        if reads {
+            project.read(&cluster("shop"));
+        }
+        let output = project.finish(child);
+        output.expect(3, "the plan was not judged");
+        assert!(!output.out.contains("clean") && !output.out.contains("No findings"), "{output:?}");
+        assert_eq!(sandbox.armtap(&["report"]).code, 1, "{name}");
+    }
+
+    let child = project.start_with(clean, |command| {
+        command.env("TF_CLI_ARGS", "-refresh=false").args(["--", "-refresh"]);
+    });
+    project.read(&cluster("shop"));
+    assert!(project.finish(child).out.contains("The plan is clean"));
+}
+
+#[test]
+fn a_plan_that_forgets_imports_or_moves_a_resource_lists_that() {
+    let (project, kept) = (Project::new(), surge("shop", json!([{"max_surge": "10%"}])));
+    for (patch, listed) in [
+        (
+            json!({"change": {"actions": ["forget"], "after": null}}),
+            "forget   azurerm_kubernetes_cluster.shop",
+        ),
+        (json!({"change": {"importing": {"id": "x"}}}), "imports or moves it"),
+        (json!({"previous_address": "azurerm_kubernetes_cluster.old"}), "imports or moves it"),
+    ] {
+        let output = project.plan(&[scenario::with(&kept, patch)], &[]);
+        assert!(output.code == 0 && output.out.contains(listed), "{output:?}");
+        assert!(!output.out.contains("clean") && !output.out.contains("destroys"), "{output:?}");
+    }
+    let plans = project.sandbox.exported().into_iter().filter(|it| it["plan"].is_object());
+    assert_eq!(plans.map(|it| it["v"].clone()).collect::<Value>(), json!([3, 2, 2]));
+}
+
+#[test]
+fn a_signal_stops_a_plan_that_terraform_has_finished() {
+    let project = Project::new();
+    // Its listing does not fit into the pipe, which is not read.
+    let many: Vec<_> = (0..2000).map(|n| surge(&format!("c{n}"), json!([]))).collect();
+    for stop in [Signal::TERM, Signal::INT] {
+        let mut child = project.start(&many, &["--format=json"]);
+        project.read(&cluster("c0"));
+        drop(child.stdin.take());
+        std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        signal(&child, stop);
+        eventually("it has stopped", || child.try_wait().unwrap().is_some());
+        project.finish(child).expect(3, "it was interrupted");
+    }
 }

@@ -42,6 +42,8 @@ const MOST_LANES: usize = 256;
 
 /// Exchanges finish a little out of order. A larger step back means that an older log was imported.
 const LARGEST_STEP_BACK: SignedDuration = SignedDuration::from_mins(10);
+/// A plan's reads reach the log when it ends, and no plan takes longer than this.
+const LONGEST_PLAN: SignedDuration = SignedDuration::from_hours(6);
 
 #[derive(Clone)]
 pub(super) struct Timeline {
@@ -88,7 +90,14 @@ impl Timeline {
     }
 
     pub fn take(&mut self, input: Input, entry: &Entry) {
-        if self.last_time.duration_since(entry.time) > LARGEST_STEP_BACK {
+        let step_back = self.last_time.duration_since(entry.time);
+        let is_overtaken = order::began_before(entry.end(), self.last_time);
+        // Another proxy has shown the resource since, so this read would seem to undo that.
+        if is_overtaken && step_back < LONGEST_PLAN && entry.run.is_some() && entry.method == "GET"
+        {
+            return;
+        }
+        if step_back > LARGEST_STEP_BACK {
             self.restart(Event::Gap);
             self.blinds.clear();
         }

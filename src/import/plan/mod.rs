@@ -2,6 +2,7 @@
 
 mod attributes;
 mod crossplane;
+mod sensitive;
 mod sources;
 mod terraform;
 
@@ -12,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{ImportError, Input, decoded, first_keys};
 use crate::record::{Entry, Plan};
-use crate::redact::SecretKey;
+use crate::redact::{SecretKey, Sensitive};
 
 pub use sources::Sources;
 
@@ -47,13 +48,21 @@ impl Dated {
     }
 }
 
-/// The plans in a file, oldest first: one from Terraform, or one for each round of a controller.
+pub struct PlanFile {
+    /// Oldest first: one from Terraform, or one for each round of a controller.
+    pub plans: Vec<Dated>,
+    pub sources: Sources,
+    pub sensitive: Sensitive,
+    /// The state has resources, and the plan says nothing of any, as after `-refresh-only`.
+    pub compares_nothing: bool,
+}
+
 /// `roots` are the folders in which the configuration may be.
 pub fn read(
     Input { name, reader }: Input,
     roots: &[PathBuf],
     key: &SecretKey,
-) -> Result<(Vec<Dated>, Sources), ImportError> {
+) -> Result<PlanFile, ImportError> {
     let error = |problem: String| ImportError { file: name.clone(), problem };
     let mut bytes = Vec::new();
     let read = decoded(reader).take(MOST_BYTES + 1).read_to_end(&mut bytes);
@@ -70,8 +79,7 @@ pub fn read(
     }
     let keys = first_keys(&bytes[..bytes.len().min(super::SNIFFED as usize)]);
     if keys.iter().any(|key| terraform::KEYS.contains(&key.as_str())) {
-        let (plan, sources) = terraform::read(&bytes, roots, key).map_err(error)?;
-        return Ok((vec![plan], sources));
+        return terraform::read(&bytes, roots, key).map_err(error);
     }
     if keys.iter().any(|key| key == "@level") {
         return Err(error(format!(
@@ -87,5 +95,10 @@ pub fn read(
             terraform::REMEDY
         ))
     };
-    Ok((Some(rounds).filter(|it| !it.is_empty()).ok_or_else(unknown)?, Sources::default()))
+    Ok(PlanFile {
+        plans: Some(rounds).filter(|it| !it.is_empty()).ok_or_else(unknown)?,
+        sources: Sources::default(),
+        sensitive: Sensitive::new(key.clone()),
+        compares_nothing: false,
+    })
 }

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use regex::Regex;
 use serde::Deserialize;
 
+use super::sensitive::Variables;
 use crate::import::decoded;
 
 /// A module's name in an address, and its key, which may have dots and brackets in it.
@@ -23,6 +24,7 @@ static CALL: LazyLock<Regex> = LazyLock::new(|| {
 #[serde(default)]
 pub(super) struct Module {
     module_calls: BTreeMap<String, Call>,
+    pub variables: Variables,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,4 +1,4 @@
-//! The JSON form of a Terraform or OpenTofu plan. Only the resources that change are parsed in full.
+//! The JSON form of a Terraform or OpenTofu plan. One resource at a time is parsed in full.
 
 use std::path::PathBuf;
 
@@ -9,11 +9,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::sensitive::{self, State, Variables};
 use super::sources::{Module, Sources};
-use super::{Dated, attributes};
+use super::{Dated, PlanFile, attributes};
 use crate::arm::Client;
 use crate::record::{Action, Attribute, Plan, Planned, without_values};
-use crate::redact::SecretKey;
+use crate::redact::{SecretKey, Sensitive};
 
 /// A plan or a state has one of these near its start, whatever the order of its keys.
 pub(super) const KEYS: [&str; 7] = [
@@ -46,6 +47,11 @@ struct File<'a> {
     resource_changes: Option<Vec<Resource<'a>>>,
     #[serde(borrow)]
     resource_drift: Option<Vec<Resource<'a>>>,
+    #[serde(borrow)]
+    output_changes: Option<HashMap<String, Change<'a>>>,
+    #[serde(borrow)]
+    prior_state: Option<State<'a>>,
+    variables: Option<Variables>,
     #[serde(default)]
     configuration: Configuration,
     timestamp: Option<Timestamp>,
@@ -72,13 +78,15 @@ struct Resource<'a> {
     #[serde(default)]
     mode: String,
     deposed: Option<IgnoredAny>,
+    previous_address: Option<IgnoredAny>,
     #[serde(borrow)]
     change: Change<'a>,
 }
 
 #[derive(Deserialize)]
-struct Change<'a> {
+pub(super) struct Change<'a> {
     actions: Vec<String>,
+    importing: Option<IgnoredAny>,
     #[serde(borrow)]
     before: Option<&'a RawValue>,
     after: Option<&'a RawValue>,
@@ -88,25 +96,27 @@ struct Change<'a> {
     replace_paths: Option<Vec<Vec<Value>>>,
 }
 
-pub(super) fn read(
-    bytes: &[u8],
-    roots: &[PathBuf],
-    key: &SecretKey,
-) -> Result<(Dated, Sources), String> {
+pub(super) fn read(bytes: &[u8], roots: &[PathBuf], key: &SecretKey) -> Result<PlanFile, String> {
     let file: File = serde_json::from_slice(bytes).or_else(|error| {
         // Another version need not have this one's shape.
         check(serde_json::from_slice::<Version>(bytes).ok().and_then(|it| it.format_version))?;
         Err(format!("the plan cannot be read: {}; {REMEDY}", without_values(&error)))
     })?;
-    check(file.format_version)?;
+    check(file.format_version.clone())?;
     if file.planned_values.is_none() && file.resource_changes.is_none() {
         return Err(format!("this is a state, not a plan; {REMEDY}"));
     }
     if file.errored {
         return Err("Terraform failed while it made this plan; mend that, and plan again".into());
     }
+    let sensitive = file
+        .sensitive(key)
+        .map_err(|error| format!("the plan cannot be read: {}", without_values(&error)))?;
     let mut changes = file.resource_changes.unwrap_or_default();
     changes.retain(|resource| resource.mode != "data");
+    let state = file.prior_state.unwrap_or_default();
+    let compares_nothing =
+        changes.is_empty() && state.resources().iter().any(|it| it.mode != "data");
     // A resource that has vanished from Azure has its id only here.
     let drift = file.resource_drift.unwrap_or_default();
     let drift: HashMap<_, _> = drift.iter().map(|it| (&it.address, &it.change)).collect();
@@ -121,6 +131,7 @@ pub(super) fn read(
             address: resource.address.clone(),
             tool: provider.to_owned(),
             action: change.action(),
+            has_new_address: change.importing.or(resource.previous_address).is_some(),
             ..Planned::default()
         };
         let client = Client::named(provider);
@@ -136,7 +147,7 @@ pub(super) fn read(
             let siblings = clean.entry(block.clone()).or_default();
             siblings.extend((siblings.len() < MOST_SIBLINGS).then(|| resource.address.clone()));
         }
-        if planned.action != Action::NoOp || planned.id.is_some() {
+        if planned.is_listed() || planned.id.is_some() {
             resources.push((planned, block));
         }
     }
@@ -149,7 +160,27 @@ pub(super) fn read(
     });
     let (resources, partial) = (placed.collect(), file.complete == Some(false));
     let plan = Plan { started: file.timestamp, edited: None, partial, resources };
-    Ok((Dated::new(plan, ROUNDING, LONGEST_REFRESH), sources))
+    let plans = vec![Dated::new(plan, ROUNDING, LONGEST_REFRESH)];
+    Ok(PlanFile { plans, sources, sensitive, compares_nothing })
+}
+
+impl File<'_> {
+    fn sensitive(&self, key: &SecretKey) -> serde_json::Result<Sensitive> {
+        let mut found = Sensitive::new(key.clone());
+        for resource in self.resource_changes.iter().chain(&self.resource_drift).flatten() {
+            sensitive::in_resource(&mut found, &resource.change)?;
+        }
+        for resource in self.prior_state.iter().flat_map(State::resources) {
+            sensitive::in_state(&mut found, resource)?;
+        }
+        for output in self.output_changes.iter().flat_map(HashMap::values) {
+            sensitive::in_output(&mut found, output)?;
+        }
+        if let Some(given) = &self.variables {
+            sensitive::in_variables(&mut found, given, &self.configuration.root_module.variables);
+        }
+        Ok(found)
+    }
 }
 
 /// Terraform wrote 0.x, in the same shape, until it declared the format stable.
@@ -174,7 +205,7 @@ impl Resource<'_> {
     }
 }
 
-fn parse(raw: Option<&RawValue>) -> serde_json::Result<Value> {
+pub(super) fn parse(raw: Option<&RawValue>) -> serde_json::Result<Value> {
     serde_json::from_str(raw.map_or("null", RawValue::get))
 }
 
@@ -186,8 +217,19 @@ impl Change<'_> {
             (true, false) => Action::Create,
             (false, true) => Action::Delete,
             (false, false) if has("update") => Action::Update,
+            (false, false) if has("forget") => Action::Forget,
             (false, false) => Action::NoOp,
         }
+    }
+
+    /// Before and after.
+    pub fn sides(&self) -> serde_json::Result<[Value; 2]> {
+        Ok([parse(self.before)?, parse(self.after)?])
+    }
+
+    /// Each has `true` for what is sensitive on its side.
+    pub fn masks(&self) -> serde_json::Result<[Value; 2]> {
+        Ok([parse(self.before_sensitive)?, parse(self.after_sensitive)?])
     }
 
     /// An id of a data plane is a URL, and no ARM id.
@@ -207,9 +249,9 @@ impl Change<'_> {
             (Action::Replace, Some(paths)) => Some(paths),
             _ => return Ok(Vec::new()),
         };
-        let (mut before, mut after): (Value, Value) = (parse(self.before)?, parse(self.after)?);
+        let [mut before, mut after] = self.sides()?;
         attributes::mark_unknown(&mut after, &parse(self.after_unknown)?);
-        for mask in [parse(self.before_sensitive)?, parse(self.after_sensitive)?] {
+        for mask in self.masks()? {
             [&mut before, &mut after].into_iter().for_each(|it| attributes::hide(it, &mask, key));
         }
         let keys = |path: &Vec<Value>| -> Vec<String> {

@@ -1,0 +1,247 @@
+//! Hides in the traffic what a plan marks as sensitive, in whatever form Azure returns it.
+//!
+//! A value of the user's own is hidden wherever it stands. One that could be anybody's, such as `3`
+//! or `Standard`, is hidden only in its own field: all the rest of the traffic has those too.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use foldhash::{HashMap, HashSet};
+use serde_json::Value;
+
+use super::Redacted;
+use super::body::Edits;
+use super::clean::{search_once, subject};
+use super::echo::{Echoes, Origin, UNMISTAKABLE};
+use super::names::{ends_with, is_any};
+use super::secret::{SecretKey, is_marker};
+use super::vocabulary::{is_composed, is_value};
+use crate::arm::{ResourceId, Url};
+use crate::json::{Kind, Node};
+use crate::record::{Entry, Omitted};
+
+pub struct Sensitive {
+    key: SecretKey,
+    /// Sets what this has found clean apart from what another has.
+    id: String,
+    /// The values of the user's own, [`folded`].
+    values: HashSet<String>,
+    /// The same, to be found inside a longer text.
+    parts: Echoes,
+    /// The names in the ids of the plan's resources. Terraform prints those too.
+    names: HashSet<String>,
+    /// By top-level resource.
+    fields: HashMap<String, Fields>,
+}
+
+/// The sensitive attributes of one resource and its children. All names are [`bare`].
+#[derive(Default)]
+struct Fields {
+    /// Each with the name of its block or map. An earlier value there was as sensitive as this one.
+    paths: HashSet<(String, String)>,
+    /// For a value that could be anybody's, the attributes that have it.
+    by_value: HashMap<String, HashSet<String>>,
+}
+
+/// Azure respells values.
+fn folded(text: &str) -> String {
+    text.trim().to_lowercase()
+}
+
+/// The same for Terraform's `node_labels` and ARM's `nodeLabels`. Only ARM has `properties`.
+fn bare(name: &str) -> String {
+    let name = name.replace(['_', '-'], "").to_lowercase();
+    if name == "properties" { String::new() } else { name }
+}
+
+fn is_id(text: &str) -> bool {
+    text.starts_with('/') && ResourceId::parse(text).is_some()
+}
+
+impl Sensitive {
+    pub fn new(key: SecretKey) -> Self {
+        let (values, parts, names, fields) = Default::default();
+        Self { key, id: SecretKey::random_hex(), values, parts, names, fields }
+    }
+
+    pub fn add_id(&mut self, id: &ResourceId) {
+        self.names.extend(id.names().chain([id.as_str()]).map(folded));
+    }
+
+    /// Takes in each part of `value` that `mask` has `true` for. It belongs to `resource`, if any.
+    pub fn add(&mut self, resource: Option<&ResourceId>, value: &Value, mask: &Value) {
+        self.add_at(resource.map(ResourceId::family_key), ["", ""], value, mask);
+    }
+
+    fn add_at(&mut self, family: Option<&str>, path: [&str; 2], value: &Value, mask: &Value) {
+        let is_marked = mask == true;
+        match value {
+            Value::Array(members) if is_marked || mask.is_array() => {
+                for (at, member) in members.iter().enumerate() {
+                    self.add_at(family, path, member, if is_marked { mask } else { &mask[at] });
+                }
+            }
+            Value::Object(fields) if is_marked || mask.is_object() => {
+                for (key, field) in fields {
+                    let mask = if is_marked { mask } else { &mask[key] };
+                    self.add_at(family, [path[1], key], field, mask);
+                }
+            }
+            Value::String(text) if is_marked && !text.trim().is_empty() => {
+                self.add_text(family, path, text);
+                // ARM takes as an object what Terraform is given by `jsonencode`.
+                if let Ok(inner @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(text)
+                {
+                    self.add_at(family, path, &inner, mask);
+                }
+            }
+            Value::Number(number) if is_marked => self.add_text(family, path, &number.to_string()),
+            _ => {}
+        }
+    }
+
+    fn add_text(&mut self, family: Option<&str>, [block, name]: [&str; 2], text: &str) {
+        let is_anybodys = is_value(text.trim());
+        if let Some(family) = family {
+            let fields = self.fields.entry(family.to_owned()).or_default();
+            fields.paths.insert((bare(block), bare(name)));
+            if is_anybodys {
+                fields.by_value.entry(folded(text)).or_default().insert(bare(name));
+            }
+        }
+        if is_anybodys || !self.values.insert(folded(text)) {
+            return;
+        }
+        // Redaction may have taken a part of it already, and providers encode some values.
+        self.values.extend(self.key.scrub(text).as_deref().map(folded));
+        self.values.insert(folded(&STANDARD.encode(text)));
+        // A long value is found by its start, which all the ids of a subscription share.
+        if !is_id(text) {
+            let origin = if text.len() < UNMISTAKABLE { Origin::Sent } else { Origin::Known };
+            self.parts.add(text.trim(), origin);
+        }
+    }
+
+    /// Says whether it has had to hide a key, or what tells a member from the others.
+    pub fn hide(&self, entry: &mut Entry) -> bool {
+        let url = Url::split(&entry.url);
+        let owner = url.owner();
+        let fields = owner.as_ref().and_then(|id| self.fields.get(id.family_key()));
+        let mut has_renamed = false;
+        for body in [&mut entry.request.body, &mut entry.response.body] {
+            let Some(doc) = body else { continue };
+            let mut search = Search {
+                sensitive: self,
+                url,
+                fields,
+                edits: Edits::default(),
+                has_renamed: false,
+            };
+            search.visit(doc.node(), ["", ""]);
+            has_renamed |= search.has_renamed;
+            *body = search.edits.applied_to(doc);
+        }
+        if let Some(query) = self.parts.mask(url.query, url, &self.key) {
+            entry.url = entry.url[..entry.url.len() - url.query.len()].to_owned() + &query;
+        }
+        has_renamed
+    }
+}
+
+impl Redacted {
+    /// Beside the same resource's other entries, one with a hashed name would show changes that
+    /// never took place. So that one loses its bodies.
+    pub fn without(mut self, sensitive: &Sensitive) -> Self {
+        if sensitive.hide(&mut self.0) { self.without_bodies() } else { self }
+    }
+
+    /// For an entry in which anything may be sensitive.
+    pub fn without_bodies(self) -> Self {
+        let mut entry = self.0;
+        for message in [&mut entry.request, &mut entry.response] {
+            if message.body.take().is_some() {
+                message.omitted = Some(Omitted::Sensitive);
+            }
+        }
+        Self(entry.versioned())
+    }
+}
+
+/// One pass over one body.
+struct Search<'a> {
+    sensitive: &'a Sensitive,
+    url: Url<'a>,
+    fields: Option<&'a Fields>,
+    edits: Edits,
+    has_renamed: bool,
+}
+
+impl Search<'_> {
+    /// `path` has the last two keys that lead to `node`.
+    fn visit(&mut self, node: Node, path: [&str; 2]) {
+        match node.kind() {
+            Kind::Array | Kind::Object => {
+                let place = (&self.sensitive.id, self.url.path, path, node.hash());
+                search_once(subject(place), || {
+                    let before = self.edits.count();
+                    for child in node.children() {
+                        let is_field = node.kind() == Kind::Object;
+                        self.visit_key(child);
+                        self.visit(child, if is_field { [path[1], child.key()] } else { path });
+                    }
+                    self.edits.count() == before
+                });
+            }
+            Kind::String | Kind::Number => {
+                let hidden = self.hidden(node, path);
+                self.edits.values.extend(hidden.map(|text| (node.position(), text)));
+            }
+            Kind::Null | Kind::Bool => {}
+        }
+    }
+
+    fn visit_key(&mut self, field: Node) {
+        if self.is_sensitive_name(field.key()) && !is_composed(field.key()) {
+            self.edits.keys.insert(field.position(), self.sensitive.key.marker(field.key()));
+            self.has_renamed = true;
+        }
+    }
+
+    fn is_sensitive_name(&self, name: &str) -> bool {
+        let (Sensitive { values, names, .. }, name) = (self.sensitive, folded(name));
+        values.contains(&name)
+            && !names.contains(&name)
+            && self.url.key() != name
+            && !self.url.segments().any(|segment| folded(segment) == name)
+    }
+
+    fn hidden(&mut self, node: Node, [block, name]: [&str; 2]) -> Option<String> {
+        let (Sensitive { key, values, parts, .. }, text) = (self.sensitive, node.text());
+        if text.is_empty() || is_marker(text) {
+            return None;
+        }
+        let is_in_map = ends_with(block, "tags") || ends_with(block, "labels");
+        if !is_in_map && is_any(name, &["id", "name"]) {
+            let is_sensitive = self.is_sensitive_name(text);
+            self.has_renamed |= is_sensitive;
+            return is_sensitive.then(|| key.marker(text));
+        }
+        // Without these, no operation would be seen to end.
+        let is_progress = !is_in_map && is_any(name, &["provisioningState", "status"]);
+        let is_in_its_field =
+            !is_progress && self.fields.is_some_and(|it| it.has(block, name, text));
+        if is_in_its_field || values.contains(&folded(text)) {
+            return Some(key.marker(text));
+        }
+        if is_id(text) { None } else { parts.mask(text, self.url, key) }
+    }
+}
+
+impl Fields {
+    fn has(&self, block: &str, name: &str, value: &str) -> bool {
+        let path = (bare(block), bare(name));
+        // As `node_count` is `count`.
+        let is_like = |ours: &String| ours.ends_with(&path.1) || path.1.ends_with(ours);
+        let mut attributes = self.by_value.get(&folded(value)).into_iter().flatten();
+        self.paths.contains(&path) || attributes.any(is_like)
+    }
+}
