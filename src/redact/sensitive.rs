@@ -67,9 +67,9 @@ impl Sensitive {
         self.names.extend(id.names().chain([id.as_str()]).map(folded));
     }
 
-    /// Takes in each part of `value` that `mask` has `true` for. It belongs to `resource`, if any.
-    pub fn add(&mut self, resource: Option<&ResourceId>, value: &Value, mask: &Value) {
-        self.add_at(resource.map(ResourceId::family_key), ["", ""], value, mask);
+    /// Takes in each part of an attribute's `value` that `mask` has `true` for.
+    pub fn add(&mut self, resource: Option<&ResourceId>, name: &str, value: &Value, mask: &Value) {
+        self.add_at(resource.map(ResourceId::family_key), ["", name], value, mask);
     }
 
     fn add_at(&mut self, family: Option<&str>, path: [&str; 2], value: &Value, mask: &Value) {

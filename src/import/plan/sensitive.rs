@@ -1,7 +1,9 @@
 //! Collects what a Terraform plan marks as sensitive, in resources that change or not.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -38,8 +40,8 @@ struct StateModule<'a> {
 pub(super) struct StateResource<'a> {
     pub mode: String,
     #[serde(borrow)]
-    values: Option<&'a RawValue>,
-    sensitive_values: Option<&'a RawValue>,
+    pub values: Option<&'a RawValue>,
+    pub sensitive_values: Option<&'a RawValue>,
 }
 
 /// A plan's `variables` have the `value`, and its `configuration` says which are `sensitive`.
@@ -56,43 +58,62 @@ impl State<'_> {
     }
 }
 
-/// azurerm may add to an id after a `|`, and azapi after a `?`.
-fn id_of(resource: &Value) -> Option<ResourceId> {
-    ResourceId::parse(resource["id"].as_str()?.split(['|', '?']).next()?)
+/// Of a resource or of its mask. A plan is large and few attributes are marked, so none is parsed yet.
+type Attributes<'a> = HashMap<Cow<'a, str>, &'a RawValue>;
+
+fn attributes(raw: &RawValue) -> Attributes<'_> {
+    serde_json::from_str(raw.get()).unwrap_or_default()
 }
 
-fn add_sides(found: &mut Sensitive, sides: &[Value], masks: &[Value]) {
+/// azurerm may add to an id after a `|`, and azapi after a `?`.
+fn id_of(resource: &Attributes) -> Option<ResourceId> {
+    let id: String = serde_json::from_str(resource.get("id")?.get()).ok()?;
+    ResourceId::parse(id.split(['|', '?']).next()?)
+}
+
+fn distinct<'a>(raws: &[Option<&'a RawValue>]) -> Vec<&'a RawValue> {
+    let mut raws: Vec<_> = raws.iter().flatten().copied().collect();
+    raws.dedup_by_key(|raw| raw.get());
+    raws
+}
+
+/// Terraform hides both sides of a change if either is marked.
+pub(super) fn in_resource(
+    found: &mut Sensitive,
+    sides: &[Option<&RawValue>],
+    masks: &[Option<&RawValue>],
+) -> serde_json::Result<()> {
+    let sides: Vec<_> = distinct(sides).into_iter().map(attributes).collect();
     let id = sides.iter().find_map(id_of);
     id.iter().for_each(|id| found.add_id(id));
-    for side in sides {
-        masks.iter().for_each(|mask| found.add(id.as_ref(), side, mask));
+    for mask in distinct(masks) {
+        let marks = attributes(mask);
+        for (name, value) in sides.iter().flatten() {
+            let mark = if mask.get() == "true" { Some(mask) } else { marks.get(name).copied() };
+            if mark.is_some_and(|mark| mark.get().contains("true")) {
+                found.add(id.as_ref(), name, &parse(Some(value))?, &parse(mark)?);
+            }
+        }
     }
-}
-
-pub(super) fn in_state(found: &mut Sensitive, resource: &StateResource) -> serde_json::Result<()> {
-    add_sides(found, &[parse(resource.values)?], &[parse(resource.sensitive_values)?]);
-    Ok(())
-}
-
-/// Terraform hides both sides if either is marked.
-pub(super) fn in_resource(found: &mut Sensitive, change: &Change) -> serde_json::Result<()> {
-    add_sides(found, &change.sides()?, &change.masks()?);
     Ok(())
 }
 
 /// An output that is a whole resource has to be marked for any one secret in it, and Terraform
 /// still prints the rest of that resource.
 pub(super) fn in_output(found: &mut Sensitive, change: &Change) -> serde_json::Result<()> {
-    let mut sides = Vec::from(change.sides()?);
-    sides.retain(|side| !side.is_object() && !side.is_array());
-    add_sides(found, &sides, &change.masks()?);
+    for side in change.sides() {
+        let value = parse(side)?;
+        for mask in change.masks().into_iter().filter(|_| !value.is_object() && !value.is_array()) {
+            found.add(None, "", &value, &parse(mask)?);
+        }
+    }
     Ok(())
 }
 
 pub(super) fn in_variables(found: &mut Sensitive, given: &Variables, declared: &Variables) {
     for (name, variable) in given {
         if let Some(declaration) = declared.get(name) {
-            found.add(None, &variable["value"], &declaration["sensitive"]);
+            found.add(None, name, &variable["value"], &declaration["sensitive"]);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The JSON form of a Terraform or OpenTofu plan. One resource at a time is parsed in full.
+//! The JSON form of a Terraform or OpenTofu plan. Only the resources that change are parsed in full.
 
 use std::path::PathBuf;
 
@@ -168,10 +168,10 @@ impl File<'_> {
     fn sensitive(&self, key: &SecretKey) -> serde_json::Result<Sensitive> {
         let mut found = Sensitive::new(key.clone());
         for resource in self.resource_changes.iter().chain(&self.resource_drift).flatten() {
-            sensitive::in_resource(&mut found, &resource.change)?;
+            sensitive::in_resource(&mut found, &resource.change.sides(), &resource.change.masks())?;
         }
         for resource in self.prior_state.iter().flat_map(State::resources) {
-            sensitive::in_state(&mut found, resource)?;
+            sensitive::in_resource(&mut found, &[resource.values], &[resource.sensitive_values])?;
         }
         for output in self.output_changes.iter().flat_map(HashMap::values) {
             sensitive::in_output(&mut found, output)?;
@@ -223,13 +223,13 @@ impl Change<'_> {
     }
 
     /// Before and after.
-    pub fn sides(&self) -> serde_json::Result<[Value; 2]> {
-        Ok([parse(self.before)?, parse(self.after)?])
+    pub fn sides(&self) -> [Option<&RawValue>; 2] {
+        [self.before, self.after]
     }
 
     /// Each has `true` for what is sensitive on its side.
-    pub fn masks(&self) -> serde_json::Result<[Value; 2]> {
-        Ok([parse(self.before_sensitive)?, parse(self.after_sensitive)?])
+    pub fn masks(&self) -> [Option<&RawValue>; 2] {
+        [self.before_sensitive, self.after_sensitive]
     }
 
     /// An id of a data plane is a URL, and no ARM id.
@@ -249,9 +249,9 @@ impl Change<'_> {
             (Action::Replace, Some(paths)) => Some(paths),
             _ => return Ok(Vec::new()),
         };
-        let [mut before, mut after] = self.sides()?;
+        let (mut before, mut after): (Value, Value) = (parse(self.before)?, parse(self.after)?);
         attributes::mark_unknown(&mut after, &parse(self.after_unknown)?);
-        for mask in self.masks()? {
+        for mask in [parse(self.before_sensitive)?, parse(self.after_sensitive)?] {
             [&mut before, &mut after].into_iter().for_each(|it| attributes::hide(it, &mask, key));
         }
         let keys = |path: &Vec<Value>| -> Vec<String> {
