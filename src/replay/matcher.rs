@@ -52,7 +52,7 @@ pub(super) fn differences(recorded: &Entry, request: &Entry, exempt: &[Path]) ->
 }
 
 /// Equal, with a redacted value standing for any value.
-fn fits(recorded: Node, sent: Node) -> bool {
+pub(super) fn fits(recorded: Node, sent: Node) -> bool {
     let same_shape =
         recorded.kind() == sent.kind() && recorded.children().count() == sent.children().count();
     match recorded.kind() {

@@ -5,10 +5,11 @@
 
 use foldhash::HashMap;
 
+use super::matcher::fits;
 use crate::arm::Url;
 use crate::arm::operation::{Poll, Progress, is_operation_type};
 use crate::json::Doc;
-use crate::record::Entry;
+use crate::record::{Entry, Omitted};
 
 pub(super) struct Script {
     entries: Vec<Entry>,
@@ -223,7 +224,8 @@ impl Script {
         request: &Entry,
         is_deleted: Option<bool>,
     ) -> Vec<usize> {
-        let preferences: [&dyn Fn(&Entry) -> bool; 4] = [
+        let preferences: [&dyn Fn(&Entry) -> bool; 5] = [
+            &|read| read.response.omitted != Some(Omitted::Sensitive),
             &|read| !matches!(read.status, Some(408 | 429 | 500..)),
             &|read| is_deleted.is_none_or(|is_deleted| is_deleted == (read.status == Some(404))),
             &|read| !is_running(read),
@@ -234,8 +236,21 @@ impl Script {
                 positions.retain(|at| is_better(&self.entries[*at]));
             }
         }
-        positions
-            .dedup_by_key(|at| (self.entries[*at].status, self.entries[*at].response.body.clone()));
+        // A plan's reads have hashes where the apply's have the values, which a client needs.
+        let stands_for = |hashed: usize, other: usize| {
+            let [hashed, other] = [hashed, other].map(|at| &self.entries[at]);
+            let bodies = hashed.response.body.as_ref().zip(other.response.body.as_ref());
+            hashed.status == other.status
+                && bodies.map_or(hashed.response.body == other.response.body, |(a, b)| {
+                    fits(a.node(), b.node())
+                })
+        };
+        positions.dedup_by(|later, earlier| {
+            if !stands_for(*later, *earlier) && stands_for(*earlier, *later) {
+                *earlier = *later;
+            }
+            stands_for(*later, *earlier)
+        });
         positions
     }
 }

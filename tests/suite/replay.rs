@@ -176,3 +176,20 @@ fn an_anonymized_export_replays() {
     assert_eq!(body(&client.get(path))["tags"], sent["tags"]);
     server.finish().unwrap();
 }
+
+#[test]
+fn a_plans_hashed_or_missing_reads_give_way_to_clear_ones() {
+    let [hashed, clear] =
+        ["redacted:01234567:0123456789abcdef", "clear"].map(|it| json!({"tags": {"a": it}}));
+    let story =
+        Scenario::aks().reads(&hashed).reads(&clear).reads(&hashed).reads(&clear).but(|read| {
+            read["response"]["content"] = json!({});
+            read["_armtap"] = json!({"response_omitted": "sensitive"});
+        });
+    assert_eq!(story.armtap(&["export"]).lines()[3]["v"], 3);
+    let (server, client) = replay(&story, &[]);
+    for _ in 0..4 {
+        assert_eq!(body(&client.get(&story.path))["tags"]["a"], "clear");
+    }
+    server.finish().unwrap();
+}
