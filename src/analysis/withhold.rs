@@ -21,7 +21,7 @@ impl Mark {
             in_path(&mut change.path, profile);
         }
         if let Effect::Rejected(error) = &mut self.effect {
-            *error = in_error(error).to_owned();
+            *error = in_error(error);
         }
         self.documents = None;
     }
@@ -33,7 +33,7 @@ impl Finding {
         for quote in std::mem::take(&mut self.background.quotes).into_iter().rev() {
             for text in self.notes.iter_mut().chain([&mut self.title]) {
                 if let Some(start) = text.strip_suffix(&quote) {
-                    *text = start.to_owned() + in_error(&quote);
+                    *text = start.to_owned() + &in_error(&quote);
                 }
             }
         }
@@ -79,7 +79,7 @@ impl Suspect {
         if self.cause == Cause::Refused && self.sent.is_none() && self.held.is_none() {
             for step in &mut path.0 {
                 if let Step::Key(key) = step {
-                    *key = in_error(key).to_owned();
+                    *key = in_error(key);
                 }
             }
         }

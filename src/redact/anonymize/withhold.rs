@@ -51,10 +51,13 @@ pub fn in_path(path: &mut Path, profile: &Profile) {
     }
 }
 
-/// What an error says, or a word in its place if that is more than Azure's own words.
-pub fn in_error(text: &str) -> &str {
-    let is_code = text.split(' ').filter(|word| !is_value(word)).count() <= 1;
-    if is_azures(text, is_code) { text } else { HIDDEN }
+/// What an error says, unless that is more than Azure's own words. A status stays beside its code.
+pub fn in_error(text: &str) -> String {
+    let (status, rest) = match text.split_once(' ') {
+        Some((status, _)) if is_value(status) => text.split_at(status.len() + 1),
+        _ => ("", text),
+    };
+    format!("{status}{}", if is_azures(rest, !rest.contains(' ')) { rest } else { HIDDEN })
 }
 
 fn is_harmless(text: &str, path: &Path, profile: &Profile) -> bool {
@@ -115,6 +118,6 @@ mod tests {
         assert_eq!(path.0[1], Step::named("mine"));
         assert!(!path.to_string().contains("hunter"));
         let errors = ["400 InvalidParameter", "400 Hunter2Zebra", "The value hunter is invalid"];
-        assert_eq!(errors.map(in_error), ["400 InvalidParameter", HIDDEN, HIDDEN]);
+        assert_eq!(errors.map(in_error), ["400 InvalidParameter", "400 (hidden)", HIDDEN]);
     }
 }
