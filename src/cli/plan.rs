@@ -86,8 +86,9 @@ impl Planner {
             last_seq = entry.seq.max(last_seq);
             logged += u64::from(self.has_made(entry) && entry.is_exchange());
         })?;
+        let needs_a_read = |it: &Planned| it.action != Action::Forget && it.family().is_some();
         let doubt = doubt.or(match self.recorder.tally.exchanges.load(Relaxed) {
-            0 if plan.resources.iter().any(|it| it.family().is_some()) => Some(
+            0 if plan.resources.iter().any(needs_a_read) => Some(
                 "it read nothing from Azure through the proxy. Check that it runs on this machine, and not remotely or in a container",
             ),
             exchanges if logged < exchanges => Some("the log lacks some of what it read"),
