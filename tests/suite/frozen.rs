@@ -68,3 +68,12 @@ fn a_version_1_inbox_is_taken_in_whole() {
         [r#"1 "PUT" 201 "westeurope""#, r#"2 "GET" 200 "westeurope""#]
     );
 }
+
+#[test]
+fn a_version_3_export_opens_whole_with_its_withheld_bodies_and_its_forgotten_resource() {
+    let (sandbox, frozen) = (Sandbox::new(), include_str!("../fixtures/v3/export.jsonl"));
+    sandbox.piped(&["import", "-"], frozen).expect(0, "imported");
+    assert_eq!(sandbox.armtap(&["export"]).out, frozen);
+    assert!(sandbox.armtap(&["show", "3"]).out.contains("sensitive"));
+    assert!(sandbox.armtap(&["show", "10"]).out.contains("forget"));
+}
