@@ -200,15 +200,18 @@ impl Search<'_> {
     }
 
     fn visit_key(&mut self, field: Node) {
-        if self.is_sensitive_name(field.key()) && !is_composed(field.key()) {
+        if !field.key().is_empty()
+            && self.is_sensitive_name(field.key())
+            && !is_composed(field.key())
+        {
             self.edits.keys.insert(field.position(), self.sensitive.key.marker(field.key()));
             self.has_renamed = true;
         }
     }
 
     fn is_sensitive_name(&self, name: &str) -> bool {
-        let (Sensitive { values, names, .. }, name) = (self.sensitive, folded(name));
-        values.contains(&name)
+        let (Sensitive { key, values, parts, names, .. }, name) = (self.sensitive, folded(name));
+        (values.contains(&name) || !is_id(&name) && parts.mask(&name, self.url, key).is_some())
             && !names.contains(&name)
             && self.url.key() != name
             && !self.url.segments().any(|segment| folded(segment) == name)

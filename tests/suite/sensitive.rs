@@ -87,10 +87,12 @@ fn a_value_that_could_be_anybodys_is_hidden_in_its_own_field_and_an_id_stays() {
 
 #[test]
 fn a_read_with_a_sensitive_name_or_key_is_kept_without_its_body() {
-    let plan = json!({"resource_changes": [unchanged(json!({"a": "hush"}), json!({"a": true}))]});
-    for state in
-        [json!({"tags": {"hush": "1"}}), json!({"properties": {"rules": [{"name": "hush"}]}})]
-    {
+    let plan =
+        json!({"resource_changes": [unchanged(json!({"a": "hushword"}), json!({"a": true}))]});
+    for state in [
+        json!({"tags": {"for-hushword": "1"}}),
+        json!({"properties": {"rules": [{"name": "HushWord"}]}}),
+    ] {
         assert_eq!(logged_read(&state, plan.clone()), "sensitive");
     }
 }
