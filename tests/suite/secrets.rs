@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use http::Response;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::net::*;
 use crate::support::scenario::*;
@@ -209,7 +209,7 @@ fn a_runs_own_summary_has_no_free_text_and_asking_for_it_again_has() {
 
     // It adds a tag to one cluster, and refuses another with a message that quotes the request.
     let origin = Origin::start(HTTP2, |request| {
-        let sent: Value = serde_json::from_slice(request.body()).unwrap();
+        let sent: serde_json::Value = serde_json::from_slice(request.body()).unwrap();
         let error =
             json!({"error": {"code": "InvalidParameter", "message": format!("Bad: {sent}")}});
         Reply::Now(match request.uri().path().rsplit('/').next().unwrap() {
