@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::inbox::Stage;
 use crate::redact::{Redacted, Sensitive};
 
-/// Room for the reads of some 50,000 resources. Later ones lose their bodies.
+/// In bytes. Past this, entries lose their bodies.
 const MOST_HELD: usize = 512 << 20;
 
 /// An entry on its way to the inbox, with the time at which it was handed over.

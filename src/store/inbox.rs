@@ -145,18 +145,29 @@ impl Inbox {
 
     pub fn append(&mut self, stage: Stage, logged: Timestamp, entry: &Entry) -> io::Result<()> {
         self.is_in_use = true;
-        self.tend()?;
+        self.prepare()?;
         let entries = u64::from(!matches!(stage, Stage::Ended(_)));
         self.write(&Line::encode(stage, logged, entry)?, entries)
     }
 
-    /// Sees to it that there is a part to write to, and marks the gap after a failure.
+    /// Does what is due while nothing is written, and forgets the parts that have been taken in.
     pub fn tend(&mut self) -> io::Result<()> {
+        let prepared = self.prepare();
+        self.forget_deleted();
+        prepared
+    }
+
+    /// Of the finished parts. Says how many entries they had.
+    fn forget_deleted(&mut self) -> u64 {
+        self.waiting.extract_if(.., |part| is_deleted(&part.path)).map(|part| part.entries).sum()
+    }
+
+    /// Sees to it that there is a part to write to, and marks the gap after a failure.
+    fn prepare(&mut self) -> io::Result<()> {
         // Writing to a file that has been deleted succeeds, so that has to be looked for.
-        let deleted = self.waiting.extract_if(.., |part| is_deleted(&part.path));
-        let deleted: u64 = deleted.map(|part| part.entries).sum();
         if let Some(part) = self.part.take_if(|part| is_deleted(&part.contents.path)) {
-            self.lose(deleted + part.contents.entries);
+            let lost = part.contents.entries + self.forget_deleted();
+            self.lose(lost);
             self.lost_because = DELETED;
         }
         let is_due = |part: &Part| {

@@ -266,7 +266,7 @@ impl Writer {
         if self.inbox.tend().is_ok() {
             self.tally.is_failing.store(false, Relaxed);
         }
-        // If the channel is full, a sync that has yet to start will cover this too.
+        // If the channel is full, the next tick asks again.
         if self.inbox.is_dirty || self.tally.is_unsynced.load(Relaxed) {
             self.inbox.is_dirty = syncer.try_send(self.inbox.parts).is_err();
         }
