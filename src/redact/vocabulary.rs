@@ -90,6 +90,12 @@ pub(super) fn is_value(text: &str) -> bool {
         && (VOCABULARY.values.contains(&text.to_ascii_lowercase()) || FORMS.is_match(text))
 }
 
+/// Whether a text is such a value with spaces in it, as `West Europe` is. Digits with spaces between
+/// them may be a card's number.
+pub(super) fn is_spaced_value(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic) && is_value(&text.replace(' ', ""))
+}
+
 /// Whether a text is made of the words of Azure's errors, as `not` and `ResourceNotFound` are.
 pub(super) fn is_prose(text: &str) -> bool {
     let is_word = |word: &str| VOCABULARY.prose.contains(&word.to_ascii_lowercase());

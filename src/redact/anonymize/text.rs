@@ -14,7 +14,9 @@ use super::{Anonymizer, Known};
 use crate::arm::Url;
 use crate::arm::host::{ARM_HOSTS, is_arm};
 use crate::redact::secret::compile;
-use crate::redact::vocabulary::{client_marks, is_composed, is_prose, is_value, pieces};
+use crate::redact::vocabulary::{
+    client_marks, is_composed, is_prose, is_spaced_value, is_value, pieces,
+};
 
 pub(super) const BETWEEN_LABELS: [char; 3] = ['.', ':', '@'];
 pub(super) const BETWEEN_WORDS: [char; 2] = ['-', '_'];
@@ -117,8 +119,7 @@ impl Anonymizer {
     }
 
     pub(super) fn text(&self, text: &str, place: Place) -> String {
-        // As `West Europe` is. Digits with spaces between them may be a card's number.
-        if text.starts_with(char::is_alphabetic) && is_value(&text.replace(' ', "")) {
+        if is_spaced_value(text) {
             return text.to_owned();
         }
         let (mut new, mut done) = (String::new(), 0);

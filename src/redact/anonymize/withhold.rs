@@ -14,7 +14,7 @@ use crate::arm::{Profile, ResourceId};
 use crate::json::{Path, Step};
 use crate::redact::names::ends_with;
 use crate::redact::secret::{HIDDEN, compile, is_marker, withheld};
-use crate::redact::vocabulary::{is_azures, is_composed, is_value};
+use crate::redact::vocabulary::{is_azures, is_composed, is_spaced_value, is_value};
 
 static GUID: LazyLock<Regex> =
     LazyLock::new(|| compile("(?i-u)^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"));
@@ -61,9 +61,8 @@ pub fn in_error(text: &str) -> String {
 }
 
 fn is_harmless(text: &str, path: &Path, profile: &Profile) -> bool {
-    // As in `West Europe`. Digits with spaces between them may be a card's number.
-    let is_name = text.starts_with(char::is_alphabetic) && is_value(&text.replace(' ', ""));
-    if text.is_empty() || is_value(text) || is_name || is_marker(text) || is_resource_id(text) {
+    let is_known = is_value(text) || is_spaced_value(text);
+    if text.is_empty() || is_known || is_marker(text) || is_resource_id(text) {
         return true;
     }
     let Some(at) = path.0.iter().rposition(|step| step.as_key().is_some()) else { return false };
