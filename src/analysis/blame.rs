@@ -117,7 +117,12 @@ impl FieldHistory {
 }
 
 /// Every field that was set or changed, or those that `field` names from any of their steps on.
-pub fn blame(resource: &ResourceId, trail: &Trail, field: Option<&Path>) -> Blame {
+pub fn blame(
+    resource: &ResourceId,
+    trail: &Trail,
+    unknown_writes: u64,
+    field: Option<&Path>,
+) -> Blame {
     let mut fields = Fields { all: BTreeMap::new(), wanted: field };
     let (profile, mut deleted) = (Profile::of(resource.resource_type()), None::<Deletion>);
     for mark in trail.marks() {
@@ -156,6 +161,6 @@ pub fn blame(resource: &ResourceId, trail: &Trail, field: Option<&Path>) -> Blam
         fields: fields.all.into_values().collect(),
         left_out_writes: trail.dropped,
         left_out_changes: trail.marks().map(|mark| mark.more_changes).sum(),
-        unknown_writes: 0,
+        unknown_writes,
     }
 }

@@ -131,9 +131,8 @@ pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow:
     for id in known.iter().filter_map(|resource| top_of(&resource.id)) {
         unknown_writes.entry(id).or_default();
     }
-    let resources = unknown_writes.into_iter().map(|(id, unknown_writes)| Blame {
-        unknown_writes,
-        ..analysis::blame(&id, &trails.take(&id), field)
-    });
+    let resources = unknown_writes
+        .iter()
+        .map(|(id, unknown)| analysis::blame(id, &trails.take(id), *unknown, field));
     Ok(Blames { version: 1, resources: resources.collect(), doubts })
 }
