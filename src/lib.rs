@@ -22,6 +22,7 @@ mod home;
 mod import;
 mod json;
 mod library;
+mod plan;
 mod proxy;
 mod record;
 mod redact;

@@ -8,6 +8,8 @@ mod arm;
 mod import;
 #[path = "../../src/json/mod.rs"]
 mod json;
+#[path = "../../src/plan/mod.rs"]
+mod plan;
 #[path = "../../src/record/mod.rs"]
 mod record;
 #[path = "../../src/redact/mod.rs"]
@@ -41,5 +43,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     log.into_iter().flatten().flatten().for_each(|entry| assert_stable(entry.into_entry()));
 
     let reader = Box::new(std::io::Cursor::new(bytes.to_vec()));
-    _ = import::plan::read(import::Input { name: "fuzz".into(), reader }, &[], &key);
+    _ = plan::read(import::Input { name: "fuzz".into(), reader }, &[], &key);
 });

@@ -12,8 +12,6 @@ mod difference;
 mod timeline;
 // Where each field's value came from.
 mod fields;
-// Which field an attribute of a plan stands for.
-mod join;
 // What the analysis concludes.
 mod finding;
 // Which difference is the cause, and why.

@@ -9,7 +9,6 @@ mod diagnostics;
 mod env;
 mod own_proxy;
 mod plan;
-mod plan_arguments;
 mod read;
 mod replay;
 mod report;

@@ -14,15 +14,15 @@ use tokio::task::spawn_blocking;
 
 use super::args::{Gate, PlanArgs};
 use super::own_proxy::{OwnProxy, label_of};
-use super::plan_arguments::{Arguments, switch};
 use super::source::Source;
 use super::stored::Stored;
 use super::{BAD_INPUT, Context, NOT_JUDGED, SUCCESS, child, tell};
 use crate::analysis::{Analyzer, Severity};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
-use crate::import::plan::PlanFile;
-use crate::import::{self, Input};
+use crate::import::Input;
+use crate::plan::arguments::{Arguments, switch};
+use crate::plan::{self, PlanFile};
 use crate::record::{Action, Entry, Filter, Plan, Planned};
 use crate::redact::{Redactor, SecretKey, Sensitive};
 use crate::report::{Report, planned};
@@ -191,7 +191,7 @@ async fn make(
     json.rewind()?;
     let input = Input { name: format!("the output of {program} show"), reader: Box::new(json) };
     let PlanFile { mut plans, sources, sensitive, compares_nothing } =
-        import::plan::read(input, &[chdir.map(PathBuf::from).unwrap_or_default()], key)?;
+        plan::read(input, &[chdir.map(PathBuf::from).unwrap_or_default()], key)?;
     let doubt = if compares_nothing || switch("refresh-only", &args.arguments) == Some(true) {
         Some(COMPARES_NOTHING)
     } else if switch("refresh", &args.arguments) == Some(false) {

@@ -12,7 +12,7 @@ use super::plan::COMPARES_NOTHING;
 use super::source::open_file;
 use super::tell;
 use crate::analysis::{Analyzer, Severity};
-use crate::import::plan::{self, Dated, PlanFile};
+use crate::plan::{self, Dated, PlanFile};
 use crate::record::{Entry, Planned};
 use crate::redact::{Redactor, SecretKey, Sensitive};
 use crate::report::planned::{self, PlannedChange};

@@ -5,7 +5,6 @@ mod http_dump;
 mod jsonl;
 mod lines;
 mod merge;
-pub mod plan;
 mod terraform;
 
 use std::fmt;
@@ -25,7 +24,7 @@ pub use merge::{Merged, Sightings};
 pub const MAX_RECORD: usize = 48 << 20;
 
 /// How much of a file's start decides its format.
-const SNIFFED: u64 = 64 << 10;
+pub const SNIFFED: u64 = 64 << 10;
 
 pub struct Input {
     pub name: String,
@@ -129,12 +128,12 @@ fn open(
 }
 
 /// As UTF-8, whatever a byte-order mark says that it is.
-fn decoded(bytes: impl Read) -> impl Read {
+pub fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
 /// The keys of the JSON object that `start` begins with, as far as they can be read.
-fn first_keys(start: &[u8]) -> Vec<String> {
+pub fn first_keys(start: &[u8]) -> Vec<String> {
     struct Keys<'a>(&'a mut Vec<String>);
 
     impl<'de> Visitor<'de> for Keys<'_> {

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Analyzer;
-use crate::analysis::join::plain;
 use crate::arm::{Client, ResourceId};
+use crate::plan::join::plain;
 use crate::record::{Object, Planned};
 
 /// A controller writes within this time of finding a difference.

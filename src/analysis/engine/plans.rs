@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::Analyzer;
 use super::subject::Subject;
-use crate::analysis::join::{Wire, plain, texts};
-use crate::analysis::timeline::{Event, Intent, Join, Moment, Mount, Neighbour, locate};
-use crate::arm::{ResourceId, Writer};
+use crate::analysis::timeline::{Event, Intent, Moment, Mount, Neighbour, locate};
+use crate::arm::{Client, ResourceId, Writer};
+use crate::plan::join::{Join, Location, Wire, plain, texts};
 use crate::record::{Action, Entry, Omitted, Plan, Planned};
 use crate::redact::SecretKey;
 
@@ -180,7 +180,17 @@ impl Analyzer {
         });
         let seen: Vec<_> = seen.collect();
         let wires = seen.iter().map(|(at, timeline, mount, held)| {
-            (*at, Wire::new(&resource.tool, timeline, mount, held.node(), *at == 0))
+            let location = Location {
+                resource_type: mount.target.resource_type(),
+                profile: timeline.profile,
+                scope: &mount.scope,
+                prefix: mount.own_prefix(),
+            };
+            let writes = timeline.writes_by(&resource.tool).into_iter();
+            let sent = writes.filter_map(|(at, it)| Some((&at.scope, it.sent.as_ref()?.node())));
+            // Tables are only for the resource itself.
+            let client = (*at == 0).then(|| Client::named(&resource.tool).planner());
+            (*at, Wire::new(client, location, held.node(), sent))
         });
         let wires: Vec<_> = wires.collect();
         for attribute in &resource.attributes {

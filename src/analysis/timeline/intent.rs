@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use super::{Moment, Mount};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
-use crate::json::Path;
-use crate::record::{Action, Attribute, Planned};
+use crate::plan::join::Join;
+use crate::record::{Action, Planned};
 
 #[derive(Clone)]
 pub(in crate::analysis) struct Intent {
@@ -26,17 +26,6 @@ pub(in crate::analysis) struct Intent {
     pub neighbours: Arc<[Neighbour]>,
     /// The client's last write to it, if that was out of scope and no plan has been clean since.
     pub unread: Option<Moment>,
-}
-
-/// An attribute, with the field that it stands for if that was found.
-#[derive(Clone)]
-pub(in crate::analysis) struct Join {
-    pub attribute: Attribute,
-    pub path: Option<Path>,
-    /// The names alone say that the two are the same setting.
-    pub is_named: bool,
-    /// One of the two switches is on where the other is off.
-    pub is_inverted: bool,
 }
 
 pub(in crate::analysis) struct Neighbour {

@@ -30,7 +30,7 @@ use state::{Basis, Holdings};
 
 pub use event::Effect;
 pub(super) use event::{Episode, Event, Method, Moment, Outcome};
-pub(super) use intent::{Intent, Join, Neighbour};
+pub(super) use intent::{Intent, Neighbour};
 pub(super) use lane::LastWrite;
 pub(super) use mount::Mount;
 pub(super) use notice::Notice;

@@ -6,11 +6,11 @@ use super::proof::{CONTESTED, Inquiry, Proof, sent_at, value_at};
 use crate::analysis::difference::{self, Difference, Shape};
 use crate::analysis::fields::Move;
 use crate::analysis::finding::{Cause, Severity, Suspect};
-use crate::analysis::join::{Likeness, likeness};
 use crate::analysis::rank;
-use crate::analysis::timeline::{Effect, Join, LastWrite, Method, Mount};
+use crate::analysis::timeline::{Effect, LastWrite, Method, Mount};
 use crate::arm::ResourceId;
 use crate::json::{Node, Path, Step};
+use crate::plan::join::{Join, Likeness, likeness};
 use crate::record::{Action, is_block, is_unset, is_zero};
 
 /// One write, as far as it bears on one change.

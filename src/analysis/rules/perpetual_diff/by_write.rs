@@ -8,11 +8,11 @@ use super::Past;
 use super::proof::{CONTESTED, Inquiry, Proof, sent_at, value_at};
 use crate::analysis::difference;
 use crate::analysis::finding::{Cause, Severity, Suspect};
-use crate::analysis::join::{Likeness, likeness};
 use crate::analysis::rank;
 use crate::analysis::rules::Focus;
-use crate::analysis::timeline::{Join, LastWrite, Moment, Mount};
+use crate::analysis::timeline::{LastWrite, Moment, Mount};
 use crate::json::{Doc, Path, Step};
+use crate::plan::join::{Join, Likeness, likeness};
 use crate::record::{Action, is_unset};
 
 const OUT_OF_SCOPE: &str = "the apply's bodies are outside the scope of the recording, so armtap \

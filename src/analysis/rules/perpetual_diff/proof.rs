@@ -2,8 +2,9 @@
 
 use crate::analysis::finding::{Cause, Severity, Suspect};
 use crate::analysis::rules::Context;
-use crate::analysis::timeline::{Intent, Join, LastWrite, Moment, Mount, State};
+use crate::analysis::timeline::{Intent, LastWrite, Moment, Mount, State};
 use crate::json::{Doc, Kind, Node, Path};
+use crate::plan::join::Join;
 use crate::record::Attribute;
 
 pub(super) const CONTESTED: &str = "two resources of this configuration undo each other's changes";

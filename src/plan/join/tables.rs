@@ -1,7 +1,7 @@
 //! What a client's file says of where an attribute lies in ARM's document.
 
-use crate::analysis::timeline::Mount;
-use crate::arm::{Client, Profile};
+use super::Location;
+use crate::arm::Client;
 use crate::json::{Path, Step};
 use crate::record::Attribute;
 
@@ -11,15 +11,10 @@ pub(super) struct Hint {
     pub is_exact: bool,
 }
 
-pub(super) fn hint(
-    client: &Client,
-    mount: &Mount,
-    profile: &Profile,
-    attribute: &Attribute,
-) -> Option<Hint> {
+pub(super) fn hint(client: &Client, location: &Location, attribute: &Attribute) -> Option<Hint> {
+    let Location { resource_type, profile, scope, prefix } = location;
     let own = |path: &Path| {
-        let prefix = mount.own_prefix();
-        mount.scope.join(&if prefix.covers(path) { path.below(&prefix) } else { path.clone() })
+        scope.join(&if prefix.covers(path) { path.below(prefix) } else { path.clone() })
     };
     let keys: Vec<_> = attribute.keys().collect();
     if client.arm_root().is_some_and(|root| keys.first() == Some(&root)) {
@@ -30,9 +25,8 @@ pub(super) fn hint(
     }
     let mut hints = Vec::new();
     for table in client.tables() {
-        let is_own = ["*", mount.target.resource_type()]
-            .iter()
-            .any(|it| it.eq_ignore_ascii_case(&table.resource_type));
+        let is_own =
+            ["*", resource_type].iter().any(|it| it.eq_ignore_ascii_case(&table.resource_type));
         // A cluster defines its first pool in a block of its own.
         let is_inline = table.inline.is_some() && table.inline.as_deref() == keys.first().copied();
         let collection = table.resource_type.rsplit('/').next().unwrap_or_default();

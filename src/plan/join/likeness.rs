@@ -9,7 +9,7 @@ use crate::json::{Kind, Node};
 use crate::record::{is_unset, is_zero};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::analysis) enum Likeness {
+pub enum Likeness {
     Unlike,
     /// Alike but for letter case, spaces, order, or the form of "nothing".
     Loose,
@@ -19,12 +19,12 @@ pub(in crate::analysis) enum Likeness {
 use Likeness::{Exact, Loose, Unlike};
 
 /// Text without what clients and Azure respell.
-pub(in crate::analysis) fn plain(text: &str) -> String {
+pub fn plain(text: &str) -> String {
     text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
 }
 
 /// Each text in a document: its values, and the ids that it uses as keys.
-pub(in crate::analysis) fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
+pub fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
     let ids = node.descendants().map(Node::key).filter(|key| key.starts_with('/'));
     node.descendants().map(Node::text).chain(ids)
 }
@@ -40,11 +40,7 @@ fn position(node: Node) -> Option<bool> {
 }
 
 /// With `is_inverted`, a switch in the plan is on where the one on the wire is off.
-pub(in crate::analysis) fn likeness(
-    value: &Value,
-    node: Option<Node>,
-    is_inverted: bool,
-) -> Likeness {
+pub fn likeness(value: &Value, node: Option<Node>, is_inverted: bool) -> Likeness {
     let given = |holds: bool, likeness| if holds { likeness } else { Unlike };
     let node = node.filter(|node| node.kind() != Kind::Null);
     match (value, node) {

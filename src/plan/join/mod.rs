@@ -8,14 +8,13 @@ mod words;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::timeline::{Join, Mount, Timeline};
-use crate::arm::{Client, is_bookkeeping};
+use crate::arm::{Client, Profile, is_bookkeeping};
 use crate::json::{Kind, Node, Path, Step};
 use crate::record::{Attribute, is_zero};
 use tables::Hint;
 use words::Name;
 
-pub(super) use likeness::{Likeness, likeness, plain, texts};
+pub use likeness::{Likeness, likeness, plain, texts};
 
 const MOST_FIELDS: usize = 20_000;
 
@@ -29,12 +28,32 @@ const PER_STRAY_WORD: f32 = 0.1;
 const IN_AN_UNNAMED_MEMBER: f32 = 1.0;
 const BY_TABLE: f32 = 100.0;
 
+/// An attribute, with the field that it stands for if that was found.
+#[derive(Clone)]
+pub struct Join {
+    pub attribute: Attribute,
+    pub path: Option<Path>,
+    /// The names alone say that the two are the same setting.
+    pub is_named: bool,
+    /// One of the two switches is on where the other is off.
+    pub is_inverted: bool,
+}
+
+/// Where a resource stands in the document that has it, which may be its parent's.
+pub struct Location<'a> {
+    pub resource_type: &'a str,
+    /// Of that document.
+    pub profile: &'a Profile,
+    /// A path that starts with `scope` starts with `prefix` in the resource's own document.
+    pub scope: &'a Path,
+    pub prefix: Path,
+}
+
 /// The fields that a client sends for one resource, and those that Azure holds.
-pub(super) struct Wire<'a> {
+pub struct Wire<'a> {
     /// Whose tables apply, if any do.
     client: Option<&'static Client>,
-    timeline: &'a Timeline,
-    mount: &'a Mount,
+    location: Location<'a>,
     fields: Vec<Field<'a>>,
 }
 
@@ -65,28 +84,28 @@ fn gather<'a>(node: Node<'a>, path: &mut Path, side: usize, found: &mut Sides<'a
 }
 
 impl<'a> Wire<'a> {
-    /// `held` is what Azure holds at the mount. Tables are only for the resource itself, `is_own`.
+    /// `held` stands at the location's scope, and each of `sent` at the path that it comes with.
     pub fn new(
-        tool: &'a str,
-        timeline: &'a Timeline,
-        mount: &'a Mount,
+        client: Option<&'static Client>,
+        location: Location<'a>,
         held: Option<Node<'a>>,
-        is_own: bool,
+        sent: impl Iterator<Item = (&'a Path, Node<'a>)>,
     ) -> Self {
         let mut sides = Sides::new();
-        held.into_iter().for_each(|held| gather(held, &mut mount.scope.clone(), 1, &mut sides));
-        for (at, write) in timeline.writes_by(tool) {
-            let sent = write.sent.as_ref().filter(|_| mount.scope.covers(&at.scope));
-            sent.into_iter().for_each(|it| gather(it.node(), &mut at.scope.clone(), 0, &mut sides));
+        if let Some(held) = held {
+            gather(held, &mut location.scope.clone(), 1, &mut sides);
+        }
+        for (scope, body) in sent.filter(|(scope, _)| location.scope.covers(scope)) {
+            gather(body, &mut scope.clone(), 0, &mut sides);
         }
         let field = |(path, [sent, held]): (Path, [_; 2])| Field {
-            name: Name::of(&path.below(&mount.scope)),
+            name: Name::of(&path.below(location.scope)),
             path,
             sent,
             held,
         };
         let fields = sides.into_values().map(field).collect();
-        Self { client: is_own.then(|| Client::named(tool).planner()), timeline, mount, fields }
+        Self { client, location, fields }
     }
 
     /// The one field that fits best, with a score by which to choose between resources.
@@ -97,9 +116,7 @@ impl<'a> Wire<'a> {
             let is_inverted = is_switch && name.is_negated != Name::of(path).is_negated;
             Join { attribute: attribute.clone(), path: Some(path.clone()), is_named, is_inverted }
         };
-        let hint = self
-            .client
-            .and_then(|it| tables::hint(it, self.mount, self.timeline.profile, attribute));
+        let hint = self.client.and_then(|it| tables::hint(it, &self.location, attribute));
         if let Some(Hint { pattern, is_exact: true }) = &hint
             && !pattern.0.contains(&Step::Any)
         {
@@ -131,7 +148,7 @@ impl<'a> Wire<'a> {
         field: &'f Field,
         is_by_table: bool,
     ) -> Option<Fit<'f>> {
-        let own = field.path.below(&self.mount.scope);
+        let own = field.path.below(self.location.scope);
         let place = place(attribute, &own)?;
         let words = name.agreement(&field.name);
         let points = |value: &Value, node| {

@@ -1,21 +1,15 @@
 //! Reads a client's own diff: what `terraform show -json` prints, or a Crossplane provider's log.
 
-mod attributes;
-mod crossplane;
-mod sensitive;
-mod sources;
-mod terraform;
-
 use std::io::Read;
 use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{ImportError, Input, decoded, first_keys};
+use super::sources::Sources;
+use super::{crossplane, terraform};
+use crate::import::{ImportError, Input, SNIFFED, decoded, first_keys};
 use crate::record::{Entry, Plan};
 use crate::redact::{SecretKey, Sensitive};
-
-pub use sources::Sources;
 
 /// A plan of 5,000 clusters takes about 100 MiB.
 const MOST_BYTES: u64 = 512 << 20;
@@ -32,7 +26,7 @@ pub struct Dated {
 impl Dated {
     /// `slack` is how late a write that came before the plan may seem to be, and `longest` how long
     /// its reads may take. With no time, it comes after all of the log.
-    fn new(plan: Plan, slack: SignedDuration, longest: SignedDuration) -> Self {
+    pub(super) fn new(plan: Plan, slack: SignedDuration, longest: SignedDuration) -> Self {
         let after = |span| plan.started.and_then(|at| at.checked_add(span).ok());
         let [writes_from, over_by] = [slack, longest].map(|it| after(it).unwrap_or(Timestamp::MAX));
         Self { plan, writes_from, over_by }
@@ -77,7 +71,7 @@ pub fn read(
             "this is a binary plan; give armtap what `terraform show -json` prints for it".into(),
         ));
     }
-    let keys = first_keys(&bytes[..bytes.len().min(super::SNIFFED as usize)]);
+    let keys = first_keys(&bytes[..bytes.len().min(SNIFFED as usize)]);
     if keys.iter().any(|key| terraform::KEYS.contains(&key.as_str())) {
         return terraform::read(&bytes, roots, key).map_err(error);
     }

@@ -1,0 +1,14 @@
+//! What a client says that it wants to change: reading that, finding it in the configuration, and
+//! finding it on the wire. `record` has the form in which the log keeps it, and the rule
+//! `perpetual-diff` judges it.
+
+pub mod arguments;
+mod attributes;
+mod crossplane;
+pub mod join;
+mod read;
+mod sensitive;
+mod sources;
+mod terraform;
+
+pub use read::{Dated, PlanFile, read};
