@@ -40,7 +40,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(next_help_heading = "Proxy options")]
 pub struct ProxyOptions {
-    /// Whose bodies to keep: aks (the default), all, or ARM types
+    /// Whose bodies to keep: aks, all, or ARM types [default: all for plan and apply, and else aks]
     #[arg(long, env = "ARMTAP_SCOPE", value_name = "aks|all|TYPE", num_args = 1.., value_delimiter = ',')]
     pub scope: Vec<Scope>,
     /// Decrypt and record this host too, such as an Azure Stack's ARM; repeatable

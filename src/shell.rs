@@ -71,8 +71,9 @@ impl Shell {
             return shlex::try_quote(name).ok();
         }
         // On Windows az is a batch file, so cmd reads the line again, and would expand `%` even
-        // between quotes. These are all the characters that Azure allows in a group's name.
-        let is_allowed = |it: char| it.is_alphanumeric() || "-_.()".contains(it);
+        // between quotes. These are all the characters that Azure allows in a group's name, and
+        // the slashes of an id.
+        let is_allowed = |it: char| it.is_alphanumeric() || "-_.()/".contains(it);
         name.chars().all(is_allowed).then(|| match name.contains(['(', ')']) {
             true => format!("'\"{name}\"'").into(),
             false => format!("'{name}'").into(),

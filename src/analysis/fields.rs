@@ -36,6 +36,8 @@ pub(super) struct Move {
     pub target: Option<ResourceId>,
     /// That is no part of this timeline.
     pub is_indirect: bool,
+    /// How many times in a row the field has gone from one writer to another.
+    pub turns: u8,
 }
 
 #[derive(Clone)]
@@ -87,10 +89,14 @@ impl Fields {
                 Event::Changed { through: Some((_, url)), .. } => (Url::split(url).owner(), true),
                 _ => (None, false),
             };
-            let moved = Move { at: at.clone(), target, is_indirect };
+            let moved = Move { at: at.clone(), target, is_indirect, turns: 0 };
             for change in changes.iter().take(MOST_RECORDS) {
-                self.changes.retain(|(path, _)| !path.matches(&change.path));
-                remember(&mut self.changes, (change.path.clone(), moved.clone()));
+                let last = self.changes.iter().position(|(path, _)| path.matches(&change.path));
+                let last = last.and_then(|at| self.changes.remove(at)).map(|(_, last)| last);
+                let turns = last
+                    .filter(|last| last.at.writer != at.writer)
+                    .map_or(0, |last| last.turns.saturating_add(1));
+                remember(&mut self.changes, (change.path.clone(), Move { turns, ..moved.clone() }));
             }
         }
         match event {

@@ -37,7 +37,9 @@ mod tests;
 pub use blame::{Blame, blame};
 pub use changes::{FieldChange, leaves_of};
 pub use engine::{Analyzer, Resource, Verdict};
-pub use finding::{Cause, Definition, Finding, Severity, Suspect, Turn};
+pub use finding::{
+    Cause, ChangeVerdict, Definition, Finding, Judgement, Reason, Severity, Suspect, Turn,
+};
 pub use history::{ChangeKind, Documents, Mark, Origin, Totals, Trail, Trails, place_of};
 pub use ignore::Ignore;
 pub use rules::RuleName;

@@ -168,6 +168,14 @@ impl Profile {
         self.guards.iter().any(|pattern| pattern.occurs_in(path))
     }
 
+    /// The same by a client's own name for it, such as `public_network_access_enabled`.
+    pub fn is_like_a_guard(&self, name: &str) -> bool {
+        let name = name.replace('_', "").to_lowercase();
+        let keys = self.guards.iter().filter_map(Path::last_key).map(str::to_lowercase);
+        keys.into_iter()
+            .any(|key| name.contains(key.trim_start_matches("enable").trim_end_matches('s')))
+    }
+
     pub fn is_map(&self, path: &Path) -> bool {
         self.maps.iter().any(|map| map.matches(path))
     }

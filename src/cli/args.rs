@@ -21,7 +21,7 @@ use crate::shell::Shell;
     name = "armtap",
     version,
     max_term_width = 100,
-    after_help = "Start with `armtap demo`, then `armtap run -- terraform apply` and `armtap plan`."
+    after_help = "Start with `armtap demo`, then use `armtap apply` in place of `terraform apply`."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -65,12 +65,12 @@ pub enum Command {
         #[arg(long)]
         serve: bool,
     },
-    /// Run a command behind the proxy, and say what its writes did
-    Run(RunArgs),
-    /// Run `terraform plan` behind the proxy, and say which changes have come back, and why
+    /// Run `terraform plan`, and say what each change is, and which will not last
     ///
     /// It never applies. Exits as `report` does, and 2 if Terraform fails.
     Plan(PlanArgs),
+    /// Run a command behind the proxy, and say what its writes did
+    Run(RunArgs),
     /// Run the proxy, the API and the page until stopped
     Serve {
         #[command(flatten)]
@@ -202,7 +202,7 @@ pub struct PlanArgs {
     pub label: Option<String>,
     #[command(flatten)]
     pub gate: Gate,
-    /// For `terraform plan`, such as -var-file=prod.tfvars
+    /// For Terraform's command of the same name, such as -var-file=prod.tfvars
     #[arg(last = true, value_name = "ARGS", help_heading = None)]
     pub arguments: Vec<OsString>,
     #[command(flatten)]

@@ -89,7 +89,7 @@ async fn add_plan(service: &Service) -> anyhow::Result<()> {
     let (root, key) = (service.home.dir(), service.home.redaction_key()?);
     std::fs::write(root.join("main.tf"), CONFIGURATION)?;
     let input = Input { name: "the demo's plan".into(), reader: Box::new(PLAN) };
-    let mut plan = plan::read(input, &[root.to_owned()], &key)?.plans.remove(0).plan;
+    let mut plan = plan::read(input, &[root.to_owned()], &key, None)?.plans.remove(0).plan;
     for file in plan.resources.iter_mut().filter_map(|resource| resource.file.as_mut()) {
         *file = Path::new(file).strip_prefix(root)?.display().to_string();
     }

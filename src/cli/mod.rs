@@ -7,8 +7,10 @@ mod child;
 mod demo;
 mod diagnostics;
 mod env;
+mod judge;
 mod own_proxy;
 mod plan;
+mod progress;
 mod read;
 mod replay;
 mod report;
@@ -17,6 +19,7 @@ mod saved_plans;
 mod serve;
 mod source;
 mod stored;
+mod terraform;
 mod transfer;
 
 use std::io::{self, Write};

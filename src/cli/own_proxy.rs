@@ -1,4 +1,4 @@
-//! The proxy that `run` and `plan` start for their command alone.
+//! The proxy that `run`, `plan` and `apply` start for their command alone.
 
 use std::ffi::OsString;
 use std::io::Write;

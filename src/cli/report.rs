@@ -1,4 +1,4 @@
-//! `report`, and the printing of a verdict that it shares with `plan`.
+//! `report`, and the printing of a verdict that it shares with `plan` and `apply`.
 
 use std::path::{Path, PathBuf};
 
@@ -50,8 +50,10 @@ pub fn report(
     drop(analyzer);
     verdict.findings.retain(|finding| sieve.picks(finding));
     let is_plan_in_doubt = plans.as_ref().is_some_and(SavedPlans::is_in_doubt);
-    let report =
-        Report { plan: changes, is_plan_in_doubt, ..Report::new(verdict, &context.config.ignore) };
+    let mut report = Report { is_plan_in_doubt, ..Report::new(verdict, &context.config.ignore) };
+    if let Some(changes) = changes {
+        report = report.with_plan(changes);
+    }
 
     let has_no_traffic = (report.totals.exchanges == 0 || !is_matched) && plans.is_none()
         || filter.resource.is_some() && resources.is_empty();

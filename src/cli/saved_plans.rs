@@ -8,9 +8,9 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 
-use super::plan::COMPARES_NOTHING;
 use super::source::open_file;
 use super::tell;
+use super::terraform::COMPARES_NOTHING;
 use crate::analysis::{Analyzer, Severity};
 use crate::plan::{self, Dated, PlanFile};
 use crate::record::{Entry, Planned};
@@ -26,7 +26,8 @@ pub struct SavedPlans {
     families: HashSet<String>,
     is_matched: bool,
     /// What the latest plan for each address says.
-    latest: IndexMap<String, Planned>,
+    latest: IndexMap<String, Vec<PlannedChange>>,
+    has_objects: bool,
     last_entry: (u64, Timestamp),
     /// The first write that Terraform made to the plan's resources after the plan.
     outdated_by: Option<u64>,
@@ -36,7 +37,7 @@ impl SavedPlans {
     pub fn read(file: &Path, key: SecretKey) -> anyhow::Result<Self> {
         let roots = [file.parent().unwrap_or(file).to_owned(), PathBuf::new()];
         let PlanFile { plans, sensitive, compares_nothing, .. } =
-            plan::read(open_file(file)?, &roots, &key)?;
+            plan::read(open_file(file)?, &roots, &key, None)?;
         let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
         let families = resources.filter_map(Planned::family).collect();
         let (latest, last_entry) = Default::default();
@@ -48,6 +49,7 @@ impl SavedPlans {
             families,
             is_matched: false,
             latest,
+            has_objects: false,
             last_entry,
             outdated_by: None,
         })
@@ -73,17 +75,26 @@ impl SavedPlans {
         while let Some(dated) = self.waiting.pop_front() {
             self.push(analyzer, dated);
         }
-        planned::changes(self.latest.values())
+        let mut changes: Vec<_> = self.latest.values().flatten().cloned().collect();
+        changes.sort_by_key(|change| !change.action.destroys());
+        changes
     }
 
     fn push(&mut self, analyzer: &mut Analyzer, Dated { mut plan, .. }: Dated) {
+        let listed = self.key.listed(&plan);
         analyzer.vet(&mut plan, &self.key);
         let entry = Entry::plan(plan.started.unwrap_or(self.last_entry.1), plan);
         let entry = Redactor::new(self.key.clone()).entry(entry).numbered(self.last_entry.0);
         analyzer.push(&entry);
         for resource in entry.into_entry().plan.into_iter().flat_map(|plan| plan.resources) {
             self.is_matched |= resource.object.is_some() && resource.id.is_some();
-            self.latest.insert(resource.address.clone(), resource);
+        }
+        for resource in &listed {
+            self.has_objects |= resource.object.is_some();
+            self.latest.insert(resource.address.clone(), Vec::new());
+        }
+        for change in planned::changes(&listed, &analyzer.take_judgements()) {
+            self.latest.entry(change.definition.address.clone()).or_default().push(change);
         }
     }
 
@@ -93,8 +104,7 @@ impl SavedPlans {
 
     /// A plan that only creates has nothing to match.
     fn is_unmatched(&self) -> bool {
-        let has_objects = self.latest.values().any(|resource| resource.object.is_some());
-        !self.is_matched && (has_objects || !self.families.is_empty())
+        !self.is_matched && (self.has_objects || !self.families.is_empty())
     }
 
     pub fn warn(&self) {

@@ -1,7 +1,6 @@
 //! Finds the attributes that really change between a resource's two sides in a plan.
 //!
-//! A plan spells "not set" in several ways, lists sets in no useful order, and has no value for
-//! what will be known after the apply. None of that is a change.
+//! A plan spells "not set" in several ways, and lists sets in no useful order. Neither is a change.
 
 use serde_json::{Map, Value};
 
@@ -10,7 +9,8 @@ use crate::json::{Path, Step};
 use crate::record::{Attribute, is_unset, is_zero};
 use crate::redact::{SecretKey, is_marker};
 
-const MOST_ATTRIBUTES: usize = 100;
+/// Of one resource.
+pub(super) const MOST_ATTRIBUTES: usize = 100;
 /// Beyond this many, nameless members are not compared each with each.
 const MOST_MEMBERS: usize = 200;
 /// Stands for a value that will be known after the apply. No attribute is given this.
@@ -49,47 +49,52 @@ pub(super) fn hide(side: &mut Value, mask: &Value, key: &SecretKey) {
     });
 }
 
-/// With `forcing`, only the attributes on those paths, which are given by their keys.
-pub(super) fn between(
-    before: &Value,
-    after: &Value,
-    forcing: Option<&[Vec<String>]>,
-) -> Vec<Attribute> {
-    let search = |is_strict| {
-        let mut search = Search { here: Attribute::default(), is_strict, found: Vec::new() };
-        search.compare(before, after);
-        let is_on = |it: &Attribute, path: &Vec<String>| it.keys().zip(path).all(|(a, b)| a == b);
-        search.found.retain(|it| forcing.is_none_or(|all| all.iter().any(|path| is_on(it, path))));
-        search.found
-    };
-    // Null against `false` or `[]` is mostly noise. If nothing else differs, it is the change.
-    let found = Some(search(false)).filter(|found| !found.is_empty() || forcing.is_some());
-    found.unwrap_or_else(|| search(true)).into_iter().take(MOST_ATTRIBUTES).collect()
+/// Those that will be known after the apply come last.
+pub(super) fn changed(before: &Value, after: &Value) -> Vec<Attribute> {
+    let mut search = Search::default();
+    search.compare(before, after);
+    [search.found, search.unknown].concat()
+}
+
+/// Null against `false` or `[]` is mostly noise. If nothing else differs, it is the change.
+pub(super) fn respelt(before: &Value, after: &Value) -> Vec<Attribute> {
+    let mut search = Search { is_strict: true, ..Search::default() };
+    search.compare(before, after);
+    search.found
 }
 
 /// The attributes that a new resource of this kind leaves unset, and that are known to come back.
 pub(super) fn left_to_azure(client: &Client, kind: &str, after: &Value) -> Vec<Attribute> {
     let mut found = Vec::new();
-    for table in client.tables() {
+    let is_tabled = client.tables().iter().any(|table| table.kind.as_deref() == Some(kind));
+    for table in client.tables().iter().filter(|_| is_tabled) {
         let inline = table.inline.as_deref().filter(|_| table.kind.as_deref() != Some(kind));
         let own = inline.map_or(after, |block| &after[block][0]);
-        let fields = table.fields.values().filter(|field| field.comes_back);
-        for (block, name) in fields.filter_map(|field| field.name.split_once('.')) {
-            let blocks =
-                inline.into_iter().chain([block]).flat_map(|it| [Step::key(it), Step::Index(0)]);
-            let path = Path(blocks.chain([Step::key(name)]).collect());
-            let is_unset = own[block].as_array().is_some_and(Vec::is_empty);
-            found.extend(is_unset.then(|| Attribute { path, ..Attribute::default() }));
+        for field in table.fields.values() {
+            let Some((filled_in, (block, name))) =
+                field.filled_in.as_deref().zip(field.name.split_once('.'))
+            else {
+                continue;
+            };
+            let is_refused = field.refused_with.iter().any(|(name, value)| own[name] == **value);
+            if own[block].as_array().is_some_and(Vec::is_empty) && !is_refused {
+                let blocks = inline.into_iter().chain([block]);
+                let blocks = blocks.flat_map(|it| [Step::key(it), Step::Index(0)]);
+                let path = Path(blocks.chain([Step::key(name)]).collect());
+                found.push(Attribute { path, before: filled_in.into(), ..Attribute::default() });
+            }
         }
     }
     found
 }
 
+#[derive(Default)]
 struct Search {
     /// The place that is being compared.
     here: Attribute,
     is_strict: bool,
     found: Vec<Attribute>,
+    unknown: Vec<Attribute>,
 }
 
 fn name_of(member: &Value) -> Option<&str> {
@@ -122,6 +127,7 @@ fn without_unknowns(value: &Value) -> Value {
             let known = fields.iter().filter(|(_, it)| *it != UNKNOWN);
             known.map(|(key, it)| (key.clone(), without_unknowns(it))).collect()
         }
+        plain if plain == UNKNOWN => Value::Null,
         plain => plain.clone(),
     }
 }
@@ -141,7 +147,7 @@ impl Search {
     }
 
     fn compare(&mut self, before: &Value, after: &Value) {
-        if before == after || after == UNKNOWN {
+        if before == after {
             return;
         }
         let is_map = |value: &Value| value.is_object() || value.is_null();
@@ -149,8 +155,14 @@ impl Search {
             let text = value.as_str().filter(|text| text.trim_start().starts_with('{'))?;
             serde_json::from_str::<Value>(text).ok()
         };
+        // azapi compares all that Azure holds in a block that its body sets to null.
+        let is_null_block = after.is_null()
+            && self.here.path.0.len() > 1
+            && self.here.keys().next() == Some("body");
         if is_unset(before) && is_unset(after) {
             self.is_strict.then(|| self.note(before, after));
+        } else if is_null_block {
+            self.note(before, after);
         } else if is_map(before) && is_map(after) {
             self.fields(before, after);
         } else if let Some((before, after)) = as_list(before).zip(as_list(after)) {
@@ -159,9 +171,11 @@ impl Search {
             let outer = std::mem::replace(&mut self.here.encoded, true);
             self.compare(&before, &after);
             self.here.encoded = outer;
-        } else if !has(after, &|text| text == UNKNOWN)
-            && (self.is_strict || !(is_zero(before) && is_zero(after)))
-        {
+        } else if has(after, &|text| text == UNKNOWN) {
+            self.note(before, after);
+            let noted = self.found.pop().map(|it| Attribute { unknown: true, ..it });
+            self.unknown.extend(noted);
+        } else if self.is_strict || !(is_zero(before) && is_zero(after)) {
             self.note(before, after);
         }
     }
@@ -226,7 +240,7 @@ impl Search {
     fn nameless(&mut self, before: &[Value], after: &[Value]) {
         let distance = |old: &Value, new: &Value| {
             let here = Attribute { path: Path(vec![Step::Any]), ..Attribute::default() };
-            let mut search = Self { here, is_strict: false, found: Vec::new() };
+            let mut search = Self { here, ..Self::default() };
             search.compare(old, new);
             search.found.len()
         };
@@ -235,7 +249,9 @@ impl Search {
         news.retain(|new| {
             let twin = olds.iter().take(MOST_MEMBERS).position(|old| distance(old, new) == 0);
             is_in_order &= twin == Some(0);
-            twin.map(|at| olds.remove(at)).is_none()
+            let Some(old) = twin.map(|at| olds.remove(at)) else { return true };
+            self.within(Step::Any, |search| search.compare(old, new));
+            false
         });
         let is_paired = olds.len() == news.len();
         for new in news {

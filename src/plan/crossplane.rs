@@ -10,6 +10,7 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::attributes::MOST_ATTRIBUTES;
 use super::{Dated, attributes};
 use crate::record::{Action, Attribute, Object, Plan, Planned};
 use crate::redact::SecretKey;
@@ -82,7 +83,7 @@ pub(super) fn read(log: &str, key: &SecretKey) -> Result<Vec<Dated>, String> {
             format!("line {number}: it has no time; save the log with `kubectl logs --timestamps`")
         };
         let started = Some(time_of(head, &fields).ok_or_else(undated)?);
-        let plan = Plan { started, partial: true, resources: vec![planned], edited: None };
+        let plan = Plan { started, partial: true, resources: vec![planned], ..Plan::default() };
         rounds.push(Dated::new(plan, SignedDuration::ZERO, ROUNDING));
     }
     rounds.sort_by_key(|round| round.plan.started);
@@ -166,7 +167,14 @@ fn changed(flat: BTreeMap<String, Flat>, key: &SecretKey) -> Vec<Attribute> {
             }
         }
     }
-    attributes::between(&with_lists(before), &with_lists(after), None)
+    let (before, after) = (with_lists(before), with_lists(after));
+    let mut found = attributes::changed(&before, &after);
+    found.retain(|attribute| !attribute.unknown);
+    if found.is_empty() {
+        found = attributes::respelt(&before, &after);
+    }
+    found.truncate(MOST_ATTRIBUTES);
+    found
 }
 
 /// A name is followed by a number if it is a list's, and else by a map's key, which may have dots.

@@ -4,11 +4,15 @@
 
 pub mod arguments;
 mod attributes;
+mod change;
 mod crossplane;
+pub mod identity;
 pub mod join;
+mod origins;
 mod read;
 mod sensitive;
 mod sources;
 mod terraform;
 
 pub use read::{Dated, PlanFile, read};
+pub use terraform::Application;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::sources::Sources;
+use super::terraform::Application;
 use super::{crossplane, terraform};
 use crate::import::{ImportError, Input, SNIFFED, decoded, first_keys};
 use crate::record::{Entry, Plan};
@@ -45,17 +45,19 @@ impl Dated {
 pub struct PlanFile {
     /// Oldest first: one from Terraform, or one for each round of a controller.
     pub plans: Vec<Dated>,
-    pub sources: Sources,
     pub sensitive: Sensitive,
     /// The state has resources, and the plan says nothing of any, as after `-refresh-only`.
     pub compares_nothing: bool,
+    pub application: Application,
 }
 
-/// `roots` are the folders in which the configuration may be.
+/// `roots` are the folders in which the configuration may be. `applied` is of the plan that was
+/// applied just before this one was made, if there is one.
 pub fn read(
     Input { name, reader }: Input,
     roots: &[PathBuf],
     key: &SecretKey,
+    applied: Option<&Application>,
 ) -> Result<PlanFile, ImportError> {
     let error = |problem: String| ImportError { file: name.clone(), problem };
     let mut bytes = Vec::new();
@@ -73,7 +75,7 @@ pub fn read(
     }
     let keys = first_keys(&bytes[..bytes.len().min(SNIFFED as usize)]);
     if keys.iter().any(|key| terraform::KEYS.contains(&key.as_str())) {
-        return terraform::read(&bytes, roots, key).map_err(error);
+        return terraform::read(&bytes, roots, key, applied).map_err(error);
     }
     if keys.iter().any(|key| key == "@level") {
         return Err(error(format!(
@@ -91,7 +93,7 @@ pub fn read(
     };
     Ok(PlanFile {
         plans: Some(rounds).filter(|it| !it.is_empty()).ok_or_else(unknown)?,
-        sources: Sources::default(),
+        application: Application::default(),
         sensitive: Sensitive::new(key.clone()),
         compares_nothing: false,
     })

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::terraform::{Change, parse};
+use super::change::{Change, parse};
 use crate::arm::ResourceId;
 use crate::redact::Sensitive;
 

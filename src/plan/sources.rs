@@ -1,4 +1,5 @@
-//! Finds a resource's block in the configuration. A plan names only each module's source.
+//! Finds a block in the configuration, both as the plan declares it and in its file. A plan names
+//! only each module's source.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -8,22 +9,34 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use hcl_edit::Span;
-use jiff::Timestamp;
+use hcl_edit::expr::Expression;
+use hcl_edit::structure::Block;
 use regex::Regex;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use super::sensitive::Variables;
 use crate::import::decoded;
 
-/// A module's name in an address, and its key, which may have dots and brackets in it.
-static CALL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"module\.([^.\[]+)(?:\[(?:"(?:[^"\\]|\\.)*"|[0-9]+)\])?"#).expect("it is valid")
-});
+/// An instance's key in an address. It may have dots and brackets in it.
+static KEY: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\[(?:"(?:[^"\\]|\\.)*"|[0-9]+)\]"#).expect("it is valid"));
+
+pub(super) fn without_keys(address: &str) -> String {
+    KEY.replace_all(address, "").into_owned()
+}
+
+/// The names of the calls in a module's address.
+pub(super) fn calls_in(module_address: &str) -> Vec<String> {
+    without_keys(module_address).split('.').skip(1).step_by(2).map(str::to_owned).collect()
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Module {
     module_calls: BTreeMap<String, Call>,
+    resources: Vec<Value>,
+    outputs: BTreeMap<String, Value>,
     pub variables: Variables,
 }
 
@@ -32,79 +45,96 @@ pub(super) struct Module {
 struct Call {
     source: String,
     module: Module,
+    expressions: Value,
+    for_each_expression: Value,
+    depends_on: Value,
 }
 
-/// Where a module's files are.
+/// Where a module's files are. The same for all calls of one local module.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Folder {
+pub(super) enum Folder {
     /// From the root module's.
     Local(PathBuf),
     /// Wherever `terraform init` has put the module with this dotted name.
     Fetched(String),
 }
 
-/// Equal for all instances of one block, whichever module call they come through.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Block {
-    folder: Folder,
-    labels: [String; 2],
+/// What the files of one folder have.
+#[derive(Default)]
+struct Index {
+    /// With the file and the line, by the name that references use, such as `data.kind.name`.
+    blocks: HashMap<String, (Block, String, usize)>,
+    locals: HashMap<String, Expression>,
 }
 
-/// The file and line of each resource in a folder, by its two labels.
-type Index = HashMap<[String; 2], (String, usize)>;
-
-#[derive(Default)]
-pub struct Sources {
+/// A module is given by the names of the calls that lead to it.
+pub(super) struct Sources {
     root_module: Module,
     roots: Vec<PathBuf>,
-    indexes: HashMap<(usize, Folder), Index>,
+    /// One for each root.
+    indexes: HashMap<Folder, Vec<Index>>,
 }
 
 impl Sources {
-    pub(super) fn new(root_module: Module, roots: &[PathBuf]) -> Self {
+    pub fn new(root_module: Module, roots: &[PathBuf]) -> Self {
         Self { root_module, roots: roots.to_vec(), indexes: HashMap::default() }
     }
 
-    pub(super) fn block(&self, module_address: &str, kind: &str, name: &str) -> Block {
-        let (mut module, mut names) = (Some(&self.root_module), Vec::new());
-        let mut folder = Some(PathBuf::new());
-        for name in CALL.captures_iter(module_address).map(|call| call.extract::<1>().1[0]) {
+    pub fn folder(&self, calls: &[String]) -> Folder {
+        let (mut module, mut folder) = (Some(&self.root_module), Some(PathBuf::new()));
+        for name in calls {
             let call = module.and_then(|module| module.module_calls.get(name));
             folder = folder.zip(call).and_then(|(outer, call)| call.folder(&outer));
             module = call.map(|call| &call.module);
-            names.push(name);
         }
-        let folder = folder.map_or_else(|| Folder::Fetched(names.join(".")), Folder::Local);
-        Block { folder, labels: [kind, name].map(str::to_owned) }
+        folder.map_or_else(|| Folder::Fetched(calls.join(".")), Folder::Local)
+    }
+
+    /// What the plan's `configuration` says of a resource, a module's call or an output.
+    pub fn declaration(&self, calls: &[String], name: &str) -> Option<Value> {
+        let mut module = &self.root_module;
+        for call in calls {
+            module = &module.module_calls.get(call)?.module;
+        }
+        match name.split_once('.')? {
+            ("output", name) => module.outputs.get(name).cloned(),
+            ("module", name) => module.module_calls.get(name).map(|call| {
+                json!({
+                    "expressions": call.expressions,
+                    "for_each_expression": call.for_each_expression,
+                    "depends_on": call.depends_on,
+                })
+            }),
+            _ => module.resources.iter().find(|it| it["address"] == name).cloned(),
+        }
     }
 
     /// The file and line of a block, in the first root that has it.
-    pub(super) fn find(&mut self, block: &Block) -> Option<(String, usize)> {
-        self.roots.iter().enumerate().find_map(|(at, root)| {
-            let index = self.indexes.entry((at, block.folder.clone())).or_insert_with(|| {
-                let folder = match &block.folder {
-                    Folder::Local(folder) => Some(folder.clone()),
-                    Folder::Fetched(name) => fetched(root, name),
-                };
-                folder.map(|folder| index(&tidy(&root.join(folder)))).unwrap_or_default()
-            });
-            index.get(&block.labels).cloned()
-        })
+    pub fn place(&mut self, calls: &[String], name: &str) -> Option<(String, usize)> {
+        let (_, file, line) = self.indexes(calls).iter().find_map(|it| it.blocks.get(name))?;
+        Some((file.clone(), *line))
     }
 
-    /// When a file of the first root, or of one of its local modules, was last saved.
-    pub fn edited(&self) -> Option<Timestamp> {
-        let (mut modules, mut latest) =
-            (vec![(self.roots.first()?.clone(), &self.root_module)], None);
-        while let Some((folder, module)) = modules.pop() {
-            let saved =
-                files_in(&folder, &[".tf", ".tofu", ".tfvars", ".hcl", ".tf.json", ".tfvars.json"]);
-            latest =
-                latest.max(saved.iter().filter_map(|it| it.metadata().ok()?.modified().ok()).max());
-            let calls = module.module_calls.values();
-            modules.extend(calls.filter_map(|call| Some((call.folder(&folder)?, &call.module))));
-        }
-        latest?.try_into().ok()
+    pub fn source_of(&mut self, calls: &[String], name: &str) -> Option<&Block> {
+        self.indexes(calls).iter().find_map(|it| Some(&it.blocks.get(name)?.0))
+    }
+
+    pub fn local(&mut self, calls: &[String], name: &str) -> Option<&Expression> {
+        self.indexes(calls).iter().find_map(|it| it.locals.get(name))
+    }
+
+    fn indexes(&mut self, calls: &[String]) -> &[Index] {
+        let folder = self.folder(calls);
+        self.indexes.entry(folder).or_insert_with_key(|folder| {
+            let in_root = |root: &PathBuf| {
+                let folder = match folder {
+                    Folder::Local(folder) => folder.clone(),
+                    Folder::Fetched(name) => fetched(root, name)?,
+                };
+                Some(Index::of(&tidy(&root.join(folder))))
+            };
+            self.roots.iter().filter_map(in_root).collect()
+        })
     }
 }
 
@@ -135,30 +165,38 @@ fn fetched(root: &Path, name: &str) -> Option<PathBuf> {
     module["Dir"].as_str().map(PathBuf::from)
 }
 
-fn files_in(folder: &Path, endings: &[&str]) -> Vec<PathBuf> {
-    let names = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
-    let names = names.filter_map(|file| file.file_name().into_string().ok());
-    let wanted =
-        names.filter(|name| !name.starts_with('.') && endings.iter().any(|it| name.ends_with(it)));
-    wanted.map(|name| folder.join(name)).collect()
-}
+impl Index {
+    fn of(folder: &Path) -> Self {
+        let names = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
+        let mut names: Vec<_> = names.filter_map(|it| it.file_name().into_string().ok()).collect();
+        names.retain(|it| !it.starts_with('.') && (it.ends_with(".tf") || it.ends_with(".tofu")));
+        // A later file replaces an earlier one's entry. An override only amends a block.
+        names.sort_by_key(|name| (!name.contains("override."), name.clone()));
+        let mut index = Self::default();
+        for name in names {
+            index.add(&folder.join(name));
+        }
+        index
+    }
 
-/// A file that cannot be read or parsed has no blocks.
-fn index(folder: &Path) -> Index {
-    let mut files = files_in(folder, &[".tf", ".tofu"]);
-    // A later file replaces an earlier one's entry. An override only amends a block.
-    files.sort_by_key(|file| (!file.to_string_lossy().contains("override."), file.clone()));
-    let blocks_of = |file: &PathBuf| {
+    /// A file that cannot be read or parsed has no blocks.
+    fn add(&mut self, file: &Path) -> Option<()> {
         let mut text = String::new();
         decoded(File::open(file).ok()?).read_to_string(&mut text).ok()?;
-        let (body, name) = (hcl_edit::parser::parse_body(&text).ok()?, file.display().to_string());
         let ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        let placed = body.get_blocks("resource").filter_map(|block| {
-            let ([kind, label], start) = (block.labels.first_chunk()?, block.span()?.start);
+        for block in hcl_edit::parser::parse_body(&text).ok()?.into_blocks() {
+            if block.has_ident("locals") {
+                let locals = block.body.into_attributes();
+                self.locals.extend(locals.map(|it| (it.key.as_str().to_owned(), it.value)));
+                continue;
+            }
+            let kind = Some(block.ident.as_str()).filter(|kind| *kind != "resource");
+            let labels = block.labels.iter().map(|label| label.as_str());
+            let name = kind.into_iter().chain(labels).collect::<Vec<_>>().join(".");
+            let start = block.span()?.start;
             let line = 1 + ends.partition_point(|end| *end < start);
-            Some(([kind, label].map(|it| it.as_str().to_owned()), (name.clone(), line)))
-        });
-        Some(placed.collect::<Vec<_>>())
-    };
-    files.iter().filter_map(blocks_of).flatten().collect()
+            self.blocks.insert(name, (block, file.display().to_string(), line));
+        }
+        Some(())
+    }
 }

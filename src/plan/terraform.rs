@@ -1,5 +1,6 @@
 //! The JSON form of a Terraform or OpenTofu plan. Only the resources that change are parsed in full.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
@@ -9,11 +10,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::change::{Change, Reader, Resource};
 use super::sensitive::{self, State, Variables};
-use super::sources::{Module, Sources};
-use super::{Dated, PlanFile, attributes};
-use crate::arm::Client;
-use crate::record::{Action, Attribute, Plan, Planned, without_values};
+use super::sources::{Module, Sources, without_keys};
+use super::{Dated, PlanFile};
+use crate::json::Doc;
+use crate::record::{Action, Plan, Stage, without_values};
 use crate::redact::{SecretKey, Sensitive};
 
 /// A plan or a state has one of these near its start, whatever the order of its keys.
@@ -42,13 +44,15 @@ struct Version {
 #[derive(Deserialize)]
 struct File<'a> {
     format_version: Option<String>,
+    #[serde(default)]
+    terraform_version: String,
     planned_values: Option<IgnoredAny>,
     #[serde(borrow)]
     resource_changes: Option<Vec<Resource<'a>>>,
     #[serde(borrow)]
     resource_drift: Option<Vec<Resource<'a>>>,
     #[serde(borrow)]
-    output_changes: Option<HashMap<String, Change<'a>>>,
+    output_changes: Option<BTreeMap<String, Change<'a>>>,
     #[serde(borrow)]
     prior_state: Option<State<'a>>,
     variables: Option<Variables>,
@@ -56,6 +60,8 @@ struct File<'a> {
     configuration: Configuration,
     timestamp: Option<Timestamp>,
     complete: Option<bool>,
+    #[serde(default)]
+    applyable: bool,
     #[serde(default)]
     errored: bool,
 }
@@ -66,37 +72,50 @@ struct Configuration {
     root_module: Module,
 }
 
-#[derive(Deserialize)]
-struct Resource<'a> {
-    address: String,
-    #[serde(default)]
-    module_address: String,
-    #[serde(rename = "type", default)]
-    kind: String,
-    #[serde(default)]
-    name: String,
-    #[serde(default)]
-    mode: String,
-    deposed: Option<IgnoredAny>,
-    previous_address: Option<IgnoredAny>,
-    #[serde(borrow)]
-    change: Change<'a>,
+/// What it takes to apply a plan, and to make the same one again. It has secrets in clear.
+#[derive(Default)]
+pub struct Application {
+    /// Terraform's major and minor version.
+    pub version: (u32, u32),
+    /// Applying it changes something, if only in the state.
+    pub has_changes: bool,
+    /// The names of those that change.
+    pub outputs: Vec<String>,
+    pub variables: Vec<Variable>,
+    /// It was made with `-destroy`.
+    pub is_destruction: bool,
+    /// It says that it leaves nothing out.
+    pub is_complete: bool,
+    /// By address: what is to be done, and the JSON of the resource before and after that.
+    pub(super) changes: HashMap<String, (Action, [String; 2])>,
 }
 
-#[derive(Deserialize)]
-pub(super) struct Change<'a> {
-    actions: Vec<String>,
-    importing: Option<IgnoredAny>,
-    #[serde(borrow)]
-    before: Option<&'a RawValue>,
-    after: Option<&'a RawValue>,
-    after_unknown: Option<&'a RawValue>,
-    before_sensitive: Option<&'a RawValue>,
-    after_sensitive: Option<&'a RawValue>,
-    replace_paths: Option<Vec<Vec<Value>>>,
+pub struct Variable {
+    pub name: String,
+    pub value: Value,
+    /// Without a value, Terraform prompts for it.
+    pub is_required: bool,
 }
 
-pub(super) fn read(bytes: &[u8], roots: &[PathBuf], key: &SecretKey) -> Result<PlanFile, String> {
+impl Application {
+    pub fn has(&self, address: &str) -> bool {
+        self.changes.contains_key(address)
+    }
+
+    /// What each resource that changes is, and what it is to be as far as that is known yet.
+    pub fn values(&self) -> impl Iterator<Item = Doc> {
+        let sides = self.changes.values().flat_map(|(_, sides)| sides);
+        sides.filter_map(|side| Doc::parse(side.as_bytes()).ok())
+    }
+}
+
+/// `applied` is of the plan that was applied just before this one was made, if there is one.
+pub(super) fn read(
+    bytes: &[u8],
+    roots: &[PathBuf],
+    key: &SecretKey,
+    applied: Option<&Application>,
+) -> Result<PlanFile, String> {
     let file: File = serde_json::from_slice(bytes).or_else(|error| {
         // Another version need not have this one's shape.
         check(serde_json::from_slice::<Version>(bytes).ok().and_then(|it| it.format_version))?;
@@ -112,56 +131,57 @@ pub(super) fn read(bytes: &[u8], roots: &[PathBuf], key: &SecretKey) -> Result<P
     let sensitive = file
         .sensitive(key)
         .map_err(|error| format!("the plan cannot be read: {}", without_values(&error)))?;
+    let mut application = file.application();
     let mut changes = file.resource_changes.unwrap_or_default();
-    changes.retain(|resource| resource.mode != "data");
+    let pending = changes.iter().filter(|it| it.is_data() || it.change.action() != Action::NoOp);
+    let pending = pending
+        .map(|it| (without_keys(&it.address), (!it.is_data()).then(|| it.change.action())))
+        .collect();
+    changes.retain(|resource| !resource.is_data());
     let state = file.prior_state.unwrap_or_default();
     let compares_nothing =
         changes.is_empty() && state.resources().iter().any(|it| it.mode != "data");
-    // A resource that has vanished from Azure has its id only here.
     let drift = file.resource_drift.unwrap_or_default();
-    let drift: HashMap<_, _> = drift.iter().map(|it| (&it.address, &it.change)).collect();
+    let mut reader = Reader {
+        sources: Sources::new(file.configuration.root_module, roots),
+        drift: drift.iter().map(|it| (&*it.address, &it.change)).collect(),
+        pending,
+        applied,
+        key,
+        sensitive: &sensitive,
+    };
 
-    let mut sources = Sources::new(file.configuration.root_module, roots);
     let mut clean = HashMap::<_, Vec<String>>::default();
     let mut resources = Vec::with_capacity(changes.len());
     for resource in &changes {
-        let change = &resource.change;
-        let provider = resource.kind.split('_').next().unwrap_or_default();
-        let mut planned = Planned {
-            address: resource.address.clone(),
-            tool: provider.to_owned(),
-            action: change.action(),
-            has_new_address: change.importing.or(resource.previous_address).is_some(),
-            ..Planned::default()
-        };
-        let client = Client::named(provider);
-        if client.plans && resource.deposed.is_none() {
-            planned.id = change.id().or_else(|| drift.get(&resource.address)?.id());
-            let attributes = resource.attributes(client, key).map_err(|error| {
-                format!("{} cannot be read: {}", resource.address, without_values(&error))
-            });
-            planned.attributes = attributes?;
-        }
-        let block = sources.block(&resource.module_address, &resource.kind, &resource.name);
+        let planned = reader.read(resource).map_err(|error| {
+            format!("{} cannot be read: {}", resource.address, without_values(&error))
+        })?;
+        application.has_changes |= planned.is_listed();
+        let block = (reader.sources.folder(&resource.module()), resource.name());
         if planned.action == Action::NoOp {
             let siblings = clean.entry(block.clone()).or_default();
             siblings.extend((siblings.len() < MOST_SIBLINGS).then(|| resource.address.clone()));
         }
-        if planned.is_listed() || planned.id.is_some() {
+        if planned.is_listed() || planned.id.is_some() || resource.is_azures() {
             resources.push((planned, block));
         }
     }
-    let placed = resources.into_iter().map(|(mut planned, block)| {
+    let with_siblings = resources.into_iter().map(|(mut planned, block)| {
         if planned.action != Action::NoOp {
             planned.clean_siblings = clean.get(&block).cloned().unwrap_or_default();
-            (planned.file, planned.line) = sources.find(&block).unzip();
         }
         planned
     });
-    let (resources, partial) = (placed.collect(), file.complete == Some(false));
-    let plan = Plan { started: file.timestamp, edited: None, partial, resources };
+    let plan = Plan {
+        started: file.timestamp,
+        edited: None,
+        partial: file.complete == Some(false),
+        stage: applied.map(|_| Stage::AfterApply),
+        resources: with_siblings.collect(),
+    };
     let plans = vec![Dated::new(plan, ROUNDING, LONGEST_REFRESH)];
-    Ok(PlanFile { plans, sources, sensitive, compares_nothing })
+    Ok(PlanFile { plans, sensitive, compares_nothing, application })
 }
 
 impl File<'_> {
@@ -173,13 +193,46 @@ impl File<'_> {
         for resource in self.prior_state.iter().flat_map(State::resources) {
             sensitive::in_resource(&mut found, &[resource.values], &[resource.sensitive_values])?;
         }
-        for output in self.output_changes.iter().flat_map(HashMap::values) {
+        for output in self.output_changes.iter().flat_map(BTreeMap::values) {
             sensitive::in_output(&mut found, output)?;
         }
         if let Some(given) = &self.variables {
             sensitive::in_variables(&mut found, given, &self.configuration.root_module.variables);
         }
         Ok(found)
+    }
+
+    fn application(&self) -> Application {
+        let mut numbers = self.terraform_version.split('.').map(|it| it.parse().unwrap_or(0));
+        let outputs = self.output_changes.iter().flatten();
+        let outputs: Vec<_> = outputs
+            .filter(|(_, change)| change.action() != Action::NoOp)
+            .map(|(name, _)| name.clone())
+            .collect();
+        let declared = &self.configuration.root_module.variables;
+        let variable = |(name, given): (&String, &Value)| Variable {
+            name: name.clone(),
+            value: given["value"].clone(),
+            is_required: declared.get(name).is_some_and(|it| it.get("default").is_none()),
+        };
+        let resources = self.resource_changes.iter().flatten().filter(|it| it.is_current());
+        let change = |it: &Resource| {
+            let action = it.change.action();
+            let sides = it.change.sides().map(|side| side.filter(|_| action != Action::NoOp));
+            (
+                it.address.clone(),
+                (action, sides.map(|it| it.map_or("null", RawValue::get).to_owned())),
+            )
+        };
+        Application {
+            version: (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0)),
+            has_changes: self.applyable || !outputs.is_empty(),
+            outputs,
+            variables: self.variables.iter().flatten().map(variable).collect(),
+            is_destruction: resources.clone().any(Resource::is_destroyed_on_request),
+            is_complete: self.complete == Some(true),
+            changes: resources.map(change).collect(),
+        }
     }
 }
 
@@ -190,74 +243,5 @@ fn check(version: Option<String>) -> Result<(), String> {
         Some(major) => Err(format!(
             "the plan is in format version {major:.8}, and this armtap reads version 1; upgrade armtap"
         )),
-    }
-}
-
-impl Resource<'_> {
-    fn attributes(&self, client: &Client, key: &SecretKey) -> serde_json::Result<Vec<Attribute>> {
-        let is_tabled = || client.tables().iter().any(|it| it.kind.as_ref() == Some(&self.kind));
-        match self.change.action() {
-            Action::Create if is_tabled() => {
-                Ok(attributes::left_to_azure(client, &self.kind, &parse(self.change.after)?))
-            }
-            _ => self.change.attributes(key),
-        }
-    }
-}
-
-pub(super) fn parse(raw: Option<&RawValue>) -> serde_json::Result<Value> {
-    serde_json::from_str(raw.map_or("null", RawValue::get))
-}
-
-impl Change<'_> {
-    fn action(&self) -> Action {
-        let has = |action: &str| self.actions.iter().any(|it| it == action);
-        match (has("create"), has("delete")) {
-            (true, true) => Action::Replace,
-            (true, false) => Action::Create,
-            (false, true) => Action::Delete,
-            (false, false) if has("update") => Action::Update,
-            (false, false) if has("forget") => Action::Forget,
-            (false, false) => Action::NoOp,
-        }
-    }
-
-    /// Before and after.
-    pub fn sides(&self) -> [Option<&RawValue>; 2] {
-        [self.before, self.after]
-    }
-
-    /// Each has `true` for what is sensitive on its side.
-    pub fn masks(&self) -> [Option<&RawValue>; 2] {
-        [self.before_sensitive, self.after_sensitive]
-    }
-
-    /// An id of a data plane is a URL, and no ARM id.
-    fn id(&self) -> Option<String> {
-        #[derive(Deserialize)]
-        struct Identified {
-            id: String,
-        }
-        let Identified { id } = serde_json::from_str(self.before?.get()).ok()?;
-        id.starts_with('/').then(|| id.split('?').next().unwrap_or_default().to_owned())
-    }
-
-    fn attributes(&self, key: &SecretKey) -> serde_json::Result<Vec<Attribute>> {
-        // A replacement with no paths was asked for, or is of a tainted resource.
-        let forcing = match (self.action(), &self.replace_paths) {
-            (Action::Update, _) => None,
-            (Action::Replace, Some(paths)) => Some(paths),
-            _ => return Ok(Vec::new()),
-        };
-        let (mut before, mut after): (Value, Value) = (parse(self.before)?, parse(self.after)?);
-        attributes::mark_unknown(&mut after, &parse(self.after_unknown)?);
-        for mask in [parse(self.before_sensitive)?, parse(self.after_sensitive)?] {
-            [&mut before, &mut after].into_iter().for_each(|it| attributes::hide(it, &mask, key));
-        }
-        let keys = |path: &Vec<Value>| -> Vec<String> {
-            path.iter().filter_map(Value::as_str).map(str::to_owned).collect()
-        };
-        let forcing: Option<Vec<_>> = forcing.map(|paths| paths.iter().map(keys).collect());
-        Ok(attributes::between(&before, &after, forcing.as_deref()))
     }
 }

@@ -18,7 +18,9 @@ use crate::arm::{Url, Writer};
 use crate::json::Doc;
 
 pub use filter::Filter;
-pub use plan::{Action, Attribute, Object, Plan, Planned, is_block, is_unset, is_zero};
+pub use plan::{
+    Action, Attribute, Object, Origin, Plan, Planned, Reason, Stage, is_block, is_unset, is_zero,
+};
 pub use run::{LONGEST_LABEL, RUN_ID_DIGITS, Run, RunList, Runs};
 pub use scope::Scope;
 
@@ -26,7 +28,7 @@ pub use scope::Scope;
 /// that an earlier release reads as many logs as it can.
 pub const VERSION: u32 = 1;
 const PLAN_VERSION: u32 = 2;
-/// The newest that this release reads. It adds [`Omitted::Sensitive`] and [`Action::Forget`].
+/// The newest that this release reads. It adds [`Omitted::Sensitive`], and more of a plan.
 const NEWEST: u32 = 3;
 
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
@@ -42,7 +44,7 @@ pub struct Entry {
     /// The format version.
     pub v: u32,
     pub seq: u64,
-    /// The id of the `armtap run` or `armtap plan` that recorded it.
+    /// The id of the `armtap run`, `plan` or `apply` that recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     /// That run's label.
@@ -181,8 +183,7 @@ impl Entry {
 
     /// With a version that can hold it.
     pub fn versioned(self) -> Self {
-        let mut planned = self.plan.iter().flat_map(|plan| &plan.resources);
-        let needs_newest = planned.any(|resource| resource.action == Action::Forget)
+        let needs_newest = self.plan.as_ref().is_some_and(|plan| !plan.fits_version_2())
             || [self.request.omitted, self.response.omitted].contains(&Some(Omitted::Sensitive));
         if needs_newest { Self { v: NEWEST, ..self } } else { self }
     }

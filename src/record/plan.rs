@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::arm::ResourceId;
 use crate::arm::client::camel_case;
+use crate::arm::{Client, ResourceId};
 use crate::json::{Path, Step};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -17,14 +17,25 @@ pub struct Plan {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started: Option<Timestamp>,
-    /// When a file of the configuration was last saved, if armtap ran the plan itself.
+    /// Only in version 2, and not used: when a file of the configuration was last saved.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub edited: Option<Timestamp>,
     /// It leaves resources out, as one made with `-target` does.
     #[serde(skip_serializing_if = "is_false")]
     pub partial: bool,
+    /// Which of the two plans of `armtap apply` it is, if it is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
     pub resources: Vec<Planned>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    BeforeApply,
+    /// The apply has succeeded, with the same configuration and the same variables.
+    AfterApply,
 }
 
 /// One resource of a plan, changed or not.
@@ -35,9 +46,20 @@ pub struct Planned {
     /// The client that writes it, named as a writer's `tool` is.
     pub tool: String,
     pub action: Action,
-    /// It is imported or moved, which changes the state even if it changes nothing in Azure.
-    #[serde(skip)]
-    pub has_new_address: bool,
+    /// Why it is replaced, if that was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// In the plan after an apply: what that apply did to it, if anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<Action>,
+    /// The address that it is moved from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_address: Option<String>,
+    #[serde(skip_serializing_if = "is_false")]
+    pub imported: bool,
+    /// The state has it, and Azure no longer does.
+    #[serde(skip_serializing_if = "is_false")]
+    pub vanished: bool,
     /// Its ARM id, if it has one yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -52,13 +74,26 @@ pub struct Planned {
     /// The first few other instances of that block which have no change.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clean_siblings: Vec<String>,
-    /// For a replacement, only those that force it. For a creation, those that it leaves unset and
-    /// that are known to come back.
+    /// Those that it changes in Azure. For a creation, those that it leaves unset and that Azure is
+    /// known to fill in, each with that value as `before`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<Attribute>,
+    /// What a creation sets, or what another provider changes. These are listed, and never kept.
+    #[serde(skip)]
+    pub only_listed: Vec<Attribute>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    /// With `-replace`.
+    Requested,
+    Tainted,
+    /// By `replace_triggered_by`.
+    Triggered,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
     #[default]
@@ -100,15 +135,91 @@ pub struct Attribute {
     /// It lies inside a string of JSON.
     #[serde(skip_serializing_if = "is_false")]
     pub encoded: bool,
+    /// What the configuration asks for is known only after the apply.
+    #[serde(skip_serializing_if = "is_false")]
+    pub unknown: bool,
+    /// The plan that was just applied asked for another value.
+    #[serde(skip_serializing_if = "is_false")]
+    pub unstable: bool,
+    /// For either of those: what the value comes from, what that waits for, and so on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub origins: Vec<Origin>,
+    /// `before` is not what the state had.
+    #[serde(skip_serializing_if = "is_false")]
+    pub drifted: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    pub forces_replacement: bool,
+}
+
+/// A function's call such as `timestamp()`, a data source or a resource.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Origin {
+    pub name: String,
+    /// Such as `main.tf:2`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub place: Option<String>,
+    /// What the plan does to it, if it is a resource.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+}
+
+impl Origin {
+    pub fn is_call(&self) -> bool {
+        self.name.ends_with("()")
+    }
 }
 
 fn is_false(value: &bool) -> bool {
     !value
 }
 
+impl Plan {
+    /// Whether version 2 of the format can hold it.
+    pub fn fits_version_2(&self) -> bool {
+        let is_plain =
+            |it: &Attribute| !(it.unknown || it.unstable || it.drifted || it.forces_replacement);
+        let fits = |it: &Planned| {
+            it.action != Action::Forget
+                && it.reason.is_none()
+                && it.previous_address.is_none()
+                && !(it.imported || it.vanished)
+                && it.attributes.iter().all(is_plain)
+        };
+        self.stage.is_none() && self.resources.iter().all(fits)
+    }
+}
+
 impl Planned {
+    /// An import or a move changes the state, even if it changes nothing in Azure.
     pub fn is_listed(&self) -> bool {
-        self.action != Action::NoOp || self.has_new_address
+        self.action != Action::NoOp || self.imported || self.previous_address.is_some()
+    }
+
+    /// Whether applying it writes to Azure Resource Manager, or to a service behind that.
+    pub fn changes_azure(&self) -> bool {
+        !matches!(self.action, Action::NoOp | Action::Forget)
+            && Client::named(&self.tool).planner().plans
+    }
+
+    /// Whether the user has asked for it to be destroyed or forgotten.
+    pub fn is_meant(&self) -> bool {
+        self.reason.is_some() || matches!(self.action, Action::Delete | Action::Forget)
+    }
+
+    /// Whether the attribute is why there is a change. A replacement takes others along.
+    pub fn is_decided_by(&self, attribute: &Attribute) -> bool {
+        // Version 2 kept only those that force it, and did not mark them.
+        let is_unmarked = || !self.attributes.iter().any(|it| it.forces_replacement);
+        self.action != Action::Replace
+            || attribute.forces_replacement
+            || self.reason.is_none() && is_unmarked()
+    }
+
+    /// Such as `azurerm_subnet`.
+    pub fn kind(&self) -> &str {
+        let is_it =
+            |word: &&str| word.strip_prefix(&self.tool).is_some_and(|it| it.starts_with('_'));
+        self.address.split('.').find(is_it).unwrap_or_default()
     }
 
     /// The key of the top-level resource that its id lies in. azurerm may add to an id, after a `|`.
@@ -141,6 +252,11 @@ impl Attribute {
         let mut path = self.spelt(is_of_object);
         path.0.retain(|step| !matches!(step, Step::Index(_)));
         path.to_string()
+    }
+
+    /// Whether the configuration leaves out a value that the client has read.
+    pub fn is_removal(&self) -> bool {
+        !self.unknown && is_unset(&self.after) && !is_zero(&self.before)
     }
 
     /// The keys of its path, without the members of lists.

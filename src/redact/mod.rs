@@ -20,6 +20,7 @@ mod siblings;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod unknown;
 mod vocabulary;
 
 use std::ops::Deref;
@@ -36,6 +37,7 @@ use trust::Trust;
 pub use raw::{RawExchange, RawMessage};
 pub use secret::{HIDDEN, SecretKey, comparable, has_marker, is_marker, without_markers};
 pub use sensitive::Sensitive;
+pub use unknown::Unknown;
 
 /// An entry that is safe to keep.
 #[derive(Clone, Debug)]

@@ -1,14 +1,20 @@
 //! Takes the secrets out of a plan.
 //!
 //! A plan has secrets in clear, under any name, and its own marks miss some. So none of its text is
-//! trusted: a value stays readable only if the redacted log shows it already.
+//! trusted in the log: a value stays readable there only if the redacted traffic shows it already,
+//! or it is one of Azure's own.
 
 use serde_json::Value;
 
+use super::body::Walk;
+use super::echo::{Echoes, Origin};
 use super::names::is_secret_name;
 use super::secret::{SecretKey, is_harmless, is_marker};
-use crate::json::Step;
-use crate::record::{Attribute, Plan};
+use super::trust::Trust;
+use super::vocabulary::is_value;
+use crate::arm::Url;
+use crate::json::{Doc, Step};
+use crate::record::{Attribute, Plan, Planned};
 
 impl SecretKey {
     /// Hashes a value whole, as the client calls it sensitive.
@@ -44,7 +50,9 @@ impl SecretKey {
                 };
                 *fields = std::mem::take(fields).into_iter().map(field).collect();
             }
-            Value::String(text) if is_shown(text) && (!is_named || is_harmless(text)) => {
+            Value::String(text)
+                if (is_shown(text) || is_value(text)) && (!is_named || is_harmless(text)) =>
+            {
                 self.scrub_in_place(text)
             }
             Value::String(_) => self.hide(value),
@@ -53,12 +61,37 @@ impl SecretKey {
         }
     }
 
+    /// Redacts one side of a resource's change as any body is. `id` is the resource's.
+    pub fn redact_side(&self, side: &mut Value, id: Option<&str>) {
+        let redact = |value: &Value| {
+            let (doc, mut echoes) = (Doc::from_value(value)?, Echoes::default());
+            let walk =
+                Walk::new(self, &mut echoes, Origin::Sent, Url::split(id.unwrap_or_default()));
+            Some(walk.redact(&doc, Trust::Open, false)?.node().to_value())
+        };
+        // In ARM a `template` is a deployment's, with anything in it. Here it is a block like any other.
+        let template = side.get_mut("template").filter(|it| it.is_array()).map(Value::take);
+        *side = redact(side).unwrap_or_default();
+        if let Some(template) = template {
+            side["template"] = redact(&template).unwrap_or_default();
+        }
+    }
+
+    /// A plan's resources, fit to be printed. They have what Terraform itself would show.
+    pub fn listed(&self, plan: &Plan) -> Vec<Planned> {
+        let mut plan = plan.clone();
+        self.scrub_plan(&mut plan);
+        plan.resources
+    }
+
     /// Applies the rules for any text to all of a plan, its names too.
     pub(super) fn scrub_plan(&self, plan: &mut Plan) {
         for resource in &mut plan.resources {
             let names = resource.id.iter_mut().chain(&mut resource.clean_siblings);
-            names.chain([&mut resource.address]).for_each(|name| self.scrub_in_place(name));
-            for attribute in &mut resource.attributes {
+            for name in names.chain(&mut resource.previous_address).chain([&mut resource.address]) {
+                self.scrub_in_place(name);
+            }
+            for attribute in resource.attributes.iter_mut().chain(&mut resource.only_listed) {
                 self.conceal(attribute, &|_| true);
                 for step in &mut attribute.path.0 {
                     match step {

@@ -16,8 +16,8 @@ use super::names::{ends_with, is_any};
 use super::secret::{SecretKey, is_marker};
 use super::vocabulary::{is_composed, is_value};
 use crate::arm::{ResourceId, Url};
-use crate::json::{Kind, Node};
-use crate::record::{Entry, Omitted};
+use crate::json::{Doc, Kind, Node, Step};
+use crate::record::{Attribute, Entry, Omitted};
 
 pub struct Sensitive {
     key: SecretKey,
@@ -43,7 +43,7 @@ struct Fields {
 }
 
 /// Azure respells values.
-fn folded(text: &str) -> String {
+pub(super) fn folded(text: &str) -> String {
     text.trim().to_lowercase()
 }
 
@@ -124,19 +124,10 @@ impl Sensitive {
     /// Says whether it has had to hide a key, or what tells a member from the others.
     pub fn hide(&self, entry: &mut Entry) -> bool {
         let url = Url::split(&entry.url);
-        let owner = url.owner();
-        let fields = owner.as_ref().and_then(|id| self.fields.get(id.family_key()));
         let mut has_renamed = false;
         for body in [&mut entry.request.body, &mut entry.response.body] {
             let Some(doc) = body else { continue };
-            let mut search = Search {
-                sensitive: self,
-                url,
-                fields,
-                edits: Edits::default(),
-                has_renamed: false,
-            };
-            search.visit(doc.node(), ["", ""]);
+            let search = self.search(doc, url, ["", ""]);
             has_renamed |= search.has_renamed;
             *body = search.edits.applied_to(doc);
         }
@@ -144,6 +135,29 @@ impl Sensitive {
             entry.url = entry.url[..entry.url.len() - url.query.len()].to_owned() + &query;
         }
         has_renamed
+    }
+
+    /// A plan has no mark on a copy of a value, such as one under a key that Azure has respelt.
+    pub fn hide_in(&self, attribute: &mut Attribute, id: Option<&str>) {
+        let mut names = attribute.path.0.iter().rev().filter_map(Step::as_key);
+        let (name, block) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
+        for value in [&mut attribute.before, &mut attribute.after] {
+            let hidden = Doc::from_value(value).and_then(|doc| {
+                let search = self.search(&doc, Url::split(id.unwrap_or_default()), [block, name]);
+                search.edits.applied_to(&doc)
+            });
+            let hidden = hidden.map_or(Value::Null, |it| it.node().to_value());
+            attribute.secret |= hidden != *value && !hidden.is_object();
+            *value = hidden;
+        }
+    }
+
+    fn search<'a>(&'a self, doc: &Doc, url: Url<'a>, path: [&str; 2]) -> Search<'a> {
+        let fields = url.owner().and_then(|id| self.fields.get(id.family_key()));
+        let mut search =
+            Search { sensitive: self, url, fields, edits: Edits::default(), has_renamed: false };
+        search.visit(doc.node(), path);
+        search
     }
 }
 
@@ -180,7 +194,8 @@ impl Search<'_> {
     fn visit(&mut self, node: Node, path: [&str; 2]) {
         match node.kind() {
             Kind::Array | Kind::Object => {
-                let place = (&self.sensitive.id, self.url.path, path, node.hash());
+                let Sensitive { id, values, .. } = self.sensitive;
+                let place = (id, values.len(), self.url.path, path, node.hash());
                 search_once(subject(place), || {
                     let before = self.edits.count();
                     for child in node.children() {

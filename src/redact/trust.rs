@@ -9,16 +9,18 @@ use crate::arm::Profile;
 use crate::json::{Kind, Node};
 
 /// Objects whose users choose the names in them, so that no name gives a secret away.
-const OPAQUE: [&str; 24] = [
+const OPAQUE: [&str; 26] = [
     "additionalUnattendContent",
     "applicationSettings",
     "appSettings",
+    "app_settings",
     "credentials",
     "customHeaders",
     "customParameterValues",
     "env",
     "environmentSettings",
     "environmentVariables",
+    "environment_variables",
     "envVars",
     "fieldDefinitionValues",
     "headers",

@@ -38,7 +38,7 @@ fn annotations(report: &Report) -> Vec<Annotation<'_>> {
         rule: DESTRUCTION,
         severity: Severity::Warning,
         title: "the plan destroys a resource".into(),
-        text: inert(&format!("{}: the plan {}", change.definition.address, change.detail())),
+        text: inert(&format!("{}: the plan {}", change.definition.address, change.loss())),
         definition: Some(&change.definition),
         subject: &change.definition.address,
     });

@@ -50,8 +50,8 @@ pub fn show(entry: &Entry) -> String {
         return line(&entry.into());
     }
     if let Some(plan) = &entry.plan {
-        let (mut screen, changes) = (Screen::default(), planned::changes(plan.resources.iter()));
-        planned::list(&mut screen, &changes);
+        let (mut screen, changes) = (Screen::default(), planned::changes(&plan.resources, &[]));
+        planned::list(&mut screen, &changes, planned::PlannedChange::details);
         let is_judged = !(plan.partial && plan.resources.is_empty());
         screen.line(0, PLAIN, &planned::summary(&changes, is_judged));
         return line(&entry.into()) + &screen.into_text();

@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-use super::Report;
 use super::terminal::inert;
 use super::words::{contrast, ending, facts, grounds, headline, mention, split_suspects, symptom};
+use super::{Group, Report};
 
 pub fn report(report: &Report) -> String {
     let mut out = format!("## armtap report\n\n{}\n", prose(&report.verdict()));
     report.caveats().iter().for_each(|caveat| _ = writeln!(out, "\nIncomplete: {caveat}."));
-    for (finding, symptoms) in report.grouped() {
+    for Group { finding, symptoms, others: elsewhere } in report.by_cause() {
         let ended = ending(finding);
         _ = writeln!(
             out,
@@ -20,6 +20,10 @@ pub fn report(report: &Report) -> String {
         );
         // In code spans, `#12` is not taken for a link to an issue.
         facts(finding).iter().for_each(|fact| _ = writeln!(out, "- {}", code(fact)));
+        for definition in elsewhere.iter().flat_map(|it| &it.client) {
+            let place: Vec<_> = definition.whereabouts().map(|it| code(&it)).collect();
+            _ = writeln!(out, "- the same on {}", place.join(" "));
+        }
 
         let (culprit, others) = split_suspects(finding);
         for suspect in culprit {
@@ -54,10 +58,10 @@ pub fn report(report: &Report) -> String {
         }
     }
     for (at, change) in report.plan.iter().flatten().enumerate() {
-        let place =
-            change.definition.whereabouts().map(|it| code(&it)).collect::<Vec<_>>().join(" ");
+        let facts: Vec<_> = change.facts().iter().map(|it| code(it)).collect();
         let heading = if at == 0 { "\n### The plan\n\n" } else { "" };
-        _ = writeln!(out, "{heading}- **{}** {place} {}", change.verb(), prose(&change.detail()));
+        _ = writeln!(out, "{heading}- **{}** {}", change.verb(), facts.join(" "));
+        change.details().iter().for_each(|detail| _ = writeln!(out, "  - {}", code(detail)));
     }
     out
 }

@@ -15,9 +15,10 @@ pub mod trail;
 mod values;
 mod words;
 
+use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{Finding, Ignore, Severity, Totals, Verdict};
+use crate::analysis::{ChangeVerdict, Finding, Ignore, Severity, Totals, Verdict};
 use planned::PlannedChange;
 
 pub use values::brief;
@@ -39,12 +40,47 @@ pub struct Report {
     /// The plan is not known to have compared the configuration with what the log shows of Azure.
     #[serde(skip)]
     pub is_plan_in_doubt: bool,
+    /// The plan is the second one of `armtap apply`.
+    #[serde(skip)]
+    pub follows_apply: bool,
+}
+
+/// A finding that stands alone.
+struct Group<'a> {
+    finding: &'a Finding,
+    symptoms: Vec<&'a Finding>,
+    /// The same fault on other resources.
+    others: Vec<&'a Finding>,
 }
 
 impl Report {
     pub fn new(Verdict { mut findings, totals }: Verdict, ignores: &[Ignore]) -> Self {
         let ignored = Ignore::apply(ignores, &mut findings);
-        Self { version: 1, findings, ignored, totals, plan: None, is_plan_in_doubt: false }
+        Self {
+            version: 1,
+            findings,
+            ignored,
+            totals,
+            plan: None,
+            is_plan_in_doubt: false,
+            follows_apply: false,
+        }
+    }
+
+    /// The log keeps a plan's value only if the traffic shows it too. The plan in hand has them all.
+    pub fn with_plan(mut self, changes: Vec<PlannedChange>) -> Self {
+        let by_address: foldhash::HashMap<_, _> =
+            changes.iter().map(|it| (&it.definition.address, &it.changes)).collect();
+        for finding in self.findings.iter_mut().filter(|finding| finding.active) {
+            let listed = finding.client.as_ref().and_then(|it| by_address.get(&it.address));
+            for kept in finding.suspects.iter_mut().flat_map(|suspect| &mut suspect.planned) {
+                let listed = listed.into_iter().copied().flatten().map(|it| &it.attribute);
+                if let [whole] = listed.filter(|it| it.path == kept.path).collect::<Vec<_>>()[..] {
+                    kept.clone_from(whole);
+                }
+            }
+        }
+        Self { plan: Some(changes), ..self }
     }
 
     pub fn fails_at(&self, level: Severity) -> bool {
@@ -56,7 +92,17 @@ impl Report {
     pub fn is_blind(&self) -> bool {
         let totals = &self.totals;
         let has_unread = totals.unjudged_writes > 0 || totals.unreadable_records > 0;
-        totals.analysis_failures > 0 || has_unread && totals.judged_writes == 0
+        // The plan after an apply is its own proof, whatever the log has.
+        let is_left_unexplained = || {
+            let mut left = self.plan.iter().flatten().filter(|change| change.is_azures);
+            left.any(|change| change.verdict.is_none_or(|it| it == ChangeVerdict::New))
+        };
+        totals.analysis_failures > 0
+            || if self.follows_apply {
+                is_left_unexplained()
+            } else {
+                has_unread && totals.judged_writes == 0
+            }
     }
 
     /// Each finding that stands alone, with its symptoms.
@@ -76,11 +122,36 @@ impl Report {
         groups.into_values().collect()
     }
 
+    /// The same, with one for all the resources of a plan that have the same fault and the same fix.
+    fn by_cause(&self) -> Vec<Group<'_>> {
+        let mut groups = indexmap::IndexMap::<_, Group>::new();
+        for (finding, symptoms) in self.grouped() {
+            let fix =
+                finding.fix.as_ref().filter(|_| finding.active && finding.rule == "perpetual-diff");
+            let fault = fix.zip(finding.client.as_ref()).map(|(fix, definition)| {
+                (
+                    finding.severity,
+                    &definition.attributes,
+                    &finding.notes,
+                    &fix.advice,
+                    &fix.snippet,
+                )
+            });
+            match groups.entry(fault.ok_or(&finding.id)) {
+                Entry::Occupied(mut group) => group.get_mut().others.push(finding),
+                Entry::Vacant(slot) => {
+                    _ = slot.insert(Group { finding, symptoms, others: Vec::new() })
+                }
+            }
+        }
+        groups.into_values().collect()
+    }
+
     /// One sentence: what was found, in how much.
     fn verdict(&self) -> String {
-        let groups = self.grouped();
+        let groups = self.by_cause();
         let count = |wanted: &dyn Fn(&Finding) -> bool| {
-            groups.iter().filter(|(finding, _)| wanted(finding)).count() as u64
+            groups.iter().filter(|group| wanted(group.finding)).count() as u64
         };
         let active = |severity| count(&|finding| finding.active && finding.severity == severity);
         let counts = [
@@ -102,11 +173,24 @@ impl Report {
             _ if !found.is_empty() => found.join(", "),
             _ if !is_judged => "No verdict".to_owned(),
             // One plan cannot show that its changes will last.
-            Some(changes) if !changes.is_empty() => "Nothing is proved to come back".to_owned(),
+            Some(changes) if !changes.is_empty() && !self.follows_apply => {
+                "Nothing is proved to come back".to_owned()
+            }
             _ => "No findings".to_owned(),
         };
-        let plan =
-            self.plan.as_ref().map(|it| planned::summary(it, is_judged) + " ").unwrap_or_default();
+        let plan = match &self.plan {
+            None => String::new(),
+            Some(changes) if !self.follows_apply || !is_judged => {
+                planned::summary(changes, is_judged) + " "
+            }
+            Some(changes) => match changes.iter().filter(|change| change.is_azures).count() {
+                0 => "The apply has lasted: the plan after it has no change to Azure. ".to_owned(),
+                left => format!(
+                    "The plan after the apply still changes {} in Azure. ",
+                    plural(left as u64, "resource")
+                ),
+            },
+        };
         let ignored =
             if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
         format!(

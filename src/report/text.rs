@@ -1,75 +1,126 @@
 //! Findings, for a terminal.
 
-use super::terminal::{BOLD, DIM, FIELD, GOOD, PLAIN, Screen, style_of};
+use super::planned::{self, Details, PlannedChange};
+use super::terminal::{BOLD, DIM, FIELD, GOOD, PLAIN, Screen, inert, style_of};
 use super::words::{
     contrast, ending, grounds, headline, mentions, particulars, plural, split_suspects, symptom,
 };
-use super::{Report, planned};
-use crate::analysis::{Definition, Finding, Severity};
+use super::{Group, Report};
+use crate::analysis::{Finding, Severity};
 
 const MOST_NOTES: usize = 10;
 
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
-    let (notes, serious): (Vec<_>, Vec<_>) =
-        report.grouped().into_iter().partition(|(finding, _)| finding.severity == Severity::Note);
-    for (finding, symptoms) in &serious {
-        in_full(&mut screen, finding, symptoms);
-        screen.blank();
-    }
-    for (note, _) in notes.iter().take(MOST_NOTES) {
-        heading(&mut screen, note);
-        note.culprit().iter().for_each(|suspect| {
-            screen.say(
-                2,
-                (FIELD, ""),
-                (PLAIN, &format!("{}: {}", suspect.path, suspect.cause.describe())),
-            )
-        });
-        fix(&mut screen, note);
-        note.notes.iter().for_each(|text| screen.line(2, DIM, text));
-        screen.blank();
-    }
-    if notes.len() > MOST_NOTES {
-        screen.line(
-            0,
-            DIM,
-            &format!(
-                "{} are left out; --format json has them all.",
-                plural((notes.len() - MOST_NOTES) as u64, "further note")
-            ),
-        );
-    }
     let changes = report.plan.as_deref().unwrap_or_default();
-    if !changes.is_empty() {
-        screen.line(0, BOLD, "The plan:");
-        planned::list(&mut screen, changes);
-        screen.blank();
-    }
+    let heading = if report.follows_apply { "The plan after the apply:" } else { "The plan:" };
+    listing(&mut screen, heading, changes, PlannedChange::details);
+    let worst = findings(&mut screen, report);
     report.caveats().iter().for_each(|caveat| {
         screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat))
     });
     screen.line(0, BOLD, &report.verdict());
-    if !changes.is_empty() && !report.fails_at(Severity::Error) {
-        screen.line(
-            0,
-            DIM,
-            "To see whether these changes last, apply them under `armtap run` and plan again.",
-        );
+    let is_pending = changes.iter().any(|change| change.is_azures);
+    if is_pending && !report.follows_apply && !report.fails_at(Severity::Error) {
+        screen.line(0, DIM, "`armtap apply` makes these changes, and shows whether they last.");
     }
-    if let Some((worst, _)) = serious.first() {
+    if let Some(worst) = worst {
         screen.line(0, DIM, &format!("`armtap explain {}` says more about the rule.", worst.rule));
     }
     screen.into_text()
 }
 
-pub fn finding(finding: &Finding, symptoms: &[&Finding]) -> String {
+/// What is about to be applied. With a report, its findings too.
+pub fn before_apply(
+    changes: &[PlannedChange],
+    outputs: &[String],
+    report: Option<&Report>,
+) -> String {
     let mut screen = Screen::default();
-    in_full(&mut screen, finding, symptoms);
+    screen.blank();
+    listing(&mut screen, "The plan:", changes, PlannedChange::all_details);
+    if let Some(report) = report {
+        findings(&mut screen, report);
+    }
+    if !outputs.is_empty() {
+        screen.line(0, PLAIN, &format!("Outputs that change: {}.", outputs.join(", ")));
+    }
+    match changes {
+        [] => screen.line(0, BOLD, "The plan changes no resource."),
+        _ => screen.line(0, BOLD, &planned::summary(changes, true)),
+    }
+    screen.blank();
     screen.into_text()
 }
 
-fn heading(screen: &mut Screen, finding: &Finding) {
+fn listing(screen: &mut Screen, heading: &str, changes: &[PlannedChange], details: Details) {
+    if !changes.is_empty() {
+        screen.line(0, BOLD, heading);
+        planned::list(screen, changes, details);
+        screen.blank();
+    }
+}
+
+/// Gives the worst of those that are set out in full.
+fn findings<'a>(screen: &mut Screen, report: &'a Report) -> Option<&'a Finding> {
+    let mut groups = report.by_cause();
+    let ended: Vec<_> = groups.extract_if(.., |it| !it.finding.active).collect();
+    let notes: Vec<_> = groups.extract_if(.., |it| it.finding.severity == Severity::Note).collect();
+    for group in &groups {
+        in_full(screen, group);
+        screen.blank();
+    }
+    for note in notes.iter().take(MOST_NOTES) {
+        in_short(screen, note);
+        screen.blank();
+    }
+    if notes.len() > MOST_NOTES {
+        let rest = plural((notes.len() - MOST_NOTES) as u64, "further note");
+        screen.line(0, DIM, &format!("{rest} are left out; --format json has them all."));
+    }
+    for Group { finding, .. } in &ended {
+        screen.verbatim(0, DIM, &in_one_line(finding));
+    }
+    if !ended.is_empty() {
+        screen.blank();
+    }
+    groups.first().map(|group| group.finding)
+}
+
+pub fn finding(finding: &Finding, symptoms: &[&Finding]) -> String {
+    let mut screen = Screen::default();
+    in_full(&mut screen, &Group { finding, symptoms: symptoms.to_vec(), others: Vec::new() });
+    screen.into_text()
+}
+
+fn in_one_line(finding: &Finding) -> String {
+    let place = finding.client.as_ref().map_or_else(|| finding.place(), |it| it.address.clone());
+    let field = match (&finding.client, finding.culprit()) {
+        (Some(definition), _) if !definition.attributes.is_empty() => {
+            Some(&definition.attributes[0])
+        }
+        (_, culprit) => culprit.map(|suspect| &suspect.path),
+    };
+    let field = field.map(|field| format!(" · {field}")).unwrap_or_default();
+    inert(&format!("{}[{}]: {place}{field}{}", finding.severity, finding.rule, ending(finding)))
+}
+
+fn in_short(screen: &mut Screen, group @ Group { finding, .. }: &Group) {
+    heading(screen, group);
+    if let Some(suspect) = finding.culprit() {
+        let (headline, cause) = (headline(finding, suspect), suspect.cause.describe());
+        screen.line(2, PLAIN, &format!("{headline}: {cause}"));
+        for reason in
+            suspect.reasons.iter().filter(|it| suspect.planned.is_some() && it.name != "joined")
+        {
+            screen.line(2, DIM, &reason.text);
+        }
+    }
+    fix(screen, finding);
+    finding.notes.iter().for_each(|text| screen.line(2, DIM, text));
+}
+
+fn heading(screen: &mut Screen, Group { finding, others, .. }: &Group) {
     let (style, ended) =
         (if finding.active { style_of(finding.severity) } else { DIM }, ending(finding));
     screen.say(
@@ -77,12 +128,24 @@ fn heading(screen: &mut Screen, finding: &Finding) {
         (style, &format!("{}[{}]: ", finding.severity, finding.rule)),
         (BOLD, &format!("{}{ended}", finding.title)),
     );
-    screen.facts(2, PLAIN, finding.client.iter().flat_map(Definition::whereabouts));
+    let mut places: Vec<_> =
+        [finding].into_iter().chain(others).flat_map(|it| &it.client).collect();
+    places.sort_by_key(|it| (&it.file, it.line, &it.address));
+    for definition in places {
+        screen.facts(2, PLAIN, definition.whereabouts());
+    }
+    if !others.is_empty() {
+        screen.line(
+            2,
+            DIM,
+            &format!("It is the same on all {}. This is one of them:", others.len() + 1),
+        );
+    }
     screen.facts(2, DIM, particulars(finding));
 }
 
-fn in_full(screen: &mut Screen, finding: &Finding, symptoms: &[&Finding]) {
-    heading(screen, finding);
+fn in_full(screen: &mut Screen, group @ Group { finding, symptoms, .. }: &Group) {
+    heading(screen, group);
     for suspect in split_suspects(finding).0 {
         screen.blank();
         screen.line(2, FIELD.bold(), &headline(finding, suspect));

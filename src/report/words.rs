@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::values::{brief, told_apart};
+use super::planned::{FORCES, sides};
+use super::values::told_apart;
 use crate::analysis::{
-    Cause, Definition, Effect, FieldChange, Finding, Mark, Origin, Suspect, Turn,
+    Cause, Definition, Effect, FieldChange, Finding, Mark, Origin, Reason, Suspect, Turn,
 };
 use crate::arm::{Url, Writer};
 use crate::audit::Doubts;
+use crate::plan::join;
 
 const MOST_MENTIONS: usize = 4;
 pub(super) const UNCONFIRMED: &str = "Azure was not seen to carry it out";
@@ -63,8 +65,9 @@ pub(super) fn cited(finding: &Finding) -> Vec<Option<u64>> {
 pub(super) fn particulars(finding: &Finding) -> Vec<String> {
     let number = |seq: Option<u64>| seq.map_or("…".to_owned(), |seq| format!("#{seq}"));
     let numbers = cited(finding).into_iter().map(number).collect::<Vec<_>>().join(" ");
-    let parts =
-        [finding.place(), finding.resource_type.clone()].into_iter().chain(who_and_when(finding));
+    // A resource with no ARM id goes by its address, which has been said.
+    let place = if finding.resource_type.is_empty() { String::new() } else { finding.place() };
+    let parts = [place, finding.resource_type.clone()].into_iter().chain(who_and_when(finding));
     parts.chain([numbers]).filter(|part| !part.is_empty()).collect()
 }
 
@@ -151,11 +154,16 @@ pub(super) fn edits(mark: &Mark, most: usize, width: usize) -> (Vec<[String; 3]>
 
 /// A suspect's field: as the plan changes it, if it is in one.
 pub(super) fn headline(finding: &Finding, suspect: &Suspect) -> String {
-    let Some(attribute) = &suspect.planned else { return suspect.path.clone() };
+    let Some(attribute) = &suspect.planned else {
+        return if suspect.path.is_empty() {
+            "the whole resource".into()
+        } else {
+            suspect.path.clone()
+        };
+    };
     let name = attribute.name(finding.background.api_version.is_some());
-    // Most of what a plan keeps as a hash is no secret. It is just not in the traffic.
-    let side = |value| brief(Some(value), 60).replace("\"(secret)\"", "(hidden)");
-    format!("{name}: {} → {}", side(&attribute.before), side(&attribute.after))
+    let [before, after] = sides(attribute, 60);
+    format!("{name}: {before} → {after}{}", if attribute.forces_replacement { FORCES } else { "" })
 }
 
 /// What was sent against what Azure holds, as labels and values.
@@ -178,10 +186,17 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
             suspect.turns.iter().zip(told_apart(&values, width / 2)).map(row).collect()
         }
         Cause::FlapsInRequests | Cause::FlapsInResponses => Vec::new(),
-        Cause::AnotherAddress if suspect.planned.is_none() => Vec::new(),
+        Cause::Refused if suspect.planned.is_none() => vec![sent("was sent"), held("Azure holds")],
+        _ if suspect.sent.is_none() && suspect.held.is_none() => Vec::new(),
         cause if suspect.planned.is_some() => {
-            let sent = (cause != Cause::AnotherAddress).then(|| sent("was sent"));
-            let rows = [("in ARM".to_owned(), suspect.path.clone())].into_iter().chain(sent);
+            let sent = (!cause.keeps_moving()).then(|| sent("was sent"));
+            let is_inferred =
+                |it: &&Reason| it.name == "joined" && it.text != join::Reason::Table.describe();
+            let joined = suspect.reasons.iter().find(is_inferred);
+            let field = [("in ARM".to_owned(), suspect.path.clone())].into_iter();
+            let rows = field
+                .chain(joined.map(|it| ("matched as".to_owned(), it.text.clone())))
+                .chain(sent);
             rows.chain([held("Azure holds")]).collect()
         }
         Cause::Omitted => vec![sent("you send"), held("Azure had")],
@@ -191,27 +206,38 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
 
 /// The cause and its reasons, as labels and sentences.
 pub(super) fn grounds(suspect: &Suspect) -> impl Iterator<Item = (String, String)> {
-    let reasons = suspect.reasons.iter().enumerate().map(|(at, reason)| {
-        let label = if at > 0 { "" } else { "evidence" };
-        (label.to_owned(), format!("{} [{}]", reason.text, reason.name))
-    });
-    let label = if suspect.likely { "because" } else { "perhaps" };
+    // Why it is this field is said beside its path.
+    let reasons =
+        suspect.reasons.iter().filter(|it| it.name != "joined").enumerate().map(|(at, reason)| {
+            let label = if at > 0 { "" } else { "evidence" };
+            (label.to_owned(), format!("{} [{}]", reason.text, reason.name))
+        });
+    let label = match suspect.cause {
+        Cause::Unexplained => "cause",
+        _ if suspect.likely => "because",
+        _ => "perhaps",
+    };
     std::iter::once((label.to_owned(), suspect.cause.describe().to_owned())).chain(reasons)
 }
 
 /// The suspects that are set out in full, and the others. One stands for all that share its cause.
 pub(super) fn split_suspects(finding: &Finding) -> (Vec<&Suspect>, Vec<&Suspect>) {
-    let those = |leads| {
-        let all = finding.suspects.iter().enumerate();
-        all.filter(|(at, _)| finding.leads_at(*at) == leads).map(|(_, it)| it).collect()
-    };
-    (those(true), those(false))
+    let leads = finding.suspects.first().is_some_and(|it| it.likely || it.planned.is_some());
+    let (first, others) = finding.suspects.split_at(usize::from(leads));
+    (first.iter().collect(), others.iter().collect())
 }
 
 /// A suspect that is not set out in full: what to call it, and what is said of it after its path.
 pub(super) fn mention(finding: &Finding, suspect: &Suspect) -> (&'static str, String) {
     if suspect.likely {
         return ("also", suspect.cause.describe().to_owned());
+    }
+    if suspect.planned.is_some() {
+        let is_refused = suspect.cause == Cause::Refused;
+        return (
+            "also",
+            if is_refused { "it is not in effect" } else { suspect.cause.describe() }.to_owned(),
+        );
     }
     let sides = told_apart(&[suspect.sent.as_ref(), suspect.held.as_ref()], 60);
     let (sent, held) = (&sides[0], &sides[1]);

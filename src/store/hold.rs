@@ -1,11 +1,12 @@
-//! Keeps a plan's exchanges in memory until the plan has said what is sensitive in them.
+//! Keeps a plan's exchanges in memory until the plan has said what is sensitive in them, and takes
+//! that out of them and of what follows.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::inbox::Stage;
-use crate::redact::{Redacted, Sensitive};
+use crate::redact::{Redacted, Sensitive, Unknown};
 
 /// In bytes. Past this, entries lose their bodies.
 const MOST_HELD: usize = 512 << 20;
@@ -13,42 +14,50 @@ const MOST_HELD: usize = 512 << 20;
 /// An entry on its way to the inbox, with the time at which it was handed over.
 pub(super) type Pending = (Stage, Timestamp, Redacted);
 
-pub(super) enum Hold {
-    /// There is no plan to wait for.
-    Off,
-    Waiting {
-        entries: Vec<Pending>,
-        weight: usize,
-    },
-    /// With `None` there has been no plan, so anything may be sensitive.
-    Over(Option<Arc<Sensitive>>),
+/// What a recorder does with an entry, beyond redacting it.
+#[derive(Default)]
+pub enum Hiding {
+    #[default]
+    Nothing,
+    /// No body is written until the next of these says what to hide.
+    UntilPlanned,
+    /// There has been no plan, so anything may be sensitive.
+    Bodies,
+    Sensitive(Arc<Sensitive>),
+    /// For an apply.
+    Unknown(Box<Unknown>),
+}
+
+#[derive(Default)]
+pub(super) struct Hold {
+    hiding: Hiding,
+    entries: Vec<Pending>,
+    weight: usize,
 }
 
 impl Hold {
     /// What may be written now.
     pub fn pass(&mut self, stage: Stage, logged: Timestamp, entry: Redacted) -> Option<Redacted> {
-        match self {
-            Self::Off => Some(entry),
-            Self::Over(Some(sensitive)) => Some(entry.without(sensitive)),
-            Self::Over(None) => Some(entry.without_bodies()),
+        match &mut self.hiding {
+            Hiding::Nothing => Some(entry),
+            Hiding::Sensitive(sensitive) => Some(entry.without(sensitive)),
+            Hiding::Unknown(unknown) => Some(unknown.hide(entry)),
+            Hiding::Bodies => Some(entry.without_bodies()),
             // A write cannot wait. Its body follows with its outcome.
-            Self::Waiting { .. } if matches!(stage, Stage::Begun(_)) => {
+            Hiding::UntilPlanned if matches!(stage, Stage::Begun(_)) => {
                 Some(entry.without_bodies())
             }
-            Self::Waiting { entries, weight } => {
-                *weight += entry.weight();
-                let entry = if *weight > MOST_HELD { entry.without_bodies() } else { entry };
-                entries.push((stage, logged, entry));
+            Hiding::UntilPlanned => {
+                self.weight += entry.weight();
+                let entry = if self.weight > MOST_HELD { entry.without_bodies() } else { entry };
+                self.entries.push((stage, logged, entry));
                 None
             }
         }
     }
 
     /// Gives what has been waiting, which must [`pass`](Self::pass) again.
-    pub fn release(&mut self, sensitive: Option<Arc<Sensitive>>) -> Vec<Pending> {
-        match std::mem::replace(self, Self::Over(sensitive)) {
-            Self::Waiting { entries, .. } => entries,
-            Self::Off | Self::Over(_) => Vec::new(),
-        }
+    pub fn switch_to(&mut self, hiding: Hiding) -> Vec<Pending> {
+        std::mem::replace(self, Self { hiding, ..Self::default() }).entries
     }
 }

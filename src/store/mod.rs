@@ -35,6 +35,7 @@ use intake::{Intake, Taken};
 use recovery::without_panics;
 use row::{COMMIT_SIZE, Stretch, batches};
 
+pub use hold::Hiding;
 pub use index::{Focus, Pace};
 pub use intake::has_backlog;
 pub use recorder::{Recorder, Ticket};

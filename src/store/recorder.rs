@@ -15,10 +15,10 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
-use super::hold::Hold;
+use super::hold::{Hiding, Hold};
 use super::inbox::{Inbox, Stage};
 use crate::record::{Entry, Omitted, Run};
-use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey, Sensitive};
+use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
 use crate::sys;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -43,8 +43,7 @@ enum Job {
     Begin(Ticket, Box<RawExchange>, oneshot::Sender<()>),
     Finish(Option<Ticket>, Box<RawExchange>),
     Plan(Box<Entry>),
-    Hold,
-    Release(Option<Arc<Sensitive>>),
+    Hide(Hiding),
     /// One that has been held.
     Released(Stage, Box<Redacted>),
     Settle(oneshot::Sender<()>),
@@ -108,7 +107,7 @@ impl Recorder {
             observe: Box::new(observe),
             tally: Arc::clone(&tally),
             begun: HashMap::default(),
-            hold: Hold::Off,
+            hold: Hold::default(),
         };
         // Syncing takes long, so it has a thread of its own, where no write waits for it.
         let syncer = std::thread::Builder::new().name("syncer".into());
@@ -166,15 +165,9 @@ impl Recorder {
         }
     }
 
-    /// From now on, no body is written before [`release`](Self::release).
-    pub fn hold(&self) {
-        self.send(Job::Hold);
-    }
-
-    /// Writes what has been held, and all that follows, without what is `sensitive`. If that is not
-    /// known, no body is kept.
-    pub fn release(&self, sensitive: Option<Arc<Sensitive>>) {
-        self.send(Job::Release(sensitive));
+    /// For what has been held, and for all that follows.
+    pub fn hide(&self, hiding: Hiding) {
+        self.send(Job::Hide(hiding));
     }
 
     pub fn plan(&self, entry: Entry) {
@@ -246,9 +239,8 @@ impl Writer {
                     self.tick(&syncer);
                     return Some(done);
                 }
-                Ok((_, Job::Hold)) => self.hold = Hold::Waiting { entries: Vec::new(), weight: 0 },
-                Ok((_, Job::Release(sensitive))) => {
-                    for (stage, logged, entry) in self.hold.release(sensitive) {
+                Ok((_, Job::Hide(hiding))) => {
+                    for (stage, logged, entry) in self.hold.switch_to(hiding) {
                         self.take(logged, Job::Released(stage, entry.into()));
                     }
                 }
@@ -315,7 +307,7 @@ impl Writer {
                 self.append(Stage::Whole, logged, entry)
             }
             Job::Released(stage, entry) => self.append(stage, logged, *entry),
-            Job::Hold | Job::Release(_) | Job::Settle(_) | Job::Stop(_) => Ok(()),
+            Job::Hide(_) | Job::Settle(_) | Job::Stop(_) => Ok(()),
         }
     }
 

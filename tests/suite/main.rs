@@ -36,5 +36,6 @@ mod support;
 mod suspects;
 mod timeline;
 mod transparency;
+mod verdicts;
 #[cfg(windows)]
 mod windows;

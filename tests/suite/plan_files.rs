@@ -1,6 +1,6 @@
 //! The files that `--plan` takes: Crossplane's logs, bad input, and secrets.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::plan::*;
 use crate::support::scenario::*;
@@ -104,15 +104,17 @@ fn what_is_not_a_plan_gets_its_remedy_and_utf_16_just_works() {
 }
 
 #[test]
-fn no_text_of_a_plan_is_shown_unless_the_log_has_it_and_the_plan_does_not_call_it_sensitive() {
+fn a_plan_is_redacted_like_a_body_and_loses_what_it_calls_sensitive() {
     let sent = properties(json!({"label": "HUSH-on-the-wire", "password": "HUSH-password"}));
     let held = properties(json!({"label": "hush-ON-the-wire"}));
     let story = Scenario::unknown().creates(&sent, &held).reads(&held);
     let side = |label: &str, n: u32| {
         json!({
-            "label": label, "unmarked": format!("HUSH-{n}"), "pin_password": 7_654_320 + n,
+            "label": label, "unmarked": format!("shown-{n}"), "pin_password": 7_654_320 + n,
             "kube_config": [{"host": format!("HUSH-{n}")}], "script": json!({"a": format!("HUSH-{n}")}).to_string(),
             "settings": {format!("HUSH-key-{n}"): "x"},
+            "app_settings": {"DB": format!("HUSH-{n}")}, "copy": format!("{n} and {label}"),
+            "pair": [{"name": "API_TOKEN", "value": format!("HUSH-{n}")}],
         })
     };
     let mut plan = story.plans(side("hush-ON-the-wire", 1), side("HUSH-on-the-wire", 2));
@@ -127,9 +129,7 @@ fn no_text_of_a_plan_is_shown_unless_the_log_has_it_and_the_plan_does_not_call_i
             "{all}"
         );
     }
-    let names: Value = plan.report(&["--format=json"]).json()["plan"][0]["attributes"].clone();
-    assert_eq!(
-        names,
-        json!(["label", "unmarked", "pin_password", "kube_config.host", "script.a", "settings"])
-    );
+    for line in [r#"unmarked: "shown-1" → "shown-2""#, "script: (sensitive) → (sensitive)"] {
+        assert!(plan.text().contains(line), "{}", plan.text());
+    }
 }

@@ -124,7 +124,10 @@ fn a_plan_goes_into_the_log_so_that_a_clean_one_ends_its_findings_everywhere() {
         output.code == 1 && output.out.contains("azurerm_kubernetes_cluster.shop · main.tf:1"),
         "{output:?}"
     );
-    assert!(!output.out.contains("theirs") && !output.out.contains("HUSH"));
+    // The listing has a value that Terraform would show, and the log does not.
+    assert!(
+        !output.out.contains("theirs") && output.out.contains(r#"note: null → "HUSH-unmarked""#)
+    );
     let ours =
         || server.json("/v1/findings?resource=shop&rule=perpetual-diff")["findings"][0].clone();
     assert_eq!((&ours()["active"], &ours()["client"]["line"]), (&json!(true), &json!(1)));
@@ -167,62 +170,84 @@ fn a_change_that_was_planned_applied_and_planned_again_needs_no_field() {
     for _ in 0..2 {
         assert_eq!(project.verdict(&colour), [""; 0]);
     }
+    // This write is for something that the plan did not have.
     apply(&server, &cluster("shop"), &json!({"tags": {"n": "2"}}));
-    assert_eq!(project.verdict(&colour), ["error colour"]);
+    assert_eq!(project.verdict(&colour), [""; 0]);
+    apply(&server, &cluster("shop"), &json!({"tags": {"n": "2"}}));
+    for _ in 0..2 {
+        assert_eq!(project.verdict(&colour), ["error colour"]);
+    }
+
+    // It goes on under a new address, and through a plan that replaces the resource on request.
+    let moved = scenario::with(&colour, json!({"address": "azurerm_thing.new", "name": "new"}));
+    let asked = scenario::with(
+        &replaced(moved.clone(), Value::Null),
+        json!({"action_reason": "replace_by_request"}),
+    );
+    for change in [&moved, &asked, &moved] {
+        assert_eq!(project.verdict(change), ["error colour"]);
+    }
+    let findings = project.sandbox.findings(&[]);
+    assert_eq!(
+        (findings.len(), &findings[0]["client"]["address"]),
+        (1, &json!("azurerm_thing.new"))
+    );
 }
 
 #[test]
-fn an_apply_outside_the_scope_counts_unless_a_clean_plan_or_an_edit_came_first() {
+fn an_apply_outside_the_scope_proves_nothing_unless_a_plan_before_it_had_the_change() {
     let project = Project::new();
     let server = project.sandbox.serve(&project.origin, &[]);
-    let [first, second, third] = ["a", "b", "c"].map(|name| {
-        let id = format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/{name}");
-        apply(&server, &id, &json!({"tags": {}}));
-        change(
-            &format!("azurerm_virtual_network.{name}"),
-            &id,
-            json!({"tags": {"Owner": "HUSH"}}),
-            json!({"tags": {}}),
-        )
-    });
-    let output = project.plan(std::slice::from_ref(&first), &[]);
-    assert!(
-        output.code == 1
-            && output.out.contains("the plan still has it")
-            && output.out.contains("--scope all")
-    );
-    assert!(!project.sandbox.armtap(&["export"]).out.contains("HUSH"));
+    let id = format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/hub");
+    let [before, after] = ["a", "b"].map(|it| json!({"tags": {"owner": it}}));
+    let edit = change("azurerm_virtual_network.hub", &id, before.clone(), after);
+    apply(&server, &id, &before);
+    for output in [(); 2].map(|()| project.plan(std::slice::from_ref(&edit), &["--fail-on=note"])) {
+        let text = output.out.split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(output.code == 0 && text.contains("· new armtap cannot tell"), "{output:?}");
+        assert!(text.contains("`armtap apply` settles that"));
+    }
+    apply(&server, &id, &before);
+    assert_eq!(project.verdict(&edit), ["error tags.owner"]);
 
-    let clean = scenario::with(&third, json!({"change": {"actions": ["no-op"]}}));
-    assert_eq!([clean, third].map(|change| project.verdict(&change).len()), [0, 0]);
-
-    project.sandbox.write("prod.tfvars", "");
-    assert_eq!(project.verdict(&first), ["error tags.Owner"]);
-    assert_eq!(project.verdict(&second), [""; 0]);
-
-    azurerm(&server.client(), "DELETE", first["change"]["before"]["id"].as_str().unwrap(), "");
+    azurerm(&server.client(), "DELETE", &id, "");
     assert_eq!(project.sandbox.findings(&[])[0]["ended"], "deleted");
 }
 
 #[test]
-fn a_rule_outside_the_scope_that_its_group_takes_out_is_named_by_every_plan() {
+fn a_plan_keeps_the_bodies_of_every_type_unless_the_scope_is_given() {
+    let id = format!("{GROUP}/providers/Microsoft.Network/virtualNetworks/hub");
+    let kept = [&[][..], &["--scope=aks"]].map(|arguments| {
+        let project = Project::new();
+        let _server = project.sandbox.serve(&project.origin, &[]);
+        project
+            .plan(&[change("azurerm_virtual_network.hub", &id, json!({}), json!({}))], arguments);
+        project.sandbox.exported()[0]["response"]["body"].is_object()
+    });
+    assert_eq!(kept, [true, false]);
+}
+
+#[test]
+fn a_replacement_that_was_meant_counts_towards_no_loop() {
     let project = Project::new();
     let server = project.sandbox.serve(&project.origin, &[]);
-    let group = format!("{GROUP}/providers/Microsoft.Network/networkSecurityGroups/web");
-    let rule = format!("{group}/securityRules/ssh");
-    apply(&server, &rule, &json!({}));
-    let [before, after] =
-        [json!([{"name": "ssh"}]), json!([])].map(|it| json!({"security_rule": it}));
-    let changes = [
-        change("azurerm_network_security_group.web", &group, before, after),
-        change("azurerm_network_security_rule.ssh", &rule, json!({}), json!({})),
-    ];
-    for output in [(); 2].map(|()| project.plan(&changes, &[])) {
-        assert!(
-            output.code == 1 && output.out.contains("rule.ssh has applied the member"),
-            "{output:?}"
-        );
+    let same = surge("shop", json!([{"max_surge": "10%"}]));
+    let asked = scenario::with(
+        &replaced(same, Value::Null),
+        json!({"action_reason": "replace_by_request"}),
+    );
+    let replace = || {
+        azurerm(&server.client(), "DELETE", &cluster("shop"), "");
+        apply(&server, &cluster("shop"), &without_surge());
+    };
+    apply(&server, &cluster("shop"), &without_surge());
+    for _ in 0..2 {
+        project.plan(std::slice::from_ref(&asked), &[]);
+        replace();
     }
+    assert_eq!(project.sandbox.findings(&[]), [Value::Null; 0]);
+    replace();
+    assert_eq!(project.sandbox.findings(&[])[0]["rule"], "recreate-loop");
 }
 
 #[test]
@@ -233,7 +258,7 @@ fn terraform_gets_the_users_arguments_and_a_private_file_that_is_gone_on_every_w
     let calls = sandbox.read("calls");
     assert!(
         calls.starts_with("-chdir=. plan -var a=b -input=false")
-            && calls.contains("\n-chdir=. show -json /"),
+            && calls.contains("\n-chdir=. show -var a=b -json /"),
         "{calls}"
     );
     assert!(calls.lines().count() == 2 && sandbox.read("folder").starts_with("drwx------"));
@@ -296,15 +321,18 @@ fn a_plan_that_forgets_imports_or_moves_a_resource_lists_that() {
             json!({"change": {"actions": ["forget"], "after": null}}),
             "forget   azurerm_kubernetes_cluster.shop",
         ),
-        (json!({"change": {"importing": {"id": "x"}}}), "imports or moves it"),
-        (json!({"previous_address": "azurerm_kubernetes_cluster.old"}), "imports or moves it"),
+        (json!({"change": {"importing": {"id": "x"}}}), "imports it"),
+        (
+            json!({"previous_address": "azurerm_kubernetes_cluster.old"}),
+            "moves it from azurerm_kubernetes_cluster.old",
+        ),
     ] {
         let output = project.plan(&[scenario::with(&kept, patch)], &[]);
         assert!(output.code == 0 && output.out.contains(listed), "{output:?}");
         assert!(!output.out.contains("clean") && !output.out.contains("destroys"), "{output:?}");
     }
     let plans = project.sandbox.exported().into_iter().filter(|it| it["plan"].is_object());
-    assert_eq!(plans.map(|it| it["v"].clone()).collect::<Value>(), json!([3, 2, 2]));
+    assert_eq!(plans.map(|it| it["v"].clone()).collect::<Value>(), json!([3, 3, 3]));
 }
 
 #[test]

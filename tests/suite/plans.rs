@@ -48,14 +48,22 @@ fn one_apply_proves_that_a_default_comes_back_and_none_only_warns() {
 
 #[test]
 fn a_new_cluster_is_warned_of_the_default_that_it_leaves_to_azure() {
-    let warns = |surge| {
-        let mut creation = change("azurerm_kubernetes_cluster.it", "", json!({}), pool(surge));
-        creation = with(&creation, json!({"change": {"actions": ["create"], "before": null}}));
+    let verdict = |kind: &str, after| {
+        let creation = change(&format!("azurerm_kubernetes_{kind}.it"), "", json!({}), after);
+        let creation = with(&creation, json!({"change": {"actions": ["create"], "before": null}}));
         let plan = Scenario::aks().finds_nothing().then_plans(&[creation]);
-        plan.passes();
-        plan.text().contains(&format!("warning: {SURGE_IN_HCL} is not set"))
+        assert_eq!(plan.report(&[]).code, 0);
+        (plan.verdicts().remove(0), plan.text().contains(r#"max_surge = "10%""#))
     };
-    assert_eq!([None, Some("10%")].map(warns), [true, false]);
+    let (warned, new) = (("likely-back".to_owned(), true), ("new".to_owned(), false));
+    assert_eq!(
+        [None, Some("10%")].map(|it| verdict("cluster", pool(it))),
+        [warned.clone(), new.clone()]
+    );
+    let own_pool = |priority| {
+        verdict("cluster_node_pool", json!({"priority": priority, "upgrade_settings": []}))
+    };
+    assert_eq!(["Regular", "Spot"].map(own_pool), [warned, new]);
 }
 
 #[test]
@@ -214,7 +222,10 @@ fn a_write_that_failed_or_came_after_the_plan_proves_nothing() {
         .reads(&small)
         .gets_refused(&large, 409, json!({"code": "InUse"}))
         .reads(&small);
-    refused.plans(json!({"size": "Small"}), json!({"size": "Large"})).passes();
+    assert_eq!(
+        refused.plans(json!({"size": "Small"}), json!({"size": "Large"})).verdicts(),
+        ["refused"]
+    );
 
     let applied = Scenario::unknown().reads(&small).after_minutes(1).sets(&large);
     for timestamp in [json!("2026-03-01T09:00:01Z"), Value::Null] {
@@ -235,26 +246,17 @@ fn a_value_that_was_stored_and_changed_again_has_two_owners() {
     let count = |count| properties(json!({"replicaCount": count}));
     let plan =
         |story: Scenario| story.plans(json!({"replica_count": 5}), json!({"replica_count": 2}));
-    let applied = || Scenario::unknown().reads(&count(5)).sets(&count(2)).after_minutes(5);
-    let by_az = plan(applied().by(AZ).sets(&count(5)).by(TERRAFORM).reads(&count(5)));
-    assert_eq!(by_az.verdict(), ["error replica_count properties.replicaCount another-writer"]);
-    assert_eq!(by_az.snippet(), "lifecycle {\n  ignore_changes = [replica_count]\n}");
+    let undone = |story: Scenario| {
+        story.sets(&count(2)).after_minutes(5).by(AZ).sets(&count(5)).by(TERRAFORM).reads(&count(5))
+    };
+    let once = undone(Scenario::unknown().reads(&count(5)));
     assert_eq!(
-        plan(applied().reads(&count(5))).verdict(),
-        ["error replica_count properties.replicaCount outside-change"]
+        plan(once.clone()).verdict(),
+        ["warning replica_count properties.replicaCount another-writer"]
     );
-
-    // The apply was for something else, so this has happened only once.
-    let other = with(&count(2), json!({"tags": {"a": "b"}}));
-    let drifted = Scenario::unknown()
-        .reads(&count(2))
-        .sets(&other)
-        .after_minutes(5)
-        .reads(&with(&other, count(5)));
-    assert_eq!(
-        plan(drifted).verdict(),
-        ["note replica_count properties.replicaCount outside-change"]
-    );
+    let twice = plan(undone(once));
+    assert_eq!(twice.verdict(), ["error replica_count properties.replicaCount another-writer"]);
+    assert!(twice.snippet().starts_with("lifecycle {\n  ignore_changes = [replica_count]\n}"));
 }
 
 #[test]
@@ -267,10 +269,12 @@ fn an_inline_block_and_a_resource_of_its_own_are_both_named_whichever_was_applie
     let (web, ssh) = ("azurerm_network_security_group.web", "azurerm_network_security_rule.ssh");
     let own = change(ssh, &format!("{id}/securityRules/ssh"), json!({}), json!({}));
 
-    let added = story()
-        .reads(&group(&one))
-        .child("securityRules/ssh", |it| it.creates(&rule("ssh"), &rule("ssh")))
-        .reads(&group(&both));
+    let add = |story: Scenario| {
+        story
+            .child("securityRules/ssh", |it| it.creates(&rule("ssh"), &rule("ssh")))
+            .reads(&group(&both))
+    };
+    let added = add(story().creates(&group(&one), &group(&one)));
     let inline = |names: &[&str]| json!({"security_rule": Value::from_iter(names.iter().map(|it| json!({"name": it})))});
     let undoing = change(web, &id, inline(&["https", "ssh"]), inline(&["https"]));
     let plan = added.then_plans(&[undoing.clone(), own.clone()]);
@@ -279,6 +283,12 @@ fn an_inline_block_and_a_resource_of_its_own_are_both_named_whichever_was_applie
         ["error security_rule[name=ssh] properties.securityRules[name=ssh] another-address"]
     );
     assert!(plan.text().contains(&format!("{web} and {ssh} both set it")));
+    for unapplied in [add(story().reads(&group(&one))), story().reads(&group(&both))] {
+        assert_eq!(
+            unapplied.then_plans(&[undoing.clone(), own.clone()]).verdicts(),
+            ["defined-twice"]
+        );
+    }
     added
         .then_plans(&[undoing, with(&own, json!({"change": {"actions": ["delete"]}}))])
         .verdict()
@@ -309,20 +319,15 @@ fn the_provider_is_blamed_only_when_the_plans_own_read_is_in_the_log() {
 }
 
 #[test]
-fn an_apply_that_changed_nothing_is_laid_at_a_changes_door_only_if_nothing_else_accounts_for_it() {
+fn an_apply_that_changed_nothing_is_a_warning_unless_something_else_accounts_for_it() {
     let (before, after) = (json!({"note": "hello"}), json!({"note": null}));
-    let unsent = idle(before.clone(), before.clone());
-    assert_eq!(
-        unsent.plans(before.clone(), after.clone()).verdict(),
-        ["error note properties.note never-sent"]
-    );
-    let unjoined = unsent.plans(json!({"colour": "red"}), json!({"colour": "blue"}));
-    assert_eq!(unjoined.verdict(), ["error colour"]);
-    assert!(unjoined.text().contains("cannot tell why"));
+    let unsent = idle(before.clone(), before.clone()).plans(before.clone(), after.clone());
+    assert_eq!(unsent.verdict(), ["warning note"]);
+    assert!(unsent.text().contains("`armtap apply` settles it"));
 
     let looping =
         idle(json!({"note": "hello", "kind": "A"}), json!({"note": "hello", "kind": "B"}));
-    assert_eq!(looping.plans(before.clone(), after.clone()).verdict(), ["warning note"]);
+    assert_eq!(looping.plans(before.clone(), after.clone()).verdicts(), ["new"]);
     let both =
         looping.plans(json!({"note": "hello", "kind": "B"}), json!({"note": null, "kind": "A"}));
     assert_eq!(both.verdict(), ["error kind properties.kind rewritten"]);
@@ -342,9 +347,12 @@ fn a_replacement_goes_by_the_attributes_that_force_it() {
     );
     let forced = story.then_plans(&[replaced(update.clone(), json!([["zone"]]))]);
     assert_eq!(forced.verdict(), ["error zone properties.zone letter-case"]);
-    assert!(forced.text().contains("destroys it and creates it again, because of zone"));
+    assert!(forced.text().contains(r#"zone: "one" → "ONE", which forces replacement"#));
 
-    let asked_for = story.then_plans(&[replaced(update, Value::Null)]);
+    let asked_for = story.then_plans(&[with(
+        &replaced(update, Value::Null),
+        json!({"action_reason": "replace_by_request"}),
+    )]);
     asked_for.passes();
     assert!(
         asked_for.text().contains("and destroys 1") && !asked_for.text().contains("No findings")
@@ -352,7 +360,7 @@ fn a_replacement_goes_by_the_attributes_that_force_it() {
 }
 
 #[test]
-fn changes_with_causes_of_their_own_share_one_error_and_one_fix() {
+fn each_cause_has_its_own_error_and_its_own_fix() {
     let sent = json!({"tags": {"env": "prod"}, "properties": {"protocol": "TCP"}});
     let held = json!({"tags": {"env": "prod", "Owner": "x"}, "properties": {"protocol": "Tcp"}});
     let story = Scenario::unknown().reads(&held).puts(&sent, &held).reads(&held);
@@ -360,10 +368,17 @@ fn changes_with_causes_of_their_own_share_one_error_and_one_fix() {
         json!({"protocol": "Tcp", "tags": held["tags"]}),
         json!({"protocol": "TCP", "tags": sent["tags"]}),
     );
-    assert_eq!(plan.verdict(), ["error protocol tags.Owner properties.protocol letter-case"]);
     assert_eq!(
-        plan.snippet(),
-        "protocol = \"Tcp\"\n\nlifecycle {\n  ignore_changes = [tags[\"Owner\"]]\n}"
+        plan.verdict(),
+        [
+            "error protocol properties.protocol letter-case",
+            "error tags.Owner tags.Owner added-by-azure"
+        ]
+    );
+    let snippets = Value::from_iter(plan.findings().iter().map(|it| it["fix"]["snippet"].clone()));
+    assert_eq!(
+        snippets,
+        json!(["protocol = \"Tcp\"", "lifecycle {\n  ignore_changes = [tags[\"Owner\"]]\n}"])
     );
 }
 

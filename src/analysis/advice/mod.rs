@@ -28,21 +28,6 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
         return None;
     }
     let mut fix = for_cause_of(finding.culprit()?, finding)?;
-    let leaders = (1..finding.culprits().len()).filter(|&at| finding.leads_at(at));
-    for further in leaders.filter_map(|at| for_cause_of(&finding.suspects[at], finding)) {
-        fix.advice.extend([" ", &further.advice]);
-        match (&mut fix.snippet, further.snippet) {
-            (_, None) => {}
-            (None, snippet) => (fix.snippet, fix.language) = (snippet, further.language),
-            (Some(ours), Some(its)) if fix.language == further.language => {
-                ours.extend(["\n\n", &its])
-            }
-            // Both languages start a comment alike.
-            (Some(ours), Some(its)) => {
-                ours.extend(["\n\n# Apart from that:\n# ", &its.replace('\n', "\n# ")])
-            }
-        }
-    }
     let siblings = &finding.background.clean_siblings;
     if !siblings.is_empty() {
         fix.advice += &format!(
@@ -77,7 +62,12 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
     };
     // A rule of a firewall is a guard whether it is a field or a resource of its own.
     let collection = Path(vec![Step::key(resource.collection())]);
-    let is_guard = spots.iter().any(|spot| profile.is_guard(&collection.join(&spot.path)));
+    let is_guard = spots.iter().any(|spot| {
+        profile.is_guard(&collection.join(&spot.path))
+            || spot
+                .unjoined()
+                .is_some_and(|attribute| attribute.keys().any(|key| profile.is_like_a_guard(key)))
+    });
     let (recipe, remarks) = recipes::choose(finding, first, &resource, is_guard, is_possible)?;
 
     let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
@@ -91,19 +81,26 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
     let text = recipe.text.as_deref()?;
     let mut advice = recipes::fill(text, |name| match name {
         "field" => Some(listed(spoken.clone().collect())),
-        "order" => Some(order_of(first.held.as_ref())),
+        "order" => Some(order_of(as_read(first))),
+        "origin" => Some(first.planned.as_ref()?.origins.first()?.name.clone()),
+        "call" => Some(first.planned.as_ref()?.origins.last()?.name.clone()),
         "writer" => Some(writer.to_string()),
         "other" => Some(other.clone().unwrap_or(unnamed.into())),
         "address" => finding.client.as_ref().map(|it| it.address.clone()),
         "ignore" => client.ignoring().map(|how| name_of(how).to_owned()),
         _ => None,
     });
-    let snippet = match (&recipe.command, recipe.snippet) {
-        (Some(command), _) => recipes::shell_line(command, &resource),
-        // Nothing can be merged into a string of JSON.
-        _ if first.planned.as_ref().is_some_and(|it| it.encoded) => None,
-        (None, Some(action)) => in_every_form(&spots, &forms, action),
-        (None, None) => None,
+    let target = ResourceId::parse(finding.target())?;
+    let command =
+        recipe.command.as_ref().and_then(|it| recipes::shell_line(it, &resource, &target));
+    // Nothing can be merged into a string of JSON.
+    let action = recipe.snippet.filter(|_| !first.planned.as_ref().is_some_and(|it| it.encoded));
+    let snippet = match (action.and_then(|it| in_every_form(&spots, &forms, it)), command) {
+        // Both languages start a comment alike.
+        (Some((text, language)), Some((line, _))) => {
+            Some((format!("{text}\n\n# {line}"), language))
+        }
+        (snippet, command) => snippet.or(command),
     };
     let mut sentences = remarks;
     if snippet.is_none() {
@@ -116,7 +113,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         );
     }
     if snippet.is_none() && recipe.snippet.is_some() && first.turns.is_empty() {
-        sentences.extend(first.held.as_ref().and_then(what_is_held));
+        sentences.extend(as_read(first).and_then(what_is_held));
     }
     if recipe.snippet == Some(Action::Ignore) {
         sentences.extend(client.ignoring().map(|how| what_to_keep(how).to_owned()));
@@ -217,6 +214,12 @@ fn listed(names: IndexSet<String>) -> String {
     }
     let last = names.pop().unwrap_or_default();
     if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+}
+
+/// What Azure holds or, where its field is not known, what the plan has read.
+fn as_read(suspect: &Suspect) -> Option<&Value> {
+    let planned = suspect.planned.as_ref().filter(|_| suspect.is_unjoined());
+    planned.map(|attribute| &attribute.before).or(suspect.held.as_ref())
 }
 
 fn what_is_held(value: &Value) -> Option<String> {

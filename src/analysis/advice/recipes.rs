@@ -91,11 +91,16 @@ pub(super) fn fill(template: &str, value: impl Fn(&str) -> Option<String>) -> St
 }
 
 /// The line, and its language.
-pub(super) fn shell_line(template: &str, resource: &ResourceId) -> Option<(String, &'static str)> {
+pub(super) fn shell_line(
+    template: &str,
+    resource: &ResourceId,
+    target: &ResourceId,
+) -> Option<(String, &'static str)> {
     let words = template.split(' ').map(|word| match word {
         "{subscription}" => Shell::NATIVE.az_argument(resource.subscription()?),
         "{group}" => Shell::NATIVE.az_argument(resource.group()?),
         "{name}" => Shell::NATIVE.az_argument(resource.name()),
+        "{id}" => Shell::NATIVE.az_argument(target.as_str()),
         plain => Some(plain.into()),
     });
     Some((words.collect::<Option<Vec<_>>>()?.join(" "), Shell::NATIVE.language()))
@@ -112,7 +117,21 @@ mod tests {
     fn every_recipe_is_read_and_names_only_rules_and_reasons_that_exist() {
         let clients = Client::all().iter().flat_map(|client| &client.advice);
         let types = Profile::described().iter().flat_map(|profile| &profile.advice);
-        let of_rules = ["keeps-returning", "two-urls", "missing", "removed-later"];
+        let of_rules = [
+            "keeps-returning",
+            "two-urls",
+            "missing",
+            "sent-back",
+            "removed-later",
+            "drift",
+            "recurs",
+            "resent",
+            "call",
+            "data-source",
+            "resource",
+            "left-out",
+            "key-respelt",
+        ];
         for recipe in clients.chain(types).map(read).chain(GENERAL.iter().cloned()) {
             assert!(recipe.text.is_some() != recipe.remark.is_some());
             recipe.rules.iter().flatten().for_each(|rule| _ = RuleName::parse(rule).unwrap());

@@ -48,6 +48,10 @@ impl<'a> Spot<'a> {
         Self { path: suspect.keyed_path(), suspect, background, client, profile }
     }
 
+    pub fn unjoined(&self) -> Option<&Attribute> {
+        self.suspect.planned.as_ref().filter(|_| self.suspect.is_unjoined())
+    }
+
     pub fn is_stamp(&self) -> bool {
         let held = self.suspect.held.as_ref().and_then(Doc::from_value);
         self.suspect.sent.is_none() && held.is_some_and(|held| is_time(held.node()))
@@ -89,6 +93,10 @@ impl<'a> Spot<'a> {
             planned: None,
         };
         match setting {
+            _ if let Some(attribute) = self.unjoined() => {
+                spelling.root = spelling.root.filter(|_| is_tabled);
+                spelling.spell_planned(attribute)
+            }
             _ if is_tabled && let Some(attribute) = &self.suspect.planned => {
                 spelling.spell_planned(attribute)
             }

@@ -4,11 +4,33 @@ use std::cmp::Reverse;
 
 use crate::analysis::finding::{Ending, Finding, Severity, worst_first};
 use crate::analysis::rules::{About, Grain, RULES, share_a_field};
+use crate::analysis::timeline::{Change, Intent};
 
 const MOST_SUSPECTS: usize = 64;
 
 fn about(finding: &Finding) -> &'static About {
     RULES.iter().find(|about| about.name == finding.rule).unwrap_or(&RULES[0])
+}
+
+/// A later plan says what the client writes for, where the traffic could only suggest it.
+pub(super) fn overrule(finding: &mut Finding, intent: &Intent) {
+    let is_loop = ["write-loop", "recreate-loop"].contains(&&*finding.rule);
+    let is_later = finding.evidence.iter().all(|seq| *seq <= intent.at.seq);
+    if !is_loop || !is_later || !finding.active || intent.changes.iter().all(Change::is_whole) {
+        return;
+    }
+    let joins = || intent.changes.iter().filter_map(|change| change.join.as_ref());
+    let was_sure = finding.culprit().is_some();
+    finding.suspects.retain(|it| joins().any(|join| join.path.overlaps(&it.keyed_path())));
+    if finding.suspects.is_empty() && was_sure && joins().count() == intent.changes.len() {
+        finding.end(Ending::MovedOn);
+    }
+    if finding.culprit().is_none() {
+        let is_of_object = intent.resource.object.is_some();
+        let names: Vec<_> =
+            intent.changes.iter().map(|it| it.attribute.name(is_of_object)).collect();
+        finding.notes = vec![format!("the client's plan changes {}", names.join(", "))];
+    }
 }
 
 pub(super) fn relate(findings: &mut Vec<Finding>) {
@@ -18,7 +40,10 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error);
     let cited: Vec<u64> = errors.flat_map(|finding| finding.evidence.clone()).collect();
     findings.retain(|it| {
-        it.severity > Severity::Note || it.evidence.len() > 1 || !cited.contains(&it.evidence[0])
+        it.severity > Severity::Note
+            || it.evidence.len() > 1
+            || about(it).grain == Grain::Address
+            || !cited.contains(&it.evidence[0])
     });
     for at in 0..findings.len() {
         let finding = &findings[at];
@@ -30,7 +55,10 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
                 && later.writers == finding.writers
                 && share_a_field(later, finding)
         };
-        if finding.active && findings.iter().any(goes_on_in) {
+        if finding.active
+            && about(finding).grain != Grain::Address
+            && findings.iter().any(goes_on_in)
+        {
             findings[at].end(Ending::Continued);
         }
     }
@@ -46,7 +74,10 @@ fn name(findings: &mut [Finding]) {
     });
     let mut taken = foldhash::HashMap::<String, usize>::default();
     for finding in findings {
-        let plain = format!("{}-{}", finding.rule, finding.evidence[0]);
+        let plain = match finding.id.is_empty() {
+            true => format!("{}-{}", finding.rule, finding.evidence[0]),
+            false => std::mem::take(&mut finding.id),
+        };
         let count = taken.entry(plain.clone()).and_modify(|count| *count += 1).or_insert(1);
         finding.id = if *count == 1 { plain } else { format!("{plain}-{count}") };
     }

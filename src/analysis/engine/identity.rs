@@ -1,37 +1,46 @@
-//! Finds the ARM id of a plan's resource, where the client has an id of its own making, or none.
+//! Gives a plan's resources their ARM ids, with the help of the traffic.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::Analyzer;
+use crate::analysis::timeline::{Method, Mount};
 use crate::arm::{Client, ResourceId};
+use crate::plan::identity;
 use crate::plan::join::plain;
-use crate::record::{Object, Planned};
+use crate::record::{Object, Plan, Planned};
 
 /// A controller writes within this time of finding a difference.
 const PROMPTLY: SignedDuration = SignedDuration::from_secs(30);
 
 impl Analyzer {
-    pub(super) fn identify(
-        &mut self,
-        resource: &Planned,
-        time: Option<Timestamp>,
-    ) -> Option<ResourceId> {
-        if let Some(object) = &resource.object {
-            let last_round = self.rounds.get(&resource.address).cloned().unwrap_or_default();
-            let id = last_round.1.or_else(|| self.stood_for(resource, object, last_round.0));
-            self.rounds.put(resource.address.clone(), (time, id.clone()));
-            return id;
+    pub(super) fn identify(&mut self, plan: &mut Plan) {
+        for resource in &mut plan.resources {
+            let id = match &resource.object {
+                Some(object) => {
+                    let (time, id) =
+                        self.rounds.get(&resource.address).cloned().unwrap_or_default();
+                    let id = id.or_else(|| self.stood_for(resource, object, time));
+                    self.rounds.put(resource.address.clone(), (plan.started, id.clone()));
+                    id
+                }
+                None => {
+                    resource.id.as_deref().and_then(|id| identity::in_arm(id, self.known_ids()))
+                }
+            };
+            resource.id = id.map(|id| id.to_string());
         }
-        // azurerm writes `ID|NAME` for an extension such as a diagnostic setting, and `ID|ID` for
-        // a link between two resources, which is a field of the first.
-        let id = resource.id.as_deref()?;
-        let Some((first, rest)) = id.split_once('|') else { return ResourceId::parse(id) };
-        let owner = ResourceId::parse(first)?;
-        if rest.starts_with('/') {
-            return Some(owner);
+        // What Azure has refused to create is not in the state.
+        let refusals = self.subjects.iter().flat_map(|(_, it)| it.timeline.refusals());
+        for (Mount { target, .. }, _) in refusals.filter(|(_, it)| it.method == Method::Put) {
+            let is_it = |it: &Planned| {
+                it.id.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(target.as_str()))
+            };
+            if !plan.resources.iter().any(is_it)
+                && let Some(resource) = identity::creation_of(target, &mut plan.resources)
+            {
+                resource.id = Some(target.to_string());
+            }
         }
-        let is_it = |id: &ResourceId| owner.contains(id) && id.name().eq_ignore_ascii_case(rest);
-        self.known_ids().find(is_it)
     }
 
     fn known_ids(&self) -> impl Iterator<Item = ResourceId> {

@@ -14,10 +14,12 @@ mod sequels;
 mod subject;
 mod watches;
 
+use std::num::NonZeroUsize;
+
 use jiff::Timestamp;
 use lru::LruCache;
 
-use super::finding::{Finding, worst_first};
+use super::finding::{Cause, Finding, Judgement, worst_first};
 use super::history::{History, Mark, Totals};
 use super::rules::Company;
 use super::timeline::{Event, Input, Moment, Router, locate};
@@ -26,12 +28,15 @@ use crate::record::{Entry, Filter};
 use departures::Departures;
 use guard::Failures;
 use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
-use plans::Unread;
 use restarts::Restarts;
 use sequels::Sequels;
 use subject::Subject;
 
 pub use digest::Resource;
+
+/// Stands in for an id, and is in no finding.
+const NO_ID: &str = "/providers/None/none/none";
+const MOST_CAME_BACK: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
 
 pub struct Analyzer {
     subjects: LruCache<String, Box<Subject>>,
@@ -42,7 +47,12 @@ pub struct Analyzer {
     sequels: Sequels,
     departures: Departures,
     /// By resource: the last write of a client that plans, if that was out of scope.
-    unread: LruCache<String, Unread>,
+    unread: LruCache<String, Moment>,
+    /// Follows the planned resources that have no ARM id: new ones, and those of a data plane.
+    without_id: Box<Subject>,
+    /// The values that Azure has put back on some resource, each with its address and the cause.
+    came_back: LruCache<String, (String, Cause)>,
+    judgements: Vec<Judgement>,
     /// By a controller's object: the time of its last diff, and the resource that it stands for.
     rounds: LruCache<String, (Option<Timestamp>, Option<ResourceId>)>,
     totals: Totals,
@@ -80,6 +90,9 @@ impl Default for Analyzer {
             sequels: Sequels::default(),
             departures: Departures::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
+            without_id: Subject::new(ResourceId::parse(NO_ID).expect("it is an id")).into(),
+            came_back: LruCache::sparse(MOST_CAME_BACK),
+            judgements: Vec::new(),
             rounds: LruCache::sparse(MAX_RESOURCES),
             totals: Totals::default(),
             history: None,
@@ -234,10 +247,25 @@ impl Analyzer {
         let current = self.subjects.iter().flat_map(|(_, it)| self.findings_of(it, &mut totals));
         let mut room = ROOM_FOR_FINDINGS;
         let mut findings = fitted(current, &mut room);
+        for mut finding in fitted(self.findings_of(&self.without_id, &mut totals), &mut room) {
+            let address = finding.client.as_ref().map(|it| it.address.clone());
+            (finding.resource, finding.resource_type) =
+                (address.unwrap_or_default(), String::new());
+            findings.push(finding);
+        }
         findings.extend_from_slice(&self.orphans.findings);
         findings.iter_mut().for_each(|finding| finding.end_if_quiet(now));
         findings.sort_by(worst_first);
         Verdict { findings, totals: Totals { analysis_failures: self.failures(), ..totals } }
+    }
+
+    /// A finding for each write that was refused or failed, and that did not go through later.
+    pub fn refusals(&self) -> Vec<Finding> {
+        let subjects = self.subjects.iter().map(|(_, subject)| subject);
+        let mut findings: Vec<_> =
+            subjects.flat_map(|it| self.draw(it, || it.refusals())).collect();
+        findings.sort_by(worst_first);
+        findings
     }
 
     /// For a log that has ended, as a file has.

@@ -7,25 +7,19 @@ use foldhash::{HashMap, HashSet};
 
 use super::Analyzer;
 use super::subject::Subject;
-use crate::analysis::timeline::{Event, Intent, Moment, Mount, Neighbour, locate};
+use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
+use crate::analysis::timeline::{Change, Event, Intent, Moment, Mount, Neighbour, locate};
 use crate::arm::{Client, ResourceId, Writer};
-use crate::plan::join::{Join, Location, Wire, plain, texts};
-use crate::record::{Action, Entry, Omitted, Plan, Planned};
+use crate::plan::join::{Location, Wire, plain, texts};
+use crate::record::{Action, Attribute, Entry, Omitted, Plan, Planned};
 use crate::redact::SecretKey;
 
 /// A timeline's id, and a place in it.
 type Place = (ResourceId, Mount);
 
-/// An accepted write that was out of scope.
-pub(super) struct Unread {
-    at: Moment,
-    /// A plan has been clean since, so any later change is a new one.
-    has_lasted: bool,
-}
-
 impl Analyzer {
-    /// Makes a plan fit to be kept and shown. Its resources get their ARM ids, and its text becomes
-    /// hashes, but for what their traffic has in clear already. Call it just before `push`.
+    /// Makes a plan fit to be kept. Its resources get their ARM ids, and its text becomes hashes, but
+    /// for what their traffic has in clear already. Call it just before `push`.
     pub fn vet(&mut self, plan: &mut Plan, key: &SecretKey) {
         if self.guarded(|analyzer| analyzer.identify_and_conceal(plan, key)).is_none() {
             // Any of its secrets may still be in clear.
@@ -34,11 +28,13 @@ impl Analyzer {
     }
 
     fn identify_and_conceal(&mut self, plan: &mut Plan, key: &SecretKey) {
+        self.identify(plan);
+        let neighbours = neighbours(plan);
         for resource in &mut plan.resources {
-            resource.id = self.identify(resource, plan.started).map(|id| id.to_string());
-        }
-        let neighbours = self.neighbours(plan);
-        for resource in plan.resources.iter_mut().filter(|it| !it.attributes.is_empty()) {
+            resource.only_listed.clear();
+            if resource.attributes.is_empty() {
+                continue;
+            }
             let id = resource.id.as_deref().and_then(ResourceId::parse);
             let places = id.map(|id| self.places(&id, &neighbours[id.family_key()]));
             let shown = self.shown(places.iter().flatten().map(|(id, _)| id));
@@ -66,87 +62,174 @@ impl Analyzer {
 
     /// Remembers a write that no timeline sees, which is still a sign that a change was applied.
     pub(super) fn note_unread(&mut self, entry: &Entry) {
-        let is_unread = entry.request.omitted == Some(Omitted::OutOfScope) && entry.is_write();
-        let writer = entry.writer.as_ref().filter(|it| is_unread && it.client().planner().plans);
-        let Some((writer, id)) = writer.and_then(|it| Some((it.clone(), entry.url().resource()?)))
-        else {
+        let writer =
+            entry.writer.as_ref().filter(|it| entry.is_write() && it.client().planner().plans);
+        let Some((writer, id)) = writer.and_then(|it| Some((it, entry.url().resource()?))) else {
             return;
         };
-        let (is_taken, is_deletion) =
-            (matches!(entry.status, Some(200..300)), entry.method == "DELETE");
-        if is_taken && is_deletion {
-            self.update(&id, |subject| subject.timeline.restart(Event::TornDown));
+        self.without_id.addresses.keep_errors();
+        if entry.request.omitted != Some(Omitted::OutOfScope) {
+            return;
         }
-        if is_taken && !is_deletion {
-            let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) };
-            self.unread.put(id.key().to_owned(), Unread { at, has_lasted: false });
-        } else {
-            self.unread.pop(id.key());
+        let is_taken = matches!(entry.status, Some(200..300));
+        if is_taken && entry.method != "DELETE" {
+            let (timeline, _) =
+                locate(id.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
+            self.update(&timeline, |it| it.addresses.outdate(&writer.tool, |target| *target == id));
+            let writer = Some(writer.clone().into());
+            self.unread
+                .put(id.key().to_owned(), Moment { seq: entry.seq, time: entry.time, writer });
+            return;
+        }
+        self.unread.pop(id.key());
+        if is_taken {
+            self.update(&id, |subject| subject.timeline.restart(Event::TornDown));
         }
     }
 
     pub(super) fn planned(&mut self, entry: &Entry, plan: &Plan) {
-        let neighbours = self.neighbours(plan);
-        for resource in &plan.resources {
-            let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else { continue };
-            let neighbours = &neighbours[id.family_key()];
-            let unread = self.unread_by(&resource.tool, &id).filter(|it| !it.has_lasted);
-            let (unread, places) = (unread.map(|it| it.at.clone()), self.places(&id, neighbours));
-            if resource.action == Action::NoOp {
-                self.unread.peek_mut(id.key()).into_iter().for_each(|it| it.has_lasted = true);
-            } else if neighbours.iter().any(|it| it.unread.is_some()) {
-                let own = &places[0].0;
-                self.subjects.get_or_insert_ref(own.key(), || Subject::new(own.clone()).into());
-            }
-            places.iter().for_each(|(id, _)| _ = self.update(id, |it| it.timeline.conclude(false)));
-            let writer = Writer { tool: resource.tool.clone(), ..Writer::default() };
-            let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) };
-            let joins = self.joins(resource, &places);
-            for (index, ((timeline, mount), joins)) in places.into_iter().zip(joins).enumerate() {
-                let intent = Intent {
-                    at: at.clone(),
-                    started: plan.started,
-                    edited: plan.edited,
-                    is_partial: plan.partial,
-                    resource: Planned { attributes: Vec::new(), ..resource.clone() },
-                    neighbours: Arc::clone(neighbours),
-                    unread: unread.clone().filter(|_| index == 0),
-                    mount,
-                    joins,
-                };
-                self.update(&timeline, |subject| {
-                    // Another state may own a child, unless this plan has read it or changes it.
-                    let is_read = plan.started.is_some_and(|it| subject.timeline.last_time >= it);
-                    if index == 0
-                        || is_read
-                        || !intent.joins.is_empty()
-                        || subject.knows(&resource.address)
-                    {
-                        subject.timeline.hear(intent);
-                    }
-                });
-            }
+        self.without_id.addresses.keep_errors();
+        let neighbours = neighbours(plan);
+        let heard: Vec<_> =
+            plan.resources.iter().map(|it| self.hear(entry, plan, it, &neighbours)).collect();
+        for (resource, timelines) in plan.resources.iter().zip(&heard) {
+            self.learn_what_comes_back(resource, timelines);
         }
+        let judged = plan.resources.iter().zip(&heard);
+        self.judgements =
+            judged.map(|(resource, timelines)| self.judge(plan, resource, timelines)).collect();
         self.stay_within_limits();
     }
 
-    fn unread_by(&self, tool: &str, id: &ResourceId) -> Option<&Unread> {
-        let is_its = |it: &&Unread| it.at.writer.as_ref().is_some_and(|writer| writer.tool == tool);
-        self.unread.peek(id.key()).filter(is_its)
+    /// One for each resource of the last plan that was pushed.
+    pub fn take_judgements(&mut self) -> Vec<Judgement> {
+        std::mem::take(&mut self.judgements)
     }
 
-    /// The resources of a plan, by their top-level resource.
-    fn neighbours(&self, plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
-        let mut families = HashMap::<_, Vec<_>>::default();
-        for Planned { id, address, tool, action, .. } in &plan.resources {
-            if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
-                let unread = self.unread_by(tool, &id).map(|it| it.at.clone());
-                let (address, tool, action) = (address.clone(), tool.clone(), *action);
-                let family = families.entry(id.family_key().to_owned()).or_default();
-                family.push(Neighbour { id, address, tool, action, unread });
+    /// Gives the timelines that have heard of the resource. `None` stands for having no id.
+    fn hear(
+        &mut self,
+        entry: &Entry,
+        plan: &Plan,
+        resource: &Planned,
+        neighbours: &HashMap<String, Arc<[Neighbour]>>,
+    ) -> Vec<Option<ResourceId>> {
+        if !Client::named(&resource.tool).planner().plans {
+            return Vec::new();
+        }
+        let writer = Writer { tool: resource.tool.clone(), ..Writer::default() };
+        let mut intent = Intent {
+            at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) },
+            started: plan.started,
+            stage: plan.stage,
+            is_partial: plan.partial,
+            resource: Planned { attributes: Vec::new(), ..resource.clone() },
+            mount: Mount::root(self.without_id.timeline.id.clone()),
+            changes: Vec::new(),
+            neighbours: Arc::default(),
+            last_write: None,
+            is_unread: false,
+            last_failure: 0,
+        };
+        let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else {
+            intent.changes = changes(resource);
+            self.without_id.hear_alone(intent);
+            return vec![None];
+        };
+        if self.without_id.knows(&resource.address) {
+            // It has an id now, and its timeline takes over.
+            self.without_id.hear_alone(intent.clone());
+        }
+        intent.neighbours = Arc::clone(&neighbours[id.family_key()]);
+        let places = self.places(&id, &intent.neighbours);
+        let own = &places[0].0;
+        self.subjects.get_or_insert_ref(own.key(), || Subject::new(own.clone()).into());
+        for (timeline, mount) in &places {
+            intent.mount = mount.clone();
+            self.update(timeline, |subject| {
+                subject.timeline.conclude(false);
+                intent.note_writes(&subject.timeline);
+            });
+        }
+        let is_later = |it: &&Moment| {
+            it.writer.as_ref().is_some_and(|writer| writer.tool == resource.tool)
+                && intent.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
+        };
+        if let Some(unread) = self.unread.peek(id.key()).filter(is_later) {
+            (intent.last_write, intent.is_unread) = (Some(unread.clone()), true);
+        }
+
+        let (mut heard, joined) = (Vec::new(), self.joined(resource, &places));
+        for (index, ((timeline, mount), changes)) in places.into_iter().zip(joined).enumerate() {
+            let intent = Intent { mount, changes, ..intent.clone() };
+            self.update(&timeline, |subject| {
+                // Another state may own a child, unless this plan has read it or changes it.
+                let is_read = plan.started.is_some_and(|it| subject.timeline.last_time >= it);
+                if index == 0
+                    || is_read
+                    || !intent.changes.is_empty()
+                    || subject.knows(&resource.address)
+                {
+                    subject.timeline.hear(intent);
+                    heard.push(Some(timeline.clone()));
+                }
+            });
+        }
+        heard
+    }
+
+    fn subject(&self, timeline: &Option<ResourceId>) -> Option<&Subject> {
+        match timeline {
+            Some(id) => self.subjects.peek(id.key()).map(|subject| &**subject),
+            None => Some(&self.without_id),
+        }
+    }
+
+    /// Notes the values that Azure has put back, so that other resources of the type can be warned.
+    fn learn_what_comes_back(&mut self, resource: &Planned, timelines: &[Option<ResourceId>]) {
+        let subjects = timelines.iter().filter_map(|timeline| self.subject(timeline));
+        let mut found = Vec::new();
+        for (change, verdict, cause) in
+            subjects.flat_map(|it| it.addresses.verdicts(&resource.address))
+        {
+            if let Some(cause @ (Cause::ServerDefault | Cause::AddedByAzure | Cause::NotSent)) =
+                cause
+                && verdict == ChangeVerdict::CameBack
+            {
+                found.extend(removal(resource, &change.attribute).map(|it| (it, cause)));
             }
         }
-        families.into_iter().map(|(key, family)| (key, family.into())).collect()
+        for (removal, cause) in found {
+            self.came_back.put(removal, (resource.address.clone(), cause));
+        }
+    }
+
+    fn judge(
+        &mut self,
+        plan: &Plan,
+        resource: &Planned,
+        timelines: &[Option<ResourceId>],
+    ) -> Judgement {
+        let mut judgement = Judgement::before_any_evidence(plan, resource);
+        let came_back = &self.came_back;
+        let came_back_on = |attribute: &Attribute| {
+            let known = came_back.peek(&removal(resource, attribute)?)?;
+            Some(known.clone()).filter(|(address, _)| *address != resource.address)
+        };
+        if resource.attributes.iter().any(|attribute| came_back_on(attribute).is_some()) {
+            for id in timelines.iter().flatten() {
+                if let Some(subject) = self.subjects.peek_mut(id.key()) {
+                    subject.addresses.forewarn(&resource.address, &came_back_on);
+                }
+            }
+        }
+        for subject in timelines.iter().filter_map(|timeline| self.subject(timeline)) {
+            judgement.is_unclear |= subject.addresses.is_unclear(&resource.address);
+            for (change, verdict, _) in subject.addresses.verdicts(&resource.address) {
+                judgement.add(change.index, verdict, change.is_incidental);
+            }
+        }
+        judgement
     }
 
     /// Where a resource stands, and then its children that have no address of their own. A provider
@@ -167,17 +250,16 @@ impl Analyzer {
         std::iter::once(own).chain(parts.map(|it| (it.clone(), Mount::root(it.clone())))).collect()
     }
 
-    /// For each place, the attributes that fit best there. Those that fit nowhere go to the first.
-    fn joins(&self, resource: &Planned, places: &[Place]) -> Vec<Vec<Join>> {
-        let mut joins = vec![Vec::new(); places.len()];
-        if resource.attributes.is_empty() {
-            return joins;
-        }
-        let seen = places.iter().enumerate().filter_map(|(at, (id, mount))| {
-            let timeline = &self.subjects.peek(id.key())?.timeline;
-            let is_ours = at == 0 || !timeline.writes_by(&resource.tool).is_empty();
-            is_ours.then(|| (at, timeline, mount, timeline.held(&mount.scope)))
-        });
+    /// For each place, the changes that fit best there. Those that fit nowhere go to the first.
+    fn joined(&self, resource: &Planned, places: &[Place]) -> Vec<Vec<Change>> {
+        let (mut joined, tool) = (vec![Vec::new(); places.len()], &resource.tool);
+        let is_joinable = !resource.attributes.is_empty() && resource.action != Action::Create;
+        let seen =
+            places.iter().enumerate().filter(|_| is_joinable).filter_map(|(at, (id, mount))| {
+                let timeline = &self.subjects.peek(id.key())?.timeline;
+                let is_ours = at == 0 || timeline.bodies_by(tool).next().is_some();
+                is_ours.then(|| (at, timeline, mount, timeline.held(&mount.scope)))
+            });
         let seen: Vec<_> = seen.collect();
         let wires = seen.iter().map(|(at, timeline, mount, held)| {
             let location = Location {
@@ -186,30 +268,61 @@ impl Analyzer {
                 scope: &mount.scope,
                 prefix: mount.own_prefix(),
             };
-            let writes = timeline.writes_by(&resource.tool).into_iter();
-            let sent = writes.filter_map(|(at, it)| Some((&at.scope, it.sent.as_ref()?.node())));
+            let sent = timeline.bodies_by(tool).map(|(mount, body)| (&mount.scope, body.node()));
             // Tables are only for the resource itself.
-            let client = (*at == 0).then(|| Client::named(&resource.tool).planner());
+            let client = (*at == 0).then(|| Client::named(tool).planner());
             (*at, Wire::new(client, location, held.node(), sent))
         });
         let wires: Vec<_> = wires.collect();
-        for attribute in &resource.attributes {
-            let fits = wires.iter().filter_map(|(at, wire)| Some((*at, wire.join(attribute)?)));
+        for change in changes(resource) {
+            let fitting = wires.iter().filter(|_| !change.is_whole());
+            let joins = fitting.filter_map(|(at, wire)| Some((*at, wire.join(&change.attribute)?)));
             // A child's own write says more than its parent's copy of the same setting.
-            let (at, join) = match fits.max_by(|(_, a), (_, b)| a.0.total_cmp(&b.0)) {
-                Some((at, (_, join))) => (at, join),
-                None => (
-                    0,
-                    Join {
-                        attribute: attribute.clone(),
-                        path: None,
-                        is_named: false,
-                        is_inverted: false,
-                    },
-                ),
-            };
-            joins[at].push(join);
+            let (at, join) = joins.max_by(|(_, a), (_, b)| a.compare(b)).unzip();
+            joined[at.unwrap_or(0)].push(Change { join, ..change });
         }
-        joins
+        joined
     }
+}
+
+/// With no joins yet.
+fn changes(resource: &Planned) -> Vec<Change> {
+    let of_attribute = |(index, attribute): (usize, &Attribute)| Change {
+        attribute: attribute.clone(),
+        index: Some(index),
+        join: None,
+        is_incidental: !resource.is_decided_by(attribute),
+    };
+    let mut changes: Vec<_> = resource.attributes.iter().enumerate().map(of_attribute).collect();
+    let has_reason =
+        resource.action != Action::Create && changes.iter().any(|it| !it.is_incidental);
+    if resource.changes_azure() && !has_reason {
+        changes.push(Change {
+            attribute: Attribute::default(),
+            index: None,
+            join: None,
+            is_incidental: false,
+        });
+    }
+    changes
+}
+
+/// The same for each resource of one type from which a plan takes out the same value.
+fn removal(resource: &Planned, attribute: &Attribute) -> Option<String> {
+    let is_removal = attribute.is_removal() && resource.action != Action::Create;
+    is_removal
+        .then(|| format!("{} {} {}", resource.kind(), attribute.name(false), attribute.before))
+}
+
+/// The resources of a plan, by their top-level resource.
+fn neighbours(plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
+    let mut families = HashMap::<_, Vec<_>>::default();
+    for Planned { id, address, tool, action, .. } in &plan.resources {
+        if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
+            let (address, tool, action) = (address.clone(), tool.clone(), *action);
+            let family = families.entry(id.family_key().to_owned()).or_default();
+            family.push(Neighbour { id, address, tool, action });
+        }
+    }
+    families.into_iter().map(|(key, family)| (key, family.into())).collect()
 }

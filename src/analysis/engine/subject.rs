@@ -1,7 +1,6 @@
 //! One resource: its timeline, and all that follows its events.
 
 use std::cell::Cell;
-use std::sync::Arc;
 
 use super::digest::{Digest, Resource};
 use super::watches::{Surroundings, Watches};
@@ -10,13 +9,12 @@ use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
 use crate::analysis::history::Totals;
-use crate::analysis::rules::Company;
+use crate::analysis::rules::{self, Addresses, Company, Focus};
 use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::record::Entry;
 
-const MOST_INTENTS: usize = 512;
 /// A subject is weighed again once it has taken in this part of its weight, so that weighing never
 /// costs much more than reading the entries did.
 const REWEIGHED_AFTER_ONE_IN: usize = 8;
@@ -25,8 +23,7 @@ pub(super) struct Subject {
     pub timeline: Timeline,
     pub watches: Watches,
     fields: Fields,
-    /// What the latest plan said of each address, latest first.
-    intents: Vec<Arc<Intent>>,
+    pub addresses: Addresses,
     /// The memory that it held when it was last weighed, and how much it has taken in since.
     pub known_weight: usize,
     intake: usize,
@@ -38,12 +35,12 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn new(id: ResourceId) -> Self {
-        let (watches, fields, intents) = Default::default();
+        let (watches, fields, addresses) = Default::default();
         Self {
             timeline: Timeline::new(id),
             watches,
             fields,
-            intents,
+            addresses,
             known_weight: 0,
             intake: 0,
             digest: Digest::default(),
@@ -79,7 +76,13 @@ impl Subject {
 
     /// Whether a plan has had this address here.
     pub fn knows(&self, address: &str) -> bool {
-        self.intents.iter().any(|intent| intent.resource.address == address)
+        self.addresses.intents().any(|intent| intent.resource.address == address)
+    }
+
+    /// For a subject that no traffic comes to.
+    pub fn hear_alone(&mut self, intent: Intent) {
+        self.timeline.hear(intent);
+        self.follow(&mut Company::default(), drop);
     }
 
     pub fn take_touched(&mut self) -> bool {
@@ -98,12 +101,15 @@ impl Subject {
             company.observe(&event);
             let around = Surroundings { timeline: &self.timeline, fields: &self.fields, company };
             self.watches.observe(&event, around);
-            self.fields.observe(&event);
             if let Event::Planned(intent) = &event {
-                self.intents.retain(|it| it.resource.address != intent.resource.address);
-                self.intents.truncate(MOST_INTENTS - 1);
-                self.intents.insert(0, Arc::clone(intent));
+                let recreated_by = self.watches.last_recreation(&intent.mount.target, around);
+                let focus = Focus::on(intent.mount.clone());
+                for ended in self.addresses.hear(intent, recreated_by, &around.of(&focus)) {
+                    self.watches.keep(ended);
+                }
             }
+            self.addresses.observe(&event);
+            self.fields.observe(&event);
             // These change its weight with no entry to show by how much.
             if matches!(event, Event::Planned(_) | Event::TornDown | Event::Gap) {
                 self.intake = usize::MAX;
@@ -116,6 +122,7 @@ impl Subject {
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         self.timeline.adopt(child.timeline, mount);
         self.watches.adopt(child.watches, mount);
+        self.addresses.adopt(child.addresses, mount);
         self.fields.adopt(child.fields, &mount.scope);
         self.digest.adopt(child.digest);
         self.intake = self.intake.saturating_add(child.known_weight);
@@ -131,7 +138,7 @@ impl Subject {
                 timeline: self.timeline.clone(),
                 watches,
                 fields,
-                intents: Vec::new(),
+                addresses: self.addresses.clone(),
                 digest: Digest::default(),
                 has_failed: Cell::new(false),
                 ..*self
@@ -141,22 +148,50 @@ impl Subject {
             totals.unseen_writes += copy.timeline.open_writes() as u64;
             copy
         });
-        let Self { timeline, watches, fields, .. } = concluded.as_ref().unwrap_or(self);
+        let subject = concluded.as_ref().unwrap_or(self);
+        let Self { timeline, watches, fields, addresses, .. } = subject;
         let around = Surroundings { timeline, fields, company: &company };
         let mut findings = watches.findings(around);
-        causes::relate(&mut findings);
         for finding in &mut findings {
-            (finding.resource, finding.resource_type) =
-                (timeline.id.to_string(), timeline.id.spelt_type());
-            finding.notes.extend(background::put_limit(finding, timeline));
-            if finding.client.is_none() {
-                let intent = self.intents.iter().find(|it| background::covers(it, finding, around));
-                finding.client = intent.map(|intent| Definition::of(&intent.resource));
+            if let Some(intent) = subject.intent_for(finding, around) {
+                causes::overrule(finding, intent);
             }
-            finding.background = background::of(finding, timeline, fields);
-            finding.fix = advice::suggest(finding);
         }
+        findings.extend(addresses.findings(|target| timeline.is_being_written(target)));
+        causes::relate(&mut findings);
+        findings.iter_mut().for_each(|finding| subject.complete(finding, around));
         findings
+    }
+
+    /// One for each target whose last write was refused or failed.
+    pub fn refusals(&self) -> Vec<Finding> {
+        let concluded = self.concluded();
+        let timeline = concluded.as_ref().unwrap_or(&self.timeline);
+        let around = Surroundings { timeline, fields: &self.fields, company: &Company::default() };
+        let refusals = timeline.refusals();
+        let mut findings =
+            refusals.map(|(mount, it)| rules::refusal(mount, it, timeline.profile)).collect();
+        causes::relate(&mut findings);
+        findings.iter_mut().for_each(|finding| self.complete(finding, around));
+        findings
+    }
+
+    fn intent_for(&self, finding: &Finding, around: Surroundings) -> Option<&Intent> {
+        self.addresses.intents().find(|intent| background::covers(intent, finding, around))
+    }
+
+    /// Gives a finding its resource, its address and its fix.
+    fn complete(&self, finding: &mut Finding, around: Surroundings) {
+        let Surroundings { timeline, fields, .. } = around;
+        (finding.resource, finding.resource_type) =
+            (timeline.id.to_string(), timeline.id.spelt_type());
+        finding.notes.extend(background::put_limit(finding, timeline));
+        if finding.client.is_none() {
+            let intent = self.intent_for(finding, around);
+            finding.client = intent.map(|intent| Definition::of(&intent.resource));
+        }
+        finding.background = background::of(finding, timeline, fields);
+        finding.fix = advice::suggest(finding);
     }
 
     /// Its timeline as it would be if the log ended now, unless that is as it is.
@@ -183,6 +218,6 @@ impl Subject {
 impl Weigh for Subject {
     fn weigh(&self, scale: &mut Scale) {
         scale.allocation(size_of::<Self>()).add(&self.timeline).add(&self.watches);
-        scale.add(&self.fields).add(&self.intents);
+        scale.add(&self.fields).add(&self.addresses);
     }
 }

@@ -44,7 +44,7 @@ pub(super) struct Watch {
 }
 
 impl<'a> Surroundings<'a> {
-    fn of(self, focus: &'a Focus) -> Context<'a> {
+    pub fn of(self, focus: &'a Focus) -> Context<'a> {
         let Self { timeline, fields, company } = self;
         Context { profile: timeline.profile, focus, timeline, fields, company }
     }
@@ -137,12 +137,6 @@ impl Watches {
             _ => event.changes().map(|(_, changes)| changes),
         };
         let on = Focus::on;
-        let address = match event {
-            Event::Planned(it) => {
-                Some(Focus { address: Some(it.resource.address.clone()), ..on(it.mount.clone()) })
-            }
-            _ => None,
-        };
         let whole = on(Mount::root(around.timeline.id.clone()));
         let target = write.map(|write| on(write.mount.clone()));
         let writer = write.map(|write| Focus {
@@ -159,12 +153,14 @@ impl Watches {
                 Grain::Target => target.as_slice(),
                 Grain::Writer => writer.as_slice(),
                 Grain::Field => &fields,
-                Grain::Address => address.as_slice(),
+                Grain::Address => &[],
             };
             for focus in wanted {
-                if !self.watches.iter().any(|watch| watch.is(about, focus)) {
+                if let Some(start) = about.start
+                    && !self.watches.iter().any(|watch| watch.is(about, focus))
+                {
                     self.make_room(about.grain, around);
-                    let (focus, rule) = (focus.clone(), (about.start)());
+                    let (focus, rule) = (focus.clone(), start());
                     self.watches.reserve_exact(1);
                     self.watches.push(Watch { about, focus, rule, is_deleted: false });
                 }
@@ -197,7 +193,7 @@ impl Watches {
         }
     }
 
-    fn keep(&mut self, mut finding: Finding) {
+    pub fn keep(&mut self, mut finding: Finding) {
         finding.fit_into(&mut ROOM_FOR_PAST.saturating_sub(self.past.weight()));
         self.past.push(finding.into());
         let notes = self.past.iter().filter(|finding| finding.severity == Severity::Note).count();
@@ -218,11 +214,16 @@ impl Watches {
             self.watches.push(watch);
         }
         for mut finding in child.past.into_iter().map(Arc::unwrap_or_clone) {
-            finding.child = Some(mount.target.to_string());
-            let suspects = finding.suspects.iter_mut();
-            suspects.for_each(|it| it.path = mount.scope.join(&it.keyed_path()).to_string());
+            finding.remount(mount);
             self.keep(finding);
         }
+    }
+
+    /// The last write that created `target` again from the same body.
+    pub fn last_recreation(&self, target: &ResourceId, around: Surroundings) -> Option<u64> {
+        let is_it =
+            |it: &&Watch| it.about.name == "recreate-loop" && it.focus.mount.target == *target;
+        self.watches.iter().find(is_it)?.finding(around)?.evidence.last().copied()
     }
 
     /// Gives up the watches that follow a deleted target, for its replacement to inherit.

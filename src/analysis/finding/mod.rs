@@ -1,5 +1,6 @@
 //! What the analysis concludes. This is also the JSON that `report` and the API give.
 
+mod judgement;
 mod size;
 
 use std::borrow::Cow;
@@ -15,6 +16,8 @@ use super::timeline::Mount;
 use crate::arm::{Profile, Release, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path, Step};
 use crate::record::{Attribute, Planned, present};
+
+pub use judgement::{ChangeVerdict, Judgement};
 
 /// How much a finding matters. Severities compare in this order.
 #[derive(
@@ -239,7 +242,7 @@ pub struct Turn {
     pub value: Option<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     KeptWhenOmitted,
@@ -265,9 +268,26 @@ pub enum Cause {
     AnotherAddress,
     NeverSent,
     ReadBackWrongly,
+    UnknownUntilApply,
+    Unstable,
+    Triggered,
+    Unexplained,
 }
 
 impl Cause {
+    /// Whether the field is expected to change again and again while the fault lasts.
+    pub fn keeps_moving(self) -> bool {
+        use Cause::*;
+        matches!(
+            self,
+            AnotherWriter | OutsideChange | AnotherAddress | UnknownUntilApply | Unstable
+        )
+    }
+
+    pub fn is_providers(self) -> bool {
+        matches!(self, Self::NeverSent | Self::ReadBackWrongly)
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::KeptWhenOmitted => "Azure keeps the old value when a write leaves it out",
@@ -293,6 +313,10 @@ impl Cause {
             Self::AnotherAddress => "another resource of the same configuration sets it",
             Self::NeverSent => "the provider plans the change, and does not send it",
             Self::ReadBackWrongly => "the provider reads back something that Azure does not hold",
+            Self::UnknownUntilApply => "its value is known only after the apply",
+            Self::Unstable => "the configuration gives it another value in each plan",
+            Self::Triggered => "what triggers its replacement changes in every plan",
+            Self::Unexplained => "armtap cannot tell why",
         }
     }
 }
@@ -315,12 +339,30 @@ impl Suspect {
     pub fn keyed_path(&self) -> Path {
         self.path.parse().unwrap_or_default()
     }
+
+    /// Whether it goes by its attribute's path, as no field on the wire is known to stand for that.
+    pub fn is_unjoined(&self) -> bool {
+        self.planned.is_some() && !self.has_reason("joined")
+    }
+
+    /// For a child that now stands at `mount` in its parent.
+    pub(super) fn remount(&mut self, mount: &Mount) {
+        if !self.is_unjoined() {
+            self.path = mount.scope.join(&self.keyed_path()).to_string();
+        }
+    }
 }
 
 impl Finding {
     /// A finding keeps the first reason for which it ended.
     pub(super) fn end(&mut self, why: Ending) {
         (self.active, self.ended) = (false, self.ended.or(Some(why)));
+    }
+
+    /// For a child that now stands at `mount` in its parent.
+    pub(super) fn remount(&mut self, mount: &Mount) {
+        self.child = Some(mount.target.to_string());
+        self.suspects.iter_mut().for_each(|suspect| suspect.remount(mount));
     }
 
     /// A finding ends once it has been quiet for three of its periods, and at least an hour. One
@@ -346,14 +388,6 @@ impl Finding {
     /// The suspects that armtap is sure of. They come first, and are all part of one fault.
     pub fn culprits(&self) -> &[Suspect] {
         &self.suspects[..self.suspects.iter().take_while(|suspect| suspect.likely).count()]
-    }
-
-    /// Whether the suspect at this place is a culprit that stands for all with its cause. The first
-    /// one does, and only the changes of a plan can have further causes of their own.
-    pub fn leads_at(&self, at: usize) -> bool {
-        let (suspect, earlier) = (&self.suspects[at], &self.suspects[..at]);
-        let is_new = || earlier.iter().all(|it| it.cause != suspect.cause);
-        suspect.likely && (at == 0 || suspect.planned.is_some() && is_new())
     }
 
     /// The id of the child that it is about, or else of the resource.

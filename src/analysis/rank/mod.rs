@@ -70,7 +70,7 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
         first.standing().is_clear_of(ranked.first().map_or(Standing::Explained, Ranked::standing));
     let is_sure = margin && first.reason().can_decide;
 
-    let floor = if is_sure { Standing::Possible } else { Standing::Explained };
+    let floor = if is_sure { Standing::Possible } else { Standing::Routine };
     let others = ranked.iter().filter(|each| each.standing() >= floor).take(MOST_OTHERS);
     let foremost = std::iter::once(&first).chain(&kin).take(MOST_CULPRITS).map(|each| {
         let suspect = Suspect { likely: is_sure, ..each.to_suspect() };

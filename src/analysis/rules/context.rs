@@ -12,17 +12,16 @@ use crate::json::{Doc, Node, Path};
 /// What one instance of a rule watches. Its grain says which parts are set.
 #[derive(Clone)]
 pub(in crate::analysis) struct Focus {
-    /// The resource itself, unless the grain is a target, a writer or an address.
+    /// The resource itself, unless the grain is a target or a writer.
     pub mount: Mount,
     pub writer: Option<Arc<Writer>>,
     pub method: Option<Method>,
     pub field: Option<Path>,
-    pub address: Option<String>,
 }
 
 impl Focus {
     pub fn on(mount: Mount) -> Self {
-        Self { mount, writer: None, method: None, field: None, address: None }
+        Self { mount, writer: None, method: None, field: None }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
@@ -30,8 +29,7 @@ impl Focus {
             (Some(ours), Some(theirs)) => ours.matches(theirs),
             _ => self.mount.target == other.mount.target,
         };
-        (self.method, &self.writer, &self.address) == (other.method, &other.writer, &other.address)
-            && is_same_field()
+        (self.method, &self.writer) == (other.method, &other.writer) && is_same_field()
     }
 }
 

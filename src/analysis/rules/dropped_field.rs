@@ -11,7 +11,7 @@ pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/dropped-field.md"),
     grain: Grain::Writer,
     outlives_deletion: false,
-    start: start::<DroppedField>,
+    start: Some(start::<DroppedField>),
     explains: |this, other| {
         this.severity == Severity::Error
             && share_a_write(this, other)

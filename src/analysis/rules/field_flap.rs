@@ -16,7 +16,7 @@ pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/field-flap.md"),
     grain: Grain::Resource,
     outlives_deletion: false,
-    start: start::<FieldFlap>,
+    start: Some(start::<FieldFlap>),
     explains: |_, _| false,
 };
 

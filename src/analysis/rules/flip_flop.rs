@@ -21,7 +21,7 @@ pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/flip-flop.md"),
     grain: Grain::Field,
     outlives_deletion: false,
-    start: start::<FlipFlop>,
+    start: Some(start::<FlipFlop>),
     explains: |this, other| {
         let is_shallower = ["write-loop", "ignored-write", "dropped-field"].contains(&&*other.rule);
         is_flap_during(this, other)

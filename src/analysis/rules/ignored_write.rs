@@ -14,7 +14,7 @@ pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/ignored-write.md"),
     grain: Grain::Writer,
     outlives_deletion: false,
-    start: start::<IgnoredWrite>,
+    start: Some(start::<IgnoredWrite>),
     explains: |_, _| false,
 };
 

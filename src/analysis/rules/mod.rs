@@ -8,6 +8,7 @@ mod flip_flop;
 mod ignored_write;
 mod perpetual_diff;
 mod recreate_loop;
+mod refusal;
 mod rejected_loop;
 mod tally;
 mod write_loop;
@@ -23,6 +24,8 @@ use tally::Tally;
 
 pub(super) use company::Company;
 pub(super) use context::{Context, Focus};
+pub(super) use perpetual_diff::Addresses;
+pub(super) use refusal::alone as refusal;
 
 /// Every rule.
 pub(super) static RULES: &[&About] = &[
@@ -42,7 +45,8 @@ pub(super) struct About {
     pub grain: Grain,
     /// The pattern goes on through a deletion of what it watches.
     pub outlives_deletion: bool,
-    pub start: fn() -> Box<dyn Rule>,
+    /// `None` for the rule that follows plans, which has [`Addresses`] in place of instances.
+    pub start: Option<fn() -> Box<dyn Rule>>,
     /// Whether the second finding, of another rule, is a symptom of the first, of this one.
     pub explains: fn(&Finding, &Finding) -> bool,
 }

@@ -1,210 +1,306 @@
-//! `perpetual-diff`: the client still plans a change that it has already applied.
+//! `perpetual-diff`: the client still plans a change that it has already applied, or one that will
+//! not last. It follows each address from plan to plan, and gives each of its changes a verdict.
 
 mod by_field;
-mod by_write;
-mod proof;
+mod causes;
+mod findings;
+mod inquiry;
+mod verdicts;
 
-use jiff::Timestamp;
+use std::sync::Arc;
 
-use super::{
-    About, Context, Grain, Rule, Tally, is_flap_during, share_a_field, share_a_write, start,
-};
+use super::{About, Context, Grain, is_flap_during, share_a_field, share_a_write};
 use crate::analysis::changes::FieldChange;
-use crate::analysis::finding::{Cause, Definition, Ending, Finding, Severity};
-use crate::analysis::timeline::{Event, Intent};
+use crate::analysis::finding::{Cause, ChangeVerdict, Ending, Finding, Severity};
+use crate::analysis::timeline::{Change, Event, Intent, Mount, Outcome, State};
 use crate::analysis::weight::{Scale, Weigh};
-use crate::json::PathSet;
-use crate::record::{Action, Attribute};
-use proof::{Inquiry, Proof};
+use crate::arm::ResourceId;
+use crate::json::{Path, PathSet};
+use crate::record::{Action, Attribute, Stage};
+use inquiry::{Inquiry, Past, Proof};
 
 pub(super) static ABOUT: About = About {
     name: "perpetual-diff",
     page: include_str!("../../../docs/rules/perpetual-diff.md"),
     grain: Grain::Address,
     outlives_deletion: true,
-    start: start::<PerpetualDiff>,
+    start: None,
     // The plan says what the client writes for, where the traffic alone can only suggest it.
     explains: |this, other| {
         let is_repeated = ["write-loop", "recreate-loop"].contains(&&*other.rule);
-        let is_named = !this.suspects.is_empty() && share_a_field(this, other);
         this.severity == Severity::Error
             && other.rule != "rejected-loop"
             && (is_flap_during(this, other)
-                || is_named
+                || !this.suspects.is_empty() && share_a_field(this, other)
                 || is_repeated && share_a_write(this, other))
     },
 };
 
+const MOST_ADDRESSES: usize = 512;
+const MOST_DRIFTS: usize = 128;
+
+/// The addresses that plans have had on one timeline, latest last.
 #[derive(Clone, Default)]
-struct PerpetualDiff {
-    /// The changes of the last plan, and its place in the log.
-    standing: Vec<(Attribute, Past)>,
-    last_plan: Option<u64>,
-    tally: Tally,
-    finding: Option<Box<Finding>>,
+pub(in crate::analysis) struct Addresses(Vec<Address>);
+
+#[derive(Clone)]
+struct Address {
+    /// From the latest plan.
+    intent: Arc<Intent>,
+    /// One for each of its changes.
+    pasts: Vec<Past>,
+    drifts: Vec<Drift>,
+    findings: Vec<Finding>,
+    /// The resource was deleted after that plan, and has not been written to since.
+    is_deleted: bool,
 }
 
-/// What earlier plans say of a change, by their places in the log.
-#[derive(Clone, Copy, Default)]
-struct Past {
-    /// Every plan from this one on has had it.
+/// An attribute that has been changed from outside.
+#[derive(Clone)]
+struct Drift {
+    attribute: Path,
+    /// The first plan that showed it.
     since: u64,
-    /// The last plan that did not.
-    absent_from: Option<u64>,
-    /// When the configuration had last been saved at the first plan that had it.
-    edited: Option<Timestamp>,
+    /// An apply has come since, with the configuration as it was.
+    is_put_back: bool,
 }
 
-impl Rule for PerpetualDiff {
-    fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
-        match event {
-            Event::Planned(intent)
-                if Some(&intent.resource.address) == cx.focus.address.as_ref() =>
-            {
-                self.planned(intent, cx)
-            }
-            _ => self.ending(event).and_then(|why| self.close(why)),
-        }
+impl Addresses {
+    /// What the latest plan said of each, latest first.
+    pub fn intents(&self) -> impl Iterator<Item = &Intent> {
+        self.0.iter().rev().map(|address| &*address.intent)
     }
 
-    fn finding(&self, _: &Context) -> Option<Finding> {
-        self.finding.as_deref().cloned()
-    }
-}
+    /// Judges a plan's changes, and gives the errors that it ends. `recreated_by` is the last write
+    /// that is known to have created the resource again from the same body.
+    pub fn hear(
+        &mut self,
+        intent: &Arc<Intent>,
+        recreated_by: Option<u64>,
+        cx: &Context,
+    ) -> Vec<Finding> {
+        let is_same = |it: &Address| it.intent.resource.address == intent.resource.address;
+        let known = self.0.iter().position(is_same);
+        let known = known.or_else(|| self.0.iter().rposition(|it| intent.succeeds(&it.intent)));
+        let earlier = known.map(|at| self.0.remove(at));
+        let mut address = Address::following(earlier.as_ref(), intent);
 
-impl PerpetualDiff {
-    fn planned(&mut self, intent: &Intent, cx: &Context) -> Option<Finding> {
-        let past = |attribute: &Attribute| {
-            let is_same = |it: &Attribute| {
-                (&it.path, &it.before, &it.after)
-                    == (&attribute.path, &attribute.before, &attribute.after)
-            };
-            let known = self.standing.iter().find(|(it, _)| is_same(it));
-            known.map_or(
-                Past { since: intent.at.seq, absent_from: self.last_plan, edited: intent.edited },
-                |it| it.1,
-            )
-        };
-        self.standing =
-            intent.joins.iter().map(|it| (it.attribute.clone(), past(&it.attribute))).collect();
-        self.last_plan = Some(intent.at.seq);
-        if intent.is_clean() {
-            return self.close(Ending::CleanPlan);
+        let is_any_gone = earlier.iter().flat_map(|it| &it.intent.changes).any(|earlier| {
+            !intent.changes.iter().any(|it| is_same_change(&it.attribute, &earlier.attribute))
+        });
+        let inquiry = Inquiry::new(intent, cx, recreated_by, is_any_gone);
+        verdicts::judge(&inquiry, &mut address.pasts, &address.drifts);
+        address.remember_drift();
+        address.findings = findings::of(intent, &address.pasts);
+
+        let why = if intent.is_clean() { Ending::CleanPlan } else { Ending::MovedOn };
+        let mut ended = earlier.map(|it| it.findings).unwrap_or_default();
+        ended.retain(|it| it.severity == Severity::Error && !address.goes_on(it));
+        ended.iter_mut().for_each(|finding| finding.end(why));
+        if self.0.len() == MOST_ADDRESSES {
+            let idle = self.0.iter().position(|it| it.findings.is_empty());
+            self.0.remove(idle.unwrap_or(0));
         }
-        // While a write is running, the client may well read what it is replacing.
-        if cx.timeline.open_writes() > 0 {
-            return None;
-        }
-        let mut proofs = self.proofs(&Inquiry::new(intent, cx));
-        let Some(severity) = proofs.iter().map(|proof| proof.severity).max() else {
-            return self.close(Ending::MovedOn);
-        };
-        proofs.retain(|proof| proof.severity == severity);
-        proofs.sort_by_key(|proof| proof.suspect.as_ref().is_none_or(|it| !it.likely));
-        let goes_on = severity == Severity::Error
-            && self.finding.as_ref().is_some_and(|it| it.severity == severity);
-        let ended = if goes_on { None } else { self.close(Ending::MovedOn) };
-        self.finding = Some(self.conclude(intent, proofs, cx).into());
+        self.0.push(address);
         ended
     }
 
-    fn proofs(&self, inquiry: &Inquiry) -> Vec<Proof> {
-        let (intent, pasts) = (inquiry.intent, self.standing.iter().map(|(_, past)| *past));
-        if intent.resource.action == Action::Create {
-            return Vec::from_iter(
-                by_field::vanished(inquiry).or_else(|| by_write::vanished(inquiry)),
-            );
-        }
-        let joins = || intent.joins.iter().zip(pasts.clone());
-        let direct: Vec<_> =
-            joins().map(|(join, past)| by_field::judge(inquiry, join, past)).collect();
-        let is_explained = direct.iter().flatten().any(|proof| proof.severity == Severity::Error);
-        let best = direct.into_iter().zip(joins()).filter_map(|(direct, (join, past))| {
-            direct
-                .or_else(|| by_write::contested(inquiry, join))
-                .or_else(|| by_write::judge(inquiry, join, past, is_explained))
-                .or_else(|| by_field::forecast(inquiry, join))
-        });
-        best.collect()
+    fn get(&self, address: &str) -> Option<&Address> {
+        self.0.iter().rfind(|it| it.intent.resource.address == address)
     }
 
-    fn conclude(&mut self, intent: &Intent, proofs: Vec<Proof>, cx: &Context) -> Finding {
-        let mut writes: Vec<_> = proofs.iter().flat_map(|proof| &proof.write).collect();
-        writes.sort_by_key(|at| at.seq);
-        for at in writes {
-            (!self.tally.evidence.contains(&at.seq)).then(|| self.tally.add(at));
-        }
-        for at in proofs.iter().flat_map(|proof| &proof.undone_by) {
-            (!self.tally.evidence.contains(&at.seq)).then(|| self.tally.cite(at));
-        }
-        let mut finding = self.tally.finding(proofs[0].severity, proofs[0].title.clone());
-        if self.tally.count == 0 {
-            (finding.count, finding.first) = (1, intent.at.time);
-            finding.evidence.extend(finding.evidence.is_empty().then(|| cx.timeline.last_source()));
-        }
-        // Advice is in the terms of the first writer, which must be the client that plans.
-        finding.writers.sort_by_key(|writer| writer.tool != intent.resource.tool);
-        if finding.writers.first().is_none_or(|writer| writer.tool != intent.resource.tool) {
-            finding.writers.splice(..0, intent.at.writer.as_deref().cloned());
-        }
-        finding.last = finding.last.max(intent.at.time);
-        finding.is_standing = intent.resource.object.is_none();
-        let mut definition = Definition::of(&intent.resource);
-        for proof in proofs {
-            definition
-                .attributes
-                .extend(proof.attribute.map(|it| it.name(intent.resource.object.is_some())));
-            finding.notes.extend(proof.note.filter(|note| !finding.notes.contains(note)));
-            finding.suspects.extend(proof.suspect);
-            finding.background.other = finding.background.other.or(proof.other);
-        }
-        finding.background.api_version =
-            intent.resource.object.as_ref().map(|it| it.api_version.clone());
-        finding.background.clean_siblings.clone_from(&intent.resource.clean_siblings);
-        Finding { client: Some(definition), ..finding }
+    /// Each change of an address in its latest plan, with its verdict and its cause.
+    pub fn verdicts(
+        &self,
+        address: &str,
+    ) -> impl Iterator<Item = (&Change, ChangeVerdict, Option<Cause>)> {
+        let judged =
+            self.get(address).into_iter().flat_map(|it| it.intent.changes.iter().zip(&it.pasts));
+        judged.map(|(change, past)| (change, past.verdict(), past.cause()))
     }
 
-    /// Why traffic ends the finding without another plan, if it does. Where two owners take turns,
-    /// each change is just the next turn.
-    fn ending(&self, event: &Event) -> Option<Ending> {
-        let finding = self.finding.as_ref()?;
-        // What is not yet proved is about the next apply, and only the next plan can say more.
-        if let (Event::Write(write), true) = (event, finding.severity < Severity::Error) {
-            return (write.writer.tool == finding.writers.first()?.tool).then_some(Ending::MovedOn);
-        }
-        finding.suspects.first()?;
-        let is_contested = |cause| {
-            matches!(cause, Cause::AnotherWriter | Cause::OutsideChange | Cause::AnotherAddress)
+    /// Whether the last apply may have tried a change that passes for new, as its body is missing.
+    pub fn is_unclear(&self, address: &str) -> bool {
+        self.get(address).is_some_and(|it| it.pasts.iter().any(|past| past.is_unclear))
+    }
+
+    /// Warns of the new changes for which `came_back_on` gives another address.
+    pub fn forewarn(
+        &mut self,
+        address: &str,
+        came_back_on: &dyn Fn(&Attribute) -> Option<(String, Cause)>,
+    ) {
+        let Some(it) = self.0.iter_mut().rfind(|it| it.intent.resource.address == address) else {
+            return;
         };
-        let touches_all = |changes: &[FieldChange]| {
-            let changed: PathSet = changes.iter().map(|change| &change.path).collect();
-            let mut suspects = finding.suspects.iter();
-            suspects.all(|it| !is_contested(it.cause) && changed.overlaps(&it.keyed_path()))
-        };
-        match event {
-            _ if event.changes().is_some_and(|(_, changes)| touches_all(changes)) => {
-                Some(Ending::Resolved)
+        for (change, past) in it.intent.changes.iter().zip(&mut it.pasts) {
+            if past.proof.is_none() && !change.is_incidental {
+                let other = came_back_on(&change.attribute);
+                past.proof =
+                    other.map(|(other, cause)| verdicts::as_elsewhere(change, &other, cause));
             }
-            Event::Write(write)
-                if finding.writers.contains(&write.writer) && write.outcome.error().is_none() =>
-            {
-                touches_all(write.edits.as_deref()?).then_some(Ending::MovedOn)
+        }
+        it.findings = findings::of(&it.intent, &it.pasts);
+    }
+
+    /// Ends what traffic shows to be over, without another plan.
+    pub fn observe(&mut self, event: &Event) {
+        for address in &mut self.0 {
+            let mount = &address.intent.mount;
+            match event {
+                Event::TornDown => address.is_deleted = true,
+                Event::Gone { scope, held, .. } if scope.covers(&mount.scope) => {
+                    address.is_deleted |= !matches!(held, State::Absent)
+                }
+                Event::Write(write) if *write.target() == mount.target => {
+                    address.is_deleted = false
+                }
+                _ => {}
             }
-            _ => None,
+            if let Some((_, changes)) = event.changes() {
+                address.end_where_changed(changes);
+            }
+        }
+        if let Event::Write(write) = event
+            && write.outcome == Outcome::Accepted
+        {
+            self.outdate(&write.writer.tool, |it| {
+                it.contains(write.target()) || it == write.target()
+            });
         }
     }
 
-    /// Only what was proved is worth keeping once it is over.
-    fn close(&mut self, why: Ending) -> Option<Finding> {
-        self.tally = Tally::default();
-        let mut finding = self.finding.take().filter(|it| it.severity == Severity::Error)?;
-        finding.end(why);
-        Some(*finding)
+    /// What is not proved is about the next apply. After that, only another plan can say more.
+    pub fn outdate(&mut self, tool: &str, is_written: impl Fn(&ResourceId) -> bool) {
+        for Address { intent, findings, .. } in &mut self.0 {
+            if intent.resource.tool == tool && is_written(&intent.mount.target) {
+                findings.retain(|finding| finding.severity == Severity::Error);
+            }
+        }
+    }
+
+    /// Keeps only the addresses that have an error.
+    pub fn keep_errors(&mut self) {
+        self.0.retain(|it| it.findings.iter().any(|finding| finding.severity == Severity::Error));
+    }
+
+    /// `is_being_written` says whether a write to a resource may still be running.
+    pub fn findings(&self, is_being_written: impl Fn(&ResourceId) -> bool) -> Vec<Finding> {
+        let mut all = Vec::new();
+        for Address { intent, findings, is_deleted, .. } in &self.0 {
+            let is_gone = *is_deleted && !is_being_written(&intent.mount.target);
+            for finding in findings.iter().filter(|it| !is_gone || it.severity == Severity::Error) {
+                let mut finding = finding.clone();
+                if is_gone {
+                    finding.end(Ending::Deleted);
+                }
+                all.push(finding);
+            }
+        }
+        all
+    }
+
+    /// Takes over those of a child, which now stands at `mount`.
+    pub fn adopt(&mut self, child: Self, mount: &Mount) {
+        for mut address in child.0 {
+            Arc::make_mut(&mut address.intent).mount = mount.clone();
+            address.findings.iter_mut().for_each(|finding| finding.remount(mount));
+            let proofs = address.pasts.iter_mut().flat_map(|past| &mut past.proof);
+            proofs.flat_map(|proof| &mut proof.suspects).for_each(|it| it.remount(mount));
+            self.0.push(address);
+        }
     }
 }
 
-impl Weigh for PerpetualDiff {
+/// What the client has read may move, as a value that Azure keeps renewing does.
+fn is_same_change(a: &Attribute, b: &Attribute) -> bool {
+    a.path == b.path && a.unknown == b.unknown && (a.unknown || a.after == b.after)
+}
+
+impl Address {
+    /// With what earlier plans say of each change, and no findings yet.
+    fn following(earlier: Option<&Self>, intent: &Arc<Intent>) -> Self {
+        let past_of = |change: &Change| {
+            let is_same = |(known, past): &(&Change, &Past)| {
+                let (known, now) = (&known.attribute, &change.attribute);
+                let is_whole_again = || {
+                    earlier.is_some_and(|it| it.intent.resource.action == intent.resource.action)
+                };
+                match past.cause() {
+                    Some(Cause::Unstable) => known.path == now.path,
+                    _ => is_same_change(known, now) && (!change.is_whole() || is_whole_again()),
+                }
+            };
+            let known =
+                earlier.and_then(|it| it.intent.changes.iter().zip(&it.pasts).find(is_same));
+            let mut past = known.map(|(_, past)| past.clone()).unwrap_or_else(|| Past {
+                since: intent.at.seq,
+                absent_from: earlier.map(|it| it.intent.at.seq),
+                ..Past::default()
+            });
+            past.awaits_second_plan |= intent.stage == Some(Stage::BeforeApply);
+            past
+        };
+        let mut drifts = earlier.map(|it| it.drifts.clone()).unwrap_or_default();
+        drifts.retain_mut(|drift| {
+            let is_written = intent.last_write.as_ref().is_some_and(|at| at.seq > drift.since);
+            drift.is_put_back |= is_written || intent.resource.applied.is_some();
+            // If it is gone with no apply, the user has adopted it, or its author has taken it back.
+            drift.is_put_back
+                || intent.changes.iter().any(|it| it.attribute.path == drift.attribute)
+        });
+        let pasts = intent.changes.iter().map(past_of).collect();
+        Self { intent: Arc::clone(intent), pasts, drifts, findings: Vec::new(), is_deleted: false }
+    }
+
+    fn remember_drift(&mut self) {
+        for (change, past) in self.intent.changes.iter().zip(&self.pasts) {
+            let is_drift =
+                |it: &Proof| it.verdict == ChangeVerdict::Drift && it.severity > Severity::Note;
+            let attribute = &change.attribute.path;
+            if past.proof.as_ref().is_some_and(is_drift)
+                && self.drifts.len() < MOST_DRIFTS
+                && self.drifts.iter().all(|known| known.attribute != *attribute)
+            {
+                let since = self.intent.at.seq;
+                self.drifts.push(Drift { attribute: attribute.clone(), since, is_put_back: false });
+            }
+        }
+    }
+
+    /// Whether an error of an earlier plan goes on in one of this plan's.
+    fn goes_on(&self, earlier: &Finding) -> bool {
+        let attributes =
+            |it: &Finding| it.client.clone().map(|it| it.attributes).unwrap_or_default();
+        let theirs = attributes(earlier);
+        self.findings.iter().filter(|it| it.severity == Severity::Error).any(|finding| {
+            let ours = attributes(finding);
+            ours == theirs || ours.iter().any(|name| theirs.contains(name))
+        })
+    }
+
+    fn end_where_changed(&mut self, changes: &[FieldChange]) {
+        if self.intent.resource.action == Action::Replace || self.findings.is_empty() {
+            return;
+        }
+        let changed: PathSet = changes.iter().map(|change| &change.path).collect();
+        for finding in self.findings.iter_mut().filter(|it| !it.suspects.is_empty()) {
+            let mut suspects = finding.suspects.iter();
+            if suspects.all(|it| !it.cause.keeps_moving() && changed.overlaps(&it.keyed_path())) {
+                finding.end(Ending::Resolved);
+            }
+        }
+    }
+}
+
+impl Weigh for Addresses {
     fn weigh(&self, scale: &mut Scale) {
-        scale.all(self.standing.iter().map(|(attribute, _)| attribute)).add(&self.finding);
+        for Address { intent, pasts, findings, .. } in &self.0 {
+            scale
+                .allocation(size_of::<Address>() + size_of_val(&pasts[..]))
+                .add(intent)
+                .add(findings);
+            scale.all(pasts.iter().flat_map(|past| &past.proof).map(|proof| &proof.suspects));
+        }
     }
 }

@@ -13,13 +13,14 @@ use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Outcome,
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::Doc;
+use crate::record::Stage;
 
 pub(super) static ABOUT: About = About {
     name: "recreate-loop",
     page: include_str!("../../../docs/rules/recreate-loop.md"),
     grain: Grain::Target,
     outlives_deletion: true,
-    start: start::<RecreateLoop>,
+    start: Some(start::<RecreateLoop>),
     explains: |this, other| {
         is_flap_during(this, other)
             || other.rule != "rejected-loop"
@@ -50,10 +51,19 @@ struct RecreateLoop {
     tally: Tally,
     deleted_outside: bool,
     is_renamed: bool,
+    /// The last plan destroys it on request, or `armtap apply` will see whether that recurs.
+    is_excused: bool,
 }
 
 impl Rule for RecreateLoop {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
+        if let Event::Planned(intent) = event
+            && intent.mount.target == cx.focus.mount.target
+            && self.deletion.is_none()
+        {
+            self.is_excused = intent.resource.action.destroys()
+                && (intent.resource.is_meant() || intent.stage == Some(Stage::BeforeApply));
+        }
         if let Event::Gone { at, scope, held } = event
             && scope.matches(cx.scope())
             && !matches!(held, State::Absent)
@@ -121,7 +131,9 @@ impl RecreateLoop {
             |deletion: &Moment| write.at.time.duration_since(deletion.time) <= LONGEST_ABSENCE;
         let is_same = equivalent(cx.profile, cx.scope(), self.body.as_ref(), write.sent.as_ref());
         let mut ended = None;
+        let is_excused = std::mem::take(&mut self.is_excused);
         match self.deletion.take() {
+            Some(_) if is_excused => {}
             Some(deletion) if is_same && is_prompt(&deletion) => {
                 self.deleted_outside = deletion.writer.is_none();
                 self.is_renamed |= self.id.as_ref().is_some_and(|id| id != write.target());

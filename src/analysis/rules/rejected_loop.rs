@@ -1,10 +1,8 @@
 //! `rejected-loop`: the same write keeps being refused, or its operation keeps failing.
 
-mod fields;
-
 use jiff::SignedDuration;
 
-use super::{About, Context, Grain, Rule, Tally, counted, share_a_write, start};
+use super::{About, Context, Grain, Rule, Tally, counted, refusal, share_a_write, start};
 use crate::analysis::changes::in_requests;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
@@ -18,7 +16,7 @@ pub(super) static ABOUT: About = About {
     grain: Grain::Writer,
     // A client may delete what failed, to try again.
     outlives_deletion: true,
-    start: start::<RejectedLoop>,
+    start: Some(start::<RejectedLoop>),
     explains: |this, other| {
         other.rule == "recreate-loop"
             && this.severity >= other.severity
@@ -97,18 +95,20 @@ impl Rule for RejectedLoop {
         let is_loop = run.refusals >= ERROR_FROM && excuse.is_none();
         let verb = if run.error.status.is_none() { "failed" } else { "were refused" };
         let writes = counted(run.tally.count, &format!("identical {}", cx.focus.method?.name()));
-        let title = format!("{writes} {verb}: {}", run.error.summary());
+        let title = format!("{writes} {verb}");
         let mut finding =
             run.tally.finding(if is_loop { Severity::Error } else { Severity::Note }, title);
-        finding.background.quotes.push(run.error.summary());
-        if !run.error.message.is_empty() {
-            finding.background.quotes.push(run.error.message.clone());
-            finding.notes.push(format!("Azure says: {}", run.error.message));
-        }
+        refusal::quote(&run.error, &mut finding);
         match (excuse, &run.sent) {
             (Some(excuse), _) => finding.notes.push(excuse),
             (None, Some(sent)) => {
-                finding.suspects = fields::refused(&run.error, sent, run.held.as_ref(), cx)
+                finding.suspects = refusal::fields(
+                    &run.error,
+                    sent,
+                    run.held.as_ref(),
+                    &cx.focus.mount,
+                    cx.profile,
+                )
             }
             (None, None) => {}
         }

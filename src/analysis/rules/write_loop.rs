@@ -17,7 +17,7 @@ pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/write-loop.md"),
     grain: Grain::Writer,
     outlives_deletion: false,
-    start: start::<WriteLoop>,
+    start: Some(start::<WriteLoop>),
     explains: |this, other| {
         let is_lesser = other.severity < Severity::Error && other.severity <= this.severity;
         is_flap_during(this, other)

@@ -4,28 +4,45 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Moment, Mount};
+use super::{Moment, Mount, Timeline};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::plan::join::Join;
-use crate::record::{Action, Planned};
+use crate::record::{Action, Attribute, Planned, Stage};
 
 #[derive(Clone)]
 pub(in crate::analysis) struct Intent {
     /// Where the plan stands in the log. Its writer is just a tool.
     pub at: Moment,
     pub started: Option<Timestamp>,
-    pub edited: Option<Timestamp>,
+    pub stage: Option<Stage>,
     pub is_partial: bool,
+    /// Without its attributes.
     pub resource: Planned,
     /// The resource, or a child with no address of its own that its client writes along with it.
     pub mount: Mount,
-    /// The changed attributes that belong on this timeline.
-    pub joins: Vec<Join>,
+    /// The changes that belong on this timeline.
+    pub changes: Vec<Change>,
     /// The plan's resources under the same top-level one, this among them.
     pub neighbours: Arc<[Neighbour]>,
-    /// The client's last write to it, if that was out of scope and no plan has been clean since.
-    pub unread: Option<Moment>,
+    /// The client's last accepted write to the resource or to such a child.
+    pub last_write: Option<Moment>,
+    /// That write was out of scope.
+    pub is_unread: bool,
+    /// The number of its last write to any of them that was not seen to succeed, or 0.
+    pub last_failure: u64,
+}
+
+/// One change that gets a verdict.
+#[derive(Clone)]
+pub(in crate::analysis) struct Change {
+    /// With no path, the resource is created, replaced or deleted, and no attribute is the reason.
+    pub attribute: Attribute,
+    /// Its place among the resource's attributes.
+    pub index: Option<usize>,
+    pub join: Option<Join>,
+    /// A replacement takes it along, and is made for another reason.
+    pub is_incidental: bool,
 }
 
 pub(in crate::analysis) struct Neighbour {
@@ -33,8 +50,12 @@ pub(in crate::analysis) struct Neighbour {
     pub address: String,
     pub tool: String,
     pub action: Action,
-    /// Its last write, if that was out of scope.
-    pub unread: Option<Moment>,
+}
+
+impl Change {
+    pub fn is_whole(&self) -> bool {
+        self.index.is_none()
+    }
 }
 
 impl Intent {
@@ -42,21 +63,55 @@ impl Intent {
         self.resource.action == Action::NoOp
     }
 
+    pub fn follows_apply(&self) -> bool {
+        self.stage == Some(Stage::AfterApply)
+    }
+
     /// The other resource of the plan that `tool` writes at this URL, if there is one.
     pub fn other_at(&self, target: &ResourceId, tool: &str) -> Option<&Neighbour> {
         let is_ours = *target == self.mount.target && tool == self.resource.tool;
         self.neighbours.iter().find(|it| !is_ours && it.id == *target && it.tool == tool)
     }
+
+    /// Whether the client writes to `mount` for this resource, and not for another of the plan.
+    pub fn owns(&self, mount: &Mount) -> bool {
+        self.mount.scope.covers(&mount.scope)
+            && self.other_at(&mount.target, &self.resource.tool).is_none()
+    }
+
+    /// Takes in when the client last wrote at the intent's mount, and when it last failed to.
+    pub fn note_writes(&mut self, timeline: &Timeline) {
+        let writes = timeline.writes_by(&self.resource.tool).into_iter();
+        let own = writes.filter(|(mount, _)| self.owns(mount)).map(|(_, write)| &write.at);
+        self.last_write = own.chain(&self.last_write).max_by_key(|at| at.seq).cloned();
+        let failures = timeline.lanes.iter().filter(|lane| self.owns(&lane.mount));
+        self.last_failure = failures.map(|lane| lane.failed).fold(self.last_failure, u64::max);
+    }
+
+    /// Whether `earlier` is about the same resource of the same configuration.
+    pub fn succeeds(&self, earlier: &Self) -> bool {
+        let (ours, theirs) = (&self.resource, &earlier.resource);
+        // `terraform state mv` leaves no trace in a plan.
+        let is_renamed = || {
+            ours.id.is_some()
+                && self.mount.target == earlier.mount.target
+                && ours.kind() == theirs.kind()
+                && self.neighbours.iter().all(|it| it.address != theirs.address)
+        };
+        ours.address == theirs.address
+            || ours.previous_address.as_ref() == Some(&theirs.address)
+            || ours.object.is_none() && is_renamed()
+    }
 }
 
 impl Weigh for Intent {
     fn weigh(&self, scale: &mut Scale) {
-        scale.add(&self.mount).add(&self.resource.address).add(&self.joins);
+        scale.add(&self.mount).add(&self.resource.address).add(&self.changes);
     }
 }
 
-impl Weigh for Join {
+impl Weigh for Change {
     fn weigh(&self, scale: &mut Scale) {
-        scale.add(&self.attribute).add(&self.path);
+        scale.add(&self.attribute).all(self.join.iter().map(|join| &join.path));
     }
 }

@@ -9,7 +9,7 @@ use super::episode::Open;
 use super::{Effect, Episode, Method, Moment, Mount, Outcome, State, effect, writer_of};
 use crate::analysis::changes::{self, FieldChange};
 use crate::analysis::weight::{Scale, Weigh};
-use crate::arm::{Profile, Release, Writer};
+use crate::arm::{ArmError, Profile, Release, Writer};
 use crate::json::{Change, Doc, Path};
 use crate::record::Entry;
 use crate::redact::has_marker;
@@ -26,9 +26,28 @@ pub(super) struct Lane {
     /// One for each writer and method. The latest comes last.
     pub last_writes: Vec<LastWrite>,
     /// The number of the last write that was not seen to succeed, or 0.
-    pub refused: u64,
+    pub failed: u64,
+    /// The last write, if Azure refused it or its operation failed.
+    pub refusal: Option<Box<Refusal>>,
     /// How much of the limit on PUTs was in use, and when.
     puts_used: (f64, Timestamp),
+}
+
+#[derive(Clone)]
+pub(in crate::analysis) struct Refusal {
+    pub at: Moment,
+    pub writer: Arc<Writer>,
+    pub method: Method,
+    pub sent: Option<Doc>,
+    /// What Azure held before it.
+    pub held: Option<Doc>,
+    pub error: ArmError,
+}
+
+impl Refusal {
+    pub fn is_deletion(&self) -> bool {
+        self.method == Method::Delete
+    }
 }
 
 /// An accepted write, and the state that it left.
@@ -50,12 +69,13 @@ pub(in crate::analysis) struct LastWrite {
 
 impl Lane {
     pub fn new(mount: Mount) -> Self {
-        let (open, last_writes, puts_used) = Default::default();
-        Self { mount, open, busy_until: Timestamp::MIN, last_writes, refused: 0, puts_used }
+        let (open, last_writes, refusal, puts_used) = Default::default();
+        Self { mount, open, busy_until: Timestamp::MIN, last_writes, failed: 0, refusal, puts_used }
     }
 
     pub fn forget(&mut self) {
         self.last_writes.clear();
+        self.refusal = None;
         self.busy_until = Timestamp::MIN;
     }
 
@@ -64,6 +84,7 @@ impl Lane {
         for last in &mut self.last_writes {
             last.sent = last.sent.take().and_then(|sent| mount.reshape(sent.node()));
         }
+        self.refusal = None;
         self
     }
 
@@ -122,7 +143,20 @@ impl Lane {
                 moved: moved.map(|change| change.path.clone()).collect(),
             });
         } else {
-            self.refused = episode.at.seq;
+            self.failed = episode.at.seq;
+        }
+        match episode.outcome.error() {
+            Some(error) => {
+                self.refusal = Some(Box::new(Refusal {
+                    at: episode.at.clone(),
+                    writer: Arc::clone(&episode.writer),
+                    method: episode.method,
+                    sent: episode.sent.clone(),
+                    held: episode.before.doc().cloned(),
+                    error: error.clone(),
+                }))
+            }
+            None => _ = self.refusal.take_if(|it| it.writer.tool == episode.writer.tool),
         }
         episode
     }
@@ -164,6 +198,9 @@ fn edits(
 impl Weigh for Lane {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.mount).add(&self.last_writes);
+        if let Some(Refusal { sent, held, error, .. }) = self.refusal.as_deref() {
+            scale.allocation(size_of::<Refusal>()).add(sent).add(held).add(&error.message);
+        }
         if let Some(Open { episode, .. }) = self.open.as_deref() {
             scale
                 .allocation(size_of::<Open>())

@@ -30,8 +30,8 @@ use state::{Basis, Holdings};
 
 pub use event::Effect;
 pub(super) use event::{Episode, Event, Method, Moment, Outcome};
-pub(super) use intent::{Intent, Neighbour};
-pub(super) use lane::LastWrite;
+pub(super) use intent::{Change, Intent, Neighbour};
+pub(super) use lane::{LastWrite, Refusal};
 pub(super) use mount::Mount;
 pub(super) use notice::Notice;
 pub use order::in_finishing_order;
@@ -112,7 +112,7 @@ impl Timeline {
     }
 
     pub fn hear(&mut self, intent: Intent) {
-        self.writes = self.writes.max(intent.unread.is_some().into());
+        self.writes = self.writes.max(intent.is_unread.into());
         self.events.push(Event::Planned(intent.into()));
     }
 
@@ -205,14 +205,17 @@ impl Timeline {
         })
     }
 
-    /// The number of the last write that was not seen to succeed, or 0.
-    pub fn last_refusal(&self) -> u64 {
-        self.lanes.iter().map(|lane| lane.refused).max().unwrap_or(0)
+    /// For each target, the last write if that was refused or failed.
+    pub fn refusals(&self) -> impl Iterator<Item = (&Mount, &Refusal)> {
+        self.lanes.iter().filter_map(|lane| Some((&lane.mount, lane.refusal.as_deref()?)))
     }
 
-    /// The number of the last exchange that showed what Azure holds.
-    pub fn last_source(&self) -> u64 {
-        self.holdings.source
+    /// What `tool` last sent, and had refused or else accepted.
+    pub fn bodies_by<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = (&'a Mount, &'a Doc)> {
+        let refused = self.refusals().filter(move |(_, it)| it.writer.tool == tool);
+        let accepted = self.writes_by(tool).into_iter().map(|(mount, it)| (mount, &it.sent));
+        let all = refused.map(|(mount, it)| (mount, &it.sent)).chain(accepted);
+        all.filter_map(|(mount, sent)| Some((mount, sent.as_ref()?)))
     }
 
     /// What Azure holds, and what each writer last sent.
@@ -224,7 +227,8 @@ impl Timeline {
             .chain([&root])
             .filter_map(|it| self.held(it).doc().cloned());
         let writes = self.lanes.iter().flat_map(|lane| &lane.last_writes);
-        held.chain(writes.filter_map(|write| write.sent.clone())).collect()
+        let refused = self.refusals().filter_map(|(_, refusal)| refusal.sent.clone());
+        held.chain(writes.filter_map(|write| write.sent.clone())).chain(refused).collect()
     }
 
     fn lane_of(&self, target: &ResourceId) -> Option<&Lane> {

@@ -39,8 +39,10 @@ pub struct Field {
     pub any_case: bool,
     /// The client replaces the resource if it reads a value here that it was not given.
     pub replaces: bool,
-    /// Without its block, Azure fills it in and the client plans to take it out again.
-    pub comes_back: bool,
+    /// Without its block, Azure fills this in, and the client plans to take it out again.
+    pub filled_in: Option<String>,
+    /// The client refuses it beside another attribute that has such a value.
+    pub refused_with: IndexMap<String, String>,
 }
 
 /// The entry of a client's tables that covers a field.

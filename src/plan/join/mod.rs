@@ -5,6 +5,8 @@ mod likeness;
 mod tables;
 mod words;
 
+use std::cmp::{Ordering, Reverse};
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -18,25 +20,67 @@ pub use likeness::{Likeness, likeness, plain, texts};
 
 const MOST_FIELDS: usize = 20_000;
 
-// What each kind of agreement is worth. Names that agree in full come to 4.
-const PER_SHARE_OF_WORDS: f32 = 2.0;
-/// A value that is seldom found by chance, such as an id, counts for nearly as much as a name.
-const TELLING_VALUE: f32 = 3.0;
-const COMMON_VALUE: f32 = 1.0;
-const TIE_BREAK: f32 = 0.25;
-const PER_STRAY_WORD: f32 = 0.1;
-const IN_AN_UNNAMED_MEMBER: f32 = 1.0;
-const BY_TABLE: f32 = 100.0;
+/// Why a field is taken to stand for an attribute. A later reason is a better one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    Value,
+    Resemblance,
+    Name,
+    WordsAndValue,
+    NameAndValue,
+    Table,
+}
 
-/// An attribute, with the field that it stands for if that was found.
+impl Reason {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Value => "it is the only field that holds what the plan has read",
+            Self::Resemblance => "its name is like the attribute's, and its value fits",
+            Self::Name => "it has the attribute's name",
+            Self::WordsAndValue => "it has words of the attribute's name, and its value",
+            Self::NameAndValue => "it has the attribute's name, and its value",
+            Self::Table => "it is known to be the field for this attribute",
+        }
+    }
+}
+
+/// The field that an attribute stands for.
 #[derive(Clone)]
 pub struct Join {
-    pub attribute: Attribute,
-    pub path: Option<Path>,
-    /// The names alone say that the two are the same setting.
-    pub is_named: bool,
+    pub path: Path,
+    pub reason: Reason,
     /// One of the two switches is on where the other is off.
     pub is_inverted: bool,
+    closeness: Closeness,
+}
+
+/// Decides between fields that have the same reason, by the first of these that differs.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Closeness {
+    /// How many members it lies in that the attribute does not name.
+    other_members: Reverse<usize>,
+    /// Of what the client has read and what it wants, how many are found there.
+    values: u8,
+    /// How far the words agree: the attribute's, the field's and those of the blocks around.
+    words: f32,
+    is_same_shape: bool,
+    /// Azure mirrors some settings in fields of its own, which no request has.
+    is_sent: bool,
+    differs: bool,
+    stray_words: Reverse<usize>,
+}
+
+impl Join {
+    /// Whether the names alone say that the two are the same setting.
+    pub fn is_named(&self) -> bool {
+        matches!(self.reason, Reason::Name | Reason::NameAndValue | Reason::Table)
+    }
+
+    /// The better one is the greater.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        let closer = || self.closeness.partial_cmp(&other.closeness).unwrap_or(Ordering::Equal);
+        self.reason.cmp(&other.reason).then_with(closer)
+    }
 }
 
 /// Where a resource stands in the document that has it, which may be its parent's.
@@ -108,19 +152,19 @@ impl<'a> Wire<'a> {
         Self { client, location, fields }
     }
 
-    /// The one field that fits best, with a score by which to choose between resources.
-    pub fn join(&self, attribute: &Attribute) -> Option<(f32, Join)> {
+    /// The one field that fits best, if there is just one.
+    pub fn join(&self, attribute: &Attribute) -> Option<Join> {
         let name = Name::of(&attribute.path);
-        let join = |path: &Path, is_named| {
+        let join = |path: &Path, reason, closeness| {
             let is_switch = attribute.before.is_boolean() || attribute.after.is_boolean();
             let is_inverted = is_switch && name.is_negated != Name::of(path).is_negated;
-            Join { attribute: attribute.clone(), path: Some(path.clone()), is_named, is_inverted }
+            Join { path: path.clone(), reason, is_inverted, closeness }
         };
         let hint = self.client.and_then(|it| tables::hint(it, &self.location, attribute));
         if let Some(Hint { pattern, is_exact: true }) = &hint
             && !pattern.0.contains(&Step::Any)
         {
-            return Some((BY_TABLE, join(pattern, true)));
+            return Some(join(pattern, Reason::Table, Closeness::default()));
         }
         let is_hinted = |field: &&Field| match &hint {
             Some(Hint { pattern, is_exact: true }) => pattern.matches(&field.path),
@@ -128,88 +172,86 @@ impl<'a> Wire<'a> {
             None => true,
         };
         let is_by_table = hint.as_ref().is_some_and(|hint| hint.is_exact);
-        let fitting = self.fields.iter().filter(is_hinted);
-        let mut fits: Vec<_> =
-            fitting.filter_map(|it| self.fit(attribute, &name, it, is_by_table)).collect();
-        // A value alone says where the client read it only if Azure holds it just once.
-        if fits.iter().filter(|fit| fit.is_read_there).count() > 1 {
-            fits.retain(|fit| !fit.is_by_value_alone);
+        let (mut joins, mut holders) = (Vec::new(), 0);
+        for field in self.fields.iter().filter(is_hinted) {
+            if let Some(fit) = self.fit(attribute, &name, field, is_by_table) {
+                holders += usize::from(fit.is_read_there);
+                joins.push(join(&field.path, fit.reason, fit.closeness));
+            }
         }
-        fits.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let best =
-            fits.first().filter(|best| fits.get(1).is_none_or(|it| it.score < best.score))?;
-        Some((best.score, join(best.path, best.is_named)))
+        // A value alone says where the client read it only if Azure holds it just once.
+        joins.retain(|it| it.reason > Reason::Value || holders == 1);
+        joins.sort_by(Join::compare);
+        joins.pop().filter(|best| joins.last().is_none_or(|next| best.compare(next).is_gt()))
     }
 
-    fn fit<'f>(
+    fn fit(
         &self,
         attribute: &Attribute,
         name: &Name,
-        field: &'f Field,
+        field: &Field,
         is_by_table: bool,
-    ) -> Option<Fit<'f>> {
-        let own = field.path.below(self.location.scope);
-        let place = place(attribute, &own)?;
+    ) -> Option<Fit> {
+        let other_members = other_members(attribute, &field.path.below(self.location.scope))?;
         let words = name.agreement(&field.name);
-        let points = |value: &Value, node| {
-            let is_common = value.is_boolean()
-                || value.is_number()
-                || value
-                    .as_str()
-                    .is_some_and(|text| text.len() < 3 || likeness::as_switch(text).is_some());
-            match () {
-                () if is_zero(value) || likeness(value, node, false) == Likeness::Unlike => 0.0,
-                () if is_common => COMMON_VALUE,
-                () => TELLING_VALUE,
-            }
+        let is_there = |value: &Value, node| {
+            !is_zero(value) && likeness(value, node, false) > Likeness::Unlike
         };
-        let (read, sent) =
-            (points(&attribute.before, field.held), points(&attribute.after, field.sent));
+        let is_read = is_there(&attribute.before, field.held);
+        let is_asked = is_there(&attribute.after, field.sent);
         let is_list_or_block = |value: &Value| value.is_array() || value.is_object();
         let is_same_shape = [&attribute.before, &attribute.after].into_iter().any(is_list_or_block)
             == field.held.or(field.sent).is_some_and(Node::is_container);
+        let is_read_there = is_read && is_telling(&attribute.before) && is_same_shape;
+        let has_value = is_read || is_asked;
+        let has_telling_value =
+            is_read && is_telling(&attribute.before) || is_asked && is_telling(&attribute.after);
+        let is_named = is_same_shape && words.found == 1.0 && words.explained == 1.0;
+        // A member's name is as telling as a value.
         let is_member = matches!(attribute.path.0.last(), Some(Step::Member(_)));
-        let is_named = is_by_table || is_same_shape && words.found == 1.0 && words.explained == 1.0;
-        let has_words = words.found + words.context > 0.0;
-        let is_supported = is_named
-            || has_words && (is_member || read.max(sent) == TELLING_VALUE)
-            || read + sent > 0.0 && words.found >= 0.5 && words.explained >= 0.5;
-        let is_read_there = read == TELLING_VALUE && is_same_shape;
-        // Azure mirrors some settings in fields of its own, which differ from the request by nature.
-        let is_sent = field.sent.is_some();
-        let merits = [
+        let reason = match () {
+            () if is_by_table => Reason::Table,
+            () if is_named && has_value => Reason::NameAndValue,
+            () if has_telling_value && words.found > 0.0 => Reason::WordsAndValue,
+            () if is_named => Reason::Name,
+            () if (has_telling_value || is_member) && words.found + words.context > 0.0 => {
+                Reason::Resemblance
+            }
+            () if has_value && words.found >= 0.5 && words.explained >= 0.5 => Reason::Resemblance,
+            () if is_read_there => Reason::Value,
+            () => return None,
+        };
+        let closeness = Closeness {
+            other_members: Reverse(other_members),
+            values: u8::from(is_read) + u8::from(is_asked),
+            words: words.found + words.explained + words.context,
             is_same_shape,
-            is_sent && !is_by_table,
-            (is_sent || is_by_table) && field.sent != field.held,
-        ];
-        let score = PER_SHARE_OF_WORDS * (words.found + words.explained)
-            + words.context
-            + read
-            + sent
-            + TIE_BREAK * merits.into_iter().map(f32::from).sum::<f32>()
-            - PER_STRAY_WORD * words.stray as f32
-            - place;
-        (is_supported || is_read_there).then_some(Fit {
-            path: &field.path,
-            is_by_value_alone: !is_supported,
-            score,
-            is_named,
-            is_read_there,
-        })
+            is_sent: field.sent.is_some() && !is_by_table,
+            differs: (field.sent.is_some() || is_by_table) && field.sent != field.held,
+            stray_words: Reverse(words.stray),
+        };
+        Some(Fit { reason, closeness, is_read_there })
     }
 }
 
-struct Fit<'a> {
-    path: &'a Path,
-    score: f32,
-    is_named: bool,
+struct Fit {
+    reason: Reason,
+    closeness: Closeness,
     /// Azure holds there what the client has read.
     is_read_there: bool,
-    is_by_value_alone: bool,
 }
 
-/// What it costs a field to lie in the members that it does. `None` if they are not the attribute's.
-fn place(attribute: &Attribute, field: &Path) -> Option<f32> {
+/// Whether a value is seldom found by chance, as an id is, and a number or a switch is not.
+fn is_telling(value: &Value) -> bool {
+    match value {
+        Value::Bool(_) | Value::Number(_) => false,
+        Value::String(text) => text.len() >= 3 && likeness::as_switch(text).is_none(),
+        _ => true,
+    }
+}
+
+/// In how many members a field lies that the attribute does not name. `None` if they rule it out.
+fn other_members(attribute: &Attribute, field: &Path) -> Option<usize> {
     let names = |path: &Path| -> Vec<String> {
         let named = path.0.iter().filter_map(|step| match step {
             Step::Member(keys) => Some(keys[0].1.to_lowercase()),
@@ -228,5 +270,5 @@ fn place(attribute: &Attribute, field: &Path) -> Option<f32> {
     let has_ours = ours.iter().all(|name| theirs.contains(name));
     let is_in_another = attribute.within.is_some() && strangers > 0 && strangers == theirs.len();
     (has_ours && !is_in_another && is_member(field) == is_member(&attribute.path))
-        .then_some(IN_AN_UNNAMED_MEMBER * strangers as f32)
+        .then_some(strangers)
 }

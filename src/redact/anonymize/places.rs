@@ -95,7 +95,8 @@ fn rewrite_message(message: &mut Message, profile: &Profile, is_error: bool, swa
 fn rewrite_planned(resource: &mut Planned, swap: Swap) {
     (resource.file, resource.line) = (None, None);
     let provider = format!("{}_", resource.tool);
-    for address in resource.clean_siblings.iter_mut().chain([&mut resource.address]) {
+    let others = resource.clean_siblings.iter_mut().chain(&mut resource.previous_address);
+    for address in others.chain([&mut resource.address]) {
         let part = |part: &str| {
             swap(if part.starts_with(&provider) { Place::Term } else { Place::Name }, part)
         };
@@ -113,6 +114,7 @@ fn rewrite_planned(resource: &mut Planned, swap: Swap) {
 
 fn rewrite_attribute(attribute: &mut Attribute, swap: Swap) {
     attribute.within.iter_mut().for_each(|name| *name = swap(Place::Name, name));
+    attribute.origins.clear();
     let mut json = Json { profile: Profile::of(""), path: Path::default(), swap };
     let mut place = Place::Text;
     for step in &mut attribute.path.0 {

@@ -21,19 +21,29 @@ static GUID: LazyLock<Regex> =
 
 /// In a value that stands at `path`.
 pub fn in_value(value: &mut Value, path: &Path, profile: &Profile) {
+    each_free_text(value, path, profile, &mut |text| *text = withheld(text));
+}
+
+/// Acts on each text that is not known to be harmless.
+pub fn each_free_text(
+    value: &mut Value,
+    path: &Path,
+    profile: &Profile,
+    act: &mut dyn FnMut(&mut String),
+) {
     match value {
         Value::Array(members) => {
             let path = path.child(Step::Any);
             for member in members {
-                in_value(member, &path, profile);
+                each_free_text(member, &path, profile, act);
             }
         }
         Value::Object(fields) => {
             for (key, field) in fields {
-                in_value(field, &path.child(Step::key(key)), profile);
+                each_free_text(field, &path.child(Step::key(key)), profile, act);
             }
         }
-        Value::String(text) if !is_harmless(text, path, profile) => *text = withheld(text),
+        Value::String(text) if !is_harmless(text, path, profile) => act(text),
         _ => {}
     }
 }

@@ -155,6 +155,9 @@ impl Origin {
         let stored = Mutex::new(HashMap::<String, Value>::new());
         Self::start(HTTP2, move |request| {
             let (mut stored, path) = (stored.lock().unwrap(), request.uri().path().to_owned());
+            if request.method() == "DELETE" && stored.remove(&path).is_some() {
+                return Reply::Now(reply(200, &json!({})));
+            }
             if let Ok(mut body) = serde_json::from_slice::<Value>(request.body()) {
                 for pool in body
                     .pointer_mut("/properties/agentPoolProfiles")

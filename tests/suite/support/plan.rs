@@ -75,6 +75,13 @@ impl Planned {
         causes(&self.findings())
     }
 
+    /// Of each resource that the plan lists.
+    pub fn verdicts(&self) -> Vec<String> {
+        let report = self.report(&["--format=json"]).json();
+        let listed = report["plan"].as_array().unwrap().iter();
+        listed.map(|change| change["verdict"].as_str().unwrap().to_owned()).collect()
+    }
+
     pub fn snippet(&self) -> String {
         self.findings()[0]["fix"]["snippet"].as_str().unwrap_or_default().to_owned()
     }

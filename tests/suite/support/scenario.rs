@@ -15,6 +15,7 @@ pub const PULUMI: &str = "pulumi-azure-native/3.1.0";
 pub const AZAPI: &str = "terraform-provider-azapi/v2.0.1";
 pub const AZ: &str = "AZURECLI/2.91.0";
 
+#[derive(Clone)]
 pub struct Scenario {
     pub entries: Vec<Value>,
     pub path: String,

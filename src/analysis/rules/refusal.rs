@@ -1,30 +1,66 @@
-//! Finds the field that a write is refused for: from the error, or else from what it would change.
+//! What is said of a write that Azure refused: its words, and the field that they are about.
 
 use indexmap::IndexSet;
 
+use super::{Tally, rejected_loop};
 use crate::analysis::changes::leaves_of;
 use crate::analysis::difference::{self, Shape};
-use crate::analysis::finding::{Cause, Suspect};
-use crate::analysis::rules::Context;
-use crate::arm::ArmError;
+use crate::analysis::finding::{Cause, Finding, Severity, Suspect};
+use crate::analysis::timeline::{Mount, Refusal};
+use crate::arm::{ArmError, Profile};
 use crate::json::{Doc, Node, Path, PathSet, Step};
 
 const MOST_SUSPECTS: usize = 5;
 
-pub(super) fn refused(
+/// For the write that made an apply fail. Nobody need have repeated it.
+pub(in crate::analysis) fn alone(mount: &Mount, refusal: &Refusal, profile: &Profile) -> Finding {
+    let (mut tally, method) = (Tally::default(), refusal.method.name());
+    tally.add(&refusal.at);
+    let title = match refusal.error.status {
+        Some(_) => format!("Azure refused this {method}"),
+        None => format!("Azure accepted this {method}, and then failed to carry it out"),
+    };
+    let mut finding = Finding {
+        rule: rejected_loop::ABOUT.name.to_owned(),
+        child: (!mount.scope.is_root()).then(|| mount.target.to_string()),
+        suspects: suspects(mount, refusal, profile),
+        ..tally.finding(Severity::Error, title)
+    };
+    quote(&refusal.error, &mut finding);
+    finding
+}
+
+/// Adds Azure's code to the title, and its message as a note.
+pub(super) fn quote(error: &ArmError, finding: &mut Finding) {
+    finding.title.extend([": ", &error.summary()]);
+    finding.background.quotes.push(error.summary());
+    if !error.message.is_empty() {
+        finding.background.quotes.push(error.message.clone());
+        finding.notes.push(format!("Azure says: {}", error.message));
+    }
+}
+
+pub(super) fn suspects(mount: &Mount, refusal: &Refusal, profile: &Profile) -> Vec<Suspect> {
+    let Refusal { error, sent, held, .. } = refusal;
+    sent.iter().flat_map(|sent| fields(error, sent, held.as_ref(), mount, profile)).collect()
+}
+
+/// From the error, or else from what the write would change.
+pub(super) fn fields(
     error: &ArmError,
     sent: &Doc,
     held: Option<&Doc>,
-    cx: &Context,
+    mount: &Mount,
+    profile: &Profile,
 ) -> Vec<Suspect> {
-    let scope = cx.scope();
-    let changed: Vec<Path> = held.map(|held| would_change(sent, held, cx)).unwrap_or_default();
+    let scope = &mount.scope;
+    let changed: Vec<Path> =
+        held.map(|held| would_change(sent, held, scope, profile)).unwrap_or_default();
     // An error may name a block as well as a value. What the write changes is the likeliest.
     let values =
         [Some(sent), held].into_iter().flatten().flat_map(|doc| leaves_of(scope, doc.node()));
     let mut fields = IndexSet::new();
-    for path in changed.iter().cloned().chain(values.filter(|path| !cx.profile.is_read_only(path)))
-    {
+    for path in changed.iter().cloned().chain(values.filter(|path| !profile.is_read_only(path))) {
         fields.extend((scope.0.len() + 1..=path.0.len()).rev().map(|steps| path.head(steps)));
     }
     fields.retain(|path| path.last_key().is_some_and(|key| key != "properties"));
@@ -35,7 +71,7 @@ pub(super) fn refused(
     let in_message = words.map(|word| word.trim_matches('.')).filter(is_name);
     let changes: PathSet = changed.iter().collect();
     let find = |name: &str| best_match(name, &fields, &changes);
-    let own_name = cx.focus.mount.target.name();
+    let own_name = mount.target.name();
     let targets = error
         .targets
         .iter()
@@ -76,6 +112,9 @@ pub(super) fn refused(
         let suspect = Suspect { likely: is_sure && at == 0, ..suspect }.because(name, text);
         match suspect.sent {
             None => suspect.because("missing", "the request does not have it"),
+            Some(_) if suspect.sent == suspect.held => {
+                suspect.because("sent-back", "the request has it just as Azure holds it")
+            }
             Some(_) => suspect,
         }
     };
@@ -83,17 +122,16 @@ pub(super) fn refused(
 }
 
 /// The fields for which the request asks for something other than what Azure holds.
-fn would_change(sent: &Doc, held: &Doc, cx: &Context) -> Vec<Path> {
-    let differences =
-        difference::between(cx.profile, cx.scope(), Some(sent.node()), Some(held.node()));
+fn would_change(sent: &Doc, held: &Doc, scope: &Path, profile: &Profile) -> Vec<Path> {
+    let differences = difference::between(profile, scope, Some(sent.node()), Some(held.node()));
     let changes = differences.into_iter().filter(|it| {
         matches!(it.shape, Shape::Rewritten | Shape::Dropped | Shape::MemberAdded)
-            && it.sent.is_some_and(|sent| !sent.is_zero() || !cx.profile.is_server_filled(&it.path))
-            && !cx.profile.is_read_only(&it.path)
-            && !cx.profile.is_write_only(&it.path)
+            && it.sent.is_some_and(|sent| !sent.is_zero() || !profile.is_server_filled(&it.path))
+            && !profile.is_read_only(&it.path)
+            && !profile.is_write_only(&it.path)
             && it
                 .sent
-                .and_then(|sent| cx.profile.is_default(&it.path, sent))
+                .and_then(|sent| profile.is_default(&it.path, sent))
                 .is_none_or(|is| !is || it.held.is_some())
     });
     changes.map(|it| it.path).collect()

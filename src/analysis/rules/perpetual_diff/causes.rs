@@ -1,0 +1,252 @@
+//! Says why a change came back: from the plan where that is enough, and else from the traffic.
+
+use serde_json::{Value, json};
+
+use super::by_field::Fate;
+use super::inquiry::{Inquiry, Past, Proof, unjoined};
+use super::verdicts::Case;
+use crate::analysis::fields::{Move, Origin};
+use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
+use crate::analysis::rank;
+use crate::analysis::timeline::Change;
+use crate::json::Doc;
+use crate::plan::join::{Likeness, likeness, plain};
+use crate::record::{Action, Attribute, is_unset};
+
+const NO_BODY: &str = "the log lacks the body of the write. `armtap apply` keeps it, unless --scope \
+    leaves its type out";
+const NO_FIELD: &str = "no field of the traffic is known to stand for this attribute";
+const TRANSLATED: &str = "the provider translates this value, so the traffic does not show whether it sent what you ask for";
+
+pub(super) fn came_back(case: &Case) -> Proof {
+    let (intent, earlier) = (case.inquiry.intent, case.past.came_back());
+    let (mut suspect, mut note, mut undoing) = why(case);
+    // A second apply may send other bodies, which show less than the first one's did.
+    if let Some(earlier) = earlier
+        && let Some(known) = earlier.suspects.first().filter(|it| it.likely)
+        && !(suspect.likely && suspect.cause.keeps_moving() && case.attempt.is_some())
+        && (suspect.cause != known.cause || !suspect.likely)
+        && !(known.cause.is_providers() && suspect.likely)
+    {
+        let planned = suspect.planned.take();
+        (suspect, note, undoing) = (Suspect { planned, ..known.clone() }, earlier.note, None);
+    }
+    let title = match intent.resource.action {
+        _ if suspect.cause == Cause::AnotherAddress => {
+            "two resources of this configuration undo each other's changes"
+        }
+        _ if let Some(earlier) = earlier.filter(|_| intent.resource.applied.is_none()) => {
+            earlier.title
+        }
+        _ if intent.follows_apply() && intent.resource.applied.is_none() => {
+            "the apply did not touch this, and the plan after it does"
+        }
+        Action::Replace => "every apply destroys this and creates it again",
+        Action::Create => "this was applied, and the plan creates it again",
+        Action::Delete => "the plan still destroys this, after the apply",
+        _ => "this change was applied, and the plan still has it",
+    };
+    let other = case.other.map(|(other, _)| other.to_owned());
+    let proof = Proof {
+        tally: earlier.map(|it| it.tally.clone()).unwrap_or_default(),
+        other: other.or(earlier.and_then(|it| it.other.clone())),
+        note,
+        ..Proof::new(ChangeVerdict::CameBack, Severity::Error, title, suspect)
+    };
+    let write = case.attempt.as_ref().map(|(write, _)| *write).or(intent.last_write.as_ref());
+    let undoing = undoing.map(|it| &it.at).or(case.other.and_then(|(_, write)| write));
+    proof.tried_by(write).undone_by(undoing)
+}
+
+/// The first cause that applies, with what keeps armtap from saying more, and what undid the change.
+fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>) {
+    let Case { inquiry, change, .. } = case;
+    let (resource, attribute) = (&inquiry.intent.resource, &change.attribute);
+    let (suspect, note) = match &case.attempt {
+        _ if attribute.unknown => (from_origins(change, Cause::UnknownUntilApply), None),
+        _ if attribute.unstable => (from_origins(change, Cause::Unstable), None),
+        _ if let Some(suspect) = twice(case) => (suspect, None),
+        _ if case.is_from_outside() => {
+            let (suspect, moved) = outside(case);
+            return (
+                suspect.because("recurs", "that happened before the apply had ended"),
+                None,
+                moved,
+            );
+        }
+        _ if change.is_whole() && resource.reason.is_some() => {
+            (inquiry.suspect(change, Cause::Triggered), None)
+        }
+        Some((_, Fate::NotStored(suspect))) => (suspect.clone(), None),
+        Some((_, Fate::Misread(suspect, doubt))) => (suspect.clone(), *doubt),
+        _ if let Some(suspect) = never_asked_for(inquiry, change) => (suspect, None),
+        _ if let Some(suspect) = never_sent(inquiry, change) => (suspect, None),
+        _ if let Some(suspect) = by_the_plan(inquiry, change) => (suspect, None),
+        _ => {
+            let doubt = match &change.join {
+                _ if change.is_whole() => None,
+                _ if inquiry.last_body().is_none() && inquiry.intent.last_write.is_some() => {
+                    Some(NO_BODY)
+                }
+                Some(_) => Some(TRANSLATED),
+                None => Some(NO_FIELD),
+            };
+            (Suspect { likely: false, ..inquiry.suspect(change, Cause::Unexplained) }, doubt)
+        }
+    };
+    (suspect, note, None)
+}
+
+/// For a value that the configuration computes.
+pub(super) fn from_origins(change: &Change, cause: Cause) -> Suspect {
+    let suspect = unjoined(change, cause);
+    let suspect = match &change.join {
+        Some(join) => Suspect { path: join.path.to_string(), ..suspect }
+            .because("joined", join.reason.describe()),
+        None => suspect,
+    };
+    let (origins, mut text) = (&change.attribute.origins, String::new());
+    for origin in origins {
+        text += match () {
+            () if text.is_empty() => "it comes from ",
+            () if origin.is_call() => ", which calls ",
+            () => ", which waits for ",
+        };
+        text += &origin.name;
+        text.extend(origin.place.iter().map(|place| format!(" ({place})")));
+        text += match origin.action {
+            Some(Action::Create) => ", and the plan creates that",
+            Some(Action::Replace) => ", and the plan replaces that",
+            Some(_) => ", and the plan changes that",
+            None => "",
+        };
+    }
+    match origins.first() {
+        None => suspect,
+        Some(_) if origins.iter().any(|it| it.is_call()) => suspect.because("call", text),
+        Some(first) if first.action.is_none() => suspect.because("data-source", text),
+        Some(_) => suspect.because("resource", text),
+    }
+}
+
+pub(super) fn twice(case: &Case) -> Option<Suspect> {
+    let ((other, write), own) = (case.other?, &case.inquiry.intent.resource.address);
+    let text = match write {
+        Some(write) if case.change.is_whole() => format!("{other} removed it in #{}", write.seq),
+        Some(write) => format!("{other} set it in #{}", write.seq),
+        None => format!("{other} defines it"),
+    };
+    let suspect = case.inquiry.suspect(case.change, Cause::AnotherAddress);
+    let text = format!("{text}, and the plan for {own} undoes that");
+    Some(Suspect { sent: None, ..suspect }.because("two-addresses", text))
+}
+
+/// Who changed it, as far as the log shows.
+pub(super) fn outside<'a>(case: &Case<'a>) -> (Suspect, Option<&'a Move>) {
+    let Case { inquiry, change, .. } = *case;
+    let own = &inquiry.intent.mount.scope;
+    let path = change.join.as_ref().map(|it| &it.path).or(change.is_whole().then_some(own));
+    let asked = case.attempt.as_ref().map(|(write, _)| write.seq);
+    let moved = path.filter(|it| !it.is_root()).and_then(|it| inquiry.cx.fields.last_move(it));
+    // With no write that asked for the plan's value, the client's own last write may be the move.
+    let is_anothers = |it: &&Move| match &it.at.writer {
+        Some(writer) if asked.is_none() => {
+            writer.tool != inquiry.intent.resource.tool
+                || inquiry.writes.iter().any(|(_, it)| it.writer != *writer)
+        }
+        _ => Some(it.at.seq) > asked,
+    };
+    let moved = moved.filter(is_anothers);
+    let (cause, text) = match moved.map(|it| (it.at.seq, &it.at.writer)) {
+        Some((seq, Some(writer))) => {
+            (Cause::AnotherWriter, format!("{writer} changed it in #{seq}"))
+        }
+        Some((seq, None)) => (Cause::OutsideChange, format!("#{seq} shows that it was changed")),
+        None => (Cause::OutsideChange, "Azure no longer holds what was last applied".to_owned()),
+    };
+    let text = match asked.filter(|_| moved.is_some()) {
+        Some(seq) => format!("Azure held what #{seq} sent, and then {text}"),
+        None => text,
+    };
+    let name = if change.is_whole() { "removed-later" } else { "changed-later" };
+    (inquiry.suspect(change, cause).because(name, text), moved)
+}
+
+/// The provider sends back what it reads, so only the creation shows that the value is Azure's.
+pub(super) fn never_asked_for(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+    let path = &change.join.as_ref().filter(|_| change.attribute.is_removal())?.path;
+    let (_, write) = inquiry.last_body()?;
+    let origin = inquiry.cx.fields.origin(&write.writer, path, inquiry.held_at(path));
+    let (_, _, birth) =
+        inquiry.cx.fields.birth(path).filter(|_| matches!(origin, Origin::Azure))?;
+    let cause = if rank::is_label(path) { Cause::AddedByAzure } else { Cause::ServerDefault };
+    let text = format!("#{} created it without this, and Azure filled it in", birth.seq);
+    Some(inquiry.suspect(change, cause).because("left-out", text))
+}
+
+fn never_sent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+    let (join, attribute) = (change.join.as_ref()?, &change.attribute);
+    let (sent, held) = (inquiry.sent_at(&join.path), inquiry.held_at(&join.path));
+    let is_seen = inquiry.last_body().is_some() || inquiry.intent.last_write.is_none();
+    // Where the provider translates values, only one that it sent as it had read it is known.
+    let is_unasked = (sent.is_none() || sent == held)
+        && likeness(&attribute.before, held, join.is_inverted) > Likeness::Unlike
+        && likeness(&attribute.after, held, join.is_inverted) == Likeness::Unlike;
+    let suspect = inquiry.suspect(change, Cause::NeverSent);
+    let suspect = match attribute.is_removal() {
+        true => suspect.because("resent", "the plan takes it out, and no write asked for that"),
+        false => suspect.because("unsent", "no write of the apply asked for it"),
+    };
+    (is_seen && is_unasked && inquiry.held.seen().is_some()).then_some(suspect)
+}
+
+/// What the two values show by themselves.
+fn by_the_plan(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+    let Attribute { before, after, .. } = &change.attribute;
+    let as_wire = Doc::from_value(before);
+    let is_alike = !is_unset(after)
+        && likeness(after, as_wire.as_ref().map(Doc::node), false) == Likeness::Loose;
+    let is_in_order = || plain(&before.to_string()) == plain(&after.to_string());
+    let (cause, text) = match () {
+        () if change.attribute.is_removal() && change.attribute.keys().next() == Some("tags") => (
+            Cause::AddedByAzure,
+            "the configuration leaves it out, and it was there after the apply",
+        ),
+        () if change.attribute.is_removal() => {
+            (Cause::NotSent, "the configuration leaves it out, and it was there after the apply")
+        }
+        () if is_alike && is_in_order() => (Cause::LetterCase, "the two differ only in spelling"),
+        () if is_alike && after.is_array() => (Cause::Order, "the two have the same members"),
+        () => return None,
+    };
+    let suspect = inquiry.suspect(change, cause).because("by-the-plan", text);
+    Some(suspect).filter(|_| !change.is_whole())
+}
+
+/// Keys that differ only in case are one key: the plan takes Azure's out, and puts the user's in.
+pub(super) fn join_respelt_keys(inquiry: &Inquiry, pasts: &mut [Past]) {
+    let changes = &inquiry.intent.changes;
+    for (at, azures) in changes.iter().enumerate().filter(|(_, it)| it.attribute.is_removal()) {
+        let is_users = |it: &Change| {
+            it.attribute.path.matches(&azures.attribute.path) && it.attribute.before.is_null()
+        };
+        let Some(users) = changes.iter().position(is_users) else { continue };
+        let Some(proof) = pasts[users]
+            .came_back()
+            .filter(|_| !pasts[users].cause().is_some_and(Cause::keeps_moving))
+        else {
+            continue;
+        };
+        let entry = |change: &Change, value: &Value| {
+            change.attribute.path.last_key().map(|key| json!({key: value}))
+        };
+        let suspect = Suspect {
+            sent: entry(&changes[users], &changes[users].attribute.after),
+            held: entry(azures, &azures.attribute.before),
+            ..inquiry.suspect(azures, Cause::LetterCase)
+        };
+        let suspect = suspect.because("key-respelt", "the key comes back in another letter case");
+        let proof = Proof { suspects: vec![suspect], note: None, ..proof.clone() };
+        (pasts[at].proof, pasts[users].proof) = (Some(proof.clone()), Some(proof));
+    }
+}

@@ -1,0 +1,310 @@
+//! Gives each change of a plan the first verdict that applies. The rule's page has the table.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::by_field::{self, Fate};
+use super::inquiry::{Inquiry, Past, Proof, unjoined, value_at};
+use super::{Drift, causes};
+use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
+use crate::analysis::rank;
+use crate::analysis::rules::{Focus, refusal};
+use crate::analysis::timeline::{Change, Effect, Moment, Mount, Refusal};
+use crate::json::Doc;
+use crate::plan::join::{Likeness, likeness};
+use crate::record::Action;
+
+const TO_SETTLE: &str = "armtap cannot tell whether this change is new, or one that the provider \
+    does not send; `armtap apply` settles it";
+
+/// One change, with all that is known of it.
+pub(super) struct Case<'a> {
+    pub inquiry: &'a Inquiry<'a>,
+    pub change: &'a Change,
+    pub past: &'a Past,
+    /// The write that asked for it, and what became of that.
+    pub attempt: Option<(&'a Moment, Fate)>,
+    /// The address that defines it too, and the write by which it did, if that was seen.
+    pub other: Option<(&'a str, Option<&'a Moment>)>,
+}
+
+/// Sets the proof of each change.
+pub(super) fn judge(inquiry: &Inquiry, pasts: &mut [Past], drifts: &[Drift]) {
+    let changes = &inquiry.intent.changes;
+    for (change, past) in changes.iter().zip(&mut *pasts) {
+        let contested = by_field::contested(inquiry, change);
+        let other = contested.map(|(other, write)| (&*other.address, Some(write)));
+        let other = other.or_else(|| Some((&*inquiry.second_definition(change)?.address, None)));
+        let attempt = by_field::attempt(inquiry, change, past);
+        let case = Case { inquiry, change, past, attempt, other };
+        let is_put_back =
+            drifts.iter().any(|it| it.is_put_back && it.attribute == change.attribute.path);
+        let proof = case.proof(is_put_back);
+        past.is_unclear = proof.is_none() && case.may_have_been_tried();
+        past.proof = proof;
+    }
+    causes::join_respelt_keys(inquiry, pasts);
+    if pasts.iter().all(|past| past.proof.is_none()) {
+        for (change, past) in changes.iter().zip(pasts) {
+            past.proof = after_idle_write(inquiry, change, past);
+        }
+    }
+}
+
+impl Case<'_> {
+    fn proof(&self, is_put_back: bool) -> Option<Proof> {
+        let (intent, earlier) = (self.inquiry.intent, self.past.came_back());
+        if self.change.is_incidental {
+            return earlier.cloned();
+        }
+        if earlier.is_some() {
+            return Some(causes::came_back(self));
+        }
+        if intent.resource.is_meant() && !intent.follows_apply() {
+            return None;
+        }
+        let came_back = || self.has_come_back().then(|| causes::came_back(self));
+        self.refused()
+            .or_else(came_back)
+            .or_else(|| self.drift(is_put_back))
+            .or_else(|| self.defined_twice())
+            .or_else(|| self.unknown())
+            .or_else(|| self.likely_back())
+    }
+
+    fn refused(&self) -> Option<Proof> {
+        let Inquiry { intent, cx, .. } = self.inquiry;
+        let refusals = cx
+            .timeline
+            .refusals()
+            .filter(|(mount, it)| it.writer.tool == intent.resource.tool && intent.owns(mount));
+        let asking = refusals.filter(|(mount, it)| self.is_asked_by(mount, it));
+        let (mount, refused) = asking.max_by_key(|(_, it)| it.at.seq)?;
+        let own = match &self.change.join {
+            Some(join) if mount.scope.covers(&join.path) => {
+                let sent = value_at(&join.path, mount, refused.sent.as_ref().map(Doc::node));
+                self.inquiry.suspect_at(self.change, &join.path, Cause::Refused, sent)
+            }
+            _ => self.inquiry.suspect(self.change, Cause::Refused),
+        };
+        // The error may be about a field that the plan does not change.
+        let mut suspects = refusal::suspects(mount, refused, cx.profile);
+        suspects.retain(|it| it.likely && !it.has_reason("would-change"));
+        match suspects.first_mut().filter(|it| it.keyed_path().overlaps(&own.keyed_path())) {
+            Some(named) => named.planned = own.planned,
+            None if self.change.is_whole() => {}
+            None => suspects.push(Suspect { likely: false, ..own }),
+        }
+        let title = match refused.error.status {
+            Some(_) => "Azure refused this change",
+            None => "Azure accepted this change, and then failed to make it",
+        };
+        let proof = Proof {
+            verdict: ChangeVerdict::Refused,
+            severity: if intent.follows_apply() { Severity::Error } else { Severity::Warning },
+            title,
+            suspects,
+            tally: Default::default(),
+            other: None,
+            error: Some(refused.error.clone()),
+            note: None,
+        };
+        Some(proof.tried_by(Some(&refused.at)))
+    }
+
+    fn is_asked_by(&self, mount: &Mount, refused: &Refusal) -> bool {
+        let (attribute, action) = (&self.change.attribute, self.inquiry.intent.resource.action);
+        let sent = refused.sent.as_ref().map(Doc::node);
+        if self.past.since < refused.at.seq || action == Action::Create {
+            return true;
+        }
+        match &self.change.join {
+            // A replacement starts with a deletion.
+            _ if sent.is_none() => action == Action::Replace && refused.is_deletion(),
+            _ if attribute.unknown => false,
+            Some(join) => {
+                let sent = value_at(&join.path, mount, sent);
+                mount.scope.covers(&join.path)
+                    && likeness(&attribute.after, sent, join.is_inverted) > Likeness::Unlike
+            }
+            None => {
+                let text = attribute.after.as_str().filter(|text| !text.is_empty());
+                sent.into_iter().flat_map(|it| it.descendants()).any(|it| Some(it.text()) == text)
+            }
+        }
+    }
+
+    /// Whether Azure held what was applied, and something but this configuration has changed that.
+    pub fn is_from_outside(&self) -> bool {
+        let is_drifted = self.change.attribute.drifted
+            || self.change.is_whole() && self.inquiry.intent.resource.vanished;
+        self.other.is_none()
+            && !self.change.attribute.unknown
+            && self.attempt.as_ref().map_or(is_drifted, |(_, fate)| matches!(fate, Fate::Undone))
+    }
+
+    fn has_come_back(&self) -> bool {
+        let Inquiry { intent, is_recreated, .. } = self.inquiry;
+        if intent.resource.action == Action::Create && !self.change.is_whole() {
+            return false;
+        }
+        let is_undone_by_other = self.change.is_whole() && matches!(self.other, Some((_, Some(_))));
+        let is_replaced_again = *is_recreated
+            && intent.resource.action == Action::Replace
+            && self.is_in_every_plan_since_the_write()
+            && (self.change.attribute.unknown || self.change.join.is_none());
+        // The last write did nothing but send back a value that was Azure's from the start.
+        let is_sent_back =
+            self.inquiry.last_body().is_some_and(|(_, it)| it.is_idle || *is_recreated)
+                && self.is_in_every_plan_since_the_write()
+                && causes::never_asked_for(self.inquiry, self.change).is_some();
+        let is_tried = is_sent_back
+            || self.attempt.is_some()
+            || is_replaced_again
+            || self.was_planned_and_applied();
+        intent.follows_apply() || is_undone_by_other || is_tried && !self.is_from_outside()
+    }
+
+    fn is_in_every_plan_since_the_write(&self) -> bool {
+        let write = self.inquiry.intent.last_write.as_ref();
+        write.is_some_and(|write| self.past.absent_from < Some(write.seq))
+    }
+
+    /// An earlier plan had it, and the client has written since.
+    fn was_planned_and_applied(&self) -> bool {
+        let (Inquiry { intent, is_any_gone, .. }, past) = (self.inquiry, self.past);
+        // If a write changed Azure and settled none of that plan's changes, it was another plan's.
+        let is_anothers = self.inquiry.last_body().is_some_and(|(_, write)| {
+            let is_here =
+                |it: &_| self.change.join.as_ref().is_some_and(|join| join.path.overlaps(it));
+            write.effect == Effect::Changed && !is_any_gone && !write.changed.iter().any(is_here)
+        });
+        intent.last_write.as_ref().is_some_and(|write| past.since < write.seq)
+            && intent.last_failure < past.since
+            && !past.awaits_second_plan
+            && !self.inquiry.is_running()
+            && (!is_anothers || self.change.attribute.unknown)
+    }
+
+    fn may_have_been_tried(&self) -> bool {
+        let Inquiry { intent, .. } = self.inquiry;
+        let is_bodiless =
+            intent.is_unread || self.inquiry.writes.iter().any(|(_, it)| it.sent.is_none());
+        is_bodiless && !intent.resource.is_meant() && self.is_in_every_plan_since_the_write()
+    }
+
+    fn drift(&self, is_put_back: bool) -> Option<Proof> {
+        if !self.is_from_outside() {
+            return None;
+        }
+        let (resource, (suspect, moved)) = (&self.inquiry.intent.resource, causes::outside(self));
+        // A value that the state has was applied from elsewhere, or accepted by a refresh.
+        let is_by_another_client =
+            moved.and_then(|it| it.at.writer.as_ref()).is_some_and(|it| it.tool != resource.tool);
+        let is_news = self.change.attribute.drifted
+            || resource.vanished
+            || resource.object.is_some()
+            || is_by_another_client;
+        let recurs = is_put_back || moved.is_some_and(|it| it.turns > 1);
+        let (severity, title) = match () {
+            () if !is_news => {
+                (Severity::Note, "this was changed elsewhere, and the state has that already")
+            }
+            () if recurs => (Severity::Error, "an apply put this back, and it was changed again"),
+            () if resource.vanished => {
+                (Severity::Warning, "this was deleted outside the configuration")
+            }
+            () => (Severity::Warning, "this was changed outside the configuration"),
+        };
+        let suspect = match severity {
+            Severity::Error => suspect.because("recurs", "it had been changed and put back before"),
+            _ => suspect.because("drift", "nothing shows that this has happened before"),
+        };
+        let write = self.attempt.as_ref().map(|(write, _)| *write);
+        let proof = Proof::new(ChangeVerdict::Drift, severity, title, suspect);
+        Some(proof.tried_by(write).undone_by(moved.map(|it| &it.at)))
+    }
+
+    fn defined_twice(&self) -> Option<Proof> {
+        let ((other, write), title) =
+            (self.other?, "two resources of this configuration define this");
+        let proof =
+            Proof::new(ChangeVerdict::DefinedTwice, Severity::Warning, title, causes::twice(self)?);
+        Some(Proof { other: Some(other.to_owned()), ..proof.undone_by(write) })
+    }
+
+    fn unknown(&self) -> Option<Proof> {
+        let attribute = Some(&self.change.attribute).filter(|it| it.unknown)?;
+        let (severity, title) = match attribute.forces_replacement {
+            true => {
+                (Severity::Warning, "a value that is unknown until the apply forces a replacement")
+            }
+            false => (Severity::Note, "a value is unknown until the apply"),
+        };
+        let suspect = causes::from_origins(self.change, Cause::UnknownUntilApply);
+        Some(Proof::new(ChangeVerdict::UnknownUntilApply, severity, title, suspect))
+    }
+
+    fn likely_back(&self) -> Option<Proof> {
+        let Self { inquiry, change, .. } = self;
+        let (title, suspect) = match &change.join {
+            _ if !change.attribute.is_removal() => return None,
+            _ if inquiry.intent.resource.action == Action::Create => (
+                "Azure is likely to fill in a default, which every later plan would take out",
+                unjoined(change, Cause::ServerDefault),
+            ),
+            Some(join) if join.is_named() => {
+                inquiry
+                    .cx
+                    .profile
+                    .is_default(&join.path, inquiry.held_at(&join.path)?)
+                    .filter(|is| *is)?;
+                (
+                    "the plan takes out a default that Azure is likely to put back",
+                    inquiry.suspect_at(change, &join.path, Cause::ServerDefault, None),
+                )
+            }
+            _ => return None,
+        };
+        let suspect = suspect
+            .because("default", "it is the documented default, and no apply has tried this yet");
+        Some(Proof::new(ChangeVerdict::LikelyBack, Severity::Warning, title, suspect))
+    }
+}
+
+/// The same change has come back on `other`, a resource of the same type, for this cause.
+pub(super) fn as_elsewhere(change: &Change, other: &str, cause: Cause) -> Proof {
+    let suspect = unjoined(change, cause).because("elsewhere", format!("it came back on {other}"));
+    let title = "the plan takes out a value that Azure is likely to put back";
+    Proof::new(ChangeVerdict::LikelyBack, Severity::Warning, title, suspect)
+}
+
+/// A client writes only for a change, so a write that did nothing has left one unapplied. It may be
+/// this one, or one that the user has fixed since.
+fn after_idle_write(inquiry: &Inquiry, change: &Change, past: &Past) -> Option<Proof> {
+    let Inquiry { intent, cx, .. } = inquiry;
+    let (mount, write) = inquiry.last_body().filter(|(_, it)| it.is_idle)?;
+    let (writer, method) = (Some(Arc::clone(&write.writer)), Some(write.method));
+    let focus = Focus { writer, method, ..Focus::on(mount.clone()) };
+    let is_accompanied = cx.company.accompanied(&focus, &VecDeque::from([write.at.time])) > 0;
+    let case =
+        rank::Case { mount, ..cx.case(&write.writer, write.sent.as_ref()?, write.left.doc()?) };
+    let is_accounted_for =
+        change.join.is_some() && rank::suspects(&case).first().is_some_and(|it| it.likely);
+    // A secret may come from anywhere, and no read shows whether it was stored.
+    if is_accompanied
+        || is_accounted_for
+        || change.attribute.secret
+        || change.is_incidental
+        || change.is_whole()
+        || intent.started.is_none()
+        || intent.last_failure > write.at.seq
+        || past.absent_from >= Some(write.at.seq)
+    {
+        return None;
+    }
+    let suspect = Suspect { likely: false, ..inquiry.suspect(change, Cause::NeverSent) };
+    let title = "the last apply changed nothing, and did not send this change";
+    let proof = Proof::new(ChangeVerdict::LikelyBack, Severity::Warning, title, suspect);
+    Some(Proof { note: Some(TO_SETTLE), ..proof.tried_by(Some(&write.at)) })
+}

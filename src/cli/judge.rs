@@ -1,0 +1,202 @@
+//! Adds a plan that armtap has run to the log, and makes its report.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+use tokio::task::spawn_blocking;
+
+use super::args::Gate;
+use super::source::Source;
+use super::stored::Stored;
+use super::terraform::{Interrupted, Made, Terraform};
+use super::{Context, NOT_JUDGED, SUCCESS, tell};
+use crate::analysis::{Analyzer, Resource, Severity, Verdict};
+use crate::arm::ResourceId;
+use crate::audit::analyse;
+use crate::record::{Action, Entry, Filter, Plan, Planned, Stage};
+use crate::redact::{Redactor, SecretKey, Sensitive};
+use crate::report::{Report, planned};
+use crate::store::Recorder;
+use crate::sys::Signals;
+
+/// The run that makes the plans, as far as explaining them needs it.
+#[derive(Clone)]
+pub struct Judge {
+    context: Context,
+    run_id: String,
+    recorder: Recorder,
+    stored: Stored,
+    key: SecretKey,
+    /// The ids of the findings that were over before the run's first plan, once that is known.
+    over: Option<HashSet<String>>,
+}
+
+pub struct Judged {
+    pub report: Report,
+    /// Why its having no change to a resource would prove nothing.
+    pub doubt: Option<&'static str>,
+    resources: Vec<Resource>,
+    sensitive: Arc<Sensitive>,
+    over: HashSet<String>,
+}
+
+impl Judge {
+    pub fn new(context: &Context, Terraform { proxy, key, .. }: &Terraform) -> Self {
+        Self {
+            context: context.clone(),
+            run_id: proxy.run.id.clone(),
+            recorder: proxy.front.recorder.clone(),
+            stored: proxy.stored.clone(),
+            key: key.clone(),
+            over: None,
+        }
+    }
+
+    /// One that also reports the findings that an earlier plan of the run has ended.
+    pub fn since(self, first: Option<Judged>) -> Self {
+        Self { over: first.map(|it| it.over), ..self }
+    }
+
+    /// Judges the run's last plan, prints its report, and gives the exit status.
+    pub async fn conclude(
+        self,
+        made: anyhow::Result<Made>,
+        gate: Gate,
+        signals: &mut Signals,
+    ) -> anyhow::Result<u8> {
+        let Made { plan, sensitive, doubt, .. } = match made {
+            Err(error) if error.is::<Interrupted>() => return not_judged(&format!("{error:#}")),
+            made => made?,
+        };
+        let explain = move || match self.judge(plan, sensitive, doubt) {
+            Ok(judged) => self.pass(judged, gate),
+            Err(error) => not_judged(&format!("{error:#}")),
+        };
+        unless_interrupted(signals, explain).await
+    }
+
+    fn source(&self, sensitive: &Arc<Sensitive>) -> Source<'_> {
+        Source::of(&self.context, self.stored.clone()).hiding(Some(Arc::clone(sensitive)))
+    }
+
+    pub fn judge(
+        &self,
+        mut plan: Plan,
+        sensitive: Arc<Sensitive>,
+        doubt: Option<&'static str>,
+    ) -> anyhow::Result<Judged> {
+        self.context.runtime.block_on(self.recorder.settle());
+        let exchanges = self.recorder.tally.exchanges.load(Relaxed);
+        let (mut last_seq, mut logged) = (0, 0);
+        let entries = self.source(&sensitive).history(None)?;
+        let mut analyzer = analyse(Analyzer::default(), entries, |_, entry| {
+            last_seq = entry.seq.max(last_seq);
+            logged += u64::from(self.has_made(entry) && entry.is_exchange());
+        })?;
+        let doubt = doubt.or((logged < exchanges).then_some("the log lacks some of what it read"));
+        if doubt.is_some() {
+            // What is not judged must end no finding.
+            plan.resources.retain(Planned::is_listed);
+            plan.partial = true;
+        }
+        let (listed, follows_apply) =
+            (self.key.listed(&plan), plan.stage == Some(Stage::AfterApply));
+        plan.resources.retain(|it| doubt.is_none() || it.action != Action::NoOp);
+        analyzer.vet(&mut plan, &self.key);
+        let entry = self.log(plan, last_seq);
+        let over = self.over.clone().unwrap_or_else(|| {
+            let earlier = analyzer.verdict(Timestamp::now()).findings;
+            earlier.into_iter().filter(|it| !it.active).map(|it| it.id).collect()
+        });
+        analyzer.push(&entry);
+
+        // The store is shared with every other configuration, and their findings are not this
+        // plan's. Nor are those that were over before it.
+        let resources = entry.plan.as_ref().map_or(&[][..], |plan| &plan.resources);
+        let families: HashSet<_> = resources.iter().filter_map(Planned::family).collect();
+        let addresses: HashSet<_> = resources.iter().map(|it| &it.address).collect();
+        let is_planned =
+            |id: &str| ResourceId::parse(id).is_none_or(|id| families.contains(id.family_key()));
+        let mut verdict = analyzer.verdict(Timestamp::now());
+        verdict.keep_with_kin(|finding| {
+            finding.symptom_of.is_none()
+                && (finding.active || !over.contains(&finding.id))
+                && is_planned(&finding.resource)
+                && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
+        });
+        let changes = planned::changes(&listed, &analyzer.take_judgements());
+        let report = Report {
+            is_plan_in_doubt: doubt.is_some(),
+            follows_apply,
+            ..Report::new(verdict, &self.context.config.ignore).with_plan(changes)
+        };
+        let mut resources = analyzer.resources();
+        resources.retain(|resource| is_planned(&resource.id));
+        Ok(Judged { report, doubt, resources, sensitive, over })
+    }
+
+    /// Prints a report, and gives the exit status for it.
+    pub fn pass(&self, judged: Judged, gate: Gate) -> anyhow::Result<u8> {
+        let Judged { report, doubt, resources, sensitive, .. } = judged;
+        let source = self.source(&sensitive);
+        match (gate.pass(&report, resources, &source, &Filter::default())?, doubt) {
+            (SUCCESS, Some(doubt)) => not_judged(doubt),
+            (code, _) => Ok(code),
+        }
+    }
+
+    /// Prints a report of the run's writes that Azure refused, if there are any.
+    pub fn tell_of_refusals(&self, sensitive: Arc<Sensitive>, gate: Gate) -> anyhow::Result<()> {
+        let (source, mut writes) = (self.source(&sensitive), HashSet::default());
+        let analyzer = analyse(Analyzer::default(), source.history(None)?, |_, entry| {
+            writes.extend((self.has_made(entry) && entry.is_write()).then_some(entry.seq));
+        })?;
+        let mut findings = analyzer.refusals();
+        findings.retain(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
+        if !findings.is_empty() {
+            let mut resources = analyzer.resources();
+            resources.retain(|resource| findings.iter().any(|it| it.resource == resource.id));
+            let report =
+                Report::new(Verdict { findings, ..analyzer.verdict(Timestamp::now()) }, &[]);
+            gate.pass(&report, resources, &source, &Filter::default())?;
+        }
+        Ok(())
+    }
+
+    fn has_made(&self, entry: &Entry) -> bool {
+        entry.run.as_ref() == Some(&self.run_id)
+    }
+
+    /// Adds the plan to a log that has been read as far as `last_seq`, and gives its entry.
+    fn log(&self, plan: Plan, last_seq: u64) -> Entry {
+        let entry = Redactor::new(self.key.clone()).entry(Entry::plan(Timestamp::now(), plan));
+        self.recorder.plan(Entry::clone(&entry));
+        self.context.runtime.block_on(self.recorder.settle());
+        let mut newer = self.stored.entries(last_seq, &Filter::default()).flatten();
+        let logged = newer.find(|it| self.has_made(it) && it.plan.is_some());
+        if logged.is_none() {
+            let remark =
+                "the plan was not added to the log, so `armtap report` will not know of it";
+            tell(Severity::Warning, remark);
+        }
+        entry.numbered(logged.map_or(last_seq, |it| it.seq)).into_entry()
+    }
+}
+
+pub async fn unless_interrupted(
+    signals: &mut Signals,
+    explain: impl FnOnce() -> anyhow::Result<u8> + Send + 'static,
+) -> anyhow::Result<u8> {
+    tokio::select! {
+        biased;
+        () = signals.first() => not_judged(&Interrupted.to_string()),
+        code = async { spawn_blocking(explain).await } => code.unwrap_or_else(|_| not_judged("armtap failed")),
+    }
+}
+
+fn not_judged(reason: &str) -> anyhow::Result<u8> {
+    tell(Severity::Warning, &format!("the plan was not judged: {reason}"));
+    Ok(NOT_JUDGED)
+}

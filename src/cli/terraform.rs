@@ -1,0 +1,246 @@
+//! Runs Terraform's own commands for `plan` and `apply`, behind the proxy.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Seek};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use jiff::Timestamp;
+use tempfile::TempDir;
+use tokio::process::Command;
+use tokio::task::spawn_blocking;
+
+use super::args::PlanArgs;
+use super::own_proxy::{OwnProxy, label_of};
+use super::{Context, SUCCESS, child, progress, tell};
+use crate::analysis::Severity;
+use crate::import::Input;
+use crate::plan::arguments::{Arguments, Kind, VARIABLES};
+use crate::plan::{self, Application, PlanFile};
+use crate::record::{Action, Plan, Planned, Scope};
+use crate::redact::{SecretKey, Sensitive, Unknown};
+use crate::store::Hiding;
+use crate::sys;
+
+pub const COMPARES_NOTHING: &str = "it compares no resource with the configuration, as with -refresh-only or a -target that matches nothing";
+const READ_NOTHING: &str = "it read nothing from Azure through the proxy. Check that it runs on this machine, and not remotely or in a container";
+
+/// From this version on, `terraform apply` takes variables beside a saved plan. It needs those that
+/// are ephemeral.
+const APPLY_TAKES_VARIABLES: (u32, u32) = (1, 10);
+/// A process that Terraform has left behind may keep its output open.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
+pub struct Terraform<'a> {
+    context: &'a Context,
+    program: OsString,
+    pub arguments: Arguments,
+    pub proxy: OwnProxy,
+    pub key: SecretKey,
+    /// A plan has every secret of its state. The folder goes with this, whatever the outcome.
+    folder: TempDir,
+    /// OpenTofu may need variables to open a plan, and Terraform refuses them.
+    show_takes_variables: bool,
+}
+
+/// A plan that Terraform has made.
+pub struct Made {
+    pub plan: Plan,
+    pub file: OsString,
+    pub sensitive: Arc<Sensitive>,
+    pub application: Application,
+    /// Why its having no change to a resource would prove nothing.
+    pub doubt: Option<&'static str>,
+}
+
+/// Which plan is made.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Alone,
+    BeforeApply,
+    AfterApply(&'a Application),
+}
+
+impl<'a> Terraform<'a> {
+    pub async fn start(context: &'a Context, args: &PlanArgs, verb: &str) -> anyhow::Result<Self> {
+        let arguments = Arguments::of(verb, &args.arguments).map_err(|problem| anyhow!(problem))?;
+        let program = args.terraform.clone();
+        let label = args.label.clone().unwrap_or_else(|| label_of(&[program.clone(), verb.into()]));
+        // A plan says what is sensitive, so the bodies of any type can be kept.
+        let mut options = args.proxy.clone().or(context.config.proxy.clone());
+        if options.scope.is_empty() {
+            options.scope.push(Scope::all());
+        }
+        let proxy = OwnProxy::start(context, &options, label).await?;
+        let folder = sys::private_temporary_dir("armtap-plan-")
+            .context("cannot make a temporary directory")?;
+        let key = context.home()?.redaction_key()?;
+        Ok(Self { context, program, arguments, proxy, key, folder, show_takes_variables: true })
+    }
+
+    /// Its exchanges reach the log once it has said what is sensitive in them.
+    pub async fn plan(&mut self, purpose: Purpose<'_>) -> anyhow::Result<Made> {
+        let recorder = self.proxy.front.recorder.clone();
+        recorder.hide(Hiding::UntilPlanned);
+        let (started, exchanges) = (Timestamp::now(), recorder.tally.exchanges.load(Relaxed));
+        let made = self.make(purpose).await;
+        let sensitive = made.as_ref().map(|made| Arc::clone(&made.sensitive));
+        recorder.hide(sensitive.map_or(Hiding::Bodies, Hiding::Sensitive));
+
+        let mut made = made?;
+        made.plan.started = Some(started);
+        let is_first = !matches!(purpose, Purpose::AfterApply(_));
+        let needs_a_read = |it: &Planned| it.action != Action::Forget && it.family().is_some();
+        if self.arguments.switch("refresh-only") == Some(true) {
+            made.doubt = Some(COMPARES_NOTHING);
+        } else if is_first && self.arguments.switch("refresh") == Some(false) {
+            made.doubt = Some("with -refresh=false, it does not look at what Azure holds");
+        } else if recorder.tally.exchanges.load(Relaxed) == exchanges
+            && made.plan.resources.iter().any(needs_a_read)
+        {
+            made.doubt = Some(READ_NOTHING);
+        }
+        Ok(made)
+    }
+
+    async fn make(&mut self, purpose: Purpose<'_>) -> anyhow::Result<Made> {
+        use Kind::*;
+        let own_file = |name: &str| self.folder.path().join(name).into_os_string();
+        let users = |kinds: &[Kind]| self.arguments.words(kinds);
+        let all = users(&[Wrapper, Variable, Planning, PlanningOnce, PlanningAndApplying]);
+        let (file, mut words, applied) = match purpose {
+            Purpose::Alone => {
+                let file = self.arguments.value("out").map_or(own_file("tfplan"), OsStr::to_owned);
+                (file, [all, self.arguments.operands.clone()].concat(), None)
+            }
+            Purpose::BeforeApply => (own_file("tfplan"), all, None),
+            Purpose::AfterApply(applied) => {
+                let mut words = vec![self.variables_of(applied)?];
+                words.extend(users(&[Wrapper, Variable, Planning, PlanningAndApplying]));
+                words.extend(self.arguments.value("state-out").map(|it| option("-state=", it)));
+                let is_saved = !self.arguments.operands.is_empty();
+                words.extend((is_saved && applied.is_destruction).then(|| "-destroy".into()));
+                (own_file("second"), words, Some(applied))
+            }
+        };
+        // Terraform's listing can show a copy of a sensitive value, so it is never passed on.
+        let (mut output, mut relay) = (Stdio::null(), None);
+        if let Purpose::BeforeApply = purpose {
+            let (reader, writer) = io::pipe()?;
+            output = writer.into();
+            relay = Some(spawn_blocking(|| progress::relay(reader, io::stderr())));
+        } else {
+            words.push("-input=false".into());
+        }
+        words.extend(["-detailed-exitcode=false".into(), option("-out=", &file)]);
+        let again = if applied.is_some() { " again" } else { "" };
+        tell(Severity::Note, &format!("running {} plan{again}", self.program.display()));
+        let outcome = self
+            .run("plan", words, |command| {
+                // Without this, it ends by saying how to apply the file.
+                command.stdout(output).env("TF_IN_AUTOMATION", "1");
+            })
+            .await;
+        if let Some(relay) = relay {
+            _ = tokio::time::timeout(LAST_OUTPUT, relay).await;
+        }
+        outcome?;
+        self.show(file, applied).await
+    }
+
+    /// The option for a file with the variables that the user's own arguments may not give again:
+    /// those of a saved plan, or those that Terraform may have prompted for.
+    fn variables_of(&self, applied: &Application) -> anyhow::Result<OsString> {
+        let is_saved = !self.arguments.operands.is_empty();
+        let wanted = applied.variables.iter().filter(|it| is_saved || it.is_required);
+        let variables: serde_json::Value = wanted.map(|it| (&it.name, it.value.clone())).collect();
+        let file = self.folder.path().join("applied.tfvars.json");
+        std::fs::write(&file, variables.to_string()).context("cannot write a temporary file")?;
+        Ok(option("-var-file=", file.as_os_str()))
+    }
+
+    pub async fn show(
+        &mut self,
+        file: OsString,
+        applied: Option<&Application>,
+    ) -> anyhow::Result<Made> {
+        let mut json = tempfile::tempfile_in(self.folder.path())?;
+        let ours = ["-json".into(), file.clone()];
+        let mut is_shown = false;
+        self.show_takes_variables &= !self.arguments.words(&[Kind::Variable]).is_empty();
+        if self.show_takes_variables {
+            let (words, output) =
+                (self.arguments.words(&[Kind::Wrapper, Kind::Variable]), json.try_clone()?);
+            let quietly = |command: &mut Command| _ = command.stdout(output).stderr(Stdio::null());
+            is_shown = self.run("show", [words, ours.to_vec()].concat(), quietly).await.is_ok();
+            self.show_takes_variables = is_shown;
+        }
+        if !is_shown {
+            json = tempfile::tempfile_in(self.folder.path())?;
+            let (words, output) = (self.arguments.words(&[Kind::Wrapper]), json.try_clone()?);
+            self.run("show", [words, ours.to_vec()].concat(), |it| _ = it.stdout(output)).await?;
+        }
+        json.rewind()?;
+        let name = format!("the output of {} show", self.program.display());
+        let (input, roots) = (Input { name, reader: Box::new(json) }, [self.arguments.folder()]);
+        let PlanFile { mut plans, sensitive, compares_nothing, application } =
+            plan::read(input, &roots, &self.key, applied)?;
+        let (plan, doubt) = (plans.remove(0).plan, compares_nothing.then_some(COMPARES_NOTHING));
+        Ok(Made { plan, file, sensitive: sensitive.into(), application, doubt })
+    }
+
+    pub async fn apply(&mut self, made: &Made) -> anyhow::Result<()> {
+        let unknown =
+            Unknown::new(self.key.clone(), Arc::clone(&made.sensitive), made.application.values());
+        self.proxy.front.recorder.hide(Hiding::Unknown(unknown.into()));
+        let mut kinds = vec![Kind::Wrapper, Kind::PlanningAndApplying, Kind::Applying];
+        if !self.arguments.operands.is_empty() {
+            // With a saved plan, it is for Terraform to say what it makes of the rest.
+            kinds.extend([Kind::Variable, Kind::Planning, Kind::PlanningOnce]);
+        } else if self.show_takes_variables || made.application.version >= APPLY_TAKES_VARIABLES {
+            kinds.push(Kind::Variable);
+        }
+        let words = [self.arguments.words(&kinds), vec![made.file.clone()]].concat();
+        self.run("apply", words, |command| _ = command.stdout(io::stderr())).await
+    }
+
+    /// It starts nothing once armtap has been asked to stop.
+    async fn run(
+        &mut self,
+        verb: &str,
+        words: Vec<OsString>,
+        prepare: impl FnOnce(&mut Command),
+    ) -> anyhow::Result<()> {
+        let name = format!("{} {verb}", self.program.display());
+        tokio::select! {
+            biased;
+            () = self.proxy.signals.first() => return Err(Interrupted).context(format!("{name} was not run")),
+            () = std::future::ready(()) => {}
+        }
+        // Terraform takes this only before its command.
+        let chdir = self.arguments.value("chdir").map(|it| option("-chdir=", it));
+        let line = [self.program.clone()].into_iter().chain(chdir).chain([verb.into()]);
+        let (mut command, _bundle) =
+            self.proxy.command(self.context, &Vec::from_iter(line.chain(words)))?;
+        for variable in VARIABLES {
+            command.env_remove(variable);
+        }
+        prepare(&mut command);
+        match child::supervise(command, &mut self.proxy.signals).await? {
+            Ok(SUCCESS) => Ok(()),
+            Ok(code) => bail!("{name}: it failed with status {code}"),
+            Err(_) => bail!("{name}: it did not start; name the program with --terraform"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("it was interrupted")]
+pub struct Interrupted;
+
+fn option(name: &str, value: &OsStr) -> OsString {
+    OsString::from_iter([name.as_ref(), value])
+}
