@@ -65,6 +65,11 @@ pub enum Command {
         #[arg(long)]
         serve: bool,
     },
+    /// Plan, ask for approval, apply that plan, plan again, and explain whatever is left
+    ///
+    /// Exits 0 if the second plan has no change to Azure, 1 if it has, 2 if Terraform fails or the
+    /// plan is not approved, and 3 if it could not judge.
+    Apply(PlanArgs),
     /// Run `terraform plan`, and say what each change is, and which will not last
     ///
     /// It never applies. Exits as `report` does, and 2 if Terraform fails.

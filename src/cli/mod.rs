@@ -1,6 +1,7 @@
 //! The commands.
 
 mod access;
+mod apply;
 mod args;
 mod audit;
 mod child;
@@ -90,6 +91,7 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
     let code = match cli.command {
         Command::Demo { serve } => context.runtime.block_on(demo::demo(serve)),
         Command::Run(args) => context.runtime.block_on(run::run(&context, args)),
+        Command::Apply(args) => context.runtime.block_on(apply::apply(&context, args)),
         Command::Plan(args) => context.runtime.block_on(plan::plan(&context, args)),
         Command::Serve { serve, proxy } => {
             context.runtime.block_on(serve::serve(&context, serve, proxy))

@@ -2,6 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
 mod advice;
+#[cfg(unix)]
+mod applying;
 mod audit;
 mod authors;
 mod bounds;
