@@ -192,6 +192,10 @@ impl Fields {
             }
             (_, Some(edit)) => Origin::Edited(edit.at.seq),
             (None, None) if birth.is_some() => Origin::Azure,
+            // A member's creation is a change to its parent.
+            (Some(by), None) if born_by.is_none() && birth.is_some_and(|it| it.2.seq == by.seq) => {
+                Origin::Azure
+            }
             _ => Origin::Unknown,
         }
     }

@@ -24,7 +24,7 @@ pub async fn apply(context: &Context, args: PlanArgs) -> anyhow::Result<u8> {
 }
 
 async fn steps(context: &Context, terraform: &mut Terraform<'_>, gate: Gate) -> anyhow::Result<u8> {
-    let judge = Judge::new(context, terraform);
+    let judge = Judge::of_apply(context, terraform);
     let mut first = first_plan(terraform).await.context("nothing was applied")?;
     first.plan.stage = Some(Stage::BeforeApply);
     let judged = approval(terraform, &judge, &first).await.context("nothing was applied")?;

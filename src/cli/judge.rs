@@ -31,6 +31,8 @@ pub struct Judge {
     key: SecretKey,
     /// The ids of the findings that were over before the run's first plan, once that is known.
     over: Option<HashSet<String>>,
+    /// The stretch of time that a report's totals count.
+    counted: Filter,
 }
 
 pub struct Judged {
@@ -51,7 +53,14 @@ impl Judge {
             stored: proxy.stored.clone(),
             key: key.clone(),
             over: None,
+            counted: Filter::default(),
         }
+    }
+
+    /// One whose totals leave out what came before the run, which is all that an apply rests on.
+    pub fn of_apply(context: &Context, terraform: &Terraform) -> Self {
+        let counted = Filter { since: Some(terraform.proxy.run.started), ..Filter::default() };
+        Self { counted, ..Self::new(context, terraform) }
     }
 
     /// One that also reports the findings that an earlier plan of the run has ended.
@@ -91,7 +100,7 @@ impl Judge {
         let exchanges = self.recorder.tally.exchanges.load(Relaxed);
         let (mut last_seq, mut logged) = (0, 0);
         let entries = self.source(&sensitive).history(None)?;
-        let mut analyzer = analyse(Analyzer::default(), entries, |_, entry| {
+        let mut analyzer = analyse(Analyzer::counting(&self.counted), entries, |_, entry| {
             last_seq = entry.seq.max(last_seq);
             logged += u64::from(self.has_made(entry) && entry.is_exchange());
         })?;
@@ -122,7 +131,8 @@ impl Judge {
         let mut verdict = analyzer.verdict(Timestamp::now());
         verdict.keep_with_kin(|finding| {
             finding.symptom_of.is_none()
-                && (finding.active || !over.contains(&finding.id))
+                && (finding.active
+                    || finding.severity > Severity::Note && !over.contains(&finding.id))
                 && is_planned(&finding.resource)
                 && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
         });
@@ -150,9 +160,10 @@ impl Judge {
     /// Prints a report of the run's writes that Azure refused, if there are any.
     pub fn tell_of_refusals(&self, sensitive: Arc<Sensitive>, gate: Gate) -> anyhow::Result<()> {
         let (source, mut writes) = (self.source(&sensitive), HashSet::default());
-        let analyzer = analyse(Analyzer::default(), source.history(None)?, |_, entry| {
-            writes.extend((self.has_made(entry) && entry.is_write()).then_some(entry.seq));
-        })?;
+        let analyzer =
+            analyse(Analyzer::counting(&self.counted), source.history(None)?, |_, entry| {
+                writes.extend((self.has_made(entry) && entry.is_write()).then_some(entry.seq));
+            })?;
         let mut findings = analyzer.refusals();
         findings.retain(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
         if !findings.is_empty() {

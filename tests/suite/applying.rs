@@ -361,3 +361,68 @@ fn a_value_that_differs_from_plan_to_plan_is_not_the_providers_fault() {
         );
     }
 }
+
+#[test]
+fn a_child_that_went_with_its_replaced_parent_is_not_blamed_on_somebody_else() {
+    let parent = change("azurerm_thing.parent", &cluster("shop"), json!({"a": 1}), json!({"a": 2}));
+    let settled =
+        change("azurerm_thing.parent", &cluster("shop"), json!({"a": 2}), json!({"a": 2}));
+    let id = format!("{}/maintenanceConfigurations/default", cluster("shop"));
+    let child = change("azurerm_thing.child", &id, json!({}), json!({}));
+    let gone = with(&child, json!({"change": {"actions": ["delete"], "after": null}}));
+    let created = json!({"change": {"actions": ["create"], "before": null, "after": {"id": null}}});
+    let first = of(&[replaced(parent, json!([["a"]])), child.clone()]);
+    let second = with(&of(&[settled, with(&child, created)]), json!({"resource_drift": [gone]}));
+    let (output, _) = Apply::start([first, second], &["--", "-auto-approve"]).runs(&json!({}));
+    let said = output.out.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        output.code == 1
+            && said.contains("the apply replaced azurerm_thing.parent, which took this"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn the_last_line_counts_only_this_apply_and_a_page_shows_a_finding_that_has_no_id() {
+    let plans = [of(&[creation()]), settled()];
+    let (_, project) = Apply::start(plans.clone(), &["--", "-auto-approve"]).runs(&without_surge());
+    let again = Apply::start_in(project, plans, &[], &["--", "-auto-approve"]);
+    let (output, project) = again.runs(&without_surge());
+    assert!(output.out.contains("in 1 write and 3 other"), "{output:?}");
+
+    let [before, after] = ["a", "b"].map(|it| json!({"content_type": it}));
+    let left = change("azurerm_key_vault_secret.it", "https://vault.example/it", before, after);
+    let plans = [of(std::slice::from_ref(&left)), of(&[left])];
+    let page = Apply::start_in(project, plans, &[], &["--format=html", "--", "-auto-approve"]);
+    let (output, _) = page.runs(&without_surge());
+    assert!(output.code == 1 && output.out.contains("perpetual-diff"), "{output:?}");
+}
+
+#[test]
+fn a_value_that_the_provider_sends_though_it_is_left_out_is_to_be_written_down() {
+    let (project, mut body) = (Project::new(), without_surge());
+    body["properties"]["agentPoolProfiles"][0]["upgradeSettings"]["maxSurge"] = "10%".into();
+    let plans = [(); 2].map(|()| of(&[surge("shop", json!([]))]));
+    let apply = Apply::start_in(project, plans, &[], &["--", "-auto-approve"]);
+    let (output, _) = apply.runs(&body);
+    assert!(
+        output.out.contains("does not remove it") && output.out.contains(r#"max_surge = "10%""#),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn a_sensitive_map_names_the_entry_that_azure_added_and_no_value() {
+    let sent = json!({"tags": {"token": "HUSH-one"}});
+    let held = with(&sent, json!({"tags": {"Owner": "policy"}}));
+    let masks = json!({"before_sensitive": {"tags": true}, "after_sensitive": {"tags": true}});
+    let update = change("azurerm_thing.it", &cluster("shop"), held.clone(), sent.clone());
+    let plans = [(); 2].map(|()| of(&[with(&update, json!({"change": masks}))]));
+    let origin = Origin::start(HTTP2, move |_| Reply::Now(reply(200, &held)));
+    let project = Project { origin, ..Project::new() };
+    let apply = Apply::start_in(project, plans, &[], &["--format=json", "--", "-auto-approve"]);
+    let (output, _) = apply.runs(&sent);
+    let found = causes(output.json()["findings"].as_array().unwrap());
+    assert!(found[0].ends_with("tags.Owner added-by-azure"), "{found:?}");
+    assert!(!format!("{output:?}").contains("HUSH"));
+}

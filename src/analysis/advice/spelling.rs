@@ -276,7 +276,10 @@ impl<'a> Spelling<'a> {
             return false;
         };
         let spelt = allowed(field, held.clone());
-        self.path == self.spot.path && (spelt.is_none() || spelt == self.spot.suspect.sent)
+        // A provider may send a value that the configuration leaves out, and writing it does help.
+        let is_left_out = self.planned.is_some_and(|attribute| is_unset(&attribute.after));
+        let is_no_change = spelt == self.spot.suspect.sent && !is_left_out;
+        self.path == self.spot.path && (spelt.is_none() || is_no_change)
     }
 
     /// What Azure holds, as the user writes it.

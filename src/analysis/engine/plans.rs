@@ -317,11 +317,11 @@ fn removal(resource: &Planned, attribute: &Attribute) -> Option<String> {
 /// The resources of a plan, by their top-level resource.
 fn neighbours(plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
     let mut families = HashMap::<_, Vec<_>>::default();
-    for Planned { id, address, tool, action, .. } in &plan.resources {
+    for Planned { id, address, tool, action, applied, .. } in &plan.resources {
         if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
             let (address, tool, action) = (address.clone(), tool.clone(), *action);
             let family = families.entry(id.family_key().to_owned()).or_default();
-            family.push(Neighbour { id, address, tool, action });
+            family.push(Neighbour { id, address, tool, action, applied: *applied });
         }
     }
     families.into_iter().map(|(key, family)| (key, family.into())).collect()

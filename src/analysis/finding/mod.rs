@@ -271,6 +271,7 @@ pub enum Cause {
     UnknownUntilApply,
     Unstable,
     Triggered,
+    GoneWithParent,
     Unexplained,
 }
 
@@ -316,6 +317,7 @@ impl Cause {
             Self::UnknownUntilApply => "its value is known only after the apply",
             Self::Unstable => "the configuration gives it another value in each plan",
             Self::Triggered => "what triggers its replacement changes in every plan",
+            Self::GoneWithParent => "Azure deletes it along with its parent",
             Self::Unexplained => "armtap cannot tell why",
         }
     }

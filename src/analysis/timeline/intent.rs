@@ -50,6 +50,7 @@ pub(in crate::analysis) struct Neighbour {
     pub address: String,
     pub tool: String,
     pub action: Action,
+    pub applied: Option<Action>,
 }
 
 impl Change {

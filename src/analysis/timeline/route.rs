@@ -58,6 +58,11 @@ impl Router {
         match url.resource() {
             Some(id) if entry.is_write() => {
                 let (root, mount) = locate(id, &find);
+                if is_taken && !in_scope && mount.scope.is_root() {
+                    routes.extend(
+                        find(root.key()).map(|_| (root.clone(), Input::Affects(Path::default()))),
+                    );
+                }
                 if is_taken && (!in_scope || mount.scope.is_root()) {
                     routes.extend(affected_by(&root, &mount, &find));
                 }

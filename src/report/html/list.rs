@@ -8,8 +8,8 @@ use indexmap::IndexSet;
 use jiff::Timestamp;
 
 use super::Page;
-use super::address::{Address, View};
-use super::card::Group;
+use super::address::{Address, Links, View};
+use super::card::{Card, Group};
 use super::history::Choices;
 use crate::analysis::{Finding, Resource, Severity};
 use crate::arm::{ResourceId, Writer};
@@ -92,6 +92,15 @@ impl<'a> Family<'a> {
 #[template(path = "verdict.html")]
 pub(super) struct Verdict<'a> {
     pub report: &'a Report,
+}
+
+impl Verdict<'_> {
+    /// The active findings on planned resources that have no ARM id, and so no section of their own.
+    fn cards(&self) -> Vec<Card<'_>> {
+        let mut groups = self.report.grouped();
+        groups.retain(|(finding, _)| finding.active && top_of(&finding.resource).is_none());
+        groups.iter().map(|group| Card::new(group, &Links::File(Default::default()))).collect()
+    }
 }
 
 #[derive(Template)]

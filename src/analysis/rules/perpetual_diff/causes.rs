@@ -9,13 +9,14 @@ use crate::analysis::fields::{Move, Origin};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::timeline::Change;
-use crate::json::Doc;
+use crate::json::{Doc, Step};
 use crate::plan::join::{Likeness, likeness, plain};
 use crate::record::{Action, Attribute, is_unset};
 
 const NO_BODY: &str = "the log lacks the body of the write. `armtap apply` keeps it, unless --scope \
     leaves its type out";
 const NO_FIELD: &str = "no field of the traffic is known to stand for this attribute";
+const SENSITIVE: &str = "its value is sensitive, so armtap has only hashes to compare";
 const TRANSLATED: &str = "the provider translates this value, so the traffic does not show whether it sent what you ask for";
 
 pub(super) fn came_back(case: &Case) -> Proof {
@@ -65,6 +66,7 @@ fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>)
     let (suspect, note) = match &case.attempt {
         _ if attribute.unknown => (from_origins(change, Cause::UnknownUntilApply), None),
         _ if attribute.unstable => (from_origins(change, Cause::Unstable), None),
+        _ if let Some(suspect) = gone_with_its_parent(inquiry, change) => (suspect, None),
         _ if let Some(suspect) = twice(case) => (suspect, None),
         _ if case.is_from_outside() => {
             let (suspect, moved) = outside(case);
@@ -79,6 +81,7 @@ fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>)
         }
         Some((_, Fate::NotStored(suspect))) => (suspect.clone(), None),
         Some((_, Fate::Misread(suspect, doubt))) => (suspect.clone(), *doubt),
+        _ if let Some(suspect) = added_to_a_sensitive_map(inquiry, change) => (suspect, None),
         _ if let Some(suspect) = never_asked_for(inquiry, change) => (suspect, None),
         _ if let Some(suspect) = never_sent(inquiry, change) => (suspect, None),
         _ if let Some(suspect) = by_the_plan(inquiry, change) => (suspect, None),
@@ -88,6 +91,7 @@ fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>)
                 _ if inquiry.last_body().is_none() && inquiry.intent.last_write.is_some() => {
                     Some(NO_BODY)
                 }
+                _ if attribute.secret => Some(SENSITIVE),
                 Some(_) => Some(TRANSLATED),
                 None => Some(NO_FIELD),
             };
@@ -139,6 +143,33 @@ pub(super) fn twice(case: &Case) -> Option<Suspect> {
     let suspect = case.inquiry.suspect(case.change, Cause::AnotherAddress);
     let text = format!("{text}, and the plan for {own} undoes that");
     Some(Suspect { sent: None, ..suspect }.because("two-addresses", text))
+}
+
+/// Terraform does not know that a child which names its parent goes with it.
+fn gone_with_its_parent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+    let intent = Some(inquiry.intent).filter(|it| it.resource.vanished && change.is_whole())?;
+    let mut neighbours = intent.neighbours.iter();
+    let parent = neighbours.find(|it| {
+        it.applied == Some(Action::Replace)
+            && it.id != intent.mount.target
+            && it.id.contains(&intent.mount.target)
+    })?;
+    let text = format!("the apply replaced {}, which took this with it", parent.address);
+    Some(inquiry.suspect(change, Cause::GoneWithParent).because("parent-replaced", text))
+}
+
+/// The plan has one hash for all of such a map, and only the traffic has its entries.
+fn added_to_a_sensitive_map(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+    let path = &change.join.as_ref().filter(|_| change.attribute.secret)?.path;
+    let (sent, held) = (inquiry.sent_at(path)?, inquiry.held_at(path)?);
+    let added = held.children().find(|entry| sent.get(entry.key()).is_none())?;
+    let key = Step::key(added.key());
+    let mut entry = change.clone();
+    (entry.attribute.path, entry.attribute.after) =
+        (change.attribute.path.child(key.clone()), Value::Null);
+    let path = Some(path.child(key)).filter(rank::is_label)?;
+    let suspect = inquiry.suspect_at(&entry, &path, Cause::AddedByAzure, None);
+    Some(suspect.because("left-out", "the write left it out, and Azure holds it all the same"))
 }
 
 /// Who changed it, as far as the log shows.
