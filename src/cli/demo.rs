@@ -23,12 +23,12 @@ use crate::config::{Config, ProxyOptions};
 use crate::home::Home;
 use crate::import::{self, Input};
 use crate::library::{ReplayServer, whole_log};
-use crate::record::Entry;
+use crate::record::{Action, Entry, Stage};
 use crate::redact::SecretKey;
-use crate::report::{text, trail};
+use crate::report::{Report, planned, text};
 use crate::service::{Service, Settings};
 use crate::sys::Signals;
-use crate::{api, audit, plan, tls};
+use crate::{api, plan, tls};
 
 /// Six applies of one configuration by azurerm 4.74, answered by a stand-in for Azure.
 const RECORDING: &[u8] = include_bytes!("../../examples/max-surge-loop.jsonl");
@@ -56,27 +56,28 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     let service = Service::start(&home, lock, settings, &Config::default())?;
     let proxy = service.front.listen().await?;
 
+    // The first apply, and the read of the plan after it, come before the second write.
+    let second_write = (0..entries.len()).filter(|at| entries[*at].is_write()).nth(1);
+    let (first, later) = entries.split_at(second_write.unwrap_or(entries.len()));
     print(&format!(
-        "Sending {} recorded requests of `terraform apply` through the proxy, over TLS, to a stand-in for\nAzure on loopback. The configuration is the same each time, and Terraform is never satisfied.\n\n",
-        entries.len()
+        "`armtap apply` runs Terraform behind a proxy: plan, apply, and plan again. Here {} recorded\n\
+         requests of Terraform go through that proxy, over TLS, to a stand-in for Azure on loopback.\n\n",
+        first.len()
     ))?;
-    send(&entries, proxy, &home).await?;
-    add_plan(&service).await?;
-    let (report, mut marks) = (service.analyse(|live| live.report()).await?, Vec::new());
-    audit::trace(service.history(None)?, |mark| marks.push(mark))?;
-    marks.sort_by_key(|mark| mark.seq);
+    send(first, proxy, &home).await?;
+    let report = judge_plan(&service, Action::Create).await?;
     print(&format!(
-        "{}\nThen `armtap plan` asks Terraform what it still wants to change:\n\n{}\n\
-         Now try it on your own. One apply is enough: armtap run -- terraform apply, then armtap plan\n",
-        trail::writes(&marks, trail::FEW_FIELDS),
+        "{}\nNow try it on your own: use `armtap apply` in place of `terraform apply`.\n",
         text::report(&report)
     ))?;
 
     if serve {
+        send(later, proxy, &home).await?;
+        judge_plan(&service, Action::Update).await?;
         let mut signals = Signals::catch()?;
         let (listener, address) = service.front.bind_loopback().await?;
         print(&format!(
-            "\nThe page is at http://{address}/{}\nCtrl-C stops it.\n",
+            "\nThe page shows this, and five more applies without the fix: http://{address}/{}\nCtrl-C stops it.\n",
             api::serve(&service, listener, address, &[])
         ))?;
         signals.next().await;
@@ -85,20 +86,30 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     Ok(SUCCESS)
 }
 
-async fn add_plan(service: &Service) -> anyhow::Result<()> {
+/// Adds the plan to the log, as the one that follows an apply which has done `applied`.
+async fn judge_plan(service: &Service, applied: Action) -> anyhow::Result<Report> {
     let (root, key) = (service.home.dir(), service.home.redaction_key()?);
     std::fs::write(root.join("main.tf"), CONFIGURATION)?;
     let input = Input { name: "the demo's plan".into(), reader: Box::new(PLAN) };
     let mut plan = plan::read(input, &[root.to_owned()], &key, None)?.plans.remove(0).plan;
-    for file in plan.resources.iter_mut().filter_map(|resource| resource.file.as_mut()) {
-        *file = Path::new(file).strip_prefix(root)?.display().to_string();
+    plan.stage = Some(Stage::AfterApply);
+    for resource in &mut plan.resources {
+        resource.applied = Some(applied);
+        if let Some(file) = &mut resource.file {
+            *file = Path::new(file).strip_prefix(root)?.display().to_string();
+        }
     }
+    let listed = key.listed(&plan);
     let vetted = service.analyse(move |live| {
         live.analyzer.vet(&mut plan, &key);
         Entry::plan(Timestamp::now(), plan)
     });
     service.front.recorder.plan(vetted.await?);
-    Ok(())
+    let report = service.analyse(move |live| {
+        let changes = planned::changes(&listed, &live.analyzer.take_judgements());
+        Report { follows_apply: true, ..live.report().with_plan(changes) }
+    });
+    report.await
 }
 
 async fn send(entries: &[Entry], proxy: SocketAddr, home: &Home) -> anyhow::Result<()> {

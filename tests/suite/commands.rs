@@ -20,7 +20,7 @@ fn the_demo_needs_nothing_and_leaves_nothing() {
         output.code == 0
             && output.out.contains("error[perpetual-diff]")
             && output.out.contains("azurerm_kubernetes_cluster.aks · main.tf:3")
-            && output.out.contains("note: 5 identical PUTs")
+            && output.out.contains("The plan after the apply still changes 1 resource")
             && output.out.contains(SURGE),
         "{output:?}"
     );
