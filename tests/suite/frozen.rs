@@ -77,3 +77,18 @@ fn a_version_3_export_opens_whole_with_its_withheld_bodies_and_its_forgotten_res
     assert!(sandbox.armtap(&["show", "3"]).out.contains("sensitive"));
     assert!(sandbox.armtap(&["show", "10"]).out.contains("forget"));
 }
+
+#[test]
+fn a_version_3_export_opens_whole_with_both_plans_of_an_apply() {
+    let (sandbox, frozen) = (Sandbox::new(), include_str!("../fixtures/v3/apply.jsonl"));
+    sandbox.piped(&["import", "-"], frozen).expect(0, "imported");
+    assert_eq!(sandbox.armtap(&["export"]).out, frozen);
+    sandbox.write("frozen.jsonl", frozen);
+    let mut causes = crate::support::plan::causes(&sandbox.findings(&["frozen.jsonl"]));
+    causes.sort();
+    let expected = [
+        "error dns_servers properties.dhcpOptions.dnsServers order",
+        "error tags tags unknown-until-apply",
+    ];
+    assert_eq!(causes, expected);
+}
