@@ -4,9 +4,11 @@
 //! cargo bench --bench compare -- peers    # needs nginx and mitmdump; about four minutes
 //! cargo bench --bench compare -- scale    # needs nginx, curl, python3, GNU time and 12 GB of disk
 //! cargo bench --bench compare -- audit    # needs nginx and curl
+//! cargo bench --bench compare -- apply    # needs nginx and curl
 //! ```
 #![allow(clippy::unwrap_used, reason = "a failure should stop the run")]
 
+mod apply;
 mod audit;
 mod load;
 mod peers;
@@ -28,8 +30,11 @@ fn main() {
     if wanted("audit") {
         audit::run();
     }
-    if !["peers", "scale", "audit"].into_iter().any(wanted) {
-        eprintln!("name what to run: cargo bench --bench compare -- peers scale audit");
+    if wanted("apply") {
+        apply::run();
+    }
+    if !["peers", "scale", "audit", "apply"].into_iter().any(wanted) {
+        eprintln!("name what to run: cargo bench --bench compare -- peers scale audit apply");
     }
 }
 

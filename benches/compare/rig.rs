@@ -152,7 +152,7 @@ impl Rig {
         (process, Route::new(address, Some(self.origin.to_string()), &ca, self.protocol, clusters))
     }
 
-    /// The option that sends armtap's ARM traffic to nginx.
+    /// The option that sends ARM traffic to nginx. armtap and curl both take it.
     pub fn connect_to(&self) -> String {
         format!("--connect-to={HOST}:443:{}", self.origin)
     }
