@@ -42,7 +42,7 @@ follow() {
 begin max-surge rg-1
 plan 0
 says 'create azurerm_kubernetes_cluster.aks'
-says 'warning: default_node_pool.upgrade_settings.max_surge is not set'
+says 'warning[perpetual-diff]: Azure is likely to fill in a default'
 apply
 plan 1
 says 'azurerm_kubernetes_cluster.aks · main.tf:14'
@@ -68,13 +68,13 @@ plan 1
 says 'Remove the empty api_server_access_profile'
 follow '/api_server_access_profile/d'
 
-# The identity is outside the default scope, so its diff has no cause.
+# The identity is outside the scope of `run`, so the log does not show what was applied to it.
 begin policy-tag rg-policy
 apply
 plan 1
 says 'ignore_changes = [tags["CostCenter"]]'
-says '2 errors'
-says '--scope all'
+says '1 error'
+says 'armtap cannot tell whether the last apply tried this'
 follow '/env = "prod"/a lifecycle { ignore_changes = [tags["CostCenter"]] }'
 
 begin module-for-each rg-1
