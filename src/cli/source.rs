@@ -108,7 +108,7 @@ impl<'a> Source<'a> {
             _ => self.entries(&Filter::default())?,
         };
         let Some(sensitive) = self.sensitive.clone() else { return Ok(entries) };
-        Ok(Box::new(entries.map(move |entry| {
+        Ok(read_ahead(entries.map(move |entry| {
             let mut entry = entry?;
             sensitive.hide(&mut entry);
             Ok(entry)

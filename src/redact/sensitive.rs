@@ -49,7 +49,8 @@ pub(super) fn folded(text: &str) -> String {
 
 /// The same for Terraform's `node_labels` and ARM's `nodeLabels`. Only ARM has `properties`.
 fn bare(name: &str) -> String {
-    let name = name.replace(['_', '-'], "").to_lowercase();
+    let mut name = name.to_lowercase();
+    name.retain(|it| it != '_' && it != '-');
     if name == "properties" { String::new() } else { name }
 }
 
@@ -152,6 +153,18 @@ impl Sensitive {
         }
     }
 
+    /// Whether a text is or has a value of the user's own. Most texts recur in every resource.
+    fn may_be_in(&self, text: &str) -> bool {
+        let mut is_found = false;
+        search_once(subject((&self.id, self.values.len(), text)), || {
+            let has_part = |text: &str| self.parts.mask(text, Url::split(""), &self.key).is_some();
+            let folded = folded(text);
+            is_found = self.values.contains(&folded) || has_part(text) || has_part(&folded);
+            !is_found
+        });
+        is_found
+    }
+
     fn search<'a>(&'a self, doc: &Doc, url: Url<'a>, path: [&str; 2]) -> Search<'a> {
         let fields = url.owner().and_then(|id| self.fields.get(id.family_key()));
         let mut search =
@@ -225,6 +238,9 @@ impl Search<'_> {
     }
 
     fn is_sensitive_name(&self, name: &str) -> bool {
+        if !self.sensitive.may_be_in(name) {
+            return false;
+        }
         let (Sensitive { key, values, parts, names, .. }, name) = (self.sensitive, folded(name));
         (values.contains(&name) || !is_id(&name) && parts.mask(&name, self.url, key).is_some())
             && !names.contains(&name)
@@ -247,6 +263,9 @@ impl Search<'_> {
         let is_progress = !is_in_map && is_any(name, &["provisioningState", "status"]);
         let is_in_its_field =
             !is_progress && self.fields.is_some_and(|it| it.has(block, name, text));
+        if !is_in_its_field && !self.sensitive.may_be_in(text) {
+            return None;
+        }
         if is_in_its_field || values.contains(&folded(text)) {
             return Some(key.marker(text));
         }

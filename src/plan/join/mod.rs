@@ -6,7 +6,10 @@ mod tables;
 mod words;
 
 use std::cmp::{Ordering, Reverse};
+use std::hash::BuildHasher;
+use std::rc::Rc;
 
+use foldhash::quality::FixedState;
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -103,26 +106,39 @@ pub struct Wire<'a> {
 
 struct Field<'a> {
     path: Path,
-    name: Name,
+    name: Rc<Name>,
     sent: Option<Node<'a>>,
     held: Option<Node<'a>>,
 }
 
-type Sides<'a> = IndexMap<String, (Path, [Option<Node<'a>>; 2])>;
+/// By the hash of each path, in lower case.
+type Sides<'a> = IndexMap<u64, (Path, [Option<Node<'a>>; 2]), FixedState>;
+
+fn hash_with(parent: u64, step: &Step) -> u64 {
+    let hasher = FixedState::with_seed(parent);
+    match step {
+        Step::Key(key) => hasher.hash_one(key.to_lowercase()),
+        other => hasher.hash_one(Path(vec![other.clone()]).to_string().to_lowercase()),
+    }
+}
 
 fn gather<'a>(node: Node<'a>, path: &mut Path, side: usize, found: &mut Sides<'a>) {
+    let parent = path.0.iter().fold(0, hash_with);
     for (at, child) in node.children().enumerate() {
         if found.len() >= MOST_FIELDS || is_bookkeeping(child.key()) {
             continue;
         }
-        path.0.push(match node.kind() {
+        let step = match node.kind() {
             Kind::Object => Step::key(child.key()),
             _ if !child.is_container() => continue,
             _ => child.get_str("name").map_or(Step::Index(at), Step::named),
-        });
-        let known = found.entry(path.to_string().to_lowercase());
+        };
+        let known = found.entry(hash_with(parent, &step));
+        path.0.push(step);
         known.or_insert_with(|| (path.clone(), [None; 2])).1[side].get_or_insert(child);
-        gather(child, path, side, found);
+        if child.is_container() {
+            gather(child, path, side, found);
+        }
         path.0.pop();
     }
 }
@@ -135,7 +151,7 @@ impl<'a> Wire<'a> {
         held: Option<Node<'a>>,
         sent: impl Iterator<Item = (&'a Path, Node<'a>)>,
     ) -> Self {
-        let mut sides = Sides::new();
+        let mut sides = Sides::default();
         if let Some(held) = held {
             gather(held, &mut location.scope.clone(), 1, &mut sides);
         }
@@ -143,7 +159,7 @@ impl<'a> Wire<'a> {
             gather(body, &mut scope.clone(), 0, &mut sides);
         }
         let field = |(path, [sent, held]): (Path, [_; 2])| Field {
-            name: Name::of(&path.below(location.scope)),
+            name: Name::of(&path.0[location.scope.0.len()..]),
             path,
             sent,
             held,
@@ -154,10 +170,10 @@ impl<'a> Wire<'a> {
 
     /// The one field that fits best, if there is just one.
     pub fn join(&self, attribute: &Attribute) -> Option<Join> {
-        let name = Name::of(&attribute.path);
+        let name = Name::of(&attribute.path.0);
         let join = |path: &Path, reason, closeness| {
             let is_switch = attribute.before.is_boolean() || attribute.after.is_boolean();
-            let is_inverted = is_switch && name.is_negated != Name::of(path).is_negated;
+            let is_inverted = is_switch && name.is_negated != Name::of(&path.0).is_negated;
             Join { path: path.clone(), reason, is_inverted, closeness }
         };
         let hint = self.client.and_then(|it| tables::hint(it, &self.location, attribute));
@@ -192,7 +208,7 @@ impl<'a> Wire<'a> {
         field: &Field,
         is_by_table: bool,
     ) -> Option<Fit> {
-        let other_members = other_members(attribute, &field.path.below(self.location.scope))?;
+        let other_members = other_members(attribute, &field.path.0[self.location.scope.0.len()..])?;
         let words = name.agreement(&field.name);
         let is_there = |value: &Value, node| {
             !is_zero(value) && likeness(value, node, false) > Likeness::Unlike
@@ -251,16 +267,16 @@ fn is_telling(value: &Value) -> bool {
 }
 
 /// In how many members a field lies that the attribute does not name. `None` if they rule it out.
-fn other_members(attribute: &Attribute, field: &Path) -> Option<usize> {
-    let names = |path: &Path| -> Vec<String> {
-        let named = path.0.iter().filter_map(|step| match step {
+fn other_members(attribute: &Attribute, field: &[Step]) -> Option<usize> {
+    let names = |path: &[Step]| -> Vec<String> {
+        let named = path.iter().filter_map(|step| match step {
             Step::Member(keys) => Some(keys[0].1.to_lowercase()),
             _ => None,
         });
         named.collect()
     };
-    let (ours, theirs) = (names(&attribute.path), names(field));
-    let is_member = |path: &Path| path.last_key().is_none();
+    let (ours, theirs) = (names(&attribute.path.0), names(field));
+    let is_member = |path: &[Step]| path.last().and_then(Step::as_key).is_none();
     let is_mentioned = |name: &String| {
         let mut mentions =
             attribute.within.as_deref().into_iter().chain(attribute.keys().next_back());
@@ -269,6 +285,6 @@ fn other_members(attribute: &Attribute, field: &Path) -> Option<usize> {
     let strangers = theirs.iter().filter(|name| !is_mentioned(name)).count();
     let has_ours = ours.iter().all(|name| theirs.contains(name));
     let is_in_another = attribute.within.is_some() && strangers > 0 && strangers == theirs.len();
-    (has_ours && !is_in_another && is_member(field) == is_member(&attribute.path))
+    (has_ours && !is_in_another && is_member(field) == is_member(&attribute.path.0))
         .then_some(strangers)
 }

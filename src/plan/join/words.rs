@@ -1,7 +1,20 @@
 //! Compares an attribute's name with a field's, word by word: `idle_timeout_in_minutes` is
 //! `idleTimeoutInMinutes`, and `subnet_id` is `subnet.id`.
 
-use crate::json::{Path, Step};
+use std::cell::RefCell;
+use std::num::NonZeroUsize;
+use std::rc::Rc;
+
+use lru::LruCache;
+
+use crate::json::Step;
+
+const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
+
+thread_local! {
+    /// Resources of one type have the same fields.
+    static NAMES: RefCell<LruCache<Vec<Step>, Rc<Name>>> = RefCell::new(LruCache::sparse(MOST_REMEMBERED));
+}
 
 /// Either side adds these, or leaves them out, freely.
 const NOISE: &str =
@@ -55,10 +68,16 @@ fn singular(word: String) -> String {
 }
 
 impl Name {
-    pub fn of(path: &Path) -> Self {
-        let mut steps: Vec<_> = path.0.iter().filter_map(Step::as_key).map(split).collect();
+    pub fn of(path: &[Step]) -> Rc<Self> {
+        NAMES.with_borrow_mut(|names| {
+            Rc::clone(names.get_or_insert_ref(path, || Self::new(path).into()))
+        })
+    }
+
+    fn new(path: &[Step]) -> Self {
+        let mut steps: Vec<_> = path.iter().filter_map(Step::as_key).map(split).collect();
         // A map may be stored as a list of names and values.
-        if let [.., Step::Member(keys), Step::Key(last)] = &path.0[..]
+        if let [.., Step::Member(keys), Step::Key(last)] = path
             && last == "value"
         {
             steps.push(split(&keys[0].1));
@@ -104,7 +123,8 @@ mod tests {
     use super::Name;
 
     fn agree(attribute: &str, field: &str) -> bool {
-        let [attribute, field] = [attribute, field].map(|it| Name::of(&it.parse().unwrap()));
+        let [attribute, field] =
+            [attribute, field].map(|it| Name::of(&it.parse::<crate::json::Path>().unwrap().0));
         let agreement = attribute.agreement(&field);
         (agreement.found, agreement.explained) == (1.0, 1.0)
     }
