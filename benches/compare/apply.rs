@@ -17,15 +17,18 @@ const RUNS: usize = 5;
 /// With as many, a resource takes as much of a plan as a real cluster does: about 29 KB.
 const SETTINGS: usize = 200;
 
-/// It makes ten requests at a time, as Terraform does.
+/// It makes ten requests at a time, as Terraform does, and notes how long each step takes.
 const TERRAFORM: &str = r#"#!/bin/sh
 set -e
-requests() { curl -sSf -Z --parallel-max 10 -K "$1" >/dev/null; }
+start=$(date +%s%N)
+requests() { curl -sSf -Z --parallel-max 10 -K "$1$DIRECT" >/dev/null; }
+[ -e applied ] && stage=after || stage=before
 case $1 in
-  plan) requests "reads$DIRECT";;
-  show) if [ -e applied ]; then rm applied; cat second.json; else cat first.json; fi;;
-  apply) requests "writes$DIRECT"; requests "reads$DIRECT"; touch applied;;
+  plan) requests reads-$stage;;
+  show) cat plan-$stage.json; rm -f applied;;
+  apply) requests writes; requests reads-after; touch applied;;
 esac
+echo $(($(date +%s%N) - start)) >>nanoseconds
 "#;
 
 pub fn run() {
@@ -35,33 +38,42 @@ pub fn run() {
     assert!(Command::new("chmod").arg("+x").arg(rig.path("terraform")).status().unwrap().success());
     let direct = format!("cacert origin.pem\n{}\n", rig.connect_to().replace('=', " "));
     for (suffix, options) in [("", ""), ("-direct", &direct)] {
-        write(&format!("reads{suffix}"), requests("GET", options));
-        write(&format!("writes{suffix}"), requests("PUT", options));
+        write(&format!("reads-before{suffix}"), requests("GET", 1, options));
+        write(&format!("writes{suffix}"), requests("PUT", 2, options));
+        write(&format!("reads-after{suffix}"), requests("GET", 2, options));
     }
-    write("first.json", plan(RESOURCES));
+    write("plan-before.json", plan(RESOURCES, true));
 
+    // The seconds within Terraform's steps, and those outside them.
+    let measure = |command: &mut Command, status: i32| {
+        write("nanoseconds", String::new());
+        let started = Instant::now();
+        let output = command.current_dir(rig.path("")).output().unwrap();
+        let all = started.elapsed().as_secs_f64();
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+        let steps = fs::read_to_string(rig.path("nanoseconds")).unwrap();
+        let within: f64 = steps.lines().map(|it| it.parse::<f64>().unwrap() / 1e9).sum();
+        (within, all - within)
+    };
     for left in [0, RESOURCES] {
-        write("second.json", plan(left));
-        let seconds = |command: &mut Command, status: i32| {
-            let started = Instant::now();
-            let output = command.current_dir(rig.path("")).output().unwrap();
-            assert_eq!(output.status.code(), Some(status), "{output:?}");
-            started.elapsed().as_secs_f64()
-        };
-        let (mut alone, mut behind) = (Vec::new(), Vec::new());
+        write("plan-after.json", plan(left, false));
+        let (mut direct, mut proxied, mut own) = (Vec::new(), Vec::new(), Vec::new());
         for run in 0..RUNS {
             let steps = "for step in plan show apply plan show; do ./terraform $step >shown; done";
-            alone
-                .push(seconds(Command::new("sh").args(["-ec", steps]).env("DIRECT", "-direct"), 0));
+            direct.push(
+                measure(Command::new("sh").args(["-ec", steps]).env("DIRECT", "-direct"), 0).0,
+            );
             let mut armtap = Command::new(ARMTAP);
             armtap.args(["apply", "--terraform=./terraform", "--upstream-ca=origin.pem"]);
             armtap.args([rig.connect_to(), format!("--data-dir=data-{left}-{run}")]);
-            behind.push(seconds(armtap.args(["--", "-auto-approve"]), i32::from(left > 0)));
+            let (within, outside) =
+                measure(armtap.args(["--", "-auto-approve"]), i32::from(left > 0));
+            proxied.push(within);
+            own.push(outside);
         }
-        let (alone, behind) = (median(alone), median(behind));
+        let [direct, proxied, own] = [direct, proxied, own].map(median);
         println!(
-            "{RESOURCES} resources, {left} left in the second plan: alone {alone:.2} s, with armtap {behind:.2} s, added {:.2} s",
-            behind - alone
+            "{RESOURCES} resources, {left} left: armtap's own steps {own:.2} s; Terraform's {proxied:.2} s, and {direct:.2} s with no proxy"
         );
     }
 }
@@ -73,7 +85,7 @@ fn id(n: usize) -> String {
 }
 
 /// One for each resource, as a file of curl's options.
-fn requests(method: &str, options: &str) -> String {
+fn requests(method: &str, revision: u8, options: &str) -> String {
     let each = (0..RESOURCES).map(|n| {
         let (name, guid) = (format!("aks-{n}"), format!("0000-0000-0000-{n:012}"));
         let mut text = format!(
@@ -84,9 +96,10 @@ fn requests(method: &str, options: &str) -> String {
         for header in ["x-name: ".to_owned() + &name, format!("x-id: {guid}")] {
             writeln!(text, "header {header:?}").unwrap();
         }
-        writeln!(text, "header \"x-revision: 1\"\nuser-agent {agent:?}").unwrap();
+        writeln!(text, "header \"x-revision: {revision}\"\nuser-agent {agent:?}").unwrap();
         if method == "PUT" {
-            let body = DOCUMENTS.0.replace("@NAME@", &name).replace("@REVISION@", "1");
+            let body =
+                DOCUMENTS.0.replace("@NAME@", &name).replace("@REVISION@", &revision.to_string());
             writeln!(text, "json {:?}", body.replace("@ID@", &guid)).unwrap();
         }
         text
@@ -94,8 +107,9 @@ fn requests(method: &str, options: &str) -> String {
     each.collect::<Vec<_>>().join("next\n")
 }
 
-/// The demo's plan for each resource. The first `changing` of them have its change.
-fn plan(changing: usize) -> String {
+/// The demo's plan for each resource. The first `changing` of them have its change. An edit adds
+/// one that no table of names has.
+fn plan(changing: usize, is_edited: bool) -> String {
     let mut plan: Value =
         serde_json::from_str(include_str!("../../examples/max-surge-plan.json")).unwrap();
     let (mut changes, mut states) = (Vec::new(), Vec::new());
@@ -117,6 +131,9 @@ fn plan(changing: usize) -> String {
                 change[side][format!("setting_{setting}")] =
                     json!(format!("the value of no. {setting}"));
             }
+        }
+        if is_edited {
+            change["after"]["setting_0"] = json!("a new value");
         }
         let sensitive = &change["before_sensitive"];
         states.push(
