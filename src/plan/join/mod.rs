@@ -188,15 +188,19 @@ impl<'a> Wire<'a> {
             None => true,
         };
         let is_by_table = hint.as_ref().is_some_and(|hint| hint.is_exact);
-        let (mut joins, mut holders) = (Vec::new(), 0);
+        let (mut joins, mut holders) = (Vec::new(), Vec::<&Path>::new());
         for field in self.fields.iter().filter(is_hinted) {
             if let Some(fit) = self.fit(attribute, &name, field, is_by_table) {
-                holders += usize::from(fit.is_read_there);
+                if fit.is_read_there {
+                    // An object with one field passes for that field's value.
+                    holders.retain(|outer| !outer.covers(&field.path));
+                    holders.push(&field.path);
+                }
                 joins.push(join(&field.path, fit.reason, fit.closeness));
             }
         }
         // A value alone says where the client read it only if Azure holds it just once.
-        joins.retain(|it| it.reason > Reason::Value || holders == 1);
+        joins.retain(|it| it.reason > Reason::Value || holders == [&it.path]);
         joins.sort_by(Join::compare);
         joins.pop().filter(|best| joins.last().is_none_or(|next| best.compare(next).is_gt()))
     }

@@ -9,7 +9,7 @@ use super::{Drift, causes};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::rules::{Focus, refusal};
-use crate::analysis::timeline::{Change, Effect, Moment, Mount, Refusal};
+use crate::analysis::timeline::{Change, Effect, LastWrite, Moment, Mount, Refusal};
 use crate::json::Doc;
 use crate::plan::join::{Likeness, likeness};
 use crate::record::Action;
@@ -136,7 +136,15 @@ impl Case<'_> {
 
     /// Whether Azure held what was applied, and something but this configuration has changed that.
     pub fn is_from_outside(&self) -> bool {
-        let is_drifted = self.change.attribute.drifted
+        // Some providers put what they sent into the state, so that Azure's rewriting reads as drift.
+        let Inquiry { intent, held, .. } = self.inquiry;
+        let is_as_applied = |(mount, write): (&Mount, &LastWrite)| {
+            mount.target == intent.mount.target
+                && write.left.settled().is_some_and(|left| Some(left) == held.node())
+        };
+        let is_untouched = intent.resource.applied.is_some()
+            && self.inquiry.last_body().is_some_and(is_as_applied);
+        let is_drifted = self.change.attribute.drifted && !is_untouched
             || self.change.is_whole() && self.inquiry.intent.resource.vanished;
         self.other.is_none()
             && !self.change.attribute.unknown
