@@ -38,7 +38,8 @@ pub use blame::{Blame, blame};
 pub use changes::{FieldChange, leaves_of};
 pub use engine::{Analyzer, Resource, Verdict};
 pub use finding::{
-    Cause, ChangeVerdict, Definition, Finding, Judgement, Reason, Severity, Suspect, Turn,
+    Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, Severity, Suspect,
+    Turn,
 };
 pub use history::{ChangeKind, Documents, Mark, Origin, Totals, Trail, Trails, place_of};
 pub use ignore::Ignore;

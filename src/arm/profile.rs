@@ -32,6 +32,7 @@ pub struct Profile {
     often_differs: Vec<Path>,
     numbered: Vec<Path>,
     guards: Vec<Path>,
+    guard_words: Vec<String>,
     maps: Vec<Path>,
     pub add_ons: Vec<Path>,
     twins: Vec<[Path; 2]>,
@@ -95,6 +96,7 @@ impl Profile {
         self.read_only.extend_from_slice(&any.read_only);
         self.write_only.extend_from_slice(&any.write_only);
         self.guards.extend_from_slice(&any.guards);
+        self.guard_words.extend_from_slice(&any.guard_words);
         self.maps.extend_from_slice(&any.maps);
         if let Some(facts) = row.map(facts::in_row) {
             let mut steps = facts.secret.iter().flat_map(|path| &path.0);
@@ -174,6 +176,11 @@ impl Profile {
         let keys = self.guards.iter().filter_map(Path::last_key).map(str::to_lowercase);
         keys.into_iter()
             .any(|key| name.contains(key.trim_start_matches("enable").trim_end_matches('s')))
+    }
+
+    /// Whether a client's name for a setting has a word that speaks of security.
+    pub fn has_guard_word(&self, name: &str) -> bool {
+        name.split('_').any(|word| self.guard_words.iter().any(|it| it == word))
     }
 
     pub fn is_map(&self, path: &Path) -> bool {

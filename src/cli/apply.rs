@@ -6,12 +6,12 @@ use anyhow::{Context as _, bail, ensure};
 use tokio::task::spawn_blocking;
 
 use super::args::{Gate, PlanArgs};
-use super::judge::{Judge, Judged, unless_interrupted};
+use super::judge::{Judge, unless_interrupted};
 use super::terraform::{Interrupted, Made, Purpose, Terraform};
 use super::{BAD_INPUT, Context, eprint, tell};
 use crate::analysis::Severity;
 use crate::record::Stage;
-use crate::report::{planned, text};
+use crate::report::{Report, planned, text};
 use crate::store::Hiding;
 
 const SAVED: &str = "it was saved earlier";
@@ -27,7 +27,13 @@ async fn steps(context: &Context, terraform: &mut Terraform<'_>, gate: Gate) -> 
     let judge = Judge::of_apply(context, terraform);
     let mut first = first_plan(terraform).await.context("nothing was applied")?;
     first.plan.stage = Some(Stage::BeforeApply);
-    let judged = approval(terraform, &judge, &first).await.context("nothing was applied")?;
+    let judged = judge.first(first, &mut terraform.proxy.signals).await;
+    let (first, judged) = judged.context("nothing was applied")?;
+    // A log that cannot be read must not keep a change from being made.
+    let warn = |error: &_| tell(Severity::Warning, &format!("the plan was not judged: {error:#}"));
+    let judged = judged.inspect_err(warn).ok();
+    let report = judged.as_ref().map(|it| &it.report);
+    approval(terraform, &first, report).await.context("nothing was applied")?;
 
     if let Err(failure) = terraform.apply(&first).await {
         terraform.proxy.wind_down().await;
@@ -49,7 +55,10 @@ async fn steps(context: &Context, terraform: &mut Terraform<'_>, gate: Gate) -> 
             let second = second_plan(terraform, &first).await;
             let second = second.context("the apply succeeded, but whether it lasts is not known");
             terraform.proxy.wind_down().await;
-            judge.since(judged).conclude(second, gate, &mut terraform.proxy.signals).await
+            judge
+                .since(judged.as_ref())
+                .conclude(second, gate, &mut terraform.proxy.signals, |_| {})
+                .await
         }
     }
 }
@@ -71,37 +80,21 @@ async fn first_plan(terraform: &mut Terraform<'_>) -> anyhow::Result<Made> {
     }
 }
 
-/// Lists the plan, and asks if Terraform would. Gives its report, unless armtap failed to make that.
+/// Lists the plan, and asks if Terraform would.
 async fn approval(
     terraform: &mut Terraform<'_>,
-    judge: &Judge,
     first: &Made,
-) -> anyhow::Result<Option<Judged>> {
-    let (judge, plan, sensitive, doubt) =
-        (judge.clone(), first.plan.clone(), first.sensitive.clone(), first.doubt);
-    let judged = tokio::select! {
-        biased;
-        () = terraform.proxy.signals.first() => bail!(Interrupted),
-        judged = spawn_blocking(move || judge.judge(plan, sensitive, doubt)) => judged,
-    };
-    // A log that cannot be read must not keep a change from being made.
-    let judged = judged.map_err(anyhow::Error::from).flatten();
-    let judged = judged
-        .inspect_err(|error| {
-            tell(Severity::Warning, &format!("the plan was not judged: {error:#}"))
-        })
-        .ok();
-
+    report: Option<&Report>,
+) -> anyhow::Result<()> {
     let arguments = &terraform.arguments;
     let must_ask = first.application.has_changes
         && arguments.operands.is_empty()
         && arguments.switch("auto-approve") != Some(true);
     let unjudged = planned::changes(&first.plan.resources, &[]);
-    let report = judged.as_ref().map(|it| &it.report);
     let changes = report.and_then(|it| it.plan.as_ref()).unwrap_or(&unjudged);
     eprint(&text::before_apply(changes, &first.application.outputs, report.filter(|_| must_ask)));
     if !must_ask {
-        return Ok(judged);
+        return Ok(());
     }
     ensure!(
         arguments.has_input(),
@@ -115,7 +108,7 @@ async fn approval(
     };
     eprint("\n");
     match answer.ok_or(Interrupted)? {
-        Some(line) if line.trim() == "yes" => Ok(judged),
+        Some(line) if line.trim() == "yes" => Ok(()),
         Some(_) => bail!("the plan was not approved"),
         None => bail!(
             "the input ended before any answer. To apply without asking, give -auto-approve after --"

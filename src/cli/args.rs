@@ -73,7 +73,13 @@ pub enum Command {
     /// Run `terraform plan`, and say what each change is, and which will not last
     ///
     /// It never applies. Exits as `report` does, and 2 if Terraform fails.
-    Plan(PlanArgs),
+    Plan {
+        /// Edit the configuration for each change that came back, and keep what a further plan confirms
+        #[arg(long)]
+        fix: bool,
+        #[command(flatten)]
+        args: PlanArgs,
+    },
     /// Run a command behind the proxy, and say what its writes did
     Run(RunArgs),
     /// Run the proxy, the API and the page until stopped

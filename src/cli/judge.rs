@@ -1,8 +1,10 @@
 //! Adds a plan that armtap has run to the log, and makes its report.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use anyhow::anyhow;
 use foldhash::HashSet;
 use jiff::Timestamp;
 use tokio::task::spawn_blocking;
@@ -15,8 +17,10 @@ use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::{Analyzer, Resource, Severity, Verdict};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
+use crate::plan::arguments::Arguments;
 use crate::record::{Action, Entry, Filter, Plan, Planned, Stage};
 use crate::redact::{Redactor, SecretKey, Sensitive};
+use crate::report::repairs::Repairs;
 use crate::report::{Report, planned};
 use crate::store::Recorder;
 use crate::sys::Signals;
@@ -33,19 +37,21 @@ pub struct Judge {
     over: Option<HashSet<String>>,
     /// The stretch of time that a report's totals count.
     counted: Filter,
+    arguments: Arguments,
 }
 
 pub struct Judged {
     pub report: Report,
     /// Why its having no change to a resource would prove nothing.
     pub doubt: Option<&'static str>,
+    pub repairs: Repairs,
     resources: Vec<Resource>,
     sensitive: Arc<Sensitive>,
     over: HashSet<String>,
 }
 
 impl Judge {
-    pub fn new(context: &Context, Terraform { proxy, key, .. }: &Terraform) -> Self {
+    pub fn new(context: &Context, Terraform { proxy, key, arguments, .. }: &Terraform) -> Self {
         Self {
             context: context.clone(),
             run_id: proxy.run.id.clone(),
@@ -54,6 +60,7 @@ impl Judge {
             key: key.clone(),
             over: None,
             counted: Filter::default(),
+            arguments: arguments.clone(),
         }
     }
 
@@ -64,38 +71,57 @@ impl Judge {
     }
 
     /// One that also reports the findings that an earlier plan of the run has ended.
-    pub fn since(self, first: Option<Judged>) -> Self {
-        Self { over: first.map(|it| it.over), ..self }
+    pub fn since(self, first: Option<&Judged>) -> Self {
+        Self { over: first.map(|it| it.over.clone()), ..self }
     }
 
-    /// Judges the run's last plan, prints its report, and gives the exit status.
+    /// Judges the run's last plan, prints its report, and gives the exit status. `amend` has the last
+    /// word on that report.
     pub async fn conclude(
         self,
         made: anyhow::Result<Made>,
         gate: Gate,
         signals: &mut Signals,
+        amend: impl FnOnce(&mut Report) + Send + 'static,
     ) -> anyhow::Result<u8> {
-        let Made { plan, sensitive, doubt, .. } = match made {
+        let mut made = match made {
             Err(error) if error.is::<Interrupted>() => return not_judged(&format!("{error:#}")),
             made => made?,
         };
-        let explain = move || match self.judge(plan, sensitive, doubt) {
-            Ok(judged) => self.pass(judged, gate),
+        let explain = move || match self.judge(&mut made) {
+            Ok(mut judged) => {
+                amend(&mut judged.report);
+                self.pass(judged, gate)
+            }
             Err(error) => not_judged(&format!("{error:#}")),
         };
         unless_interrupted(signals, explain).await
+    }
+
+    /// Judges a plan that further steps depend on. The outer error is an interruption.
+    pub async fn first(
+        &self,
+        mut made: Made,
+        signals: &mut Signals,
+    ) -> anyhow::Result<(Made, anyhow::Result<Judged>)> {
+        let judge = self.clone();
+        let work = spawn_blocking(move || {
+            let judged = catch_unwind(AssertUnwindSafe(|| judge.judge(&mut made)));
+            (made, judged.unwrap_or_else(|_| Err(anyhow!("armtap failed"))))
+        });
+        tokio::select! {
+            biased;
+            () = signals.first() => Err(Interrupted.into()),
+            done = work => Ok(done?),
+        }
     }
 
     fn source(&self, sensitive: &Arc<Sensitive>) -> Source<'_> {
         Source::of(&self.context, self.stored.clone()).hiding(Some(Arc::clone(sensitive)))
     }
 
-    pub fn judge(
-        &self,
-        mut plan: Plan,
-        sensitive: Arc<Sensitive>,
-        doubt: Option<&'static str>,
-    ) -> anyhow::Result<Judged> {
+    fn judge(&self, made: &mut Made) -> anyhow::Result<Judged> {
+        let (mut plan, sensitive) = (made.plan.clone(), Arc::clone(&made.sensitive));
         self.context.runtime.block_on(self.recorder.settle());
         let exchanges = self.recorder.tally.exchanges.load(Relaxed);
         let (mut last_seq, mut logged) = (0, 0);
@@ -104,7 +130,8 @@ impl Judge {
             last_seq = entry.seq.max(last_seq);
             logged += u64::from(self.has_made(entry) && entry.is_exchange());
         })?;
-        let doubt = doubt.or((logged < exchanges).then_some("the log lacks some of what it read"));
+        let doubt =
+            made.doubt.or((logged < exchanges).then_some("the log lacks some of what it read"));
         if doubt.is_some() {
             // What is not judged must end no finding.
             plan.resources.retain(Planned::is_listed);
@@ -137,14 +164,15 @@ impl Judge {
                 && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
         });
         let changes = planned::changes(&listed, &analyzer.take_judgements());
-        let report = Report {
+        let mut report = Report {
             is_plan_in_doubt: doubt.is_some(),
             follows_apply,
             ..Report::new(verdict, &self.context.config.ignore).with_plan(changes)
         };
+        let repairs = Repairs::propose(&mut report, &mut made.configuration, Some(&self.arguments));
         let mut resources = analyzer.resources();
         resources.retain(|resource| is_planned(&resource.id));
-        Ok(Judged { report, doubt, resources, sensitive, over })
+        Ok(Judged { report, doubt, repairs, resources, sensitive, over })
     }
 
     /// Prints a report, and gives the exit status for it.
@@ -207,7 +235,7 @@ pub async fn unless_interrupted(
     }
 }
 
-fn not_judged(reason: &str) -> anyhow::Result<u8> {
+pub fn not_judged(reason: &str) -> anyhow::Result<u8> {
     tell(Severity::Warning, &format!("the plan was not judged: {reason}"));
     Ok(NOT_JUDGED)
 }

@@ -8,6 +8,7 @@ mod child;
 mod demo;
 mod diagnostics;
 mod env;
+mod fix;
 mod judge;
 mod own_proxy;
 mod plan;
@@ -92,7 +93,7 @@ fn execute(cli: Cli) -> anyhow::Result<u8> {
         Command::Demo { serve } => context.runtime.block_on(demo::demo(serve)),
         Command::Run(args) => context.runtime.block_on(run::run(&context, args)),
         Command::Apply(args) => context.runtime.block_on(apply::apply(&context, args)),
-        Command::Plan(args) => context.runtime.block_on(plan::plan(&context, args)),
+        Command::Plan { fix, args } => context.runtime.block_on(plan::plan(&context, args, fix)),
         Command::Serve { serve, proxy } => {
             context.runtime.block_on(serve::serve(&context, serve, proxy))
         }

@@ -13,6 +13,7 @@ use super::{Context, NOT_JUDGED, SUCCESS, print, print_json};
 use crate::analysis::{Analyzer, Resource};
 use crate::audit::{Sieve, analyse};
 use crate::record::Filter;
+use crate::report::repairs::Repairs;
 use crate::report::{Report, annotations, html, markdown, text};
 use crate::store::Focus;
 
@@ -51,8 +52,9 @@ pub fn report(
     verdict.findings.retain(|finding| sieve.picks(finding));
     let is_plan_in_doubt = plans.as_ref().is_some_and(SavedPlans::is_in_doubt);
     let mut report = Report { is_plan_in_doubt, ..Report::new(verdict, &context.config.ignore) };
-    if let Some(changes) = changes {
+    if let Some((changes, plans)) = changes.zip(plans.as_mut()) {
         report = report.with_plan(changes);
+        Repairs::propose(&mut report, &mut plans.configuration, None);
     }
 
     let has_no_traffic = (report.totals.exchanges == 0 || !is_matched) && plans.is_none()

@@ -12,6 +12,7 @@ use super::source::open_file;
 use super::tell;
 use super::terraform::COMPARES_NOTHING;
 use crate::analysis::{Analyzer, Severity};
+use crate::plan::edit::Configuration;
 use crate::plan::{self, Dated, PlanFile};
 use crate::record::{Entry, Planned};
 use crate::redact::{Redactor, SecretKey, Sensitive};
@@ -21,6 +22,7 @@ pub struct SavedPlans {
     waiting: VecDeque<Dated>,
     key: SecretKey,
     pub sensitive: Arc<Sensitive>,
+    pub configuration: Configuration,
     compares_nothing: bool,
     /// The top-level resources that the plan has ids in.
     families: HashSet<String>,
@@ -36,7 +38,7 @@ pub struct SavedPlans {
 impl SavedPlans {
     pub fn read(file: &Path, key: SecretKey) -> anyhow::Result<Self> {
         let roots = [file.parent().unwrap_or(file).to_owned(), PathBuf::new()];
-        let PlanFile { plans, sensitive, compares_nothing, .. } =
+        let PlanFile { plans, sensitive, compares_nothing, configuration, .. } =
             plan::read(open_file(file)?, &roots, &key, None)?;
         let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
         let families = resources.filter_map(Planned::family).collect();
@@ -45,6 +47,7 @@ impl SavedPlans {
             waiting: plans.into(),
             key,
             sensitive: sensitive.into(),
+            configuration,
             compares_nothing,
             families,
             is_matched: false,

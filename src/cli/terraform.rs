@@ -1,6 +1,7 @@
 //! Runs Terraform's own commands for `plan` and `apply`, behind the proxy.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use super::{Context, SUCCESS, child, progress, tell};
 use crate::analysis::Severity;
 use crate::import::Input;
 use crate::plan::arguments::{Arguments, Kind, VARIABLES};
+use crate::plan::edit::Configuration;
 use crate::plan::{self, Application, PlanFile};
 use crate::record::{Action, Plan, Planned, Scope};
 use crate::redact::{SecretKey, Sensitive, Unknown};
@@ -33,6 +35,7 @@ const READ_NOTHING: &str = "it read nothing from Azure through the proxy. Check 
 const APPLY_TAKES_VARIABLES: (u32, u32) = (1, 10);
 /// A process that Terraform has left behind may keep its output open.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+const ERRORS: &str = "errors";
 
 pub struct Terraform<'a> {
     context: &'a Context,
@@ -52,6 +55,7 @@ pub struct Made {
     pub file: OsString,
     pub sensitive: Arc<Sensitive>,
     pub application: Application,
+    pub configuration: Configuration,
     /// Why its having no change to a resource would prove nothing.
     pub doubt: Option<&'static str>,
 }
@@ -60,6 +64,8 @@ pub struct Made {
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     Alone,
+    /// The same, for edits that may yet be taken back. Its errors are kept, and not shown.
+    Trial,
     BeforeApply,
     AfterApply(&'a Application),
 }
@@ -116,6 +122,9 @@ impl<'a> Terraform<'a> {
                 let file = self.arguments.value("out").map_or(own_file("tfplan"), OsStr::to_owned);
                 (file, [all, self.arguments.operands.clone()].concat(), None)
             }
+            Purpose::Trial => {
+                (own_file("trial"), [all, self.arguments.operands.clone()].concat(), None)
+            }
             Purpose::BeforeApply => (own_file("tfplan"), all, None),
             Purpose::AfterApply(applied) => {
                 let mut words = vec![self.variables_of(applied)?];
@@ -136,12 +145,17 @@ impl<'a> Terraform<'a> {
             words.push("-input=false".into());
         }
         words.extend(["-detailed-exitcode=false".into(), option("-out=", &file)]);
-        let again = if applied.is_some() { " again" } else { "" };
+        let errors = match purpose {
+            Purpose::Trial => File::create(own_file(ERRORS))?.into(),
+            _ => Stdio::inherit(),
+        };
+        let again =
+            if matches!(purpose, Purpose::Trial | Purpose::AfterApply(_)) { " again" } else { "" };
         tell(Severity::Note, &format!("running {} plan{again}", self.program.display()));
         let outcome = self
             .run("plan", words, |command| {
                 // Without this, it ends by saying how to apply the file.
-                command.stdout(output).env("TF_IN_AUTOMATION", "1");
+                command.stdout(output).stderr(errors).env("TF_IN_AUTOMATION", "1");
             })
             .await;
         if let Some(relay) = relay {
@@ -158,7 +172,7 @@ impl<'a> Terraform<'a> {
         let wanted = applied.variables.iter().filter(|it| is_saved || it.is_required);
         let variables: serde_json::Value = wanted.map(|it| (&it.name, it.value.clone())).collect();
         let file = self.folder.path().join("applied.tfvars.json");
-        std::fs::write(&file, variables.to_string()).context("cannot write a temporary file")?;
+        fs::write(&file, variables.to_string()).context("cannot write a temporary file")?;
         Ok(option("-var-file=", file.as_os_str()))
     }
 
@@ -186,10 +200,24 @@ impl<'a> Terraform<'a> {
         json.rewind()?;
         let name = format!("the output of {} show", self.program.display());
         let (input, roots) = (Input { name, reader: Box::new(json) }, [self.arguments.folder()]);
-        let PlanFile { mut plans, sensitive, compares_nothing, application } =
+        let PlanFile { mut plans, sensitive, compares_nothing, application, mut configuration } =
             plan::read(input, &roots, &self.key, applied)?;
         let (plan, doubt) = (plans.remove(0).plan, compares_nothing.then_some(COMPARES_NOTHING));
-        Ok(Made { plan, file, sensitive: sensitive.into(), application, doubt })
+        configuration.is_partial |= self.arguments.is_targeted();
+        Ok(Made { plan, file, sensitive: sensitive.into(), application, configuration, doubt })
+    }
+
+    /// What the last trial has printed to standard error.
+    pub fn errors(&self) -> String {
+        fs::read_to_string(self.folder.path().join(ERRORS)).unwrap_or_default()
+    }
+
+    pub async fn is_interrupted(&mut self) -> bool {
+        tokio::select! {
+            biased;
+            () = self.proxy.signals.first() => true,
+            () = std::future::ready(()) => false,
+        }
     }
 
     pub async fn apply(&mut self, made: &Made) -> anyhow::Result<()> {
@@ -215,10 +243,8 @@ impl<'a> Terraform<'a> {
         prepare: impl FnOnce(&mut Command),
     ) -> anyhow::Result<()> {
         let name = format!("{} {verb}", self.program.display());
-        tokio::select! {
-            biased;
-            () = self.proxy.signals.first() => return Err(Interrupted).context(format!("{name} was not run")),
-            () = std::future::ready(()) => {}
+        if self.is_interrupted().await {
+            return Err(Interrupted).context(format!("{name} was not run"));
         }
         // Terraform takes this only before its command.
         let chdir = self.arguments.value("chdir").map(|it| option("-chdir=", it));

@@ -46,6 +46,7 @@ const SWITCHES: &str = "all backend-bootstrap backend-require-bootstrap debug \
     non-interactive provider-cache source-update strict-mode summary-disable tf-forward-stdout \
     use-partial-parse-config-cache";
 
+#[derive(Clone)]
 struct Argument {
     kind: Kind,
     name: String,
@@ -54,6 +55,7 @@ struct Argument {
     words: Vec<OsString>,
 }
 
+#[derive(Clone)]
 pub struct Arguments {
     options: Vec<Argument>,
     /// What is no option. For `apply`, that is a saved plan.
@@ -108,6 +110,19 @@ impl Arguments {
     pub fn words(&self, kinds: &[Kind]) -> Vec<OsString> {
         let options = self.options.iter().filter(|it| kinds.contains(&it.kind));
         options.flat_map(|it| it.words.clone()).collect()
+    }
+
+    /// Each `-var` and `-var-file`, by that name and with its value.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        let options = self.options.iter().filter(|it| it.kind == Kind::Variable);
+        options.filter_map(|it| Some((&*it.name, it.value.as_deref()?)))
+    }
+
+    /// Whether the plan leaves resources out. Not every version says so in the plan.
+    pub fn is_targeted(&self) -> bool {
+        self.options
+            .iter()
+            .any(|it| it.name.starts_with("target") || it.name.starts_with("exclude"))
     }
 
     fn last(&self, name: &str) -> Option<&Argument> {

@@ -6,13 +6,16 @@ pub mod arguments;
 mod attributes;
 mod change;
 mod crossplane;
+pub mod edit;
 pub mod identity;
 pub mod join;
 mod origins;
 mod read;
+mod schema;
 mod sensitive;
 mod sources;
 mod terraform;
 
 pub use read::{Dated, PlanFile, read};
+pub use schema::is_set;
 pub use terraform::Application;

@@ -73,9 +73,8 @@ impl<'a> Tracer<'a> {
                 Some(vec![Origin { name: mention, place: None, action: None }])
             }
             ["local", name, ..] => {
-                let mut found = Mentions::default();
-                found.visit_expr(self.sources.local(module, name)?);
-                self.first_of(module, found.0)
+                let mentions = references_in(&self.sources.local(module, name)?.0);
+                self.first_of(module, mentions)
             }
             ["var", name, ..] => {
                 let (call, outer) = module.split_last()?;
@@ -125,6 +124,12 @@ pub(super) fn expressions_at<'a>(expressions: &'a Value, keys: &[&str]) -> Vec<&
         Value::Array(blocks) => blocks.iter().flat_map(|it| expressions_at(it, rest)).collect(),
         expression => vec![expression],
     }
+}
+
+pub(super) fn references_in(expression: &Expression) -> Vec<String> {
+    let mut found = Mentions::default();
+    found.visit_expr(expression);
+    found.0
 }
 
 fn texts(list: &Value) -> impl Iterator<Item = String> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::edit::Configuration;
 use super::terraform::Application;
 use super::{crossplane, terraform};
 use crate::import::{ImportError, Input, SNIFFED, decoded, first_keys};
@@ -49,6 +50,7 @@ pub struct PlanFile {
     /// The state has resources, and the plan says nothing of any, as after `-refresh-only`.
     pub compares_nothing: bool,
     pub application: Application,
+    pub configuration: Configuration,
 }
 
 /// `roots` are the folders in which the configuration may be. `applied` is of the plan that was
@@ -94,6 +96,7 @@ pub fn read(
     Ok(PlanFile {
         plans: Some(rounds).filter(|it| !it.is_empty()).ok_or_else(unknown)?,
         application: Application::default(),
+        configuration: Configuration::default(),
         sensitive: Sensitive::new(key.clone()),
         compares_nothing: false,
     })

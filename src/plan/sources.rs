@@ -2,21 +2,22 @@
 //! only each module's source.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use hcl_edit::Span;
 use hcl_edit::expr::Expression;
-use hcl_edit::structure::Block;
+use hcl_edit::structure::{Block, Body};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::sensitive::Variables;
-use crate::import::decoded;
+
+const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// An instance's key in an address. It may have dots and brackets in it.
 static KEY: LazyLock<Regex> =
@@ -29,6 +30,53 @@ pub(super) fn without_keys(address: &str) -> String {
 /// The names of the calls in a module's address.
 pub(super) fn calls_in(module_address: &str) -> Vec<String> {
     without_keys(module_address).split('.').skip(1).step_by(2).map(str::to_owned).collect()
+}
+
+/// The calls that lead to a resource's module, and the name of its block there.
+pub(super) fn block_of(address: &str) -> (Vec<String>, String) {
+    let address = without_keys(address);
+    let words: Vec<_> = address.split('.').collect();
+    let (module, name) = words.split_at(words.len().saturating_sub(2));
+    (calls_in(&module.join(".")), name.join("."))
+}
+
+/// A file of the configuration. Terraform takes only UTF-8.
+pub(super) struct File {
+    pub path: PathBuf,
+    /// Without any byte-order mark.
+    pub text: String,
+    has_mark: bool,
+    line_ends: Vec<usize>,
+}
+
+impl File {
+    pub fn read(path: PathBuf) -> Option<Self> {
+        let whole = fs::read_to_string(&path).ok()?;
+        let text = whole.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&whole).to_owned();
+        let line_ends = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
+        Some(Self { path, has_mark: text.len() < whole.len(), text, line_ends })
+    }
+
+    pub fn parse(&self) -> Option<Body> {
+        hcl_edit::parser::parse_body(&self.text).ok()
+    }
+
+    /// What the file has on disk, if its text is this.
+    pub fn with_mark(&self, text: &str) -> String {
+        [if self.has_mark { BYTE_ORDER_MARK } else { "" }, text].concat()
+    }
+
+    /// The line and the column of a byte, from 1. Editors count columns in UTF-16.
+    pub fn position(&self, at: usize) -> (usize, usize) {
+        let line = self.line_ends.partition_point(|end| *end < at);
+        let start = line.checked_sub(1).map_or(0, |above| self.line_ends[above] + 1);
+        (line + 1, self.text[start..at].encode_utf16().count() + 1)
+    }
+
+    /// Such as `main.tf:2`.
+    pub fn place(&self, at: usize) -> String {
+        format!("{}:{}", self.path.display(), self.position(at).0)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -62,12 +110,14 @@ pub(super) enum Folder {
 /// What the files of one folder have.
 #[derive(Default)]
 struct Index {
-    /// With the file and the line, by the name that references use, such as `data.kind.name`.
-    blocks: HashMap<String, (Block, String, usize)>,
-    locals: HashMap<String, Expression>,
+    /// By the name that references use, such as `data.kind.name`.
+    blocks: HashMap<String, (Block, Arc<File>)>,
+    /// Each with its file and line.
+    locals: HashMap<String, (Expression, String)>,
 }
 
 /// A module is given by the names of the calls that lead to it.
+#[derive(Default)]
 pub(super) struct Sources {
     root_module: Module,
     roots: Vec<PathBuf>,
@@ -111,15 +161,20 @@ impl Sources {
 
     /// The file and line of a block, in the first root that has it.
     pub fn place(&mut self, calls: &[String], name: &str) -> Option<(String, usize)> {
-        let (_, file, line) = self.indexes(calls).iter().find_map(|it| it.blocks.get(name))?;
-        Some((file.clone(), *line))
+        let (span, file) = self.span_of(calls, name)?;
+        Some((file.path.display().to_string(), file.position(span.start).0))
+    }
+
+    pub fn span_of(&mut self, calls: &[String], name: &str) -> Option<(Range<usize>, Arc<File>)> {
+        let (block, file) = self.indexes(calls).iter().find_map(|it| it.blocks.get(name))?;
+        Some((block.span()?, Arc::clone(file)))
     }
 
     pub fn source_of(&mut self, calls: &[String], name: &str) -> Option<&Block> {
         self.indexes(calls).iter().find_map(|it| Some(&it.blocks.get(name)?.0))
     }
 
-    pub fn local(&mut self, calls: &[String], name: &str) -> Option<&Expression> {
+    pub fn local(&mut self, calls: &[String], name: &str) -> Option<&(Expression, String)> {
         self.indexes(calls).iter().find_map(|it| it.locals.get(name))
     }
 
@@ -174,28 +229,26 @@ impl Index {
         names.sort_by_key(|name| (!name.contains("override."), name.clone()));
         let mut index = Self::default();
         for name in names {
-            index.add(&folder.join(name));
+            index.add(folder.join(name));
         }
         index
     }
 
     /// A file that cannot be read or parsed has no blocks.
-    fn add(&mut self, file: &Path) -> Option<()> {
-        let mut text = String::new();
-        decoded(File::open(file).ok()?).read_to_string(&mut text).ok()?;
-        let ends: Vec<_> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-        for block in hcl_edit::parser::parse_body(&text).ok()?.into_blocks() {
+    fn add(&mut self, path: PathBuf) -> Option<()> {
+        let file = Arc::new(File::read(path)?);
+        for block in file.parse()?.into_blocks() {
             if block.has_ident("locals") {
-                let locals = block.body.into_attributes();
-                self.locals.extend(locals.map(|it| (it.key.as_str().to_owned(), it.value)));
+                for local in block.body.into_attributes() {
+                    let place = file.place(local.span()?.start);
+                    self.locals.insert(local.key.as_str().to_owned(), (local.value, place));
+                }
                 continue;
             }
             let kind = Some(block.ident.as_str()).filter(|kind| *kind != "resource");
             let labels = block.labels.iter().map(|label| label.as_str());
             let name = kind.into_iter().chain(labels).collect::<Vec<_>>().join(".");
-            let start = block.span()?.start;
-            let line = 1 + ends.partition_point(|end| *end < start);
-            self.blocks.insert(name, (block, file.display().to_string(), line));
+            self.blocks.insert(name, (block, Arc::clone(&file)));
         }
         Some(())
     }

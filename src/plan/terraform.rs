@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -11,6 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::change::{Change, Reader, Resource};
+use super::edit::Configuration;
 use super::sensitive::{self, State, Variables};
 use super::sources::{Module, Sources, without_keys};
 use super::{Dated, PlanFile};
@@ -57,7 +58,7 @@ struct File<'a> {
     prior_state: Option<State<'a>>,
     variables: Option<Variables>,
     #[serde(default)]
-    configuration: Configuration,
+    configuration: Declarations,
     timestamp: Option<Timestamp>,
     complete: Option<bool>,
     #[serde(default)]
@@ -68,7 +69,7 @@ struct File<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Configuration {
+struct Declarations {
     root_module: Module,
 }
 
@@ -180,8 +181,24 @@ pub(super) fn read(
         stage: applied.map(|_| Stage::AfterApply),
         resources: with_siblings.collect(),
     };
+    let configuration = Configuration {
+        sources: reader.sources,
+        instances: instances(&changes),
+        is_partial: plan.partial,
+    };
     let plans = vec![Dated::new(plan, ROUNDING, LONGEST_REFRESH)];
-    Ok(PlanFile { plans, sensitive, compares_nothing, application })
+    Ok(PlanFile { plans, sensitive, compares_nothing, application, configuration })
+}
+
+/// The address and the planned values of each resource that has the name of one that changes in place.
+fn instances(resources: &[Resource]) -> Vec<(String, String)> {
+    let is_changed =
+        |it: &&Resource| matches!(it.change.action(), Action::Update | Action::Replace);
+    let names: HashSet<_> = resources.iter().filter(is_changed).map(Resource::name).collect();
+    let alike = resources.iter().filter(|it| names.contains(&it.name()));
+    alike
+        .filter_map(|it| Some((it.address.clone(), it.change.sides()[1]?.get().to_owned())))
+        .collect()
 }
 
 impl File<'_> {

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::terminal::inert;
 use super::{Report, text};
-use crate::analysis::{Definition, Finding, RuleName, Severity};
+use crate::analysis::{Definition, Finding, Fix, RuleName, Severity};
+use crate::plan::edit::Replacement;
 
 const ESCAPED_IN_A_URI: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -20,6 +21,7 @@ struct Annotation<'a> {
     definition: Option<&'a Definition>,
     /// What it is about, in the same words from run to run.
     subject: &'a str,
+    fix: Option<&'a Fix>,
 }
 
 /// Each active finding that stands alone, and each resource that the plan destroys.
@@ -32,6 +34,7 @@ fn annotations(report: &Report) -> Vec<Annotation<'_>> {
         text: anstream::adapter::strip_str(&text::finding(finding, &symptoms)).to_string(),
         definition: finding.client.as_ref(),
         subject: finding.target(),
+        fix: finding.fix.as_ref(),
     });
     let destroyed = report.plan.iter().flatten().filter(|change| change.action.destroys());
     let destroyed = destroyed.map(|change| Annotation {
@@ -41,6 +44,7 @@ fn annotations(report: &Report) -> Vec<Annotation<'_>> {
         text: inert(&format!("{}: the plan {}", change.definition.address, change.loss())),
         definition: Some(&change.definition),
         subject: &change.definition.address,
+        fix: None,
     });
     found.chain(destroyed).collect()
 }
@@ -76,6 +80,19 @@ fn in_a_message(text: &str) -> String {
     escapes.into_iter().fold(text.to_owned(), |text, (plain, escaped)| text.replace(plain, escaped))
 }
 
+fn sarif_fix(fix: &Fix, uri: &str) -> Option<Value> {
+    let Replacement { start, end, text } = fix.replacement.as_ref()?;
+    let region =
+        json!({"startLine": start.0, "startColumn": start.1, "endLine": end.0, "endColumn": end.1});
+    Some(json!({
+        "description": {"text": in_a_message(&inert(&fix.advice))},
+        "artifactChanges": [{
+            "artifactLocation": {"uri": uri},
+            "replacements": [{"deletedRegion": region, "insertedContent": {"text": text.as_ref()?}}],
+        }],
+    }))
+}
+
 pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
     let rules = RuleName::all().map(|rule| {
         let gist = rule.page().split("\n\n").nth(1).unwrap_or_default().replace('\n', " ");
@@ -89,7 +106,7 @@ pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
             it.block(locate).unwrap_or_else(|| (it.subject.trim_start_matches('/').into(), 1));
         let uri = utf8_percent_encode(&file, ESCAPED_IN_A_URI).to_string();
         let name = it.definition.map_or(it.subject, |definition| &definition.address);
-        json!({
+        let mut result = json!({
             "ruleId": it.rule,
             "level": it.severity,
             "message": {"text": in_a_message(it.text.trim_end())},
@@ -98,7 +115,11 @@ pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
                 "logicalLocations": [{"fullyQualifiedName": name, "kind": "resource"}],
             }],
             "partialFingerprints": {"subject/v1": format!("{} {}", it.rule, it.subject.to_lowercase())},
-        })
+        });
+        if let Some(fix) = it.fix.and_then(|fix| sarif_fix(fix, &uri)) {
+            result["fixes"] = json!([fix]);
+        }
+        result
     };
     let remarks =
         report.caveats().into_iter().map(|it| ("warning", it)).chain([("note", report.verdict())]);
@@ -109,6 +130,7 @@ pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "armtap", "version": env!("CARGO_PKG_VERSION"), "rules": rules.chain([destruction]).collect::<Value>()}},
+            "columnKind": "utf16CodeUnits",
             "invocations": [{"executionSuccessful": true, "toolExecutionNotifications": remarks}],
             "results": annotations(report).into_iter().map(result).collect::<Value>(),
         }],

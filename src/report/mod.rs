@@ -8,6 +8,7 @@ pub mod export;
 pub mod html;
 pub mod markdown;
 pub mod planned;
+pub mod repairs;
 pub mod run;
 pub mod terminal;
 pub mod text;
@@ -43,6 +44,9 @@ pub struct Report {
     /// The plan is the second one of `armtap apply`.
     #[serde(skip)]
     pub follows_apply: bool,
+    /// What `plan --fix` has done, and has left.
+    #[serde(skip)]
+    pub(crate) repairs: Option<Vec<repairs::Outcome>>,
 }
 
 /// A finding that stands alone.
@@ -64,6 +68,7 @@ impl Report {
             plan: None,
             is_plan_in_doubt: false,
             follows_apply: false,
+            repairs: None,
         }
     }
 
@@ -158,8 +163,9 @@ impl Report {
             (active(Severity::Error), "error"),
             (active(Severity::Warning), "warning"),
             (count(&|finding| finding.severity == Severity::Note), "note"),
+            (count(&Finding::is_fixed), "fixed finding"),
             (
-                count(&|finding| !finding.active && finding.severity > Severity::Note),
+                count(&|it| !it.active && it.severity > Severity::Note && !it.is_fixed()),
                 "ended finding",
             ),
         ];

@@ -5,10 +5,12 @@ use super::terminal::{BOLD, DIM, FIELD, GOOD, PLAIN, Screen, inert, style_of};
 use super::words::{
     contrast, ending, grounds, headline, mentions, particulars, plural, split_suspects, symptom,
 };
-use super::{Group, Report};
+use super::{Group, Report, repairs};
 use crate::analysis::{Finding, Severity};
 
 const MOST_NOTES: usize = 10;
+const FIX_HINT: &str =
+    "`armtap plan --fix` makes the edit, and keeps it only if the next plan confirms it.";
 
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
@@ -16,6 +18,9 @@ pub fn report(report: &Report) -> String {
     let heading = if report.follows_apply { "The plan after the apply:" } else { "The plan:" };
     listing(&mut screen, heading, changes, PlannedChange::details);
     let worst = findings(&mut screen, report);
+    if let Some(outcomes) = &report.repairs {
+        repairs::list(&mut screen, outcomes);
+    }
     report.caveats().iter().for_each(|caveat| {
         screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat))
     });
@@ -26,6 +31,9 @@ pub fn report(report: &Report) -> String {
     }
     if let Some(worst) = worst {
         screen.line(0, DIM, &format!("`armtap explain {}` says more about the rule.", worst.rule));
+    }
+    if report.findings.iter().flat_map(|it| &it.fix).any(|fix| fix.replacement.is_some()) {
+        screen.line(0, DIM, FIX_HINT);
     }
     screen.into_text()
 }
@@ -64,6 +72,7 @@ fn listing(screen: &mut Screen, heading: &str, changes: &[PlannedChange], detail
 /// Gives the worst of those that are set out in full.
 fn findings<'a>(screen: &mut Screen, report: &'a Report) -> Option<&'a Finding> {
     let mut groups = report.by_cause();
+    groups.retain(|it| !it.finding.is_fixed());
     let ended: Vec<_> = groups.extract_if(.., |it| !it.finding.active).collect();
     let notes: Vec<_> = groups.extract_if(.., |it| it.finding.severity == Severity::Note).collect();
     for group in &groups {

@@ -1,10 +1,13 @@
-"""Has real Terraform validate the HCL that armtap prints for each field that it maps to azurerm.
+"""Has real Terraform plan the HCL that armtap prints for each field that it maps to azurerm.
+
+Run it inside with-fake-azure. It also checks the facts that come from the provider's schema.
 
 fixes.py PLUGIN_DIR
 """
 
 import copy
 import json
+import os
 import re
 import subprocess
 import sys
@@ -16,7 +19,8 @@ from typing import Any
 
 Json = dict[str, Any]
 
-TABLES = tomllib.loads((Path(__file__).parents[2] / "config/clients/azurerm.toml").read_text())
+CONFIG = Path(__file__).parents[2] / "config"
+TABLES = tomllib.loads((CONFIG / "clients/azurerm.toml").read_text())
 GROUP = "/subscriptions/22222222-2222-4222-8222-222222222222/resourceGroups/rg"
 GUID = "33333333-3333-4333-8333-333333333333"
 CLUSTER = "Microsoft.ContainerService/managedClusters"
@@ -24,6 +28,10 @@ PROVIDER = """terraform {
   required_providers {
     azurerm = { source = "hashicorp/azurerm", version = "4.74.0" }
   }
+}
+provider "azurerm" {
+  features {}
+  resource_provider_registrations = "none"
 }
 """
 
@@ -156,7 +164,7 @@ def snippets(table: Json, schema: Json, is_inline: bool) -> Iterator[tuple[str, 
     target = resource_type.replace("/agentPools", "/a/agentPools") + "/a"
     base: Json = {"properties": {"mode": "System" if is_inline else "User"}}
     for path, field in fields.items():
-        if field.get("required"):
+        if field.get("required") or field.get("required_inline"):
             put(base, path, samples(path, field)[0])
 
     def document(path: str, value: Any) -> Json:
@@ -172,7 +180,9 @@ def snippets(table: Json, schema: Json, is_inline: bool) -> Iterator[tuple[str, 
         is_map = bool(values) and isinstance(values[0], dict)
         ours, theirs = ({"a.b/c": "1"}, {"a.b/c": "2"}) if is_map else ("ours", "theirs")
         fight = (document(path, theirs), document(path, ours), document(path, ours))
-        yield f"{path}, ignored", fix(target, [fight] * 4)["snippet"]
+        ignoring = fix(target, [fight] * 4)
+        if "bears on security" not in ignoring["advice"]:
+            yield f"{path}, ignored", ignoring["snippet"]
         if field.get("translated") or is_inline and "inline" in field:
             continue
         # An add-on is a block in ARM, and armtap sets only values.
@@ -207,13 +217,15 @@ def resource(resource_type: str, kind: str, number: int, snippet: str) -> str:
 def main(plugins: str, folder: str) -> None:
     def terraform(*arguments: str) -> subprocess.CompletedProcess[str]:
         command = ["terraform", f"-chdir={folder}", *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
+        environment = {**os.environ, "HTTPS_PROXY": "http://127.0.0.1:8443"}
+        return subprocess.run(command, capture_output=True, text=True, env=environment)
 
     Path(folder, "main.tf").write_text(PROVIDER)
     terraform("init", f"-plugin-dir={plugins}").check_returncode()
-    [provider] = json.loads(terraform("providers", "schema", "-json").stdout)[
-        "provider_schemas"
-    ].values()
+    schemas = terraform("providers", "schema", "-json").stdout
+    facts = subprocess.check_output(CONFIG / "facts/azurerm.py", input=schemas, text=True)
+    assert facts == (CONFIG / "facts/azurerm.tsv").read_text(), "azurerm.tsv is out of date"
+    [provider] = json.loads(schemas)["provider_schemas"].values()
     kinds = {table["type"]: table.get("kind") for table in TABLES["resource"]}
     cases = []
     for table in TABLES["resource"]:
@@ -224,13 +236,14 @@ def main(plugins: str, folder: str) -> None:
     for number, (resource_type, _, snippet) in enumerate(cases):
         text = resource(resource_type, kinds[resource_type], number, snippet)
         Path(folder, f"{number}.tf").write_text(text)
-    done = terraform("validate", "-json")
-    errors = [it for it in json.loads(done.stdout)["diagnostics"] if it["severity"] == "error"]
+    done = terraform("plan", "-json", "-input=false")
+    messages = map(json.loads, done.stdout.splitlines())
+    errors = [it["diagnostic"] for it in messages if it["@level"] == "error"]
     for error in errors:
         _, name, snippet = cases[int(error["range"]["filename"].removesuffix(".tf"))]
         print(f"{name}: {error['summary']} {error['detail']}\n{snippet}\n")
     assert done.returncode == 0 and not errors, f"Terraform gave {len(errors)} errors"
-    print(f"Terraform accepts all {len(cases)} snippets")
+    print(f"Terraform plans all {len(cases)} snippets")
 
 
 if __name__ == "__main__":

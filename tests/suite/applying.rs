@@ -426,3 +426,30 @@ fn a_sensitive_map_names_the_entry_that_azure_added_and_no_value() {
     assert!(found[0].ends_with("tags.Owner added-by-azure"), "{found:?}");
     assert!(!format!("{output:?}").contains("HUSH"));
 }
+
+#[test]
+fn what_azure_rewrites_at_once_is_no_drift_though_the_state_has_what_was_sent() {
+    let body = |list: Value| json!({"properties": {"ipAddresses": list}});
+    let (ours, theirs) = (json!(["10.0.0.1"]), json!(["10.0.0.1", "10.0.0.9"]));
+    // The provider may also translate the values, so that no field is found for them.
+    for (held, cause) in
+        [(theirs.clone(), "member-added-by-server"), (json!([1, 9]), "unexplained")]
+    {
+        let sides = |before: &Value, after: &Value| {
+            change(
+                "azurerm_thing.it",
+                &cluster("shop"),
+                json!({"cidrs": before}),
+                json!({"cidrs": after}),
+            )
+        };
+        let second =
+            with(&of(&[sides(&theirs, &ours)]), json!({"resource_drift": [sides(&ours, &theirs)]}));
+        let origin = Origin::start(HTTP2, move |_| Reply::Now(reply(200, &body(held.clone()))));
+        let plans = [of(&[sides(&json!([]), &ours)]), second];
+        let project = Project { origin, ..Project::new() };
+        let apply = Apply::start_in(project, plans, &[], &["--format=json", "--", "-auto-approve"]);
+        let report = apply.runs(&body(ours.clone())).0.json();
+        assert_eq!(report["findings"][0]["suspects"][0]["cause"], cause);
+    }
+}

@@ -13,6 +13,8 @@ mod endings;
 #[cfg(target_os = "linux")]
 mod faults;
 mod files;
+#[cfg(unix)]
+mod fixing;
 mod frozen;
 mod hosts;
 mod index;

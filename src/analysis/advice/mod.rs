@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::finding::{Cause, Ending, Finding, Fix, Suspect};
 use crate::arm::client::{Form, Ignoring, Syntax};
 use crate::arm::{Profile, ResourceId};
-use crate::json::{Path, Step};
+use crate::json::Path;
 use crate::redact::without_markers;
 use recipes::Action;
 use spelling::{Spelling, Spot};
@@ -19,6 +19,7 @@ use spelling::{Spelling, Spot};
 /// In a sentence. A snippet has them all.
 const MOST_NAMES: usize = 16;
 const LONGEST_VALUE: usize = 300;
+const GUARD: &str = "it bears on security, so the choice is yours";
 
 pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     let is_over =
@@ -46,29 +47,29 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
     let profile = Profile::of(resource.resource_type());
     let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == first.cause);
     let spots: Vec<_> =
-        of_one_cause.map(|suspect| Spot::new(suspect, background, client, profile)).collect();
+        of_one_cause.map(|suspect| Spot::new(suspect, finding, client, profile)).collect();
     let forms = client.forms(background.release, background.api_version.as_deref());
     let spellings = |spot| forms.iter().filter_map(move |form| Spot::in_form(spot, form, None));
 
-    let is_possible = |action| match action {
-        Action::Set => spots.iter().all(|spot| {
-            let mut spellings = spellings(spot).peekable();
-            // A time that Azure stamps will be another one after the next write.
-            !profile.is_read_only(&spot.path)
-                && !spot.is_stamp()
-                && (spellings.peek().is_none() || spellings.any(|it| !it.is_refused()))
-        }),
-        Action::Ignore => client.ignoring().is_some(),
+    let recipe_for = |spots: &[Spot]| {
+        let is_possible = |action| match action {
+            Action::Set => spots.iter().all(|spot| spot.can_be_set(&forms)),
+            Action::Ignore => client.ignoring().is_some(),
+        };
+        let is_guard = spots.iter().any(|spot| spot.is_guard(&resource));
+        recipes::choose(finding, spots.first()?.suspect, &resource, is_guard, is_possible)
     };
-    // A rule of a firewall is a guard whether it is a field or a resource of its own.
-    let collection = Path(vec![Step::key(resource.collection())]);
-    let is_guard = spots.iter().any(|spot| {
-        profile.is_guard(&collection.join(&spot.path))
-            || spot
-                .unjoined()
-                .is_some_and(|attribute| attribute.keys().any(|key| profile.is_like_a_guard(key)))
-    });
-    let (recipe, remarks) = recipes::choose(finding, first, &resource, is_guard, is_possible)?;
+    let (recipe, remarks) = recipe_for(&spots)?;
+    let ways = |spot: &Spot| match recipe_for(std::slice::from_ref(spot)).map(|(it, _)| it.edits) {
+        // An empty value sets nothing, so taking it out weakens nothing.
+        _ if spot.is_guard(&resource) && first.cause != Cause::EmptyValueDropped => Err(GUARD),
+        Some(ways) if !ways.is_empty() => Ok(ways),
+        _ if first.cause.is_providers() => {
+            Err("the fault is the provider's, and the value is yours")
+        }
+        _ => Err("its cause is not one that an edit to this value ends"),
+    };
+    let ways = spots.iter().filter(|_| finding.is_standing).map(ways).collect();
 
     let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
     let spoken =
@@ -113,7 +114,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         );
     }
     if snippet.is_none() && recipe.snippet.is_some() && first.turns.is_empty() {
-        sentences.extend(as_read(first).and_then(what_is_held));
+        sentences.extend(as_read(first).and_then(|it| what_is_held(it, &spots[0].path, profile)));
     }
     if recipe.snippet == Some(Action::Ignore) {
         sentences.extend(client.ignoring().map(|how| what_to_keep(how).to_owned()));
@@ -140,7 +141,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
     sentences.iter().for_each(|sentence| advice.extend([" ", sentence]));
     let (snippet, language) = snippet.map(|(text, language)| (text, language.to_owned())).unzip();
     let field = named[0].1.as_ref().map_or_else(|| first.path.clone(), Spelling::field);
-    Some(Fix { field, advice, snippet, language })
+    Some(Fix { field, advice, snippet, language, ways, ..Fix::default() })
 }
 
 /// A section for each form of the client, and for each resource that the fields lie in.
@@ -222,8 +223,9 @@ fn as_read(suspect: &Suspect) -> Option<&Value> {
     planned.map(|attribute| &attribute.before).or(suspect.held.as_ref())
 }
 
-fn what_is_held(value: &Value) -> Option<String> {
-    let text = spelling::sorted(value.clone()).to_string();
+/// It is there to be copied, so it lacks what only Azure sets.
+fn what_is_held(value: &Value, path: &Path, profile: &Profile) -> Option<String> {
+    let text = spelling::writable(spelling::sorted(value.clone()), path, profile).to_string();
     (text.len() <= LONGEST_VALUE).then(|| format!("Azure holds {}.", without_markers(&text)))
 }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::analysis::finding::{Cause, Finding, Suspect};
 use crate::arm::{Profile, ResourceId};
 use crate::json::Path;
+use crate::plan::edit::Way;
 use crate::shell::Shell;
 
 #[derive(Clone, Deserialize)]
@@ -28,6 +29,8 @@ pub(super) struct Recipe {
     remark: Option<String>,
     pub command: Option<String>,
     pub snippet: Option<Action>,
+    #[serde(default)]
+    pub edits: Vec<Way>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]

@@ -4,18 +4,22 @@ use serde_json::Value;
 
 use super::snippet::Level;
 use crate::analysis::changes::is_time;
-use crate::analysis::finding::{Background, Cause, Owner, Suspect};
+use crate::analysis::finding::{Background, Cause, Finding, Owner, Suspect};
+use crate::analysis::rank::is_label;
 use crate::arm::client::{Field, Form, Naming, Setting};
 use crate::arm::{Client, Profile, Release, ResourceId, is_bookkeeping};
 use crate::json::{Doc, Node, Path, Step};
+use crate::plan::is_set;
 use crate::record::{Attribute, is_block, is_unset};
 use crate::redact::has_marker;
 
 /// A suspect, with all that is needed to spell it.
 pub(super) struct Spot<'a> {
     pub path: Path,
-    suspect: &'a Suspect,
+    pub suspect: &'a Suspect,
     background: &'a Background,
+    /// In the plan, if there is one.
+    address: &'a str,
     client: &'static Client,
     profile: &'static Profile,
 }
@@ -41,18 +45,42 @@ pub(super) struct Spelling<'a> {
 impl<'a> Spot<'a> {
     pub fn new(
         suspect: &'a Suspect,
-        background: &'a Background,
+        finding: &'a Finding,
         client: &'static Client,
         profile: &'static Profile,
     ) -> Self {
-        Self { path: suspect.keyed_path(), suspect, background, client, profile }
+        let (background, path) = (&finding.background, suspect.keyed_path());
+        let address = finding.client.as_ref().map_or("", |it| &it.address);
+        Self { path, suspect, background, address, client, profile }
     }
 
-    pub fn unjoined(&self) -> Option<&Attribute> {
+    pub fn can_be_set(&self, forms: &[&'static Form]) -> bool {
+        let mut spellings = forms.iter().filter_map(|form| self.in_form(form, None)).peekable();
+        // A time that Azure stamps will be another one after the next write.
+        !self.profile.is_read_only(&self.path)
+            && !self.is_stamp()
+            && (spellings.peek().is_none() || spellings.any(|it| !it.is_refused()))
+    }
+
+    /// Whether it restricts access or protects data.
+    pub fn is_guard(&self, resource: &ResourceId) -> bool {
+        // A rule of a firewall is a guard whether it is a field or a resource of its own.
+        let collection = Path(vec![Step::key(resource.collection())]);
+        let names = self.suspect.planned.iter().flat_map(Attribute::keys);
+        let is_named_as_one = |name| {
+            self.profile.has_guard_word(name)
+                || self.unjoined().is_some() && self.profile.is_like_a_guard(name)
+        };
+        !is_label(&self.path)
+            && (self.profile.is_guard(&collection.join(&self.path))
+                || names.into_iter().any(is_named_as_one))
+    }
+
+    fn unjoined(&self) -> Option<&Attribute> {
         self.suspect.planned.as_ref().filter(|_| self.suspect.is_unjoined())
     }
 
-    pub fn is_stamp(&self) -> bool {
+    fn is_stamp(&self) -> bool {
         let held = self.suspect.held.as_ref().and_then(Doc::from_value);
         self.suspect.sent.is_none() && held.is_some_and(|held| is_time(held.node()))
     }
@@ -144,6 +172,9 @@ impl<'a> Spelling<'a> {
         for (at, step) in path.0.iter().enumerate() {
             let level = match path.0.get(at + 1) {
                 Some(Step::Key(_)) if !attribute.encoded => Level::Map,
+                Some(Step::Index(_)) if is_set(self.spot.address, &path.head(at + 1)) => {
+                    Level::List
+                }
                 Some(Step::Index(_)) | None => Level::Block,
                 Some(_) => Level::List,
             };
@@ -332,8 +363,10 @@ impl<'a> Spelling<'a> {
         let block = |field: &'static Field| field.name.split_once('.').map(|(block, _)| block);
         let shares_block = |other| block(other).is_some() && block(other) == block(setting.field);
         let fields = setting.resource.fields.iter();
+        let is_required =
+            |it: &Field| it.required || it.required_inline && self.is_inline != Some(false);
         let wanted =
-            fields.filter(|(arm, it)| it.required && *arm != setting.arm && shares_block(it));
+            fields.filter(|(arm, it)| is_required(it) && *arm != setting.arm && shares_block(it));
         let inline = setting.resource.inline.as_deref().filter(|_| self.is_inline == Some(true));
         let with_value = |(arm, field): (&Path, &Field)| {
             let mut path = self.owner.scope.join(&arm.below(&self.owner.prefix));
@@ -364,7 +397,7 @@ fn allowed(field: &Field, value: Value) -> Option<Value> {
 }
 
 /// `value`, which stands at `path`, without its nulls and what only Azure sets.
-fn writable(value: Value, path: &Path, profile: &Profile) -> Value {
+pub(super) fn writable(value: Value, path: &Path, profile: &Profile) -> Value {
     match value {
         Value::Array(members) => {
             let path = path.child(Step::Index(0));

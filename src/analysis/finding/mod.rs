@@ -15,6 +15,7 @@ use utoipa::ToSchema;
 use super::timeline::Mount;
 use crate::arm::{Profile, Release, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path, Step};
+use crate::plan::edit::{Replacement, Way};
 use crate::record::{Attribute, Planned, present};
 
 pub use judgement::{ChangeVerdict, Judgement};
@@ -153,7 +154,7 @@ impl Ending {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Fix {
     /// The field as the client's user writes it or, where that is not known, its ARM path.
     pub field: String,
@@ -164,6 +165,15 @@ pub struct Fix {
     /// Of the snippet: `hcl`, `yaml` or `sh`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub language: Option<String>,
+    /// True if a plan has confirmed it, and false if one has refuted it. Left out if it was not tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tried: Option<bool>,
+    /// For each culprit of a plan: how its block may be edited, in order; or why it may not.
+    #[serde(skip)]
+    pub(crate) ways: Vec<Result<Vec<Way>, &'static str>>,
+    /// What `plan --fix` would first do to the block's file.
+    #[serde(skip)]
+    pub(crate) replacement: Option<Replacement>,
 }
 
 /// What advice and output need to know beyond what a finding shows.
@@ -380,6 +390,11 @@ impl Finding {
     /// Only active findings count for exit codes.
     pub fn fails_at(&self, level: Severity) -> bool {
         self.active && self.severity >= level
+    }
+
+    /// Whether `plan --fix` has ended it.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.fix.as_ref().is_some_and(|fix| fix.tried == Some(true))
     }
 
     /// The best suspect, unless the evidence singles out nothing.

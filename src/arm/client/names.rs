@@ -34,6 +34,8 @@ pub struct Field {
     pub allowed: Vec<String>,
     /// Its block is refused without it.
     pub required: bool,
+    /// The same, but only in the inline block.
+    pub required_inline: bool,
     /// The client compares it without regard to order.
     pub set: bool,
     pub any_case: bool,

@@ -1,0 +1,119 @@
+//! `plan --fix`: makes the proposed edits, plans again, and keeps those that the plan confirms.
+
+use std::collections::VecDeque;
+
+use super::tell;
+use super::terraform::{Interrupted, Made, Purpose, Terraform};
+use crate::analysis::Severity;
+use crate::plan::edit::{FileError, Files, Refutation, Trial};
+use crate::report::plural;
+use crate::report::repairs::Repairs;
+
+/// Gives the plan of the configuration as it is afterwards, if that is no longer `first`.
+pub async fn try_edits(
+    terraform: &mut Terraform<'_>,
+    first: &mut Made,
+    repairs: &mut Repairs,
+) -> anyhow::Result<Option<Made>> {
+    let mut attempt = Attempt { terraform, first, repairs, files: Files::default(), last: None };
+    let outcome = attempt.run().await;
+    let mut is_disturbed = false;
+    for error in attempt.files.undo() {
+        let doubt = "Look it over, as it may still have an edit that no plan has confirmed";
+        tell(Severity::Warning, &format!("{error}. {doubt}"));
+        is_disturbed = true;
+    }
+    match outcome.map_err(anyhow::Error::downcast::<FileError>) {
+        Ok(()) => {}
+        Err(Ok(error)) => {
+            attempt.repairs.give_up(&error.to_string());
+            is_disturbed = true;
+        }
+        Err(Err(error)) => {
+            for line in attempt.repairs.kept_in_words() {
+                tell(Severity::Note, &format!("kept, as a plan has confirmed it: {line}"));
+            }
+            return Err(error);
+        }
+    }
+    // The user's own plan file must be of the configuration as it is now.
+    let is_saved = attempt.terraform.arguments.value("out").is_some();
+    match attempt.last {
+        _ if is_disturbed => attempt.terraform.plan(Purpose::Alone).await.map(Some),
+        Some(_) if is_saved => attempt.terraform.plan(Purpose::Alone).await.map(Some),
+        last => Ok(last),
+    }
+}
+
+struct Attempt<'a, 'b> {
+    terraform: &'a mut Terraform<'b>,
+    first: &'a mut Made,
+    repairs: &'a mut Repairs,
+    files: Files,
+    /// The plan that confirmed the latest edits.
+    last: Option<Made>,
+}
+
+impl Attempt<'_, '_> {
+    /// All edits go together at first. If the plan refutes them, those at fault are set apart.
+    async fn run(&mut self) -> anyhow::Result<()> {
+        let (mut batches, mut next_ways) = (VecDeque::from([self.repairs.trials()]), Vec::new());
+        while let Some(batch) = batches.pop_front() {
+            let refutations =
+                if batch.is_empty() { Vec::new() } else { self.refutations(&batch).await? };
+            if refutations.iter().all(Option::is_none) {
+                self.repairs.keep(batch);
+            } else {
+                let (mut innocent, mut suspected) = (Vec::new(), Vec::new());
+                for (trial, refutation) in batch.iter().cloned().zip(refutations) {
+                    match refutation {
+                        None => innocent.push(trial),
+                        Some(it) if it.is_against(&trial, &batch) => {
+                            let configuration = &mut self.first.configuration;
+                            next_ways.extend(self.repairs.refute(trial, &it, configuration));
+                        }
+                        Some(_) => suspected.push(trial),
+                    }
+                }
+                let second_half = suspected.split_off(suspected.len() / 2);
+                batches.extend([innocent, suspected, second_half]);
+            }
+            if batches.is_empty() && !next_ways.is_empty() {
+                batches.push_back(std::mem::take(&mut next_ways));
+            }
+        }
+        Ok(())
+    }
+
+    /// What a plan with these edits says against each. If it says nothing, the files keep them.
+    async fn refutations(&mut self, batch: &[Trial]) -> anyhow::Result<Vec<Option<Refutation>>> {
+        let blocks = match Trial::blocks(self.repairs.kept(), batch) {
+            Ok(blocks) => blocks,
+            Err(clashes) => return Ok(clashes),
+        };
+        self.files.write(blocks)?;
+        tell(Severity::Note, &format!("trying {}", plural(batch.len() as u64, "edit")));
+        let made = self.terraform.plan(Purpose::Trial).await;
+        if self.terraform.is_interrupted().await {
+            return Err(Interrupted.into());
+        }
+        self.files.check()?;
+        let refutations = match made {
+            Ok(made @ Made { doubt: None, .. }) => {
+                let before = self.last.as_ref().map_or(&self.first.plan, |it| &it.plan);
+                let refutations =
+                    Refutation::by_plan(batch, before, &made.plan, &mut self.first.configuration);
+                if refutations.iter().all(Option::is_none) {
+                    self.files.confirm();
+                    self.last = Some(made);
+                }
+                refutations
+            }
+            Ok(Made { doubt: Some(doubt), .. }) => Refutation::by_failure(batch, "", doubt),
+            Err(error) => {
+                Refutation::by_failure(batch, &self.terraform.errors(), &error.to_string())
+            }
+        };
+        self.files.undo().into_iter().next().map_or(Ok(refutations), |error| Err(error.into()))
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds the block that an edit is for, and says whether armtap may make it there.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Edit, Obstacle, Way, inputs};
+use crate::json::Doc;
+use crate::plan::arguments::Arguments;
+use crate::plan::is_set;
+use crate::plan::sources::{File, Folder, Sources, block_of};
+
+/// What a plan was made from.
+#[derive(Default)]
+pub struct Configuration {
+    pub(in crate::plan) sources: Sources,
+    /// The address and the planned JSON of each resource that may share its block with one that changes.
+    pub(in crate::plan) instances: Vec<(String, String)>,
+    /// The plan cannot show what an edit does to every resource.
+    pub is_partial: bool,
+}
+
+/// A resource's block, as it was when the plan was read.
+#[derive(Clone)]
+pub struct Target {
+    pub(super) file: Arc<File>,
+    /// With no links in it, as two modules may share a file through one.
+    pub(super) real_path: PathBuf,
+    pub(super) span: Range<usize>,
+    /// Its type and its name.
+    pub name: String,
+}
+
+impl PartialEq for Target {
+    fn eq(&self, other: &Self) -> bool {
+        (self.span.start, &self.real_path) == (other.span.start, &other.real_path)
+    }
+}
+
+impl Configuration {
+    /// The error says why armtap edits no block for this address.
+    pub fn target(&mut self, address: &str) -> Result<Target, &'static str> {
+        let (module, name) = block_of(address);
+        if let Folder::Fetched(_) = self.sources.folder(&module) {
+            return Err(
+                "its block is in a module that `terraform init` fetches; change that module, or its inputs",
+            );
+        }
+        let unknown = "its block is not in a .tf file that armtap can read here; a .tf.json file is never edited";
+        let (span, file) = self.sources.span_of(&module, &name).ok_or(unknown)?;
+        let real_path = file.path.canonicalize().map_err(|_| unknown)?;
+        Ok(Target { file, real_path, span, name })
+    }
+
+    /// The error says why the edit is left to the user. `arguments` are the plan's, if they are known.
+    pub fn check(
+        &mut self,
+        address: &str,
+        edit: &Edit,
+        arguments: Option<&Arguments>,
+    ) -> Result<Target, String> {
+        let target = self.target(address)?;
+        if let Err(obstacle) = target.edited([edit]) {
+            let Obstacle::Expression(references) = &obstacle else {
+                return Err(obstacle.to_string());
+            };
+            let input = inputs::describe(&mut self.sources, address, references, arguments);
+            return Err(
+                input.map_or(obstacle.to_string(), |it| format!("its value comes from {it}"))
+            );
+        }
+        let is_in_set = (1..edit.attribute.path.0.len())
+            .any(|at| is_set(address, &edit.attribute.path.head(at)));
+        if edit.way == Way::Ignore && is_in_set {
+            return Err(Obstacle::Member.to_string());
+        }
+        if self.is_partial && address != target.name {
+            return Err(
+                "this plan leaves resources out, and its block may have other instances".into()
+            );
+        }
+        if edit.way == Way::Ignore
+            && edit.is_of_entry()
+            && let Some(other) = self.instance_that_sets(&target, edit)
+        {
+            return Err(format!("{other} shares its block, and sets this itself"));
+        }
+        Ok(target)
+    }
+
+    fn instance_that_sets(&mut self, target: &Target, edit: &Edit) -> Option<String> {
+        let key = edit.attribute.path.last_key()?;
+        let sets_it = |json: &str| {
+            json.contains(&serde_json::Value::from(key).to_string())
+                && Doc::parse(json.as_bytes())
+                    .is_ok_and(|it| edit.attribute.path.find(it.node()).is_some())
+        };
+        let setters = self.instances.iter().filter(|(_, json)| sets_it(json));
+        let setters: Vec<_> = setters.map(|(address, _)| address.clone()).collect();
+        setters.into_iter().find(|address| self.target(address).is_ok_and(|it| it == *target))
+    }
+
+    /// The variable or the local that the instances of a block are made from.
+    pub fn input_of_instances(&mut self, address: &str) -> Option<String> {
+        inputs::of_instances(&mut self.sources, address)
+    }
+}
+
+impl Target {
+    /// The block's text, after these edits.
+    fn edited<'a>(&self, edits: impl IntoIterator<Item = &'a Edit>) -> Result<String, Obstacle> {
+        edits
+            .into_iter()
+            .try_fold(self.text().to_owned(), |text, edit| edit.apply(&text, self.line_end()))
+    }
+
+    pub(super) fn line_end(&self) -> &'static str {
+        if self.file.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+
+    pub(super) fn text(&self) -> &str {
+        &self.file.text[self.span.clone()]
+    }
+
+    /// The least stretch of the file that these edits replace.
+    pub fn replacement(&self, edits: &[&Edit]) -> Option<Replacement> {
+        let (old, new) = (self.text(), self.edited(edits.iter().copied()).ok()?);
+        let shared =
+            |a: &mut dyn Iterator<Item = char>, b: &mut dyn Iterator<Item = char>| -> usize {
+                a.zip(b).take_while(|(a, b)| a == b).map(|(it, _)| it.len_utf8()).sum()
+            };
+        let start = shared(&mut old.chars(), &mut new.chars());
+        let end = shared(&mut old[start..].chars().rev(), &mut new[start..].chars().rev());
+        let (removed, added) = (&old[start..old.len() - end], &new[start..new.len() - end]);
+        Some(Replacement {
+            start: self.file.position(self.span.start + start),
+            end: self.file.position(self.span.end - end),
+            // What spans other settings would repeat them, and one may be a secret.
+            text: (added.is_empty() || !removed.contains('=')).then(|| added.to_owned()),
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Replacement {
+    /// Each is a line and a column, counted from 1 and in UTF-16 units.
+    pub start: (usize, usize),
+    pub end: (usize, usize),
+    /// `None` if it must not be shown.
+    pub text: Option<String>,
+}
