@@ -55,10 +55,7 @@ async fn steps(context: &Context, terraform: &mut Terraform<'_>, gate: Gate) -> 
             let second = second_plan(terraform, &first).await;
             let second = second.context("the apply succeeded, but whether it lasts is not known");
             terraform.proxy.wind_down().await;
-            judge
-                .since(judged.as_ref())
-                .conclude(second, gate, &mut terraform.proxy.signals, |_| {})
-                .await
+            judge.since(judged.as_ref()).conclude(second, gate, &mut terraform.proxy.signals).await
         }
     }
 }

@@ -2,15 +2,60 @@
 
 use std::collections::VecDeque;
 
-use super::tell;
+use super::args::Gate;
+use super::judge::{Judge, not_judged, unless_interrupted};
 use super::terraform::{Interrupted, Made, Purpose, Terraform};
+use super::{eprint, tell};
 use crate::analysis::Severity;
 use crate::plan::edit::{FileError, Files, Refutation, Trial};
-use crate::report::plural;
 use crate::report::repairs::Repairs;
+use crate::report::{outcomes, plural};
+
+/// Each round has kept an edit, and few bring another change to light.
+const MOST_ROUNDS: usize = 5;
+
+/// Starts from the plan `made`. Prints the report of the last plan, and gives the exit status.
+pub async fn fix(
+    terraform: &mut Terraform<'_>,
+    mut judge: Judge,
+    mut made: Made,
+    gate: Gate,
+) -> anyhow::Result<u8> {
+    let (mut repairs, mut rounds) = (Repairs::default(), 0);
+    let outcome = loop {
+        let (mut first, mut judged) = match judge.first(made, &mut terraform.proxy.signals).await {
+            Ok((first, Ok(judged))) => (first, judged),
+            Ok((_, Err(error))) | Err(error) => break not_judged(&format!("{error:#}")),
+        };
+        repairs = std::mem::take(&mut judged.repairs).after(repairs);
+        rounds += 1;
+        if let Some(doubt) = judged.doubt {
+            repairs.give_up(format!("no plan can confirm an edit: {doubt}"));
+        } else if rounds > MOST_ROUNDS {
+            repairs.give_up("it has come to light only now; run the command again".to_owned());
+        }
+        let next = try_edits(terraform, &mut first, &mut repairs).await;
+        repairs.settle(&judged.report.findings);
+        match next {
+            Ok(Some(next)) => (made, judge) = (next, judge.since(Some(&judged))),
+            Ok(None) => {
+                terraform.proxy.wind_down().await;
+                repairs.account(&mut judged.report);
+                let pass = move || judge.pass(judged, gate);
+                return unless_interrupted(&mut terraform.proxy.signals, pass).await;
+            }
+            Err(error) if error.is::<Interrupted>() => break not_judged(&format!("{error:#}")),
+            Err(error) => break Err(error),
+        }
+    };
+    // There is no report, and the user must still learn which edits stay.
+    eprint(&outcomes::text(&repairs.fixed()));
+    terraform.proxy.wind_down().await;
+    outcome
+}
 
 /// Gives the plan of the configuration as it is afterwards, if that is no longer `first`.
-pub async fn try_edits(
+async fn try_edits(
     terraform: &mut Terraform<'_>,
     first: &mut Made,
     repairs: &mut Repairs,
@@ -26,15 +71,10 @@ pub async fn try_edits(
     match outcome.map_err(anyhow::Error::downcast::<FileError>) {
         Ok(()) => {}
         Err(Ok(error)) => {
-            attempt.repairs.give_up(&error.to_string());
+            attempt.repairs.give_up(error.to_string());
             is_disturbed = true;
         }
-        Err(Err(error)) => {
-            for line in attempt.repairs.kept_in_words() {
-                tell(Severity::Note, &format!("kept, as a plan has confirmed it: {line}"));
-            }
-            return Err(error);
-        }
+        Err(Err(error)) => return Err(error),
     }
     // The user's own plan file must be of the configuration as it is now.
     let is_saved = attempt.terraform.arguments.value("out").is_some();

@@ -75,24 +75,19 @@ impl Judge {
         Self { over: first.map(|it| it.over.clone()), ..self }
     }
 
-    /// Judges the run's last plan, prints its report, and gives the exit status. `amend` has the last
-    /// word on that report.
+    /// Judges the run's last plan, prints its report, and gives the exit status.
     pub async fn conclude(
         self,
         made: anyhow::Result<Made>,
         gate: Gate,
         signals: &mut Signals,
-        amend: impl FnOnce(&mut Report) + Send + 'static,
     ) -> anyhow::Result<u8> {
         let mut made = match made {
             Err(error) if error.is::<Interrupted>() => return not_judged(&format!("{error:#}")),
             made => made?,
         };
         let explain = move || match self.judge(&mut made) {
-            Ok(mut judged) => {
-                amend(&mut judged.report);
-                self.pass(judged, gate)
-            }
+            Ok(judged) => self.pass(judged, gate),
             Err(error) => not_judged(&format!("{error:#}")),
         };
         unless_interrupted(signals, explain).await

@@ -259,6 +259,11 @@ impl Attribute {
         !self.unknown && is_unset(&self.after) && !is_zero(&self.before)
     }
 
+    /// A replacement has null where an update has `[]` or `""`.
+    pub fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.after == other.after || is_unset(&self.after) && is_unset(&other.after)
+    }
+
     /// The keys of its path, without the members of lists.
     pub fn keys(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.path.0.iter().filter_map(Step::as_key)

@@ -7,6 +7,7 @@ pub mod exchange;
 pub mod export;
 pub mod html;
 pub mod markdown;
+pub mod outcomes;
 pub mod planned;
 pub mod repairs;
 pub mod run;
@@ -46,7 +47,7 @@ pub struct Report {
     pub follows_apply: bool,
     /// What `plan --fix` has done, and has left.
     #[serde(skip)]
-    pub(crate) repairs: Option<Vec<repairs::Outcome>>,
+    pub(crate) outcomes: Vec<outcomes::Outcome>,
 }
 
 /// A finding that stands alone.
@@ -68,7 +69,7 @@ impl Report {
             plan: None,
             is_plan_in_doubt: false,
             follows_apply: false,
-            repairs: None,
+            outcomes: Vec::new(),
         }
     }
 

@@ -1,23 +1,12 @@
 //! The edits that a report's findings call for, and what `plan --fix` has made of them.
 
 use super::Report;
-use super::terminal::{BAD, BOLD, DIM, GOOD, Screen};
+use super::outcomes::{CONFIRMED, Outcome};
 use crate::analysis::{ChangeVerdict, Definition, Ending, Finding, Severity};
 use crate::plan::arguments::Arguments;
-use crate::plan::edit::{Configuration, Edit, Refutation, Target, Trial};
+use crate::plan::edit::{Configuration, Edit, Obstacle, Refutation, Target, Trial};
 use crate::record::Attribute;
 use crate::redact::has_marker;
-
-const CONFIRMED: &str = "the plan no longer has this change";
-
-#[derive(Clone, Debug)]
-pub struct Outcome {
-    pub definition: Definition,
-    /// Each edit that was kept, in one line.
-    pub edits: Vec<String>,
-    /// If there are none, why.
-    pub reasons: Vec<String>,
-}
 
 /// One attribute of one finding.
 struct Repair {
@@ -26,7 +15,7 @@ struct Repair {
     address: String,
     attribute: Attribute,
     /// The edits to try, in order; or why there are none.
-    edits: Result<(Target, Vec<Edit>), String>,
+    edits: Result<(Target, Vec<Edit>), Obstacle>,
     /// What the plans have said against them.
     answers: Vec<String>,
 }
@@ -35,6 +24,10 @@ struct Repair {
 pub struct Repairs {
     all: Vec<Repair>,
     kept: Vec<Trial>,
+    /// From the plans before this one.
+    fixed: Vec<(Finding, Outcome)>,
+    /// Why no more edits are tried.
+    stopped: Option<Obstacle>,
 }
 
 impl Repairs {
@@ -58,11 +51,10 @@ impl Repairs {
                 let verdict = changes
                     .find(|it| it.attribute.path == attribute.path)
                     .and_then(|it| it.verdict);
-                let edits = ways(finding, rank, &attribute, verdict).and_then(|edits| {
-                    let target = configuration.check(&address, &edits[0], arguments)?;
-                    let is_possible =
-                        |edit: &Edit| configuration.check(&address, edit, arguments).is_ok();
-                    Ok((target, edits.into_iter().filter(is_possible).collect()))
+                let edits = ways(finding, rank, &attribute, verdict).and_then(|mut edits| {
+                    let target = configuration.check(&address, &mut edits[0], arguments)?;
+                    edits.retain_mut(|edit| configuration.check(&address, edit, arguments).is_ok());
+                    Ok((target, edits))
                 });
                 all.push(Repair {
                     finding: at,
@@ -74,13 +66,28 @@ impl Repairs {
             }
             show(finding, &all[start..]);
         }
-        Self { all, kept: Vec::new() }
+        Self { all, ..Self::default() }
+    }
+
+    /// An edit can bring a further change to light, as when it ends a replacement. What the `earlier`
+    /// plan's edits have answered is not tried again.
+    pub fn after(mut self, earlier: Self) -> Self {
+        for repair in &mut self.all {
+            let is_same = |it: &&Repair| {
+                it.address == repair.address && it.attribute.path == repair.attribute.path
+            };
+            repair.answers =
+                earlier.all.iter().find(is_same).map(|it| it.answers.clone()).unwrap_or_default();
+        }
+        Self { fixed: earlier.fixed, stopped: earlier.stopped, ..self }
     }
 
     /// Instances of a block that need the same edit share one.
     pub fn trials(&self) -> Vec<Trial> {
         let mut trials = Vec::<Trial>::new();
-        for Repair { address, edits, .. } in &self.all {
+        for Repair { address, edits, .. } in
+            self.all.iter().filter(|it| it.answers.is_empty() && self.stopped.is_none())
+        {
             let Ok((target, edits)) = edits else { continue };
             match trials.iter_mut().find(|it| it.target == *target && it.edit.is_like(&edits[0])) {
                 Some(trial) => trial.addresses.push(address.clone()),
@@ -110,12 +117,14 @@ impl Repairs {
         refutation: &Refutation,
         configuration: &mut Configuration,
     ) -> Option<Trial> {
-        let mut answer = format!("tried `{}`, but {refutation}", trial.edit.summary());
+        let mut answer =
+            format!("the edit ({}) was taken back, as {refutation}", trial.edit.summary());
         if matches!(refutation, Refutation::Spreads(_) | Refutation::Clashes) {
-            let input = configuration.input_of_instances(&trial.addresses[0]);
-            answer += &format!(
-                "; give this instance its own value through {}",
-                input.as_deref().unwrap_or("its inputs")
+            answer += "; give this instance its own value";
+            answer.extend(
+                configuration
+                    .input_of_instances(&trial.addresses[0])
+                    .map(|it| format!(" through {it}")),
             );
         }
         for repair in self.all.iter_mut().filter(|it| it.is_in(&trial)) {
@@ -126,68 +135,76 @@ impl Repairs {
         Some(Trial { edit: next?, ..trial })
     }
 
-    /// For the edits that no plan has answered yet.
-    pub fn give_up(&mut self, reason: &str) {
-        for repair in &mut self.all {
-            if repair.edits.is_ok() && repair.answers.is_empty() {
-                repair.edits = Err(reason.to_owned());
-            }
-        }
+    pub fn give_up(&mut self, reason: String) {
+        self.stopped = Some(Obstacle::Other(reason));
     }
 
-    pub fn kept_in_words(&self) -> impl Iterator<Item = String> {
-        self.kept.iter().map(|it| format!("{}: {}", it.addresses.join(", "), it.edit.summary()))
-    }
-
-    /// `first` has the findings that these were proposed for, and `report` is of the plan after the
-    /// edits. That gets the findings which are fixed, and the reason for each that is not.
-    pub fn account(&self, first: &[Finding], report: &mut Report) {
-        let kept = |repair: &Repair| self.kept.iter().find(|it| repair.is_in(it));
-        let (mut fixed, mut outcomes) = (Vec::new(), Vec::new());
+    /// Takes note of which `findings`, those that these were proposed for, the kept edits have fixed.
+    pub fn settle(&mut self, findings: &[Finding]) {
         for repairs in self.all.chunk_by(|a, b| a.finding == b.finding) {
-            let done: Vec<_> = repairs.iter().filter_map(|it| Some((it, kept(it)?))).collect();
-            if let Some((repair, trial)) = done.first() {
-                let finding = as_fixed(first[repair.finding].clone(), &done);
-                let line = trial.target.replacement(&[&trial.edit]).map(|it| it.start.0);
-                outcomes.extend(finding.client.clone().map(|definition| Outcome {
+            let kept =
+                |repair| Some((repair, self.kept.iter().find(|it| Repair::is_in(repair, it))?));
+            let done: Vec<_> = repairs.iter().filter_map(kept).collect();
+            let Some((repair, trial)) = done.first() else { continue };
+            let finding = as_fixed(findings[repair.finding].clone(), &done);
+            let Some(definition) = finding.client.clone() else { continue };
+            let line = trial.target.replacement(&[&trial.edit]).map(|it| it.start.0);
+            let edits = done.iter().map(|(_, it)| it.edit.summary()).collect();
+            self.fixed.push((
+                finding,
+                Outcome {
                     definition: Definition { line, ..definition },
-                    edits: done.iter().map(|(_, it)| it.edit.summary()).collect(),
+                    edits,
                     reasons: Vec::new(),
-                }));
-                fixed.push(finding);
-            }
+                },
+            ));
         }
-        report.findings.retain(|it| it.active || fixed.iter().all(|fixed| fixed.id != it.id));
-        for finding in report.findings.iter_mut().filter(|it| is_of_a_plan(it)) {
-            let reasons = self.explain(finding);
+    }
+
+    pub fn fixed(&self) -> Vec<Outcome> {
+        self.fixed.iter().map(|(_, outcome)| outcome.clone()).collect()
+    }
+
+    /// Gives the report that these were proposed for the findings that are fixed, and the reason for each
+    /// that is not.
+    pub fn account(self, report: &mut Report) {
+        let mut outcomes = self.fixed();
+        for (at, finding) in
+            report.findings.iter_mut().enumerate().filter(|(_, it)| is_of_a_plan(it))
+        {
+            let reasons = self.explain(finding, self.all.iter().filter(|it| it.finding == at));
             outcomes.extend(finding.client.clone().map(|definition| Outcome {
                 definition,
                 edits: Vec::new(),
                 reasons,
             }));
-            // Its other attributes may have been fixed.
-            for part in fixed.iter_mut().filter(|it| it.id == finding.id) {
-                part.id += "-fixed";
-            }
         }
-        report.findings.extend(fixed);
-        report.repairs = Some(outcomes);
+        for (mut finding, _) in self.fixed {
+            report.findings.retain(|it| it.active || it.is_fixed() || it.id != finding.id);
+            // Only some of its attributes may be fixed.
+            while report.findings.iter().any(|it| it.id == finding.id) {
+                finding.id += "-fixed";
+            }
+            report.findings.push(finding);
+        }
+        report.outcomes = outcomes;
     }
 
     /// Says in a finding why it is still there, and gives those reasons.
-    fn explain(&self, finding: &mut Finding) -> Vec<String> {
-        let is_its = |repair: &&Repair| {
-            let mut attributes = finding.suspects.iter().flat_map(|it| &it.planned);
-            repair.address == address_of(finding)
-                && attributes.any(|it| it.path == repair.attribute.path)
-        };
+    fn explain<'a>(
+        &self,
+        finding: &mut Finding,
+        repairs: impl Iterator<Item = &'a Repair>,
+    ) -> Vec<String> {
         let (mut reasons, mut is_refuted) = (indexmap::IndexSet::new(), false);
-        for repair in self.all.iter().filter(is_its) {
-            is_refuted |= !repair.answers.is_empty();
-            reasons.extend(repair.answers.iter().chain(repair.edits.as_ref().err()).cloned());
+        for Repair { edits, answers, .. } in repairs {
+            is_refuted |= !answers.is_empty();
+            reasons.extend(answers.iter().cloned());
+            let obstacle = edits.as_ref().err().or(self.stopped.as_ref());
+            reasons.extend(obstacle.filter(|_| answers.is_empty()).map(Obstacle::to_string));
         }
         if reasons.is_empty() {
-            reasons.insert("no edit to one of its attributes is known to end it".to_owned());
+            reasons.insert("it is not about a value that armtap could edit".to_owned());
         }
         if let Some(fix) = &mut finding.fix {
             fix.replacement = None;
@@ -224,7 +241,7 @@ fn ways(
     rank: usize,
     attribute: &Attribute,
     verdict: Option<ChangeVerdict>,
-) -> Result<Vec<Edit>, String> {
+) -> Result<Vec<Edit>, Obstacle> {
     let is_hidden =
         [&attribute.before, &attribute.after].iter().any(|it| has_marker(&it.to_string()));
     let ways = match (verdict, finding.fix.as_ref().and_then(|fix| fix.ways.get(rank))) {
@@ -236,19 +253,20 @@ fn ways(
         }
         (Some(ChangeVerdict::CameBack), Some(ways)) => ways.clone(),
         (Some(ChangeVerdict::CameBack), None) => Err("armtap is not sure why it comes back"),
+        (Some(ChangeVerdict::Refused), _) => {
+            Err("Azure has refused it, and its message says what to change")
+        }
         _ => Err("it has not been seen to come back; `armtap apply` shows whether it does"),
     };
-    Ok(ways?
-        .into_iter()
-        .map(|way| Edit::new(way, attribute.clone(), address_of(finding)))
-        .collect())
+    let ways = ways.map_err(|reason| Obstacle::Other(reason.to_owned()))?;
+    Ok(ways.into_iter().map(|way| Edit::new(way, attribute.clone(), address_of(finding))).collect())
 }
 
 fn show(finding: &mut Finding, repairs: &[Repair]) {
     let obstacles = repairs.iter().filter_map(|it| it.edits.as_ref().err());
-    let inputs: indexmap::IndexSet<_> =
-        obstacles.filter(|it| it.starts_with("its value comes from")).collect();
-    finding.notes.extend(inputs.into_iter().cloned());
+    let inputs =
+        obstacles.filter(|it| matches!(it, Obstacle::Input(_) | Obstacle::DynamicInput(_)));
+    finding.notes.extend(inputs.map(Obstacle::to_string).collect::<indexmap::IndexSet<_>>());
     let possible: Vec<_> = repairs.iter().filter_map(|it| it.edits.as_ref().ok()).collect();
     let (Some(fix), Some((target, _))) = (&mut finding.fix, possible.first()) else { return };
     let edits: Vec<_> = possible.iter().map(|(_, edits)| &edits[0]).collect();
@@ -269,32 +287,12 @@ fn as_fixed(mut finding: Finding, done: &[(&Repair, &Trial)]) -> Finding {
     }
     if let Some(fix) = &mut finding.fix {
         let edits: Vec<_> = done.iter().map(|(_, trial)| &trial.edit).collect();
-        let summaries: Vec<_> = edits.iter().map(|it| format!("`{}`", it.summary())).collect();
-        fix.advice = format!("With {}, {CONFIRMED}.", summaries.join(" and "));
+        let summaries: Vec<_> = edits.iter().map(|it| it.summary()).collect();
+        fix.advice =
+            format!("armtap has made this edit, and {CONFIRMED}: {}", summaries.join("; "));
         fix.snippet = done[0].1.target.snippet(&edits);
         fix.language = fix.snippet.as_ref().map(|_| "hcl".to_owned());
         (fix.tried, fix.replacement) = (Some(true), None);
     }
     finding
-}
-
-pub(super) fn list(screen: &mut Screen, outcomes: &[Outcome]) {
-    const MARGIN: usize = 11;
-    for Outcome { definition, edits, reasons } in outcomes {
-        let (style, label) = if edits.is_empty() { (BAD, "not fixed") } else { (GOOD, "fixed") };
-        let place = definition.whereabouts().collect::<Vec<_>>().join(" · ");
-        screen.say(0, (style, &format!("{label:MARGIN$}")), (BOLD, &place));
-        for edit in edits {
-            screen.verbatim(MARGIN, GOOD, edit);
-        }
-        for reason in
-            reasons.iter().map(String::as_str).chain(reasons.is_empty().then_some(CONFIRMED))
-        {
-            screen.line(MARGIN, DIM, reason);
-        }
-    }
-    if outcomes.is_empty() {
-        screen.line(0, DIM, "No change has come back, so there is nothing to fix.");
-    }
-    screen.blank();
 }

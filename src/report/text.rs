@@ -5,7 +5,7 @@ use super::terminal::{BOLD, DIM, FIELD, GOOD, PLAIN, Screen, inert, style_of};
 use super::words::{
     contrast, ending, grounds, headline, mentions, particulars, plural, split_suspects, symptom,
 };
-use super::{Group, Report, repairs};
+use super::{Group, Report, outcomes};
 use crate::analysis::{Finding, Severity};
 
 const MOST_NOTES: usize = 10;
@@ -18,9 +18,7 @@ pub fn report(report: &Report) -> String {
     let heading = if report.follows_apply { "The plan after the apply:" } else { "The plan:" };
     listing(&mut screen, heading, changes, PlannedChange::details);
     let worst = findings(&mut screen, report);
-    if let Some(outcomes) = &report.repairs {
-        repairs::list(&mut screen, outcomes);
-    }
+    outcomes::list(&mut screen, &report.outcomes);
     report.caveats().iter().for_each(|caveat| {
         screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat))
     });

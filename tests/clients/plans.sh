@@ -27,10 +27,10 @@ begin() {
   export ARMTAP_DATA_DIR=$PWD/data
   "$program" init -plugin-dir="$plugins" >/dev/null
 }
-# Makes the edit that the advice asks for, as a sed script.
+# Has armtap make the edit that it advises. One that it leaves to the user is given as a sed script.
 follow() {
-  sed -i "$1" main.tf
-  plan 0
+  (($# == 0)) || sed -i "$1" main.tf
+  plan 0 --fix
   says 'The plan is clean'
   exits 0 armtap report --fail-on warning
   says '(ended: a later plan is clean)'
@@ -50,7 +50,7 @@ says 'max_surge = "10%"'
 exits 1 armtap report
 plan 1 --format github
 says '::error file=main.tf,line=14,'
-follow '/vm_size/a upgrade_settings { max_surge = "10%" }'
+follow
 
 echo "Changing only a password passes, before the apply and after it"
 plan 0 --fail-on warning -- -var win_password=FAKE-Win-Passw0rd-456
@@ -66,7 +66,7 @@ begin empty-access-profile rg-1
 apply
 plan 1
 says 'Remove the empty api_server_access_profile'
-follow '/api_server_access_profile/d'
+follow
 
 # The identity is outside the scope of `run`, so the log does not show what was applied to it.
 begin policy-tag rg-policy
@@ -75,7 +75,8 @@ plan 1
 says 'ignore_changes = [tags["CostCenter"]]'
 says '1 error'
 says 'armtap cannot tell whether the last apply tried this'
-follow '/env = "prod"/a lifecycle { ignore_changes = [tags["CostCenter"]] }'
+exits 1 armtap apply "${to_fake[@]}" --terraform "$program" -- -auto-approve
+follow
 
 begin module-for-each rg-1
 apply
@@ -83,6 +84,7 @@ plan 1
 says 'module.cluster["staging"].azurerm_kubernetes_cluster.this · modules/aks/main.tf:6'
 says 'other instances share this block and are clean'
 says '1 error'
+says 'which is made from var.max_surge, which is set in main.tf:11'
 echo "A clean plan with a target ends nothing else"
 plan 0 -- -target 'module.cluster["dev"]'
 exits 1 armtap report

@@ -114,7 +114,9 @@ fn an_edit_that_terraform_refuses_is_set_apart_and_tried_in_the_next_way() {
     assert_eq!((&finding["active"], &finding["fix"]["tried"]), (&json!(false), &json!(true)));
     assert_eq!(
         finding["notes"],
-        json!(["tried `+ tier = \"Basic\"`, but Terraform refuses it: no such tier"])
+        json!([
+            "the edit (+ tier = \"Basic\") was taken back, as Terraform refuses it: no such tier"
+        ])
     );
 }
 
@@ -139,6 +141,15 @@ fn an_edit_goes_again_if_the_change_stays_or_another_comes_or_the_plan_fails() {
         assert_eq!(sandbox.read("plans").lines().count(), plans);
         assert_eq!(sandbox.armtap(&["report"]).code, 1);
     }
+}
+
+#[test]
+fn a_change_that_a_replacement_took_along_is_fixed_in_a_further_round() {
+    let first = replaced(left(&["zone", "tier"]), json!([["zone"]]));
+    let rest = with(&left(&["tier"]), json!({"change": {"after": {"tier": ""}}}));
+    let (output, sandbox) = run(&["--fix"], first, &[("Basic", clean()), ("north", json!([rest]))]);
+    assert_eq!((output.code, sandbox.read("plans")), (0, "2\n1\n0\n".into()), "{output:?}");
+    assert!(output.out.contains("2 fixed findings"), "{output:?}");
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         _ if first.cause.is_providers() => {
             Err("the fault is the provider's, and the value is yours")
         }
-        _ => Err("its cause is not one that an edit to this value ends"),
+        _ => Err("with this cause, only you can choose the fix"),
     };
     let ways = spots.iter().filter(|_| finding.is_standing).map(ways).collect();
 

@@ -214,7 +214,7 @@ impl Addresses {
 
 /// What the client has read may move, as a value that Azure keeps renewing does.
 fn is_same_change(a: &Attribute, b: &Attribute) -> bool {
-    a.path == b.path && a.unknown == b.unknown && (a.unknown || a.after == b.after)
+    a.path == b.path && a.unknown == b.unknown && (a.unknown || a.asks_the_same_as(b))
 }
 
 impl Address {

@@ -38,58 +38,53 @@ impl PartialEq for Target {
 }
 
 impl Configuration {
-    /// The error says why armtap edits no block for this address.
-    pub fn target(&mut self, address: &str) -> Result<Target, &'static str> {
+    pub fn target(&mut self, address: &str) -> Result<Target, Obstacle> {
         let (module, name) = block_of(address);
         if let Folder::Fetched(_) = self.sources.folder(&module) {
-            return Err(
-                "its block is in a module that `terraform init` fetches; change that module, or its inputs",
-            );
+            return Err(Obstacle::Fetched);
         }
-        let unknown = "its block is not in a .tf file that armtap can read here; a .tf.json file is never edited";
-        let (span, file) = self.sources.span_of(&module, &name).ok_or(unknown)?;
-        let real_path = file.path.canonicalize().map_err(|_| unknown)?;
+        let (span, file) = self.sources.span_of(&module, &name).ok_or(Obstacle::NoSource)?;
+        let real_path = file.path.canonicalize().map_err(|_| Obstacle::NoSource)?;
         Ok(Target { file, real_path, span, name })
     }
 
-    /// The error says why the edit is left to the user. `arguments` are the plan's, if they are known.
+    /// The block in which this edit may be tried. `arguments` are the plan's, if they are known.
     pub fn check(
         &mut self,
         address: &str,
-        edit: &Edit,
+        edit: &mut Edit,
         arguments: Option<&Arguments>,
-    ) -> Result<Target, String> {
+    ) -> Result<Target, Obstacle> {
         let target = self.target(address)?;
+        edit.fit_to(target.text());
+        let (edit, path) = (&*edit, &edit.ignored);
         if let Err(obstacle) = target.edited([edit]) {
-            let Obstacle::Expression(references) = &obstacle else {
-                return Err(obstacle.to_string());
+            let mut input =
+                |references| inputs::describe(&mut self.sources, address, references, arguments);
+            let followed = match &obstacle {
+                Obstacle::Expression(references) => input(references).map(Obstacle::Input),
+                Obstacle::Dynamic(references) => input(references).map(Obstacle::DynamicInput),
+                _ => None,
             };
-            let input = inputs::describe(&mut self.sources, address, references, arguments);
-            return Err(
-                input.map_or(obstacle.to_string(), |it| format!("its value comes from {it}"))
-            );
-        }
-        let is_in_set = (1..edit.attribute.path.0.len())
-            .any(|at| is_set(address, &edit.attribute.path.head(at)));
-        if edit.way == Way::Ignore && is_in_set {
-            return Err(Obstacle::Member.to_string());
+            return Err(followed.unwrap_or(obstacle));
         }
         if self.is_partial && address != target.name {
-            return Err(
-                "this plan leaves resources out, and its block may have other instances".into()
-            );
+            return Err(Obstacle::PartialPlan);
         }
-        if edit.way == Way::Ignore
-            && edit.is_of_entry()
-            && let Some(other) = self.instance_that_sets(&target, edit)
-        {
-            return Err(format!("{other} shares its block, and sets this itself"));
+        if edit.way == Way::Ignore {
+            if (1..path.0.len()).any(|steps| is_set(address, &path.head(steps))) {
+                return Err(Obstacle::Member);
+            }
+            if let Some(other) = self.instance_that_sets(&target, edit) {
+                return Err(Obstacle::SetByInstance(other));
+            }
         }
         Ok(target)
     }
 
+    /// An expression for a map may give the entry to another instance.
     fn instance_that_sets(&mut self, target: &Target, edit: &Edit) -> Option<String> {
-        let key = edit.attribute.path.last_key()?;
+        let key = edit.attribute.path.last_key().filter(|_| edit.is_of_entry())?;
         let sets_it = |json: &str| {
             json.contains(&serde_json::Value::from(key).to_string())
                 && Doc::parse(json.as_bytes())

@@ -37,8 +37,8 @@ pub(super) fn find<'a>(
             match same[..] {
                 [] => return here(Place::Missing(node, steps)),
                 [only] if !only.is_block() => return inside(node, only, rest, wanted),
-                _ if same.iter().any(|it| matches!(it.value.shape, Shape::Dynamic)) => {
-                    return Err(Obstacle::Dynamic);
+                _ if let Some(it) = same.iter().find(|it| it.value.container().is_none()) => {
+                    return Err((&it.value).into());
                 }
                 _ if rest.is_empty() => return here(Place::Blocks(node, same)),
                 _ => (same, rest),

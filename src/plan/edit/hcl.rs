@@ -54,6 +54,18 @@ pub(super) fn literal(value: &Value) -> String {
     }
 }
 
+pub(super) fn in_one_line(value: &Value) -> String {
+    let joined = |parts: Vec<String>| parts.join(", ");
+    match value {
+        Value::Object(fields) => {
+            let field = |(name, it): (&String, _)| format!("{} = {}", key(name), in_one_line(it));
+            format!("{{ {} }}", joined(fields.iter().map(field).collect()))
+        }
+        Value::Array(members) => format!("[{}]", joined(members.iter().map(in_one_line).collect())),
+        plain => literal(plain),
+    }
+}
+
 fn quoted(text: &str) -> String {
     let escape = |letter: char| match letter {
         '"' | '\\' => format!("\\{letter}"),

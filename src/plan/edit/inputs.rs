@@ -8,7 +8,6 @@ use hcl_edit::expr::Expression;
 use crate::plan::arguments::Arguments;
 use crate::plan::origins::references_in;
 use crate::plan::sources::{File, Sources, block_of};
-use crate::sys;
 
 /// Locals may refer to each other in a circle.
 const MOST_STEPS: usize = 32;
@@ -87,8 +86,8 @@ fn argument(
 fn of_root(name: &str, arguments: &Arguments) -> Option<String> {
     let (folder, variable) = (arguments.folder(), format!("TF_VAR_{name}"));
     let mut place = std::env::var_os(&variable).map(|_| format!("in {variable}"));
-    let mut automatic: Vec<_> =
-        sys::list(&Path::new(".").join(&folder)).map(|it| it.file_name()).collect();
+    let files = std::fs::read_dir(Path::new(".").join(&folder)).into_iter().flatten().flatten();
+    let mut automatic: Vec<_> = files.map(|it| it.file_name()).collect();
     automatic.retain(|it| it.to_string_lossy().trim_end_matches(".json").ends_with(".auto.tfvars"));
     automatic.sort();
     for file in

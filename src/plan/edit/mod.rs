@@ -7,6 +7,7 @@ mod find;
 mod hcl;
 mod inputs;
 mod layout;
+mod obstacle;
 mod snippet;
 mod syntax;
 #[cfg(test)]
@@ -22,10 +23,11 @@ use crate::json::{Path, Step};
 use crate::record::{Attribute, is_unset, is_zero};
 use find::{Found, Place, find, is_part_of};
 use layout::Draft;
-use syntax::{Container, Item, Node, Shape};
+use syntax::{Container, Item, Node};
 
 pub use configuration::{Configuration, Replacement, Target};
 pub use files::{FileError, Files};
+pub use obstacle::Obstacle;
 pub use trial::{Refutation, Trial};
 
 /// None of these overwrites or ignores what the user has written, except as it says.
@@ -49,34 +51,8 @@ pub struct Edit {
     pub attribute: Attribute,
     /// What Azure holds, as far as it can be written.
     value: Value,
-}
-
-/// Why an edit is left to the user.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Obstacle {
-    /// With what it refers to.
-    #[error("its value is given by an expression")]
-    Expression(Vec<String>),
-    #[error("it lies in a dynamic block")]
-    Dynamic,
-    #[error("Azure replaces your value with a different one, and only you can say which is right")]
-    UsersValue,
-    #[error("armtap cannot tell where in its block this is written")]
-    NotFound,
-    #[error("ignore_changes cannot name one member of a set or a list")]
-    Member,
-    #[error("the comments in its list would be lost")]
-    Comments,
-}
-
-impl From<&Node> for Obstacle {
-    fn from(node: &Node) -> Self {
-        match &node.shape {
-            Shape::Expression(references) => Self::Expression(references.clone()),
-            Shape::Dynamic => Self::Dynamic,
-            Shape::Literal(_) | Shape::Items(..) => Self::NotFound,
-        }
-    }
+    /// What `ignore_changes` is to name.
+    ignored: Path,
 }
 
 impl Edit {
@@ -84,7 +60,18 @@ impl Edit {
         let Attribute { path, before, .. } = &attribute;
         let is_in_body = path.0.first() == Some(&Step::key("body"));
         let value = if is_in_body { before.clone() } else { settable(before, path, address) };
-        Self { way, attribute, value }
+        Self { way, ignored: path.clone(), attribute, value }
+    }
+
+    /// Terraform cannot ignore an attribute of a block that is not written, only all of that block.
+    fn fit_to(&mut self, block: &str) {
+        let Attribute { path, after, encoded, .. } = &self.attribute;
+        if let Some(root) = syntax::parse(block, *encoded)
+            && let Ok(Found { place: Place::Missing(_, steps), .. }) = find(&root, &path.0, after)
+            && let [Step::Key(_), Step::Index(_), ..] = steps
+        {
+            self.ignored = path.head(path.0.len() - steps.len() + 1);
+        }
     }
 
     /// `block` is the text of a resource's block.
@@ -217,10 +204,13 @@ impl Edit {
     }
 
     fn ignore(&self, draft: &mut Draft, root: &Node) -> Result<(), Obstacle> {
-        let reference = hcl::reference(&self.attribute.path).ok_or(Obstacle::Member)?;
+        let reference = hcl::reference(&self.ignored).ok_or(Obstacle::Member)?;
         match root.get("lifecycle").map(|block| (block, block.get("ignore_changes"))) {
             None => draft.add(root, &hcl::lifecycle(&[reference])),
             Some((block, None)) => draft.add(block, &format!("ignore_changes = [{reference}]")),
+            // Another attribute of the same block has led here before.
+            Some((_, Some(list)))
+                if list.items().iter().any(|it| draft.slice(&it.span) == reference) => {}
             Some((_, Some(list))) if list.container().is_some() => draft.add(list, &reference),
             Some((_, Some(other))) => return Err(other.into()),
         }
@@ -275,10 +265,9 @@ fn rearrange(draft: &mut Draft, items: &[&Item], held: &Value) -> Result<(), Obs
     let held = held.as_array().filter(|it| it.len() == items.len()).ok_or(Obstacle::NotFound)?;
     let mut sources = Vec::new();
     for member in held {
-        let is_respelt = |value: &Value| plain(&value.to_string()) == plain(&member.to_string());
         let same = spare.iter().position(|(_, value)| is_part_of(value, member));
-        // In a form that armtap cannot relate to the user's, the members are still in their order.
-        let at = same.or_else(|| spare.iter().position(|(_, it)| is_respelt(it))).unwrap_or(0);
+        let respelt = || spare.iter().position(|(_, value)| is_form_of(value, member));
+        let at = same.or_else(respelt).ok_or(Obstacle::UsersValue)?;
         let (item, _) = spare.remove(at);
         if same.is_none() && item.value.container().is_some() {
             return Err(Obstacle::NotFound);
@@ -287,4 +276,12 @@ fn rearrange(draft: &mut Draft, items: &[&Item], held: &Value) -> Result<(), Obs
     }
     draft.rearrange(items, sources);
     Ok(())
+}
+
+/// In another letter case, as an address with its mask, as a host with its final dot, or as a full id.
+fn is_form_of(written: &Value, held: &Value) -> bool {
+    let [ours, theirs] = [written, held].map(|it| plain(&it.to_string()).replace('"', ""));
+    let is_completed =
+        theirs.strip_prefix(&ours).is_some_and(|rest| ["", "/32", ".", "/"].contains(&rest));
+    is_completed || theirs.ends_with(&format!("/{ours}"))
 }

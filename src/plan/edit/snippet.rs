@@ -12,16 +12,17 @@ const REMINDER: &str = "# Merge this into what you have, and keep what it does n
 impl Edit {
     /// In one line, as in a diff.
     pub fn summary(&self) -> String {
-        let Attribute { path, before, after, .. } = &self.attribute;
-        let (name, value) = (self.attribute.name(false), hcl::literal(&self.value));
-        let value = value.lines().map(str::trim).collect::<Vec<_>>().join(" ");
+        let Attribute { before, after, .. } = &self.attribute;
+        let (name, value) = (self.attribute.name(false), hcl::in_one_line(&self.value));
         match self.way {
             Way::Set => format!("+ {name} = {value}"),
             Way::Remove | Way::RemoveBlock if after.is_null() || is_zero(before) => {
                 format!("- {name}")
             }
             Way::Remove | Way::RemoveBlock | Way::Respell => format!("~ {name} = {value}"),
-            Way::Ignore => format!("+ ignore_changes = [{}]", hcl::reference(path).unwrap_or(name)),
+            Way::Ignore => {
+                format!("+ ignore_changes = [{}]", hcl::reference(&self.ignored).unwrap_or(name))
+            }
         }
     }
 }
@@ -34,7 +35,7 @@ impl Target {
         for edit in edits {
             let path = &edit.attribute.path;
             match edit.way {
-                Way::Ignore => ignored.push(hcl::reference(path)?),
+                Way::Ignore => ignored.push(hcl::reference(&edit.ignored)?),
                 Way::Set | Way::Respell if !edit.attribute.encoded && !self.has_blocks_at(edit) => {
                     if edit.is_of_entry()
                         || path.0.iter().any(|it| matches!(it, Step::Member(_) | Step::Any))
@@ -46,6 +47,7 @@ impl Target {
                 _ => return None,
             }
         }
+        ignored.dedup();
         let mut parts = vec![format!("{reminder}{}", hcl::body(settings.as_object()?))];
         parts.extend((!ignored.is_empty()).then(|| hcl::lifecycle(&ignored)));
         Some(parts.join("\n\n").trim().to_owned())

@@ -21,7 +21,8 @@ pub(super) enum Shape {
     Items(Container, Vec<Item>),
     /// With what it refers to, such as `var.name`.
     Expression(Vec<String>),
-    Dynamic,
+    /// With what its `for_each` refers to.
+    Dynamic(Vec<String>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +64,8 @@ impl Parser<'_> {
         let (key, key_span, value) = match structure {
             Structure::Attribute(it) => (it.key.as_str(), it.key.span()?, self.value(&it.value)?),
             Structure::Block(it) if it.has_ident("dynamic") => {
-                let value = Node { span: it.span()?, shape: Shape::Dynamic };
+                let references = references_in(&it.body.get_attribute("for_each")?.value);
+                let value = Node { span: it.span()?, shape: Shape::Dynamic(references) };
                 (it.labels.first()?.as_str(), it.ident.span()?, value)
             }
             Structure::Block(it) => (it.ident.as_str(), it.ident.span()?, self.block(it)?),
@@ -136,7 +138,7 @@ impl Node {
             Shape::Items(_, items) => {
                 items.iter().map(|item| Ok((item.key.clone(), item.value.literal()?))).collect()
             }
-            Shape::Expression(_) | Shape::Dynamic => Err(self),
+            Shape::Expression(_) | Shape::Dynamic(_) => Err(self),
         }
     }
 
@@ -148,6 +150,6 @@ impl Node {
 impl Item {
     pub fn is_block(&self) -> bool {
         self.value.container() == Some(Container::Block)
-            || matches!(self.value.shape, Shape::Dynamic)
+            || matches!(self.value.shape, Shape::Dynamic(_))
     }
 }

@@ -8,8 +8,10 @@ fn edit(body: &str, way: Way, path: &str, [before, after]: [Value; 2]) -> Result
     let encoded = body.contains("jsonencode");
     let attribute =
         Attribute { path: path.parse().unwrap(), before, after, encoded, ..Attribute::default() };
-    let (edit, head) = (Edit::new(way, attribute, "azurerm_lb.it"), "resource \"a_b\" \"c\" {\n");
+    let (mut edit, head) =
+        (Edit::new(way, attribute, "azurerm_lb.it"), "resource \"a_b\" \"c\" {\n");
     let block = format!("{head}{body}\n}}");
+    edit.fit_to(&block);
     let edited = edit.apply(&block, "\n")?;
     assert_eq!(edit.apply(&block.replace('\n', "\r\n"), "\r\n")?, edited.replace('\n', "\r\n"));
     hcl_edit::parser::parse_body(&edited).unwrap();
@@ -109,6 +111,15 @@ fn members_take_their_comments_along_into_azures_order() {
 }
 
 #[test]
+fn a_member_gets_azures_form_but_never_another_value() {
+    let respell = |held| {
+        edit("  l = [\"A\", \"1.1.1.1\"]", Way::Respell, "l", [held, json!(["A", "1.1.1.1"])])
+    };
+    assert_eq!(respell(json!(["1.1.1.1/32", "a"])).unwrap(), "  l = [\"1.1.1.1/32\", \"a\"]");
+    assert_eq!(respell(json!(["a", "1.1.1.10"])), Err(Obstacle::UsersValue));
+}
+
+#[test]
 fn a_key_gets_azures_spelling_and_keeps_its_value() {
     let respelt =
         edit("  tags = { Team = var.t }", Way::Respell, "tags.team", [json!("x"), Value::Null]);
@@ -184,7 +195,7 @@ fn what_the_user_wrote_is_neither_overwritten_nor_ignored() {
         assert_eq!(edit("  a = var.a", way, "a", sides()), of_variable);
         assert_eq!(edit("  a = \"${var.a}s\"", way, "a", sides()), of_variable);
         let dynamic = "  dynamic \"p\" {\n    for_each = [1]\n    content {}\n  }";
-        assert_eq!(edit(dynamic, way, "p[0].a", sides()), Err(Obstacle::Dynamic));
+        assert_eq!(edit(dynamic, way, "p[0].a", sides()), Err(Obstacle::Dynamic(Vec::new())));
     }
 }
 
@@ -195,4 +206,12 @@ fn a_block_that_is_copied_lacks_what_the_provider_only_reads() {
         set("  a = 1", "frontend_ip_configuration", held).unwrap(),
         "  a = 1\n\n  frontend_ip_configuration {\n    name  = \"a\"\n    zones = [\"1\"]\n  }"
     );
+}
+
+#[test]
+fn a_block_that_is_not_written_is_ignored_whole() {
+    for (body, reference) in [("  pool {}", "[pool[0].upgrade]"), ("  a = 1", "[pool]")] {
+        let edited = edit(body, Way::Ignore, "pool[0].upgrade[0].surge", [json!("1"), Value::Null]);
+        assert!(edited.unwrap().contains(reference));
+    }
 }

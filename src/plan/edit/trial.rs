@@ -148,7 +148,7 @@ impl fmt::Display for Refutation {
             Self::Stays => write!(f, "the plan still has the change"),
             Self::Gains(change) => write!(f, "the plan would then {change}"),
             Self::Spreads(address) | Self::Reaches(address) => {
-                write!(f, "the edit would change {address} too")
+                write!(f, "it would change {address} too")
             }
             Self::Clashes => write!(f, "another instance of its block needs another value"),
             Self::Refused(error) => write!(f, "Terraform refuses it: {error}"),
@@ -168,7 +168,7 @@ fn gain(before: Option<&Planned>, after: &Planned, is_edited: bool) -> Option<St
         let mut old = before.iter().flat_map(|it| it.attributes.iter().chain(&it.only_listed));
         old.any(|old| match old.unknown {
             true => old.path.overlaps(&new.path),
-            false => old.path == new.path && (!is_edited || old.after == new.after),
+            false => old.path == new.path && (!is_edited || old.asks_the_same_as(new)),
         })
     };
     // What the provider computes is listed only once nothing else is left.
