@@ -12,7 +12,7 @@ use super::sources::{Sources, calls_in};
 use super::terraform::Application;
 use crate::arm::Client;
 use crate::json::{Doc, Kind, Node};
-use crate::record::{Action, Attribute, Planned, Reason};
+use crate::record::{Action, Attribute, Planned, Reason, is_unset};
 use crate::redact::{SecretKey, Sensitive};
 
 #[derive(Deserialize)]
@@ -89,7 +89,12 @@ impl Reader<'_> {
             let (state, azure) = self.redacted(drift)?;
             let moved = attributes::changed(&state, &azure);
             for attribute in &mut found {
-                attribute.drifted = moved.iter().any(|it| it.path.overlaps(&attribute.path));
+                let moves: Vec<_> =
+                    moved.iter().filter(|it| it.path.overlaps(&attribute.path)).collect();
+                let was_as_asked =
+                    |it: &Attribute| it.before == attribute.after || is_unset(&it.before);
+                let has_moved = !moves.iter().all(|it| was_as_asked(it));
+                (attribute.drifted, attribute.has_moved) = (!moves.is_empty(), has_moved);
             }
         }
         if let Some((_, [_, earlier])) = applied {

@@ -147,6 +147,9 @@ pub struct Attribute {
     /// `before` is not what the state had.
     #[serde(skip_serializing_if = "is_false")]
     pub drifted: bool,
+    /// Nor did the state have `after`, so Azure has held two other values. This is never kept.
+    #[serde(skip)]
+    pub has_moved: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub forces_replacement: bool,
 }

@@ -71,6 +71,7 @@ pub fn github(report: &Report, locate: &dyn Fn(&str) -> String) -> String {
     let caveats = report.caveats().into_iter().map(|it| format!("::warning title=armtap::{it}\n"));
     annotations(report).into_iter().map(command).chain(caveats).collect::<String>()
         + &report.verdict()
+        + &report.offer_to_fix().map(|offer| format!(" {offer}")).unwrap_or_default()
         + "\n"
 }
 

@@ -63,6 +63,7 @@ pub fn report(report: &Report) -> String {
         _ = writeln!(out, "{heading}- **{}** {}", change.verb(), facts.join(" "));
         change.details().iter().for_each(|detail| _ = writeln!(out, "  - {}", code(detail)));
     }
+    out.extend(report.offer_to_fix().map(|offer| format!("\n{offer}\n")));
     out
 }
 

@@ -211,6 +211,14 @@ impl Report {
         )
     }
 
+    fn offer_to_fix(&self) -> Option<&'static str> {
+        let has_edit =
+            self.findings.iter().flat_map(|it| &it.fix).any(|it| it.replacement.is_some());
+        has_edit.then_some(
+            "`armtap plan --fix` makes the edit, and keeps it only if the next plan confirms it.",
+        )
+    }
+
     /// Silence is not success, so the verdict's own line says what it does not cover.
     fn not_judged(&self) -> String {
         let totals = &self.totals;

@@ -4,9 +4,11 @@ use super::Report;
 use super::outcomes::{CONFIRMED, Outcome};
 use crate::analysis::{ChangeVerdict, Definition, Ending, Finding, Severity};
 use crate::plan::arguments::Arguments;
-use crate::plan::edit::{Configuration, Edit, Obstacle, Refutation, Target, Trial};
+use crate::plan::edit::{Configuration, Edit, Obstacle, Refutation, Target, Trial, Way};
 use crate::record::Attribute;
 use crate::redact::has_marker;
+
+const DRIFT: &str = "this is drift, and only you can say which value is right";
 
 /// One attribute of one finding.
 struct Repair {
@@ -245,12 +247,12 @@ fn ways(
     let is_hidden =
         [&attribute.before, &attribute.after].iter().any(|it| has_marker(&it.to_string()));
     let ways = match (verdict, finding.fix.as_ref().and_then(|fix| fix.ways.get(rank))) {
-        (Some(ChangeVerdict::Drift), _) => {
-            Err("this is drift, and only you can say which value is right")
-        }
+        (Some(ChangeVerdict::Drift), _) => Err(DRIFT),
         (Some(ChangeVerdict::CameBack), _) if attribute.secret || is_hidden => {
             Err("its value is sensitive")
         }
+        // It came back once, but what Azure holds now is somebody's own choice.
+        (_, Some(Ok(ways))) if attribute.has_moved && ways[0] != Way::Ignore => Err(DRIFT),
         (Some(ChangeVerdict::CameBack), Some(ways)) => ways.clone(),
         (Some(ChangeVerdict::CameBack), None) => Err("armtap is not sure why it comes back"),
         (Some(ChangeVerdict::Refused), _) => {

@@ -9,8 +9,6 @@ use super::{Group, Report, outcomes};
 use crate::analysis::{Finding, Severity};
 
 const MOST_NOTES: usize = 10;
-const FIX_HINT: &str =
-    "`armtap plan --fix` makes the edit, and keeps it only if the next plan confirms it.";
 
 pub fn report(report: &Report) -> String {
     let mut screen = Screen::default();
@@ -30,8 +28,8 @@ pub fn report(report: &Report) -> String {
     if let Some(worst) = worst {
         screen.line(0, DIM, &format!("`armtap explain {}` says more about the rule.", worst.rule));
     }
-    if report.findings.iter().flat_map(|it| &it.fix).any(|fix| fix.replacement.is_some()) {
-        screen.line(0, DIM, FIX_HINT);
+    if let Some(offer) = report.offer_to_fix() {
+        screen.line(0, DIM, offer);
     }
     screen.into_text()
 }

@@ -164,7 +164,7 @@ def snippets(table: Json, schema: Json, is_inline: bool) -> Iterator[tuple[str, 
     target = resource_type.replace("/agentPools", "/a/agentPools") + "/a"
     base: Json = {"properties": {"mode": "System" if is_inline else "User"}}
     for path, field in fields.items():
-        if field.get("required") or field.get("required_inline"):
+        if field.get("required"):
             put(base, path, samples(path, field)[0])
 
     def document(path: str, value: Any) -> Json:
@@ -211,6 +211,8 @@ def resource(resource_type: str, kind: str, number: int, snippet: str) -> str:
     for block, companion in COMPANIONS.items():
         snippet = snippet.replace(f"{block} {{\n", f"{block} {{\n{companion}\n")
     lines = [ARGUMENTS[name] for name in own if name not in taken]
+    if 'outbound_type = "none"' in snippet:
+        lines.append('bootstrap_profile { artifact_source = "Cache" }')
     return "\n".join([f'resource "{kind}" "r{number}" {{', *lines, snippet, "}\n"])
 
 

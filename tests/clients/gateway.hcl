@@ -2,6 +2,7 @@
 sku {
   name = "Standard_v2"
   tier = "Standard_v2"
+  capacity = 1
 }
 gateway_ip_configuration {
   name      = "a"

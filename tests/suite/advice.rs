@@ -348,3 +348,16 @@ fn values_from_the_wire_stay_values_in_a_snippet() {
         assert!(code(&fix).contains("--name 'a;b$(c)' "));
     }
 }
+
+#[test]
+fn max_surge_comes_along_with_its_block_unless_max_unavailable_stands_in_its_place() {
+    for (unavailable, has_surge) in [("0", true), ("1", false)] {
+        let pool = |minutes| {
+            let settings = json!({"maxSurge": "10%", "maxUnavailable": unavailable, "drainTimeoutInMinutes": minutes});
+            with_pool(json!({"upgradeSettings": settings}))
+        };
+        let text = Scenario::aks().loops(&pool(10), &pool(30)).armtap(&["report"]).out;
+        assert!(text.contains("drain_timeout_in_minutes = 30"), "{text}");
+        assert_eq!(text.contains("max_surge ="), has_surge, "{text}");
+    }
+}

@@ -37,11 +37,8 @@ fn run(arguments: &[&str], first: Value, answers: &[(&str, Value)]) -> (Output, 
     });
     let project = Project { origin, ..Project::new() };
     let sandbox = &project.sandbox;
-    apply(
-        &sandbox.serve(&project.origin, &["--scope=all"]),
-        &cluster("shop"),
-        &json!({"properties": {}}),
-    );
+    let server = sandbox.serve(&project.origin, &["--scope=all"]);
+    apply(&server, &cluster("shop"), &json!({"properties": {}}));
     sandbox.write("terraform", TERRAFORM);
     sandbox.write("main.tf", BLOCK);
     for (at, (when, answer)) in answers.iter().chain(&[("resource", json!([first]))]).enumerate() {
@@ -132,7 +129,7 @@ fn an_edit_goes_again_if_the_change_stays_or_another_comes_or_the_plan_fails() {
     ] {
         let answers = [("north", answer.clone()), ("[zone]", answer)];
         let (output, sandbox) = run(&["--fix", "--format=json"], left(&["zone"]), &answers);
-        assert_eq!((output.code, sandbox.read("main.tf")), (1, BLOCK.into()));
+        assert_eq!((output.code, sandbox.read("main.tf")), (1, BLOCK.into()), "{output:?}");
         let finding = &output.json()["findings"][0];
         assert!(
             finding["fix"]["tried"] == false && finding["notes"].to_string().contains(said),
@@ -174,5 +171,22 @@ fn no_snippet_reaches_into_a_set() {
         let plan = story.then_plans(&[sides("theirs", "ours")]);
         let plan = plan.having(json!({"resource_drift": [sides("ours", "theirs")]}));
         assert!(plan.snippet().contains(reference), "{}", plan.text());
+    }
+}
+
+#[test]
+fn a_value_that_has_moved_since_it_came_back_is_not_adopted() {
+    let state = |zone| scenario::properties(json!({"zone": zone}));
+    let story =
+        scenario::Scenario::unknown().creates(&scenario::properties(json!({})), &state("north"));
+    for (now, is_offered) in [("north", true), ("south", false)] {
+        let story = story.clone().reads(&state(now));
+        let sides = |before: &str, after: Value| {
+            change("azurerm_thing.it", &story.path, json!({"zone": before}), json!({"zone": after}))
+        };
+        let drift = json!({"resource_drift": [sides("north", now.into())]});
+        let plan = story.then_plans(&[sides(now, Value::Null)]).having(drift);
+        plan.sandbox.write("main.tf", BLOCK);
+        assert_eq!(plan.text().contains("plan --fix"), is_offered, "{}", plan.text());
     }
 }

@@ -363,21 +363,30 @@ impl<'a> Spelling<'a> {
         let block = |field: &'static Field| field.name.split_once('.').map(|(block, _)| block);
         let shares_block = |other| block(other).is_some() && block(other) == block(setting.field);
         let fields = setting.resource.fields.iter();
-        let is_required =
-            |it: &Field| it.required || it.required_inline && self.is_inline != Some(false);
-        let wanted =
-            fields.filter(|(arm, it)| is_required(it) && *arm != setting.arm && shares_block(it));
-        let inline = setting.resource.inline.as_deref().filter(|_| self.is_inline == Some(true));
-        let with_value = |(arm, field): (&Path, &Field)| {
+        let held = |arm: &Path| {
             let mut path = self.owner.scope.join(&arm.below(&self.owner.prefix));
             path.0
                 .iter_mut()
                 .filter(|step| **step == Step::Any)
                 .for_each(|it| *it = Step::Index(0));
+            self.held_at(&path)
+        };
+        let has_rival = |field: &Field| {
+            field
+                .rival
+                .as_ref()
+                .and_then(held)
+                .is_some_and(|it| !is_unset(&it) && it != "0" && it != "0%")
+        };
+        let is_required = |field: &Field| field.required && !has_rival(field);
+        let wanted =
+            fields.filter(|(arm, it)| is_required(it) && *arm != setting.arm && shares_block(it));
+        let inline = setting.resource.inline.as_deref().filter(|_| self.is_inline == Some(true));
+        let with_value = |(arm, field): (&Path, &Field)| {
             let names = inline.into_iter().chain(field.name.split('.'));
             Some((
                 names.map(|name| (name.to_owned(), Level::Block)).collect(),
-                allowed(field, self.held_at(&path)?)?,
+                allowed(field, held(arm)?)?,
             ))
         };
         wanted.filter_map(with_value).collect()

@@ -34,8 +34,8 @@ pub struct Field {
     pub allowed: Vec<String>,
     /// Its block is refused without it.
     pub required: bool,
-    /// The same, but only in the inline block.
-    pub required_inline: bool,
+    /// The field that takes its place, and rules it out, if Azure holds other than 0 there.
+    pub rival: Option<Path>,
     /// The client compares it without regard to order.
     pub set: bool,
     pub any_case: bool,

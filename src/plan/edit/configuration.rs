@@ -68,6 +68,9 @@ impl Configuration {
             };
             return Err(followed.unwrap_or(obstacle));
         }
+        if target.real_path.metadata().is_ok_and(|it| it.permissions().readonly()) {
+            return Err(Obstacle::ReadOnly);
+        }
         if self.is_partial && address != target.name {
             return Err(Obstacle::PartialPlan);
         }

@@ -96,9 +96,6 @@ impl Versions {
 
 fn draft_of(path: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
     let metadata = fs::metadata(path)?;
-    if metadata.permissions().readonly() {
-        return Err(io::ErrorKind::PermissionDenied.into());
-    }
     // Its name starts with a dot, so Terraform passes it over.
     let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     draft.write_all(text.as_bytes())?;

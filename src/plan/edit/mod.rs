@@ -148,7 +148,10 @@ impl Edit {
                     rearrange(draft, &Vec::from_iter(list.items()), before)
                 }
                 node if node.literal()?.is_object() => Err(Obstacle::NotFound),
-                node => Ok(draft.replace(node.span.clone(), &hcl::literal(before))),
+                node => {
+                    draft.replace(node.span.clone(), &hcl::literal(before));
+                    Ok(())
+                }
             },
         }
     }

@@ -30,6 +30,8 @@ pub enum Obstacle {
         "its block is not in a .tf file that armtap can read here; a .tf.json file is never edited"
     )]
     NoSource,
+    #[error("its file is read-only")]
+    ReadOnly,
     #[error("this plan leaves resources out, and its block may have other instances")]
     PartialPlan,
     #[error("{0} shares its block, and sets this itself")]
