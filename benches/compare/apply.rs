@@ -35,6 +35,7 @@ pub fn run() {
     let rig = Rig::start(Protocol::Http2);
     let write = |name: &str, text: String| fs::write(rig.path(name), text).unwrap();
     write("terraform", TERRAFORM.into());
+    write("main.tf", include_str!("../../examples/max-surge.tf").into());
     assert!(Command::new("chmod").arg("+x").arg(rig.path("terraform")).status().unwrap().success());
     let direct = format!("cacert origin.pem\n{}\n", rig.connect_to().replace('=', " "));
     for (suffix, options) in [("", ""), ("-direct", &direct)] {

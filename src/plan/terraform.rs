@@ -181,11 +181,7 @@ pub(super) fn read(
         stage: applied.map(|_| Stage::AfterApply),
         resources: with_siblings.collect(),
     };
-    let configuration = Configuration {
-        sources: reader.sources,
-        instances: instances(&changes),
-        is_partial: plan.partial,
-    };
+    let configuration = Configuration::new(reader.sources, instances(&changes), plan.partial);
     let plans = vec![Dated::new(plan, ROUNDING, LONGEST_REFRESH)];
     Ok(PlanFile { plans, sensitive, compares_nothing, application, configuration })
 }

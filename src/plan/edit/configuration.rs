@@ -4,8 +4,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::{Edit, Obstacle, Way, inputs};
-use crate::json::Doc;
+use crate::json::{Doc, Path};
 use crate::plan::arguments::Arguments;
 use crate::plan::is_set;
 use crate::plan::sources::{File, Folder, Sources, block_of};
@@ -13,9 +15,11 @@ use crate::plan::sources::{File, Folder, Sources, block_of};
 /// What a plan was made from.
 #[derive(Default)]
 pub struct Configuration {
-    pub(in crate::plan) sources: Sources,
+    sources: Sources,
     /// The address and the planned JSON of each resource that may share its block with one that changes.
-    pub(in crate::plan) instances: Vec<(String, String)>,
+    instances: Vec<(String, String)>,
+    /// For an entry of a map, those of the instances that have it.
+    setters: HashMap<Path, Vec<String>>,
     /// The plan cannot show what an edit does to every resource.
     pub is_partial: bool,
 }
@@ -38,6 +42,14 @@ impl PartialEq for Target {
 }
 
 impl Configuration {
+    pub(in crate::plan) fn new(
+        sources: Sources,
+        instances: Vec<(String, String)>,
+        is_partial: bool,
+    ) -> Self {
+        Self { sources, instances, setters: HashMap::default(), is_partial }
+    }
+
     pub fn target(&mut self, address: &str) -> Result<Target, Obstacle> {
         let (module, name) = block_of(address);
         if let Folder::Fetched(_) = self.sources.folder(&module) {
@@ -78,7 +90,9 @@ impl Configuration {
             if (1..path.0.len()).any(|steps| is_set(address, &path.head(steps))) {
                 return Err(Obstacle::Member);
             }
-            if let Some(other) = self.instance_that_sets(&target, edit) {
+            if edit.is_of_entry()
+                && let Some(other) = self.instance_that_sets(&target, &edit.attribute.path)
+            {
                 return Err(Obstacle::SetByInstance(other));
             }
         }
@@ -86,16 +100,20 @@ impl Configuration {
     }
 
     /// An expression for a map may give the entry to another instance.
-    fn instance_that_sets(&mut self, target: &Target, edit: &Edit) -> Option<String> {
-        let key = edit.attribute.path.last_key().filter(|_| edit.is_of_entry())?;
-        let sets_it = |json: &str| {
-            json.contains(&serde_json::Value::from(key).to_string())
-                && Doc::parse(json.as_bytes())
-                    .is_ok_and(|it| edit.attribute.path.find(it.node()).is_some())
-        };
-        let setters = self.instances.iter().filter(|(_, json)| sets_it(json));
-        let setters: Vec<_> = setters.map(|(address, _)| address.clone()).collect();
-        setters.into_iter().find(|address| self.target(address).is_ok_and(|it| it == *target))
+    fn instance_that_sets(&mut self, target: &Target, entry: &Path) -> Option<String> {
+        // Thousands of instances may ask the same.
+        let setters = self.setters.entry(entry.clone()).or_insert_with(|| {
+            let key = serde_json::Value::from(entry.last_key()).to_string();
+            let has_entry = |json: &str| {
+                json.contains(&key)
+                    && Doc::parse(json.as_bytes()).is_ok_and(|it| entry.find(it.node()).is_some())
+            };
+            let setters = self.instances.iter().filter(|(_, json)| has_entry(json));
+            setters.map(|(address, _)| address.clone()).collect()
+        });
+        let alike: Vec<_> =
+            setters.iter().filter(|it| it.contains(&target.name)).cloned().collect();
+        alike.into_iter().find(|address| self.target(address).is_ok_and(|it| it == *target))
     }
 
     /// The variable or the local that the instances of a block are made from.
