@@ -37,6 +37,11 @@ fn each_marked(value: &mut Value, mask: &Value, adds: bool, act: &dyn Fn(&mut Va
     }
 }
 
+/// azapi's `body` is ARM's own document, and has no blocks.
+pub(super) fn is_in_body(path: &Path) -> bool {
+    path.0.first().and_then(Step::as_key) == Some("body")
+}
+
 pub(super) fn mark_unknown(after: &mut Value, mask: &Value) {
     each_marked(after, mask, true, &|value| *value = UNKNOWN.into());
 }
@@ -156,9 +161,8 @@ impl Search {
             serde_json::from_str::<Value>(text).ok()
         };
         // azapi compares all that Azure holds in a block that its body sets to null.
-        let is_null_block = after.is_null()
-            && self.here.path.0.len() > 1
-            && self.here.keys().next() == Some("body");
+        let is_null_block =
+            after.is_null() && self.here.path.0.len() > 1 && is_in_body(&self.here.path);
         if is_unset(before) && is_unset(after) {
             self.is_strict.then(|| self.note(before, after));
         } else if is_null_block {

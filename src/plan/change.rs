@@ -89,12 +89,11 @@ impl Reader<'_> {
             let (state, azure) = self.redacted(drift)?;
             let moved = attributes::changed(&state, &azure);
             for attribute in &mut found {
-                let moves: Vec<_> =
-                    moved.iter().filter(|it| it.path.overlaps(&attribute.path)).collect();
-                let was_as_asked =
-                    |it: &Attribute| it.before == attribute.after || is_unset(&it.before);
-                let has_moved = !moves.iter().all(|it| was_as_asked(it));
-                (attribute.drifted, attribute.has_moved) = (!moves.is_empty(), has_moved);
+                for outside in moved.iter().filter(|it| it.path.overlaps(&attribute.path)) {
+                    attribute.drifted = true;
+                    attribute.has_moved |=
+                        outside.before != attribute.after && !is_unset(&outside.before);
+                }
             }
         }
         if let Some((_, [_, earlier])) = applied {

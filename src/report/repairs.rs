@@ -46,7 +46,7 @@ impl Repairs {
         for (at, finding) in
             report.findings.iter_mut().enumerate().filter(|(_, it)| is_of_a_plan(it))
         {
-            let (start, address) = (all.len(), address_of(finding).to_owned());
+            let (start, address) = (all.len(), finding.address().to_owned());
             for (rank, suspect) in finding.suspects.iter().enumerate() {
                 let Some(attribute) = suspect.planned.clone() else { continue };
                 let mut changes = listed.get(&address).into_iter().copied().flatten();
@@ -55,7 +55,9 @@ impl Repairs {
                     .and_then(|it| it.verdict);
                 let edits = ways(finding, rank, &attribute, verdict).and_then(|mut edits| {
                     let target = configuration.check(&address, &mut edits[0], arguments)?;
-                    edits.retain_mut(|edit| configuration.check(&address, edit, arguments).is_ok());
+                    let mut others = edits.split_off(1);
+                    others.retain_mut(|it| configuration.check(&address, it, arguments).is_ok());
+                    edits.extend(others);
                     Ok((target, edits))
                 });
                 all.push(Repair {
@@ -233,10 +235,6 @@ fn is_of_a_plan(finding: &Finding) -> bool {
     finding.is_standing && finding.fails_at(Severity::Warning) && finding.client.is_some()
 }
 
-fn address_of(finding: &Finding) -> &str {
-    finding.client.as_ref().map_or("", |it| &it.address)
-}
-
 /// For the suspect of this rank. There is at least one.
 fn ways(
     finding: &Finding,
@@ -261,7 +259,7 @@ fn ways(
         _ => Err("it has not been seen to come back; `armtap apply` shows whether it does"),
     };
     let ways = ways.map_err(|reason| Obstacle::Other(reason.to_owned()))?;
-    Ok(ways.into_iter().map(|way| Edit::new(way, attribute.clone(), address_of(finding))).collect())
+    Ok(ways.into_iter().map(|way| Edit::new(way, attribute.clone(), finding.address())).collect())
 }
 
 fn show(finding: &mut Finding, repairs: &[Repair]) {

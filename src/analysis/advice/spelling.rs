@@ -50,8 +50,7 @@ impl<'a> Spot<'a> {
         profile: &'static Profile,
     ) -> Self {
         let (background, path) = (&finding.background, suspect.keyed_path());
-        let address = finding.client.as_ref().map_or("", |it| &it.address);
-        Self { path, suspect, background, address, client, profile }
+        Self { path, suspect, background, address: finding.address(), client, profile }
     }
 
     pub fn can_be_set(&self, forms: &[&'static Form]) -> bool {

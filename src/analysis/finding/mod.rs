@@ -255,6 +255,11 @@ impl Finding {
         &self.suspects[..self.suspects.iter().take_while(|suspect| suspect.likely).count()]
     }
 
+    /// In the plan. Empty if no plan has the resource.
+    pub(crate) fn address(&self) -> &str {
+        self.client.as_ref().map_or("", |it| &it.address)
+    }
+
     /// The id of the child that it is about, or else of the resource.
     pub(crate) fn target(&self) -> &str {
         self.child.as_ref().unwrap_or(&self.resource)

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::json::{Path, Step};
+use crate::plan::attributes::is_in_body;
 use crate::record::is_block;
 
 pub(super) const INDENT: &str = "  ";
@@ -94,11 +95,10 @@ pub(super) fn key(name: &str) -> String {
 
 /// As `ignore_changes` takes it. `None` if it lies in one of several members, which have no fixed place.
 pub(super) fn reference(path: &Path) -> Option<String> {
-    // Elsewhere than in azapi's body, a key that follows a key is a map's.
-    let is_in_body = path.0.first() == Some(&Step::key("body"));
     let mut text = String::new();
     for (at, step) in path.0.iter().enumerate() {
-        let is_entry = at > 0 && path.0[at - 1].as_key().is_some() && !is_in_body;
+        // Elsewhere than in azapi's body, a key that follows a key is a map's.
+        let is_entry = at > 0 && path.0[at - 1].as_key().is_some() && !is_in_body(path);
         match step {
             Step::Key(key) if at == 0 => text += key,
             Step::Key(key) if is_entry || !is_identifier(key) => {

@@ -17,6 +17,7 @@ mod trial;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::attributes::is_in_body;
 use super::join::plain;
 use super::schema::is_read_only;
 use crate::json::{Path, Step};
@@ -58,15 +59,15 @@ pub struct Edit {
 impl Edit {
     pub fn new(way: Way, attribute: Attribute, address: &str) -> Self {
         let Attribute { path, before, .. } = &attribute;
-        let is_in_body = path.0.first() == Some(&Step::key("body"));
-        let value = if is_in_body { before.clone() } else { settable(before, path, address) };
+        let value = if is_in_body(path) { before.clone() } else { settable(before, path, address) };
         Self { way, ignored: path.clone(), attribute, value }
     }
 
     /// Terraform cannot ignore an attribute of a block that is not written, only all of that block.
     fn fit_to(&mut self, block: &str) {
         let Attribute { path, after, encoded, .. } = &self.attribute;
-        if let Some(root) = syntax::parse(block, *encoded)
+        if self.way == Way::Ignore
+            && let Some(root) = syntax::parse(block, *encoded)
             && let Ok(Found { place: Place::Missing(_, steps), .. }) = find(&root, &path.0, after)
             && let [Step::Key(_), Step::Index(_), ..] = steps
         {
