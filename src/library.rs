@@ -134,7 +134,7 @@ pub struct Finding(analysis::Finding);
 impl Finding {
     /// The rule's name, such as `write-loop`.
     pub fn rule(&self) -> &str {
-        &self.0.rule
+        self.0.rule.as_str()
     }
 
     /// How much it matters.

@@ -3,8 +3,7 @@
 use serde::Deserialize;
 
 use super::advice;
-use super::finding::{Finding, Suspect};
-use super::rules::RuleName;
+use super::finding::{Finding, RuleName, Suspect};
 use crate::arm::ResourceQuery;
 use crate::json::Path;
 
@@ -28,7 +27,7 @@ impl Ignore {
 
     /// Whether the finding meets every condition but the path.
     fn concerns(&self, finding: &Finding) -> bool {
-        self.rule.is_none_or(|rule| rule.as_str() == finding.rule)
+        self.rule.is_none_or(|rule| rule == finding.rule)
             && self.resource.as_ref().is_none_or(|query| finding.concerns(query))
             && self
                 .writer

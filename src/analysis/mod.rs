@@ -38,10 +38,9 @@ pub use blame::{Blame, blame};
 pub use changes::{FieldChange, leaves_of};
 pub use engine::{Analyzer, Resource, Verdict};
 pub use finding::{
-    Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, Severity, Suspect,
-    Turn,
+    Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, RuleName, Severity,
+    Suspect, Turn,
 };
 pub use history::{ChangeKind, Documents, Mark, Origin, Totals, Trail, Trails, place_of};
 pub use ignore::Ignore;
-pub use rules::RuleName;
 pub use timeline::{Effect, in_finishing_order};

@@ -85,7 +85,7 @@ pub async fn findings(
     .await?;
     report.findings.retain(|finding| {
         sieve.picks(finding)
-            && query.rule.is_none_or(|rule| rule.as_str() == finding.rule)
+            && query.rule.is_none_or(|rule| rule == finding.rule)
             && query.active.is_none_or(|active| active == finding.active)
             && Some(finding.severity) >= query.severity
     });

@@ -35,7 +35,7 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     for rule in RuleName::all() {
         for severity in [Severity::Note, Severity::Warning, Severity::Error] {
             let found = report.findings.iter().filter(|finding| {
-                finding.active && finding.rule == rule.as_str() && finding.severity == severity
+                finding.active && finding.rule == rule && finding.severity == severity
             });
             active
                 .get_or_create(&[("rule", rule.to_string()), ("severity", severity.to_string())])

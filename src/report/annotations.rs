@@ -28,7 +28,7 @@ struct Annotation<'a> {
 fn annotations(report: &Report) -> Vec<Annotation<'_>> {
     let active = report.grouped().into_iter().filter(|(finding, _)| finding.active);
     let found = active.map(|(finding, symptoms): (&Finding, _)| Annotation {
-        rule: &finding.rule,
+        rule: finding.rule.as_str(),
         severity: finding.severity,
         title: finding.title.clone(),
         text: anstream::adapter::strip_str(&text::finding(finding, &symptoms)).to_string(),

@@ -20,7 +20,7 @@ mod words;
 use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{ChangeVerdict, Finding, Ignore, Severity, Totals, Verdict};
+use crate::analysis::{ChangeVerdict, Finding, Ignore, RuleName, Severity, Totals, Verdict};
 use planned::PlannedChange;
 
 pub use values::brief;
@@ -132,8 +132,10 @@ impl Report {
     fn by_cause(&self) -> Vec<Group<'_>> {
         let mut groups = indexmap::IndexMap::<_, Group>::new();
         for (finding, symptoms) in self.grouped() {
-            let fix =
-                finding.fix.as_ref().filter(|_| finding.active && finding.rule == "perpetual-diff");
+            let fix = finding
+                .fix
+                .as_ref()
+                .filter(|_| finding.active && finding.rule == RuleName::PerpetualDiff);
             let fault = fix.zip(finding.client.as_ref()).map(|(fix, definition)| {
                 (
                     finding.severity,

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::analysis::finding::{Cause, Finding, Suspect};
+use crate::analysis::finding::{Cause, Finding, RuleName, Suspect};
 use crate::arm::{Profile, ResourceId};
 use crate::json::Path;
 use crate::plan::edit::Way;
@@ -15,7 +15,7 @@ use crate::shell::Shell;
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Recipe {
-    rules: Option<Vec<String>>,
+    rules: Option<Vec<RuleName>>,
     causes: Option<Vec<Cause>>,
     #[serde(default)]
     needs: Vec<String>,
@@ -113,7 +113,6 @@ pub(super) fn shell_line(
 mod tests {
     use super::*;
     use crate::analysis::rank::reason_names;
-    use crate::analysis::rules::RuleName;
     use crate::arm::Client;
 
     #[test]
@@ -137,7 +136,6 @@ mod tests {
         ];
         for recipe in clients.chain(types).map(read).chain(GENERAL.iter().cloned()) {
             assert!(recipe.text.is_some() != recipe.remark.is_some());
-            recipe.rules.iter().flatten().for_each(|rule| _ = RuleName::parse(rule).unwrap());
             for need in &recipe.needs {
                 assert!(reason_names().chain(of_rules).any(|name| name == need), "{need}");
             }

@@ -2,19 +2,15 @@
 
 use std::cmp::Reverse;
 
-use crate::analysis::finding::{Ending, Finding, Severity, worst_first};
-use crate::analysis::rules::{About, Grain, RULES, share_a_field};
+use crate::analysis::finding::{Ending, Finding, RuleName, Severity, worst_first};
+use crate::analysis::rules::{Grain, explains, share_a_field};
 use crate::analysis::timeline::{Change, Intent};
 
 const MOST_SUSPECTS: usize = 64;
 
-fn about(finding: &Finding) -> &'static About {
-    RULES.iter().find(|about| about.name == finding.rule).unwrap_or(&RULES[0])
-}
-
 /// A later plan says what the client writes for, where the traffic could only suggest it.
 pub(super) fn overrule(finding: &mut Finding, intent: &Intent) {
-    let is_loop = ["write-loop", "recreate-loop"].contains(&&*finding.rule);
+    let is_loop = matches!(finding.rule, RuleName::WriteLoop | RuleName::RecreateLoop);
     let is_later = finding.evidence.iter().all(|seq| *seq <= intent.at.seq);
     if !is_loop || !is_later || !finding.active || intent.changes.iter().all(Change::is_whole) {
         return;
@@ -42,7 +38,7 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
     findings.retain(|it| {
         it.severity > Severity::Note
             || it.evidence.len() > 1
-            || about(it).grain == Grain::Address
+            || it.rule.about().grain == Grain::Address
             || !cited.contains(&it.evidence[0])
     });
     for at in 0..findings.len() {
@@ -56,7 +52,7 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
                 && share_a_field(later, finding)
         };
         if finding.active
-            && about(finding).grain != Grain::Address
+            && finding.rule.about().grain != Grain::Address
             && findings.iter().any(goes_on_in)
         {
             findings[at].end(Ending::Continued);
@@ -70,7 +66,7 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
 fn name(findings: &mut [Finding]) {
     findings.sort_by_cached_key(|finding| {
         let path = finding.suspects.first().map(|suspect| suspect.path.clone());
-        (finding.evidence.get(1).copied(), finding.evidence[0], finding.rule.clone(), path)
+        (finding.evidence.get(1).copied(), finding.evidence[0], finding.rule.as_str(), path)
     });
     let mut taken = foldhash::HashMap::<String, usize>::default();
     for finding in findings {
@@ -85,7 +81,7 @@ fn name(findings: &mut [Finding]) {
 
 /// Fields that the same writes move are one finding, with the id of the one that was found first.
 fn merge_fields(findings: &mut Vec<Finding>) {
-    let single = findings.extract_if(.., |finding| about(finding).grain == Grain::Field);
+    let single = findings.extract_if(.., |finding| finding.rule.about().grain == Grain::Field);
     let mut single: Vec<_> = single.enumerate().collect();
     // The best field to name moved most often. Of those, it is a setting and the least nested.
     single.sort_by_cached_key(|(_, it)| {
@@ -125,24 +121,20 @@ fn merge_fields(findings: &mut Vec<Finding>) {
 
 fn file_symptoms(findings: &mut [Finding]) {
     let cause_of = |symptom: &Finding| {
-        let explains = |cause: &Finding| {
+        let is_cause = |cause: &Finding| {
             // A loop that goes on stands for itself once what led to it is over.
             let outlasts = symptom.active && !cause.active && symptom.severity == Severity::Error;
-            cause.severity > Severity::Note
-                && !outlasts
-                && cause.rule != symptom.rule
-                // What a plan proves is nothing else's symptom.
-                && about(symptom).grain != Grain::Address
-                && (about(cause).explains)(cause, symptom)
+            cause.severity > Severity::Note && !outlasts && explains(cause, symptom)
         };
-        let causes = (0..findings.len()).filter(|&at| explains(&findings[at]));
+        let causes = (0..findings.len()).filter(|&at| is_cause(&findings[at]));
         causes.min_by(|&a, &b| worst_first(&findings[a], &findings[b]))
     };
     let causes: Vec<_> = findings.iter().map(cause_of).collect();
     for at in 0..findings.len() {
         // A cause may be a symptom itself. If causes go round in a circle, each stands alone.
         let chain = std::iter::successors(causes[at], |&cause| causes[cause]);
-        let Some(root) = chain.take(RULES.len()).find(|&cause| causes[cause].is_none()) else {
+        let Some(root) = chain.take(RuleName::all().count()).find(|&cause| causes[cause].is_none())
+        else {
             continue;
         };
         let (id, ended) = (findings[root].id.clone(), findings[root].ended);

@@ -64,6 +64,7 @@ pub(super) mod tests {
     use serde_json::json;
 
     use crate::analysis::engine::{Analyzer, Verdict};
+    use crate::analysis::finding::RuleName;
     use crate::json::Doc;
     use crate::record::Entry;
 
@@ -100,7 +101,7 @@ pub(super) mod tests {
     }
 
     fn counts(Verdict { findings, .. }: &Verdict, name: &str) -> Vec<u64> {
-        let loops = findings.iter().filter(|finding| finding.rule == "write-loop");
+        let loops = findings.iter().filter(|finding| finding.rule == RuleName::WriteLoop);
         loops.filter(|finding| finding.resource.ends_with(name)).map(|it| it.count).collect()
     }
 

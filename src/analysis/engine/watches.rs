@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::background::covers;
 use crate::analysis::fields::Fields;
-use crate::analysis::finding::{Ending, Finding, Severity};
-use crate::analysis::rules::{About, Company, Context, Focus, Grain, RULES, Rule};
+use crate::analysis::finding::{Ending, Finding, RuleName, Severity};
+use crate::analysis::rules::{Company, Context, Focus, Grain, Rule};
 use crate::analysis::timeline::{Effect, Event, Intent, Mount, State, Timeline};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
@@ -36,7 +36,7 @@ pub(super) struct Watches {
 
 #[derive(Clone)]
 pub(super) struct Watch {
-    about: &'static About,
+    name: RuleName,
     focus: Focus,
     rule: Box<dyn Rule>,
     /// Its target was deleted, and has not been written to since.
@@ -51,8 +51,8 @@ impl<'a> Surroundings<'a> {
 }
 
 impl Watch {
-    fn is(&self, about: &About, focus: &Focus) -> bool {
-        std::ptr::eq(self.about, about) && self.focus.is_same(focus)
+    fn is(&self, name: RuleName, focus: &Focus) -> bool {
+        self.name == name && self.focus.is_same(focus)
     }
 
     fn place(&self) -> &Path {
@@ -62,7 +62,7 @@ impl Watch {
     fn signed(&self, finding: Finding) -> Finding {
         let mount = &self.focus.mount;
         let child = (!mount.scope.is_root()).then(|| mount.target.to_string());
-        Finding { rule: self.about.name.to_owned(), child, ..finding }
+        Finding { rule: self.name, child, ..finding }
     }
 
     fn finding(&self, around: Surroundings) -> Option<Finding> {
@@ -102,7 +102,8 @@ impl Watches {
         if let Event::Gone { scope, .. } = event {
             let goes_with_it = |watch: &Watch| {
                 // A member that is added and removed in turn is a field of its parent.
-                let lives_on = watch.about.outlives_deletion || watch.about.grain == Grain::Field;
+                let lives_on = watch.name.about().outlives_deletion
+                    || watch.name.about().grain == Grain::Field;
                 scope.covers(watch.place()) && !(lives_on && scope.matches(watch.place()))
             };
             self.retire(goes_with_it, Some(Ending::Deleted), around);
@@ -147,7 +148,8 @@ impl Watches {
         let fields = changes.unwrap_or_default().iter().take(MOST_FIELDS);
         let fields: Vec<_> =
             fields.map(|it| Focus { field: Some(it.path.clone()), ..whole.clone() }).collect();
-        for &about in RULES {
+        for name in RuleName::all() {
+            let about = name.about();
             let wanted = match about.grain {
                 Grain::Resource => std::slice::from_ref(&whole),
                 Grain::Target => target.as_slice(),
@@ -157,12 +159,12 @@ impl Watches {
             };
             for focus in wanted {
                 if let Some(start) = about.start
-                    && !self.watches.iter().any(|watch| watch.is(about, focus))
+                    && !self.watches.iter().any(|watch| watch.is(name, focus))
                 {
                     self.make_room(about.grain, around);
                     let (focus, rule) = (focus.clone(), start());
                     self.watches.reserve_exact(1);
-                    self.watches.push(Watch { about, focus, rule, is_deleted: false });
+                    self.watches.push(Watch { name, focus, rule, is_deleted: false });
                 }
             }
         }
@@ -171,7 +173,7 @@ impl Watches {
     /// At a limit, drops the oldest watch that has found nothing, or else the oldest.
     fn make_room(&mut self, grain: Grain, around: Surroundings) {
         let is_rival =
-            |watch: &Watch| (watch.about.grain == Grain::Field) == (grain == Grain::Field);
+            |watch: &Watch| (watch.name.about().grain == Grain::Field) == (grain == Grain::Field);
         let rivals = || self.watches.iter().enumerate().filter(|(_, watch)| is_rival(watch));
         if rivals().count() >= if grain == Grain::Field { MOST_FIELDS } else { MOST_WATCHES } {
             let idle = rivals().find(|(_, watch)| watch.finding(around).is_none());
@@ -206,11 +208,11 @@ impl Watches {
     /// Takes over the watches of a child, which now stands at `mount`.
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         let own = child.watches.into_iter().filter(|watch| watch.focus.mount.scope.is_root());
-        for mut watch in own.filter(|watch| watch.about.grain != Grain::Resource) {
+        for mut watch in own.filter(|watch| watch.name.about().grain != Grain::Resource) {
             watch.focus.mount = mount.clone();
             watch.focus.field = watch.focus.field.map(|field| mount.scope.join(&field));
             // The parent's reads may have shown the same field change, but not who changed it.
-            self.watches.retain(|known| !known.is(watch.about, &watch.focus));
+            self.watches.retain(|known| !known.is(watch.name, &watch.focus));
             self.watches.push(watch);
         }
         for mut finding in child.past.into_iter().map(Arc::unwrap_or_clone) {
@@ -222,21 +224,22 @@ impl Watches {
     /// The last write that created `target` again from the same body.
     pub fn last_recreation(&self, target: &ResourceId, around: Surroundings) -> Option<u64> {
         let is_it =
-            |it: &&Watch| it.about.name == "recreate-loop" && it.focus.mount.target == *target;
+            |it: &&Watch| it.name == RuleName::RecreateLoop && it.focus.mount.target == *target;
         self.watches.iter().find(is_it)?.finding(around)?.evidence.last().copied()
     }
 
     /// Gives up the watches that follow a deleted target, for its replacement to inherit.
     pub fn bequeath(&mut self, target: &ResourceId) -> Vec<Watch> {
-        let is_heir =
-            |it: &mut Watch| it.about.grain == Grain::Target && it.focus.mount.target == *target;
+        let is_heir = |it: &mut Watch| {
+            it.name.about().grain == Grain::Target && it.focus.mount.target == *target
+        };
         self.watches.extract_if(.., is_heir).collect()
     }
 
     pub fn inherit(&mut self, heirs: Vec<Watch>, mount: &Mount) {
         for mut watch in heirs {
             watch.focus.mount = mount.clone();
-            self.watches.retain(|known| !known.is(watch.about, &watch.focus));
+            self.watches.retain(|known| !known.is(watch.name, &watch.focus));
             self.watches.push(watch);
         }
     }
@@ -244,7 +247,7 @@ impl Watches {
     pub fn findings(&self, around: Surroundings) -> Vec<Finding> {
         let current = self.watches.iter().filter_map(|watch| {
             let mut finding = watch.finding(around)?;
-            if watch.about.outlives_deletion
+            if watch.name.about().outlives_deletion
                 && watch.is_deleted
                 && !around.timeline.is_being_written(&watch.focus.mount.target)
             {

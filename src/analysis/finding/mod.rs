@@ -1,6 +1,7 @@
 //! What the analysis concludes. This is also the JSON that `report` and the API give.
 
 mod judgement;
+mod rule;
 mod size;
 mod suspect;
 
@@ -19,6 +20,7 @@ use crate::plan::edit::{Replacement, Way};
 use crate::record::Planned;
 
 pub use judgement::{ChangeVerdict, Judgement};
+pub use rule::RuleName;
 pub use suspect::{Cause, Reason, Suspect, Turn};
 
 /// How much a finding matters. Severities compare in this order.
@@ -59,7 +61,8 @@ pub struct Finding {
     /// Stays the same while the finding grows.
     pub id: String,
     /// Such as `write-loop`. `armtap explain` has a page for each.
-    pub rule: String,
+    #[schema(value_type = String)]
+    pub rule: RuleName,
     pub severity: Severity,
     /// False once it has ended.
     pub active: bool,

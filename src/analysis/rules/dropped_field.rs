@@ -1,23 +1,16 @@
 //! `dropped-field`: a write omits an enabled add-on, or a whole collection of child resources.
 
-use super::{About, Context, Grain, Rule, Tally, counted, share_a_field, share_a_write, start};
+use super::{About, Context, Grain, Rule, Tally, counted, start};
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::json::{Doc, Kind, Node, Path, Step};
 
 pub(super) static ABOUT: About = About {
-    name: "dropped-field",
     page: include_str!("../../../docs/rules/dropped-field.md"),
     grain: Grain::Writer,
     outlives_deletion: false,
     start: Some(start::<DroppedField>),
-    explains: |this, other| {
-        this.severity == Severity::Error
-            && share_a_write(this, other)
-            && (other.rule == "rejected-loop"
-                || other.rule != "flip-flop" && share_a_field(this, other))
-    },
 };
 
 const MOST_FIELDS: usize = 20;

@@ -12,12 +12,10 @@ use crate::arm::operation::Progress;
 use crate::json::{Change, Doc, Node, Path};
 
 pub(super) static ABOUT: About = About {
-    name: "field-flap",
     page: include_str!("../../../docs/rules/field-flap.md"),
     grain: Grain::Resource,
     outlives_deletion: false,
     start: Some(start::<FieldFlap>),
-    explains: |_, _| false,
 };
 
 const MOST_FIELDS: usize = 16;

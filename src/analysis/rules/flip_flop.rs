@@ -6,9 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{
-    About, Context, Grain, Rule, Tally, is_flap_during, share_a_field, share_a_write, start,
-};
+use super::{About, Context, Grain, Rule, Tally, start};
 use crate::analysis::changes::FieldChange;
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect, Turn};
 use crate::analysis::timeline::{Effect, Episode, Event, Moment, Outcome};
@@ -17,19 +15,10 @@ use crate::arm::{ResourceId, Writer};
 use crate::json::Node;
 
 pub(super) static ABOUT: About = About {
-    name: "flip-flop",
     page: include_str!("../../../docs/rules/flip-flop.md"),
     grain: Grain::Field,
     outlives_deletion: false,
     start: Some(start::<FlipFlop>),
-    explains: |this, other| {
-        let is_shallower = ["write-loop", "ignored-write", "dropped-field"].contains(&&*other.rule);
-        is_flap_during(this, other)
-            || is_shallower
-                && this.severity >= other.severity
-                && share_a_write(this, other)
-                && share_a_field(this, other)
-    },
 };
 
 /// Healthy work has been seen to switch one setting five times, which is four returns to an old

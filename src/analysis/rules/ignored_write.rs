@@ -10,12 +10,10 @@ use crate::json::{Doc, Node, Path, PathSet};
 use crate::redact::has_marker;
 
 pub(super) static ABOUT: About = About {
-    name: "ignored-write",
     page: include_str!("../../../docs/rules/ignored-write.md"),
     grain: Grain::Writer,
     outlives_deletion: false,
     start: Some(start::<IgnoredWrite>),
-    explains: |_, _| false,
 };
 
 const MOST_FIELDS: usize = 5;

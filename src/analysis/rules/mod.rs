@@ -10,14 +10,11 @@ mod perpetual_diff;
 mod recreate_loop;
 mod refusal;
 mod rejected_loop;
+mod symptoms;
 mod tally;
 mod write_loop;
 
-use std::fmt;
-
-use serde::{Deserialize, Deserializer};
-
-use super::finding::{Ending, Finding};
+use super::finding::{Ending, Finding, RuleName};
 use super::timeline::Event;
 use super::weight::Weigh;
 use tally::Tally;
@@ -26,29 +23,34 @@ pub(super) use company::Company;
 pub(super) use context::{Context, Focus};
 pub(super) use perpetual_diff::Addresses;
 pub(super) use refusal::alone as refusal;
+pub(super) use symptoms::{explains, share_a_field};
 
-/// Every rule.
-pub(super) static RULES: &[&About] = &[
-    &write_loop::ABOUT,
-    &flip_flop::ABOUT,
-    &field_flap::ABOUT,
-    &recreate_loop::ABOUT,
-    &rejected_loop::ABOUT,
-    &dropped_field::ABOUT,
-    &ignored_write::ABOUT,
-    &perpetual_diff::ABOUT,
-];
+impl RuleName {
+    pub(super) fn about(self) -> &'static About {
+        match self {
+            Self::WriteLoop => &write_loop::ABOUT,
+            Self::FlipFlop => &flip_flop::ABOUT,
+            Self::FieldFlap => &field_flap::ABOUT,
+            Self::RecreateLoop => &recreate_loop::ABOUT,
+            Self::RejectedLoop => &rejected_loop::ABOUT,
+            Self::DroppedField => &dropped_field::ABOUT,
+            Self::IgnoredWrite => &ignored_write::ABOUT,
+            Self::PerpetualDiff => &perpetual_diff::ABOUT,
+        }
+    }
+
+    pub fn page(self) -> &'static str {
+        self.about().page
+    }
+}
 
 pub(super) struct About {
-    pub name: &'static str,
     pub page: &'static str,
     pub grain: Grain,
     /// The pattern goes on through a deletion of what it watches.
     pub outlives_deletion: bool,
     /// `None` for the rule that follows plans, which has [`Addresses`] in place of instances.
     pub start: Option<fn() -> Box<dyn Rule>>,
-    /// Whether the second finding, of another rule, is a symptom of the first, of this one.
-    pub explains: fn(&Finding, &Finding) -> bool,
 }
 
 /// What one instance of a rule watches. The engine starts one for each that it meets.
@@ -107,68 +109,10 @@ fn start<T: Rule + Default + 'static>() -> Box<dyn Rule> {
     Box::<T>::default()
 }
 
-/// The name of a rule, as users give it.
-#[derive(Clone, Copy, Debug)]
-pub struct RuleName(usize);
-
-impl RuleName {
-    pub fn all() -> impl Iterator<Item = Self> {
-        (0..RULES.len()).map(Self)
-    }
-
-    pub fn parse(name: &str) -> Result<Self, String> {
-        Self::all().find(|rule| rule.as_str() == name).ok_or_else(|| {
-            let names: Vec<_> = Self::all().map(Self::as_str).collect();
-            format!("`{name}` is not a rule; the rules are {}", names.join(", "))
-        })
-    }
-
-    pub fn as_str(self) -> &'static str {
-        RULES[self.0].name
-    }
-
-    pub fn page(self) -> &'static str {
-        RULES[self.0].page
-    }
-}
-
-impl fmt::Display for RuleName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl<'de> Deserialize<'de> for RuleName {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Self::parse(&String::deserialize(input)?).map_err(serde::de::Error::custom)
-    }
-}
-
 /// `3 PUTs`, `1 PATCH`.
 fn counted(count: u64, noun: &str) -> String {
     let plural = if noun.ends_with("CH") { "es" } else { "s" };
     format!("{count} {noun}{}", if count == 1 { "" } else { plural })
-}
-
-pub(super) fn share_a_write(a: &Finding, b: &Finding) -> bool {
-    a.evidence.iter().any(|seq| b.evidence.contains(seq))
-}
-
-pub(super) fn share_a_field(a: &Finding, b: &Finding) -> bool {
-    let paths = |finding: &Finding| -> Vec<_> {
-        let foremost = finding.suspects.iter().take(finding.culprits().len().max(1));
-        foremost.map(|suspect| suspect.keyed_path()).collect()
-    };
-    let (ours, theirs) = (paths(a), paths(b));
-    ours.iter().any(|path| theirs.iter().any(|other| other.overlaps(path)))
-        || ours.is_empty() && theirs.is_empty()
-}
-
-/// A read-only field comes and goes with every write, so any loop explains that.
-fn is_flap_during(cause: &Finding, symptom: &Finding) -> bool {
-    symptom.rule == field_flap::ABOUT.name
-        && cause.first <= symptom.last
-        && symptom.first <= cause.last
 }
 
 /// Says so, if a finding's suspects leave the cause open, and how to settle it.

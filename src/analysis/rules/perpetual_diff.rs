@@ -9,7 +9,7 @@ mod verdicts;
 
 use std::sync::Arc;
 
-use super::{About, Context, Grain, is_flap_during, share_a_field, share_a_write};
+use super::{About, Context, Grain};
 use crate::analysis::changes::FieldChange;
 use crate::analysis::finding::{Cause, ChangeVerdict, Ending, Finding, Severity};
 use crate::analysis::timeline::{Change, Event, Intent, Mount, Outcome, State};
@@ -20,20 +20,10 @@ use crate::record::{Action, Attribute, Stage};
 use inquiry::{Inquiry, Past, Proof};
 
 pub(super) static ABOUT: About = About {
-    name: "perpetual-diff",
     page: include_str!("../../../docs/rules/perpetual-diff.md"),
     grain: Grain::Address,
     outlives_deletion: true,
     start: None,
-    // The plan says what the client writes for, where the traffic alone can only suggest it.
-    explains: |this, other| {
-        let is_repeated = ["write-loop", "recreate-loop"].contains(&&*other.rule);
-        this.severity == Severity::Error
-            && other.rule != "rejected-loop"
-            && (is_flap_during(this, other)
-                || !this.suspects.is_empty() && share_a_field(this, other)
-                || is_repeated && share_a_write(this, other))
-    },
 };
 
 const MOST_ADDRESSES: usize = 512;

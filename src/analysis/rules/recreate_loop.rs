@@ -2,10 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{
-    About, Context, Grain, Rule, Tally, counted, is_flap_during, note_doubt, share_a_field,
-    share_a_write, start,
-};
+use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
 use crate::analysis::changes::equivalent;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rank::{self, Case};
@@ -16,18 +13,10 @@ use crate::json::Doc;
 use crate::record::Stage;
 
 pub(super) static ABOUT: About = About {
-    name: "recreate-loop",
     page: include_str!("../../../docs/rules/recreate-loop.md"),
     grain: Grain::Target,
     outlives_deletion: true,
     start: Some(start::<RecreateLoop>),
-    explains: |this, other| {
-        is_flap_during(this, other)
-            || other.rule != "rejected-loop"
-                && this.severity >= other.severity
-                && share_a_write(this, other)
-                && share_a_field(this, other)
-    },
 };
 
 /// A replacement follows as soon as the deletion is done, which for a cluster can take half an hour.

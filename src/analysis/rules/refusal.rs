@@ -2,10 +2,10 @@
 
 use indexmap::IndexSet;
 
-use super::{Tally, rejected_loop};
+use super::Tally;
 use crate::analysis::changes::leaves_of;
 use crate::analysis::difference::{self, Shape};
-use crate::analysis::finding::{Cause, Finding, Severity, Suspect};
+use crate::analysis::finding::{Cause, Finding, RuleName, Severity, Suspect};
 use crate::analysis::timeline::{Mount, Refusal};
 use crate::arm::{ArmError, Profile};
 use crate::json::{Doc, Node, Path, PathSet, Step};
@@ -21,7 +21,7 @@ pub(in crate::analysis) fn alone(mount: &Mount, refusal: &Refusal, profile: &Pro
         None => format!("Azure accepted this {method}, and then failed to carry it out"),
     };
     let mut finding = Finding {
-        rule: rejected_loop::ABOUT.name.to_owned(),
+        rule: RuleName::RejectedLoop,
         child: (!mount.scope.is_root()).then(|| mount.target.to_string()),
         suspects: suspects(mount, refusal, profile),
         ..tally.finding(Severity::Error, title)

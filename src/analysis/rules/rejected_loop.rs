@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{About, Context, Grain, Rule, Tally, counted, refusal, share_a_write, start};
+use super::{About, Context, Grain, Rule, Tally, counted, refusal, start};
 use crate::analysis::changes::in_requests;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
@@ -11,17 +11,11 @@ use crate::arm::ArmError;
 use crate::json::Doc;
 
 pub(super) static ABOUT: About = About {
-    name: "rejected-loop",
     page: include_str!("../../../docs/rules/rejected-loop.md"),
     grain: Grain::Writer,
     // A client may delete what failed, to try again.
     outlives_deletion: true,
     start: Some(start::<RejectedLoop>),
-    explains: |this, other| {
-        other.rule == "recreate-loop"
-            && this.severity >= other.severity
-            && share_a_write(this, other)
-    },
 };
 
 const NOTE_FROM: u64 = 2;

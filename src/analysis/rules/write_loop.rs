@@ -2,9 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    About, Context, Grain, Rule, Tally, counted, is_flap_during, note_doubt, share_a_field, start,
-};
+use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
 use crate::analysis::difference;
 use crate::analysis::finding::{Ending, Finding, Severity, Suspect};
 use crate::analysis::rank::{self, Case};
@@ -13,18 +11,10 @@ use crate::analysis::weight::{Scale, Weigh};
 use crate::json::{Doc, Node};
 
 pub(super) static ABOUT: About = About {
-    name: "write-loop",
     page: include_str!("../../../docs/rules/write-loop.md"),
     grain: Grain::Writer,
     outlives_deletion: false,
     start: Some(start::<WriteLoop>),
-    explains: |this, other| {
-        let is_lesser = other.severity < Severity::Error && other.severity <= this.severity;
-        is_flap_during(this, other)
-            || is_lesser
-                && ["ignored-write", "dropped-field"].contains(&&*other.rule)
-                && share_a_field(this, other)
-    },
 };
 
 const WARNING_FROM: u64 = 2;

@@ -5,9 +5,8 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::ABOUT;
 use super::inquiry::{Past, Proof};
-use crate::analysis::finding::{Definition, Finding};
+use crate::analysis::finding::{Definition, Finding, RuleName};
 use crate::analysis::rules::refusal;
 use crate::analysis::timeline::{Change, Intent};
 
@@ -29,7 +28,7 @@ fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
     // The change that has come back most often stands for all.
     let oldest = proofs().rev().max_by_key(|proof| proof.tally.count).unwrap_or(group[0].1);
     let mut finding = oldest.tally.finding(oldest.severity, oldest.title.to_owned());
-    finding.rule = ABOUT.name.to_owned();
+    finding.rule = RuleName::PerpetualDiff;
     finding.child = (!mount.scope.is_root()).then(|| mount.target.to_string());
     if oldest.tally.count == 0 {
         (finding.count, finding.first) = (1, intent.at.time);
@@ -37,7 +36,7 @@ fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
     if finding.evidence.is_empty() {
         // One plan is the evidence for many resources.
         let address = FixedState::default().hash_one(&resource.address) as u32;
-        finding.id = format!("{}-{}-{address:08x}", ABOUT.name, intent.at.seq);
+        finding.id = format!("{}-{}-{address:08x}", finding.rule, intent.at.seq);
         finding.evidence.push(intent.at.seq);
     }
     // Advice is in the terms of the first writer, which must be the client that plans.
