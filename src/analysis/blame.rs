@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::changes::leaves;
+use super::compare::changes::leaves;
 use super::history::{ChangeKind, Mark, Trail};
 use crate::arm::{Profile, ResourceId, Writer};
 use crate::json::{Doc, Path};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::quality::FixedState;
 use serde_json::Value;
 
-use super::changes::FieldChange;
+use super::compare::changes::FieldChange;
 use super::timeline::{Effect, Episode, Event, Moment, Outcome};
 use super::weight::{Scale, Weigh};
 use crate::arm::{ResourceId, Url, Writer};

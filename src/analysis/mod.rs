@@ -4,10 +4,10 @@
 
 // How much memory something takes.
 mod weight;
-// What a document changes from another, field by field.
-mod changes;
-// How what Azure holds differs from what was sent.
-mod difference;
+// Whether two values are the same, how two documents differ, and what a write asks for.
+mod compare;
+// Which field on the wire an attribute of a plan stands for.
+mod join;
 // Entries in, events out.
 mod timeline;
 // Where each field's value came from.
@@ -35,7 +35,7 @@ mod engine;
 mod tests;
 
 pub use blame::{Blame, blame};
-pub use changes::{FieldChange, leaves_of};
+pub use compare::changes::{FieldChange, leaves_of};
 pub use engine::{Analyzer, Resource, Verdict};
 pub use finding::{
     Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, RuleName, Severity,
@@ -43,4 +43,5 @@ pub use finding::{
 };
 pub use history::{ChangeKind, Documents, Mark, Origin, Totals, Trail, Trails, place_of};
 pub use ignore::Ignore;
+pub use join::Reason as JoinReason;
 pub use timeline::{Effect, in_finishing_order};

@@ -1,6 +1,6 @@
-//! What a client says that it wants to change: reading that, finding it in the configuration, and
-//! finding it on the wire. `record` has the form in which the log keeps it, and the rule
-//! `perpetual-diff` judges it.
+//! What a client says that it wants to change: reading that, and finding and editing it in the
+//! configuration. `record` has the form in which the log keeps it, and the rule `perpetual-diff`
+//! judges it.
 
 pub mod arguments;
 mod attributes;
@@ -8,7 +8,6 @@ mod change;
 mod crossplane;
 pub mod edit;
 pub mod identity;
-pub mod join;
 mod origins;
 mod read;
 mod schema;

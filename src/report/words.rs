@@ -4,12 +4,12 @@ use jiff::Timestamp;
 
 use super::planned::{FORCES, sides};
 use super::values::told_apart;
+use crate::analysis::JoinReason;
 use crate::analysis::{
     Cause, Definition, Effect, FieldChange, Finding, Mark, Origin, Reason, Suspect, Turn,
 };
 use crate::arm::{Url, Writer};
 use crate::audit::Doubts;
-use crate::plan::join;
 
 const MOST_MENTIONS: usize = 4;
 pub(super) const UNCONFIRMED: &str = "Azure was not seen to carry it out";
@@ -191,7 +191,7 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
         cause if suspect.planned.is_some() => {
             let sent = (!cause.keeps_moving()).then(|| sent("was sent"));
             let is_inferred =
-                |it: &&Reason| it.name == "joined" && it.text != join::Reason::Table.describe();
+                |it: &&Reason| it.name == "joined" && it.text != JoinReason::Table.describe();
             let joined = suspect.reasons.iter().find(is_inferred);
             let field = [("in ARM".to_owned(), suspect.path.clone())].into_iter();
             let rows = field

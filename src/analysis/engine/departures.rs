@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use jiff::{SignedDuration, Timestamp};
 
 use super::Analyzer;
-use crate::analysis::changes::equivalent;
+use crate::analysis::compare::changes::equivalent;
 use crate::analysis::timeline::Mount;
 use crate::arm::{ResourceId, Writer};
 use crate::json::Doc;

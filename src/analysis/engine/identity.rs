@@ -3,10 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Analyzer;
+use crate::analysis::compare::planned::plain;
 use crate::analysis::timeline::{Method, Mount};
 use crate::arm::{Client, ResourceId};
 use crate::plan::identity;
-use crate::plan::join::plain;
 use crate::record::{Object, Plan, Planned};
 
 /// A controller writes within this time of finding a difference.

@@ -7,10 +7,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::Analyzer;
 use super::subject::Subject;
+use crate::analysis::compare::planned::{plain, texts};
 use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
+use crate::analysis::join::{Location, Wire};
 use crate::analysis::timeline::{Change, Event, Intent, Moment, Mount, Neighbour, locate};
 use crate::arm::{Client, ResourceId, Writer};
-use crate::plan::join::{Location, Wire, plain, texts};
 use crate::record::{Action, Attribute, Entry, Omitted, Plan, Planned};
 use crate::redact::SecretKey;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::analysis::changes::{FieldChange, leaves_of};
+use crate::analysis::compare::changes::{FieldChange, leaves_of};
 use crate::analysis::timeline::{Effect, Mount};
 use crate::analysis::weight::{Scale, Weigh, abridge};
 use crate::arm::{Profile, ResourceId, ResourceQuery, Writer};

@@ -7,7 +7,7 @@ mod trails;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::analysis::changes::{self, FieldChange};
+use crate::analysis::compare::changes::{self, FieldChange};
 use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Mount, Notice, State};
 use crate::arm::{ArmError, Profile, ResourceId};
 use crate::json::{Doc, Node, Path};

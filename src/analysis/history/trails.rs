@@ -129,7 +129,7 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::analysis::changes::FieldChange;
+    use crate::analysis::compare::changes::FieldChange;
     use crate::analysis::history::{History, Origin};
     use crate::analysis::timeline::{Effect, Moment, Mount};
     use crate::json::{Path, Step};

@@ -1,7 +1,7 @@
 //! What the reasons may ask about one difference, and what its cause is.
 
 use super::Case;
-use crate::analysis::difference::{Difference, Shape};
+use crate::analysis::compare::difference::{Difference, Shape};
 use crate::analysis::fields::Origin;
 use crate::analysis::finding::Cause;
 use crate::arm::client::Field;

@@ -12,7 +12,7 @@ use std::cmp::Reverse;
 
 use serde_json::json;
 
-use super::difference::{self, Difference, Shape};
+use super::compare::difference::{self, Difference, Shape};
 use super::fields::{Fields, Origin};
 use super::finding::{Cause, Suspect};
 use super::timeline::Mount;

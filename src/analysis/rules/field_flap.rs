@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::{About, Context, Grain, Rule, Tally, start};
-use crate::analysis::changes::is_address;
+use crate::analysis::compare::changes::is_address;
 use crate::analysis::finding::{Cause, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Episode, Event, Moment, Outcome};
 use crate::analysis::weight::{Scale, Weigh};

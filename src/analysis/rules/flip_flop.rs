@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{About, Context, Grain, Rule, Tally, start};
-use crate::analysis::changes::FieldChange;
+use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect, Turn};
 use crate::analysis::timeline::{Effect, Episode, Event, Moment, Outcome};
 use crate::analysis::weight::{Scale, Weigh};

@@ -1,8 +1,8 @@
 //! `ignored-write`: a write changes a value, succeeds, and Azure stores something else.
 
 use super::{About, Context, Grain, Rule, Tally, counted, start};
-use crate::analysis::changes::is_time;
-use crate::analysis::difference::{self, Difference, Shape};
+use crate::analysis::compare::changes::is_time;
+use crate::analysis::compare::difference::{self, Difference, Shape};
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
 use crate::analysis::weight::{Scale, Weigh};

@@ -10,7 +10,7 @@ mod verdicts;
 use std::sync::Arc;
 
 use super::{About, Context, Grain};
-use crate::analysis::changes::FieldChange;
+use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::finding::{Cause, ChangeVerdict, Ending, Finding, Severity};
 use crate::analysis::timeline::{Change, Event, Intent, Mount, Outcome, State};
 use crate::analysis::weight::{Scale, Weigh};

@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
-use crate::analysis::changes::equivalent;
+use crate::analysis::compare::changes::equivalent;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rank::{self, Case};
 use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Outcome, State};

@@ -3,8 +3,8 @@
 use indexmap::IndexSet;
 
 use super::Tally;
-use crate::analysis::changes::leaves_of;
-use crate::analysis::difference::{self, Shape};
+use crate::analysis::compare::changes::leaves_of;
+use crate::analysis::compare::difference::{self, Shape};
 use crate::analysis::finding::{Cause, Finding, RuleName, Severity, Suspect};
 use crate::analysis::timeline::{Mount, Refusal};
 use crate::arm::{ArmError, Profile};

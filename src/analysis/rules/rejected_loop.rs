@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{About, Context, Grain, Rule, Tally, counted, refusal, start};
-use crate::analysis::changes::in_requests;
+use crate::analysis::compare::changes::in_requests;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
 use crate::analysis::weight::{Scale, Weigh};

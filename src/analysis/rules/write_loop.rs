@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
-use crate::analysis::difference;
+use crate::analysis::compare::difference;
 use crate::analysis::finding::{Ending, Finding, Severity, Suspect};
 use crate::analysis::rank::{self, Case};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};

@@ -3,7 +3,9 @@
 use super::episode::Open;
 use super::state::{Basis, Seen};
 use super::{Effect, Episode, Outcome, State};
-use crate::analysis::changes::{FieldChange, is_address, is_time, is_value, order_of, settings};
+use crate::analysis::compare::changes::{
+    FieldChange, is_address, is_time, is_value, order_of, settings,
+};
 use crate::arm::Profile;
 use crate::arm::operation::Progress;
 use crate::json::{Change, Doc, Node, Path};

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Intent, Mount, Notice, State};
-use crate::analysis::changes::FieldChange;
+use crate::analysis::compare::changes::FieldChange;
 use crate::arm::{ArmError, Release, ResourceId, Writer};
 use crate::json::{Doc, Node, Path};
 

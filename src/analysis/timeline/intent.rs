@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{Moment, Mount, Timeline};
+use crate::analysis::join::Join;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
-use crate::plan::join::Join;
 use crate::record::{Action, Attribute, Planned, Stage};
 
 #[derive(Clone)]

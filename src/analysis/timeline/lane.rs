@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::episode::Open;
 use super::{Effect, Episode, Method, Moment, Mount, Outcome, State, effect, writer_of};
-use crate::analysis::changes::{self, FieldChange};
+use crate::analysis::compare::changes::{self, FieldChange};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{ArmError, Profile, Release, Writer};
 use crate::json::{Change, Doc, Path};

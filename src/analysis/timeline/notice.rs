@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::episode::AFTER_LAST_SIGN;
 use super::state::Basis;
 use super::{Effect, Episode, Event, Moment, Mount, Outcome, State, Timeline, effect};
-use crate::analysis::changes::FieldChange;
+use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Doc, Kind, Node, Path};

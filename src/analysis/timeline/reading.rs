@@ -10,7 +10,7 @@ use super::notice::CLOSELY;
 use super::order::began_before;
 use super::state::{Basis, Seen, View};
 use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
-use crate::analysis::changes::FieldChange;
+use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ArmError;
 use crate::arm::operation::{Poll, Progress};

@@ -18,7 +18,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::attributes::is_in_body;
-use super::join::plain;
 use super::schema::is_read_only;
 use crate::json::{Path, Step};
 use crate::record::{Attribute, is_unset, is_zero};
@@ -284,7 +283,8 @@ fn rearrange(draft: &mut Draft, items: &[&Item], held: &Value) -> Result<(), Obs
 
 /// In another letter case, as an address with its mask, as a host with its final dot, or as a full id.
 fn is_form_of(written: &Value, held: &Value) -> bool {
-    let [ours, theirs] = [written, held].map(|it| plain(&it.to_string()).replace('"', ""));
+    let [ours, theirs] =
+        [written, held].map(|it| it.to_string().to_lowercase().replace(['"', ' '], ""));
     let is_completed =
         theirs.strip_prefix(&ours).is_some_and(|rest| ["", "/32", ".", "/"].contains(&rest));
     is_completed || theirs.ends_with(&format!("/{ours}"))

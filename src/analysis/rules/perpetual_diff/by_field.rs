@@ -2,14 +2,15 @@
 //! made of that. A change that no write asked for may just be a new one.
 
 use super::inquiry::{Inquiry, Past, sent_at, value_at};
-use crate::analysis::difference::{self, Difference, Shape};
+use crate::analysis::compare::difference::{self, Difference, Shape};
+use crate::analysis::compare::planned::{Likeness, likeness};
 use crate::analysis::fields::Move;
 use crate::analysis::finding::{Cause, Suspect};
+use crate::analysis::join::Join;
 use crate::analysis::rank;
 use crate::analysis::timeline::{Change, Effect, LastWrite, Method, Moment, Mount, Neighbour};
 use crate::arm::ResourceId;
 use crate::json::{Node, Step};
-use crate::plan::join::{Join, Likeness, likeness};
 use crate::record::{Action, is_block, is_unset, is_zero};
 
 const UNREAD_PLAN: &str = "the log lacks the plan's own reads, so armtap cannot tell whether the \

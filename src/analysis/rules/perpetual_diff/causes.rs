@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::by_field::Fate;
 use super::inquiry::{Inquiry, Past, Proof, unjoined};
 use super::verdicts::Case;
+use crate::analysis::compare::planned::{Likeness, likeness, plain};
 use crate::analysis::fields::{Move, Origin};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::timeline::Change;
 use crate::json::{Doc, Step};
-use crate::plan::join::{Likeness, likeness, plain};
 use crate::record::{Action, Attribute, is_unset};
 
 const NO_BODY: &str = "the log lacks the body of the write. `armtap apply` keeps it, unless --scope \

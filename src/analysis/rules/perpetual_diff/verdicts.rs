@@ -6,12 +6,12 @@ use std::sync::Arc;
 use super::by_field::{self, Fate};
 use super::inquiry::{Inquiry, Past, Proof, unjoined, value_at};
 use super::{Drift, causes};
+use crate::analysis::compare::planned::{Likeness, likeness};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::rules::{Focus, refusal};
 use crate::analysis::timeline::{Change, Effect, LastWrite, Moment, Mount, Refusal};
 use crate::json::Doc;
-use crate::plan::join::{Likeness, likeness};
 use crate::record::Action;
 
 const TO_SETTLE: &str = "armtap cannot tell whether this change is new, or one that the provider \

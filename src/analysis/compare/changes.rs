@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::weight::{Scale, Weigh};
+use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, is_bookkeeping};
 use crate::json::{Change, Doc, Kind, Node, Path, Step};
 use crate::redact::{comparable, has_marker};
@@ -24,7 +24,7 @@ pub struct FieldChange {
 }
 
 impl FieldChange {
-    pub(super) fn new(profile: &Profile, change: Change) -> Self {
+    pub(in crate::analysis) fn new(profile: &Profile, change: Change) -> Self {
         let Change { path, old, new, reordered } = change;
         let is_entry = profile.is_map_entry(&path);
         // A member or an entry is there or not; what is in it has paths of its own.
@@ -39,18 +39,18 @@ impl FieldChange {
         Self { path, from: old.map(Node::to_value), to: new.map(Node::to_value), identities }
     }
 
-    pub(super) fn is_of_secret(&self) -> bool {
+    pub(in crate::analysis) fn is_of_secret(&self) -> bool {
         self.to.as_ref().and_then(Value::as_str).is_some_and(has_marker)
     }
 }
 
 /// An empty value says nothing, except as an entry of a map: `{"<id>": {}}` attaches an identity.
-pub(super) fn is_value(node: Node, is_entry: bool) -> bool {
+pub(in crate::analysis) fn is_value(node: Node, is_entry: bool) -> bool {
     if is_entry { node.kind() != Kind::Null } else { !node.is_empty() }
 }
 
 /// Of two unequal values. A plan's reads have a hash where the apply's have the text itself.
-pub(super) fn differ_only_in_redaction(a: Node, b: Node) -> bool {
+pub(in crate::analysis) fn differ_only_in_redaction(a: Node, b: Node) -> bool {
     if a.kind() != Kind::Array || b.kind() != Kind::Array {
         return !comparable(a.text(), b.text());
     }
@@ -59,12 +59,12 @@ pub(super) fn differ_only_in_redaction(a: Node, b: Node) -> bool {
 }
 
 /// The same for two lists whose members stand in the same order, whatever else is in them.
-pub(super) fn order_of(list: Node) -> u64 {
+pub(in crate::analysis) fn order_of(list: Node) -> u64 {
     let name = |member: Node| member.get("name").or(member.get("id")).unwrap_or(member).hash();
     list.children().fold(2, |order: u64, member| order.rotate_left(5).wrapping_add(name(member)))
 }
 
-pub(super) fn is_time(node: Node) -> bool {
+pub(in crate::analysis) fn is_time(node: Node) -> bool {
     node.as_str().is_some_and(|text| {
         text.parse::<Timestamp>().is_ok()
             || text.len() > 18 && text.parse::<jiff::civil::DateTime>().is_ok()
@@ -72,7 +72,7 @@ pub(super) fn is_time(node: Node) -> bool {
 }
 
 /// Whether `path` is where the document at `scope` repeats its own URL.
-pub(super) fn is_address(scope: &Path, path: &Path) -> bool {
+pub(in crate::analysis) fn is_address(scope: &Path, path: &Path) -> bool {
     path.0.len() == scope.0.len() + 1
         && matches!(path.last_key(), Some("id" | "name" | "type"))
         && scope.last_key().is_none()
@@ -80,7 +80,7 @@ pub(super) fn is_address(scope: &Path, path: &Path) -> bool {
 
 /// How one request differs from another, in what it asks for. Order does not count: Go clients
 /// build lists from maps, and so shuffle them.
-pub(super) fn in_requests<'a>(
+pub(in crate::analysis) fn in_requests<'a>(
     profile: &Profile,
     scope: &Path,
     old: &'a Doc,
@@ -91,7 +91,7 @@ pub(super) fn in_requests<'a>(
     changes
 }
 
-pub(super) fn equivalent(
+pub(in crate::analysis) fn equivalent(
     profile: &Profile,
     scope: &Path,
     a: Option<&Doc>,
@@ -101,7 +101,7 @@ pub(super) fn equivalent(
 }
 
 /// Every value that a document sets, as a change from nothing.
-pub(super) fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldChange> {
+pub(in crate::analysis) fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldChange> {
     let mut found = everything_in(profile, scope, doc);
     found
         .retain(|leaf| leaf.new.is_some_and(|new| is_value(new, profile.is_map_entry(&leaf.path))));
@@ -121,7 +121,7 @@ fn everything_in<'a>(profile: &Profile, scope: &Path, doc: Node<'a>) -> Vec<Chan
 
 /// The differences in writable fields, each down to a value or a member. The facts about a type can
 /// be wrong, so `is_writable` may vouch for a change to a field that they call read-only.
-pub(super) fn settings<'a>(
+pub(in crate::analysis) fn settings<'a>(
     profile: &Profile,
     scope: &Path,
     old: Node<'a>,

@@ -1,7 +1,6 @@
 //! Finds the field on the wire that an attribute of a plan stands for: by the client's tables where
 //! they have it, and else by its values and the words of its name.
 
-mod likeness;
 mod tables;
 mod words;
 
@@ -13,13 +12,12 @@ use foldhash::quality::FixedState;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::compare::planned::{Likeness, as_switch, likeness};
 use crate::arm::{Client, Profile, is_bookkeeping};
 use crate::json::{Kind, Node, Path, Step};
 use crate::record::{Attribute, is_zero};
 use tables::Hint;
 use words::Name;
-
-pub use likeness::{Likeness, likeness, plain, texts};
 
 const MOST_FIELDS: usize = 20_000;
 
@@ -265,7 +263,7 @@ struct Fit {
 fn is_telling(value: &Value) -> bool {
     match value {
         Value::Bool(_) | Value::Number(_) => false,
-        Value::String(text) => text.len() >= 3 && likeness::as_switch(text).is_none(),
+        Value::String(text) => text.len() >= 3 && as_switch(text).is_none(),
         _ => true,
     }
 }

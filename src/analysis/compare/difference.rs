@@ -7,7 +7,7 @@ use crate::json::{Kind, Node, Pair, Path, Step, pair_members};
 use crate::redact::{comparable, has_marker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shape {
+pub(in crate::analysis) enum Shape {
     /// Held, and absent or null in the request.
     NotSent,
     /// Held, and sent as `""` or `[]`.
@@ -28,7 +28,7 @@ pub(super) enum Shape {
 }
 
 #[derive(Clone)]
-pub(super) struct Difference<'a> {
+pub(in crate::analysis) struct Difference<'a> {
     pub path: Path,
     pub shape: Shape,
     /// Both sides as they are spelt. `None` is absence, which is not `null`.
@@ -39,7 +39,7 @@ pub(super) struct Difference<'a> {
 
 /// The innermost object around a difference that the request has, and that Azure holds too.
 #[derive(Clone, Copy)]
-pub(super) struct Block {
+pub(in crate::analysis) struct Block {
     /// The length of its path.
     pub depth: usize,
     /// If it is sent empty: how many values Azure holds in it, zeros aside.
@@ -54,7 +54,7 @@ impl Difference<'_> {
 }
 
 /// The differences between two documents that stand at `scope`, in the order of their paths.
-pub(super) fn between<'a>(
+pub(in crate::analysis) fn between<'a>(
     profile: &Profile,
     scope: &Path,
     sent: Option<Node<'a>>,

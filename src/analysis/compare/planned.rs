@@ -29,7 +29,7 @@ pub fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
     node.descendants().map(Node::text).chain(ids)
 }
 
-pub(super) fn as_switch(text: &str) -> Option<bool> {
+pub(in crate::analysis) fn as_switch(text: &str) -> Option<bool> {
     let is = |words: [&str; 3]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
     let is_on = is(["true", "enabled", "on"]);
     (is_on || is(["false", "disabled", "off"])).then_some(is_on)
