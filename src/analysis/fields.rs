@@ -2,13 +2,12 @@
 //! in its own requests.
 
 use std::collections::VecDeque;
-use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use foldhash::quality::FixedState;
 use serde_json::Value;
 
 use super::compare::changes::FieldChange;
+use super::compare::likeness;
 use super::timeline::{Effect, Episode, Event, Moment, Outcome};
 use super::weight::{Scale, Weigh};
 use crate::arm::{ResourceId, Url, Writer};
@@ -45,18 +44,7 @@ struct Edit {
     path: Path,
     at: Moment,
     /// What the writer used to send, if the edit took something out.
-    removed: Option<Removed>,
-}
-
-/// Just enough of a value to tell whether Azure still holds it.
-#[derive(Clone)]
-enum Removed {
-    Block,
-    /// The fingerprints of its members, sorted.
-    List(Vec<u64>),
-    /// In lower case.
-    Text(u64),
-    Other(u64),
+    removed: Option<Doc>,
 }
 
 /// What the log shows of how a field came to be as Azure holds it, from one writer's side.
@@ -129,7 +117,8 @@ impl Fields {
             if !is_omission && !is_echo() {
                 self.edits
                     .retain(|it| it.at.writer != write.at.writer || !it.path.matches(&edit.path));
-                let removed = edit.from.as_ref().filter(|_| removes(edit)).map(Removed::of);
+                let removed =
+                    edit.from.as_ref().filter(|_| removes(edit)).and_then(Doc::from_value);
                 remember(
                     &mut self.edits,
                     Edit { path: edit.path.clone(), at: write.at.clone(), removed },
@@ -186,7 +175,8 @@ impl Fields {
         match (self.last_move(path).map(|moved| &moved.at).or(born_by), edit) {
             (Some(by), _) if !is_ours(by) => Origin::SetBy(by.clone()),
             (_, Some(Edit { at, removed: Some(removed), path: edited }))
-                if edited.matches(path) && held.is_some_and(|held| removed.is(held)) =>
+                if edited.matches(path)
+                    && held.is_some_and(|held| is_left_of(removed.node(), held)) =>
             {
                 Origin::Withdrawn(at.seq)
             }
@@ -201,36 +191,19 @@ impl Fields {
     }
 }
 
-fn fingerprint(value: impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
-}
-
-impl Removed {
-    fn of(value: &Value) -> Self {
-        match value {
-            Value::Object(_) => Self::Block,
-            Value::Array(members) => {
-                let mut members: Vec<_> = members.iter().map(fingerprint).collect();
-                members.sort_unstable();
-                Self::List(members)
-            }
-            Value::String(text) => Self::Text(fingerprint(text.to_ascii_lowercase())),
-            other => Self::Other(fingerprint(other)),
+/// Whether what Azure holds is what was taken out, or a part of that. It fills in blocks and members.
+fn is_left_of(removed: Node, held: Node) -> bool {
+    match (removed.kind(), held.kind()) {
+        (Kind::Object, Kind::Object) => true,
+        (Kind::Array, Kind::Array) if held.holds_objects() => {
+            removed.children().count() == held.children().count()
         }
-    }
-
-    fn is(&self, held: Node) -> bool {
-        match self {
-            Self::Block => held.kind() == Kind::Object,
-            Self::List(members) if held.holds_objects() => members.len() == held.children().count(),
-            Self::List(members) => {
-                let was_sent =
-                    |it: Node| members.binary_search(&fingerprint(it.to_value())).is_ok();
-                held.kind() == Kind::Array && held.children().all(was_sent)
-            }
-            Self::Text(text) => *text == fingerprint(held.text().to_ascii_lowercase()),
-            Self::Other(value) => !held.is_container() && *value == fingerprint(held.to_value()),
+        (Kind::Array, Kind::Array) => {
+            let members: foldhash::HashSet<_> = removed.children().map(Node::hash).collect();
+            held.children().all(|it| members.contains(&it.hash()))
+                || likeness(removed, held).is_same()
         }
+        _ => likeness(removed, held).is_same(),
     }
 }
 
@@ -246,9 +219,6 @@ impl Weigh for Fields {
 
 impl Weigh for Edit {
     fn weigh(&self, scale: &mut Scale) {
-        if let Some(Removed::List(members)) = &self.removed {
-            scale.allocation(size_of_val(&members[..]));
-        }
-        scale.add(&self.path);
+        scale.add(&self.path).add(&self.removed);
     }
 }

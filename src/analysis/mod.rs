@@ -36,6 +36,7 @@ mod tests;
 
 pub use blame::{Blame, blame};
 pub use compare::changes::{FieldChange, leaves_of};
+pub use compare::is_same_value;
 pub use engine::{Analyzer, Resource, Verdict};
 pub use finding::{
     Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, RuleName, Severity,

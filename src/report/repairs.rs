@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::outcomes::{CONFIRMED, Outcome};
-use crate::analysis::{ChangeVerdict, Definition, Ending, Finding, Severity};
+use crate::analysis::{ChangeVerdict, Definition, Ending, Finding, Severity, is_same_value};
 use crate::plan::arguments::Arguments;
 use crate::plan::edit::{Configuration, Edit, Obstacle, Refutation, Target, Trial, Way};
 use crate::record::Attribute;
@@ -259,7 +259,10 @@ fn ways(
         _ => Err("it has not been seen to come back; `armtap apply` shows whether it does"),
     };
     let ways = ways.map_err(|reason| Obstacle::Other(reason.to_owned()))?;
-    Ok(ways.into_iter().map(|way| Edit::new(way, attribute.clone(), finding.address())).collect())
+    Ok(ways
+        .into_iter()
+        .map(|way| Edit::new(way, attribute.clone(), finding.address(), is_same_value))
+        .collect())
 }
 
 fn show(finding: &mut Finding, repairs: &[Repair]) {

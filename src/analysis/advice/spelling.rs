@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::snippet::Level;
-use crate::analysis::compare::changes::is_time;
+use crate::analysis::compare::is_time;
 use crate::analysis::finding::{Background, Cause, Finding, Owner, Suspect};
 use crate::analysis::rank::is_label;
 use crate::arm::client::{Field, Form, Naming, Setting};

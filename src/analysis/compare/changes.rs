@@ -1,13 +1,13 @@
 //! Which differences between two documents of one kind are changes to a setting.
 
-use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::value::differ_only_in_redaction;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, is_bookkeeping};
 use crate::json::{Change, Doc, Kind, Node, Path, Step};
-use crate::redact::{comparable, has_marker};
+use crate::redact::has_marker;
 
 /// One setting that changed. `None` is absence.
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -49,26 +49,10 @@ pub(in crate::analysis) fn is_value(node: Node, is_entry: bool) -> bool {
     if is_entry { node.kind() != Kind::Null } else { !node.is_empty() }
 }
 
-/// Of two unequal values. A plan's reads have a hash where the apply's have the text itself.
-pub(in crate::analysis) fn differ_only_in_redaction(a: Node, b: Node) -> bool {
-    if a.kind() != Kind::Array || b.kind() != Kind::Array {
-        return !comparable(a.text(), b.text());
-    }
-    a.children().count() == b.children().count()
-        && a.children().zip(b.children()).all(|(a, b)| a == b || differ_only_in_redaction(a, b))
-}
-
 /// The same for two lists whose members stand in the same order, whatever else is in them.
 pub(in crate::analysis) fn order_of(list: Node) -> u64 {
     let name = |member: Node| member.get("name").or(member.get("id")).unwrap_or(member).hash();
     list.children().fold(2, |order: u64, member| order.rotate_left(5).wrapping_add(name(member)))
-}
-
-pub(in crate::analysis) fn is_time(node: Node) -> bool {
-    node.as_str().is_some_and(|text| {
-        text.parse::<Timestamp>().is_ok()
-            || text.len() > 18 && text.parse::<jiff::civil::DateTime>().is_ok()
-    })
 }
 
 /// Whether `path` is where the document at `scope` repeats its own URL.

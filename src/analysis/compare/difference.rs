@@ -1,7 +1,7 @@
 //! The one comparison of what was sent with what Azure holds. It says where and how they differ,
 //! and nothing of how much that matters.
 
-use super::changes::{differ_only_in_redaction, is_time};
+use super::value::{Likeness, differ_only_in_redaction, likeness, member_key};
 use crate::arm::{Profile, is_bookkeeping};
 use crate::json::{Kind, Node, Pair, Path, Step, pair_members};
 use crate::redact::{comparable, has_marker};
@@ -103,8 +103,7 @@ impl<'a> Search<'_, 'a> {
                     self.note(Shape::Reworded, sent, held)
                 }
                 _ => {
-                    let key = self.path.last_key().unwrap_or_default();
-                    if let Some(shape) = of_values(key, ours, theirs) {
+                    if let Some(shape) = of_values(ours, theirs) {
                         self.note(shape, sent, held);
                     }
                 }
@@ -204,108 +203,34 @@ impl<'a> Search<'_, 'a> {
 }
 
 /// How two unequal values, or lists of plain values, differ. `None` if redaction hides that.
-fn of_values(key: &str, sent: Node, held: Node) -> Option<Shape> {
-    if differ_only_in_redaction(sent, held) {
-        return None;
-    }
-    if sent.kind() == Kind::Array && held.kind() == Kind::Array {
-        return of_lists(key, sent, held);
-    }
-    let (ours, theirs) = (sent.text(), held.text());
-    Some(match () {
-        () if sent.is_empty() && held.is_empty() => return None,
-        () if sent.is_empty() => Shape::SentEmpty,
-        () if held.is_empty() && sent.is_zero() => Shape::ZeroDropped,
-        () if held.is_empty() => Shape::Dropped,
-        () if sent.is_container() || held.is_container() => Shape::Rewritten,
-        () if sent.kind() == held.kind() && ours.eq_ignore_ascii_case(theirs) => Shape::Respelt,
-        () if means_the_same(key, sent, held) => Shape::Reworded,
-        () => Shape::Rewritten,
+fn of_values(sent: Node, held: Node) -> Option<Shape> {
+    let are_lists = sent.kind() == Kind::Array && held.kind() == Kind::Array;
+    Some(match likeness(sent, held) {
+        _ if differ_only_in_redaction(sent, held) => return None,
+        Likeness::Reordered => Shape::Reordered,
+        Likeness::Unlike if are_lists => return of_unlike_lists(sent, held),
+        _ if sent.is_empty() && held.is_empty() => return None,
+        _ if sent.is_empty() => Shape::SentEmpty,
+        _ if held.is_empty() && sent.is_zero() => Shape::ZeroDropped,
+        _ if held.is_empty() => Shape::Dropped,
+        Likeness::Exact => return None,
+        Likeness::Respelt => Shape::Respelt,
+        Likeness::Reworded => Shape::Reworded,
+        Likeness::Unlike => Shape::Rewritten,
     })
 }
 
-fn of_lists(key: &str, sent: Node, held: Node) -> Option<Shape> {
-    let texts = |list: Node| -> foldhash::HashSet<String> {
-        let text = |each: Node| match each.is_container() {
-            true => each.hash().to_string(),
-            false => each.text().to_lowercase(),
-        };
-        list.children().map(text).collect()
-    };
-    let hidden = |list: Node<'_>| {
-        list.children().map(Node::text).find(|text| has_marker(text)).map(str::to_owned)
-    };
-    let (ours, theirs) = (texts(sent), texts(held));
+fn of_unlike_lists(sent: Node, held: Node) -> Option<Shape> {
+    let members =
+        |list: Node| -> foldhash::HashSet<_> { list.children().map(member_key).collect() };
+    let [hidden, also_hidden] =
+        [sent, held].map(|it| it.children().map(Node::text).find(|it| has_marker(it)));
+    let (ours, theirs) = (members(sent), members(held));
     Some(match () {
-        () if sent.unordered_hash() == held.unordered_hash() => Shape::Reordered,
-        () if hidden(sent).zip(hidden(held)).is_some_and(|(a, b)| !comparable(&a, &b)) => {
-            return None;
-        }
+        () if hidden.zip(also_hidden).is_some_and(|(a, b)| !comparable(a, b)) => return None,
         () if ours.is_empty() => Shape::SentEmpty,
-        () if ours == theirs => Shape::Respelt,
         () if ours.is_subset(&theirs) => Shape::MemberAdded,
         () if theirs.is_subset(&ours) => Shape::Dropped,
-        () if ours.len() == theirs.len()
-            && sent
-                .children()
-                .zip(held.children())
-                .all(|(a, b)| a == b || means_the_same(key, a, b)) =>
-        {
-            Shape::Reworded
-        }
         () => Shape::Rewritten,
     })
-}
-
-/// The ways in which Azure is known to restate a value without changing what it says.
-fn means_the_same(key: &str, sent: Node, held: Node) -> bool {
-    let bare = |node: Node| {
-        let text: String = node.text().split_whitespace().collect();
-        text.trim_matches('/').to_lowercase()
-    };
-    let (ours, theirs) = (bare(sent), bare(held));
-    // `1.5` is another amount than `1`, unless the field is a version.
-    let is_version =
-        key.to_ascii_lowercase().contains("version") || theirs.matches('.').count() > 1;
-    // A version gets its further numbers, an address its mask, and a host its final dot.
-    let is_completed = theirs.strip_prefix(&ours).is_some_and(|rest| {
-        let is_numbered = ours.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-        is_version && is_numbered && rest.starts_with('.') || ["/32", "."].contains(&rest)
-    });
-    let is_same_amount = !is_version && amount(&ours).is_some_and(|it| Some(it) == amount(&theirs));
-    let json = |node: Node| {
-        let value = serde_json::from_str::<serde_json::Value>(node.text()).ok();
-        value.filter(|it| !(is_version && it.is_number()))
-    };
-    let duration = |node: Node| {
-        let span =
-            node.text().parse::<jiff::Span>().ok().filter(|_| node.text().starts_with('P'))?;
-        span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()
-    };
-    let second = |node: Node| Some(node.text().parse::<jiff::Timestamp>().ok()?.as_second());
-    let is_same_time = || second(sent).zip(second(held)).is_none_or(|(a, b)| a == b);
-
-    !(sent.is_container() || held.is_container())
-        && (ours == theirs
-            || is_completed
-            || is_same_amount
-            || is_short_for(&ours, &theirs)
-            || is_short_for(&theirs, &ours)
-            || is_time(sent) && is_time(held) && is_same_time()
-            || duration(sent).is_some() && duration(sent) == duration(held)
-            || json(sent).is_some() && json(sent) == json(held))
-}
-
-/// A decimal number, without the zeros that end its fraction.
-fn amount(text: &str) -> Option<(&str, &str)> {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    text.parse::<f64>().is_ok().then(|| (whole, fraction.trim_end_matches('0')))
-}
-
-/// Whether `long` is a full id or URL for `short`, which is a name or a relative one.
-fn is_short_for(short: &str, long: &str) -> bool {
-    let mut segments = long.rsplit('/').peekable();
-    long.contains("subscriptions/")
-        && segments.peek().copied() == short.rsplit('/').next()
-        && short.rsplit('/').all(|wanted| segments.any(|segment| segment == wanted))
 }

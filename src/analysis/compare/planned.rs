@@ -1,30 +1,17 @@
-//! Whether a value in a plan says the same as one on the wire.
+//! Translates between a plan and the wire, which have switches, lists and ids in forms of their own.
 
 use std::cell::LazyCell;
 
 use foldhash::HashSet;
 use serde_json::Value;
 
+use super::value::Likeness::{self, Exact, Reordered, Reworded, Unlike};
+use super::value::{of_texts, plain};
 use crate::json::{Kind, Node};
 use crate::record::{is_unset, is_zero};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Likeness {
-    Unlike,
-    /// Alike but for letter case, spaces, order, or the form of "nothing".
-    Loose,
-    Exact,
-}
-
-use Likeness::{Exact, Loose, Unlike};
-
-/// Text without what clients and Azure respell.
-pub fn plain(text: &str) -> String {
-    text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
-}
-
 /// Each text in a document: its values, and the ids that it uses as keys.
-pub fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
+pub(in crate::analysis) fn texts(node: Node<'_>) -> impl Iterator<Item = &str> {
     let ids = node.descendants().map(Node::key).filter(|key| key.starts_with('/'));
     node.descendants().map(Node::text).chain(ids)
 }
@@ -39,16 +26,20 @@ fn position(node: Node) -> Option<bool> {
     as_switch(node.get("enabled").unwrap_or(node).text())
 }
 
-/// With `is_inverted`, a switch in the plan is on where the one on the wire is off.
-pub fn likeness(value: &Value, node: Option<Node>, is_inverted: bool) -> Likeness {
+/// How like a value of a plan is one on the wire. With `is_inverted`, a switch in the plan is on where the one on the wire is off.
+pub(in crate::analysis) fn on_the_wire(
+    value: &Value,
+    node: Option<Node>,
+    is_inverted: bool,
+) -> Likeness {
     let given = |holds: bool, likeness| if holds { likeness } else { Unlike };
     let node = node.filter(|node| node.kind() != Kind::Null);
     match (value, node) {
         (Value::Bool(_) | Value::Null, _) if is_inverted => {
-            likeness(&(value != true).into(), node, false)
+            on_the_wire(&(value != true).into(), node, false)
         }
         (_, None) if is_unset(value) => Exact,
-        (Value::Bool(_) | Value::Number(_), None) => given(is_zero(value), Loose),
+        (Value::Bool(_) | Value::Number(_), None) => given(is_zero(value), Reworded),
         (_, None) => Unlike,
         (_, Some(node)) if is_unset(value) && node.is_empty() => Exact,
         (Value::Bool(on), Some(node)) => given(position(node) == Some(*on), Exact),
@@ -56,14 +47,14 @@ pub fn likeness(value: &Value, node: Option<Node>, is_inverted: bool) -> Likenes
             given(node.text().parse().ok() == number.as_f64(), Exact)
         }
         (_, Some(node)) if is_zero(value) => {
-            given(node.is_zero() || position(node) == Some(false), Loose)
+            given(node.is_zero() || position(node) == Some(false), Reworded)
         }
         (Value::String(text), Some(node)) => match unwrapped(node) {
             node if node.kind() == Kind::Array => of_lists(std::slice::from_ref(value), node),
-            node => of_texts(text, node.text()),
+            node => of_texts(node.key(), text, node.text()),
         },
         (Value::Array(members), Some(node)) => of_lists(members, unwrapped(node)),
-        (_, Some(node)) => given(node.is_container() && Contents::of([node]).has(value), Loose),
+        (_, Some(node)) => given(node.is_container() && Contents::of([node]).has(value), Reworded),
     }
 }
 
@@ -76,21 +67,13 @@ fn unwrapped(node: Node) -> Node {
     }
 }
 
-fn of_texts(ours: &str, theirs: &str) -> Likeness {
-    match () {
-        () if ours == theirs => Exact,
-        () if plain(ours) == plain(theirs) => Loose,
-        () => Unlike,
-    }
-}
-
 fn of_lists(ours: &[Value], theirs: Node) -> Likeness {
     let theirs: Vec<_> =
         if theirs.is_container() { theirs.children().collect() } else { vec![theirs] };
     let member = |ours: &Value, theirs: Node| match ours.as_str() {
-        Some(text) => texts(theirs).map(|it| of_texts(text, it)).max().unwrap_or(Unlike),
-        None if ours.is_object() && likeness(ours, Some(theirs), false) > Unlike => Exact,
-        None => likeness(ours, Some(theirs), false),
+        Some(text) => texts(theirs).map(|it| of_texts("", text, it)).max().unwrap_or(Unlike),
+        None if ours.is_object() && on_the_wire(ours, Some(theirs), false) > Unlike => Exact,
+        None => on_the_wire(ours, Some(theirs), false),
     };
     if ours.len() != theirs.len() {
         return Unlike;
@@ -101,7 +84,7 @@ fn of_lists(ours: &[Value], theirs: Node) -> Likeness {
         Some(text) => contents.texts.contains(&plain(text)),
         None => theirs.iter().any(|theirs| member(ours, *theirs) > Unlike),
     };
-    if in_order == Unlike && ours.iter().all(is_somewhere) { Loose } else { in_order }
+    if in_order == Unlike && ours.iter().all(is_somewhere) { Reordered } else { in_order }
 }
 
 /// The texts, made plain, and the numbers in some part of a document.

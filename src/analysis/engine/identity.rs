@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::Analyzer;
-use crate::analysis::compare::planned::plain;
+use crate::analysis::compare::plain;
 use crate::analysis::timeline::{Method, Mount};
 use crate::arm::{Client, ResourceId};
 use crate::plan::identity;

@@ -7,7 +7,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::Analyzer;
 use super::subject::Subject;
-use crate::analysis::compare::planned::{plain, texts};
+use crate::analysis::compare::plain;
+use crate::analysis::compare::planned::texts;
 use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
 use crate::analysis::join::{Location, Wire};
 use crate::analysis::timeline::{Change, Event, Intent, Moment, Mount, Neighbour, locate};

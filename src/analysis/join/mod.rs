@@ -12,7 +12,7 @@ use foldhash::quality::FixedState;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::compare::planned::{Likeness, as_switch, likeness};
+use super::compare::planned::{as_switch, on_the_wire};
 use crate::arm::{Client, Profile, is_bookkeeping};
 use crate::json::{Kind, Node, Path, Step};
 use crate::record::{Attribute, is_zero};
@@ -212,9 +212,8 @@ impl<'a> Wire<'a> {
     ) -> Option<Fit> {
         let other_members = other_members(attribute, &field.path.0[self.location.scope.0.len()..])?;
         let words = name.agreement(&field.name);
-        let is_there = |value: &Value, node| {
-            !is_zero(value) && likeness(value, node, false) > Likeness::Unlike
-        };
+        let is_there =
+            |value: &Value, node| !is_zero(value) && on_the_wire(value, node, false).is_same();
         let is_read = is_there(&attribute.before, field.held);
         let is_asked = is_there(&attribute.after, field.sent);
         let is_list_or_block = |value: &Value| value.is_array() || value.is_object();

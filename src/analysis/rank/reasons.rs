@@ -3,8 +3,9 @@
 
 use self::Standing::*;
 use super::clue::Clue;
-use crate::analysis::compare::changes::{is_address, is_time};
+use crate::analysis::compare::changes::is_address;
 use crate::analysis::compare::difference::Shape::*;
+use crate::analysis::compare::is_time;
 use crate::analysis::fields::Origin;
 use crate::json::{Kind, Node, Step};
 use crate::redact::has_marker;

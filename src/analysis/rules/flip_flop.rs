@@ -12,7 +12,6 @@ use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect, Turn};
 use crate::analysis::timeline::{Effect, Episode, Event, Moment, Outcome};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{ResourceId, Writer};
-use crate::json::Node;
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/flip-flop.md"),
@@ -278,9 +277,8 @@ fn is_back_reference(change: &FieldChange, write: &Episode) -> bool {
         let id = id.get("id").filter(|_| id.get("name").is_none()).unwrap_or(id);
         id.as_str().and_then(ResourceId::parse).is_some_and(|id| write.target().contains(&id))
     };
-    let asked = || change.path.below(&write.mount.scope).find(write.sent.as_ref()?.node());
     change.to.as_ref().or(change.from.as_ref()).is_some_and(is_own_id)
-        && asked().map(Node::to_value) != change.to
+        && !write.asks_for(&change.path, change.to.as_ref()).is_same()
 }
 
 impl Cycle {

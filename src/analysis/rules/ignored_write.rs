@@ -1,8 +1,8 @@
 //! `ignored-write`: a write changes a value, succeeds, and Azure stores something else.
 
 use super::{About, Context, Grain, Rule, Tally, counted, start};
-use crate::analysis::compare::changes::is_time;
 use crate::analysis::compare::difference::{self, Difference, Shape};
+use crate::analysis::compare::is_time;
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
 use crate::analysis::weight::{Scale, Weigh};
@@ -107,8 +107,8 @@ impl IgnoredWrite {
         let (before, after) = (write.before.stored()?, write.after.settled()?);
         let (intended, scope) = (write.intended(Some(before))?, cx.scope());
         let is_taken = |path: &Path| {
-            let path = path.below(scope);
-            path.find(intended.node()) == path.find(after)
+            let held = path.below(scope).find(after).map(Node::to_value);
+            write.asks_for(path, held.as_ref()).is_same()
         };
         // Most writes get what they change, and need no comparison of the whole.
         if self.0.is_none()

@@ -3,12 +3,11 @@
 use super::episode::Open;
 use super::state::{Basis, Seen};
 use super::{Effect, Episode, Outcome, State};
-use crate::analysis::compare::changes::{
-    FieldChange, is_address, is_time, is_value, order_of, settings,
-};
+use crate::analysis::compare::changes::{FieldChange, is_address, is_value, order_of, settings};
+use crate::analysis::compare::{Likeness, Request, Wanted, is_time, likeness};
 use crate::arm::Profile;
 use crate::arm::operation::Progress;
-use crate::json::{Change, Doc, Node, Path};
+use crate::json::{Change, Node, Path};
 
 /// Gives an episode its changes and its effect. `left_by_twin` is the state that the same write
 /// left the time before.
@@ -16,7 +15,7 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
     let (is_deletion, is_finished) = (open.is_deletion(), open.is_finished());
     let Open { mut episode, is_creation, is_before_stale, shadowed, .. } = open;
     let Episode { mount, before, after, .. } = &episode;
-    let sent = episode.sent.as_ref().map(Doc::node);
+    let sent = episode.request();
     let is_accepted = episode.outcome == Outcome::Accepted;
     let mut changes = between(profile, &mount.scope, before, after, sent)
         .filter(|_| is_accepted && !is_before_stale);
@@ -26,7 +25,7 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
             let is_churn = |left: &State| {
                 let path = change.path.below(&mount.scope);
                 let value = |state: &State| Some(path.find(state.node()?)?.hash());
-                sent.is_some_and(|sent| path.find(sent).is_none())
+                sent.is_some_and(|sent| path.find(sent.body).is_none())
                     && change.from.is_some()
                     && change.to.is_some()
                     && value(left) == value(before)
@@ -90,7 +89,7 @@ pub(super) fn between(
     scope: &Path,
     before: &State,
     after: &State,
-    sent: Option<Node>,
+    sent: Option<Request>,
 ) -> Option<Vec<FieldChange>> {
     let changes = match (before, after) {
         (State::Unknown, _) | (_, State::Unknown) => return None,
@@ -112,29 +111,29 @@ fn in_state<'a>(
     scope: &Path,
     before: &'a Seen,
     after: &'a Seen,
-    sent: Option<Node>,
+    sent: Option<Request>,
 ) -> Vec<Change<'a>> {
     let same_view = before.view.is_some() && before.view == after.view;
     let same_options = before.view.zip(after.view).is_none_or(|(a, b)| a.options == b.options);
     let both_read =
         [before, after].iter().all(|seen| matches!(seen.basis, Basis::Read | Basis::Early));
-    let asked = |change: &Change| sent.and_then(|sent| change.path.below(scope).find(sent));
+    let asked = |change: &Change| sent.and_then(|sent| change.path.below(scope).find(sent.body));
+    let is_asked_for = |change: &Change| {
+        let new = change.new.map(Node::to_value);
+        let asking = sent.filter(|_| asked(change).is_some());
+        asking.is_some_and(|it| {
+            it.asks_for(&change.path, Wanted::Stored(new.as_ref())) == Likeness::Exact
+        })
+    };
     let is_real = |change: &Change| {
         let asked = asked(change);
-        let is_as_asked = || {
-            asked.is_some_and(|asked| match change.new {
-                Some(new) => asked == new && !new.is_zero(),
-                None => asked.is_empty(),
-            })
-        };
         match change.old.zip(change.new) {
             _ if change.reordered => {
                 asked.is_some() && asked.map(order_of) == change.new.map(order_of)
             }
             Some((old, new)) if !old.is_container() && !old.is_empty() && !new.is_empty() => {
                 let is_clock = || asked != Some(new) && is_time(old) && is_time(new);
-                (same_view && both_read || !old.text().eq_ignore_ascii_case(new.text()))
-                    && !is_clock()
+                (same_view && both_read || likeness(old, new) < Likeness::Respelt) && !is_clock()
             }
             // `$expand` and its like fill in what a plain read leaves out or empty.
             _ if !same_options && asked.is_none() => {
@@ -152,13 +151,13 @@ fn in_state<'a>(
                     || profile.is_in_map(&change.path)
                     || both_read
                         && change.old.is_some_and(|old| sent.is_some() && old.holds_objects())
-                    || is_as_asked()
+                    || is_asked_for(change) && !change.new.is_some_and(Node::is_zero)
             }
         }
     };
     // A field that took the value that was sent is writable, whatever the facts say.
     let took_it = |change: &Change| {
-        asked(change) == change.new
+        is_asked_for(change)
             && change.new.is_some_and(|new| !new.is_container() && !new.is_empty())
             && after.basis != Basis::Echo
             && !is_address(scope, &change.path)

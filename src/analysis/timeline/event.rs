@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Intent, Mount, Notice, State};
 use crate::analysis::compare::changes::FieldChange;
+use crate::analysis::compare::{Likeness, Request, Wanted};
 use crate::arm::{ArmError, Release, ResourceId, Writer};
 use crate::json::{Doc, Node, Path};
 
@@ -170,11 +171,19 @@ impl Episode {
         self.method == Method::Put || self.mount.is_tags()
     }
 
+    pub fn request(&self) -> Option<Request<'_>> {
+        self.mount.request(self.method, self.sent.as_ref())
+    }
+
+    /// How closely it asks for this value at `path`, or for none.
+    pub fn asks_for(&self, path: &Path, value: Option<&Value>) -> Likeness {
+        self.request().map_or(Likeness::Unlike, |it| it.asks_for(path, Wanted::Stored(value)))
+    }
+
     /// Whether the write sent this field just as it found it, and so asked for no change to it.
     pub fn sent_as_found(&self, change: &FieldChange) -> bool {
-        let sent =
-            self.sent.as_ref().and_then(|it| change.path.below(&self.mount.scope).find(it.node()));
-        sent.is_some_and(|sent| !sent.is_container() && Some(sent.to_value()) == change.from)
+        self.request().and_then(|it| it.at(&change.path)).is_some_and(|sent| !sent.is_container())
+            && self.asks_for(&change.path, change.from.as_ref()) == Likeness::Exact
     }
 
     /// The whole document that the write asks for, if it is sent to `state`. A PATCH is a merge

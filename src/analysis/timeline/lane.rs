@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::episode::Open;
 use super::{Effect, Episode, Method, Moment, Mount, Outcome, State, effect, writer_of};
+use crate::analysis::compare::Request;
 use crate::analysis::compare::changes::{self, FieldChange};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{ArmError, Profile, Release, Writer};
@@ -45,6 +46,10 @@ pub(in crate::analysis) struct Refusal {
 }
 
 impl Refusal {
+    pub fn request<'a>(&'a self, mount: &'a Mount) -> Option<Request<'a>> {
+        mount.request(self.method, self.sent.as_ref())
+    }
+
     pub fn is_deletion(&self) -> bool {
         self.method == Method::Delete
     }
@@ -65,6 +70,12 @@ pub(in crate::analysis) struct LastWrite {
     pub changed: Vec<Path>,
     /// The fields that moved while it ran, although it sent them as it had found them.
     moved: HashSet<Path>,
+}
+
+impl LastWrite {
+    pub fn request<'a>(&'a self, mount: &'a Mount) -> Option<Request<'a>> {
+        mount.request(self.method, self.sent.as_ref())
+    }
 }
 
 impl Lane {

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::state::{Basis, Seen};
 use super::{Method, State};
+use crate::analysis::compare::Request;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Doc, Kind, Node, Path, Step};
@@ -73,6 +74,16 @@ impl Mount {
         let flattened = profile.flattened_child_at(&path.child(Step::Any)).map(|(it, _)| it);
         let collection = flattened.or((first == "properties").then_some(list))?;
         ResourceId::parse(&format!("{}/{collection}/{}", self.target, keys.first()?.1))
+    }
+
+    /// A write to the target, if the log has its body.
+    pub(super) fn request<'a>(
+        &'a self,
+        method: Method,
+        body: Option<&'a Doc>,
+    ) -> Option<Request<'a>> {
+        let is_whole = method == Method::Put || self.is_tags();
+        Some(Request { scope: &self.scope, body: body?.node(), is_whole })
     }
 
     /// What stands before a path below the scope, in the target's own document.

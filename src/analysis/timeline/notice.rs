@@ -10,7 +10,7 @@ use super::{Effect, Episode, Event, Moment, Mount, Outcome, State, Timeline, eff
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, ResourceId};
-use crate::json::{Doc, Kind, Node, Path};
+use crate::json::{Kind, Node, Path};
 use crate::redact::has_marker;
 
 /// A client reads this close to its own write. In a longer time, anybody may have been at work.
@@ -139,13 +139,9 @@ impl Timeline {
     pub(super) fn account_for(&mut self, write: &mut Episode, is_stale: bool, is_creation: bool) {
         let scope = &write.mount.scope;
         if is_stale && write.outcome == Outcome::Accepted && write.after.settled().is_some() {
-            let sent = write.sent.as_ref().map(Doc::node);
-            let found = effect::between(self.profile, scope, &write.before, &write.after, sent);
-            write.granted = found
-                .into_iter()
-                .flatten()
-                .filter(|it| write.asked_for(it, &write.after))
-                .collect();
+            let found =
+                effect::between(self.profile, scope, &write.before, &write.after, write.request());
+            write.granted = found.into_iter().flatten().filter(|it| write.asked_for(it)).collect();
         }
         let is_unread = write.after.settled().is_none();
         match write.effect {
@@ -210,7 +206,7 @@ impl Timeline {
                 asker.filter(|it| at.time.duration_since(it.last_sign) <= AFTER_LAST_SIGN)
             {
                 let asked: Vec<_> =
-                    changes.extract_if(.., |it| is_new || write.asked_for(it, &now)).collect();
+                    changes.extract_if(.., |it| is_new || write.asked_for(it)).collect();
                 if is_new || !asked.is_empty() {
                     let effect = if is_new { Effect::Created } else { Effect::Changed };
                     let (at, method) = (write.at.clone(), write.method.name());
@@ -273,8 +269,7 @@ impl Episode {
         }
         let at = Moment { seq: self.source, time: after.time, writer: None };
         let all = std::mem::take(&mut self.changes);
-        let (own, changes): (_, Vec<_>) =
-            all.into_iter().partition(|it| self.asked_for(it, &self.after));
+        let (own, changes): (_, Vec<_>) = all.into_iter().partition(|it| self.asked_for(it));
         self.changes = own;
         (!changes.is_empty()).then(|| {
             if self.changes.is_empty() {
@@ -301,26 +296,14 @@ impl Episode {
         })
     }
 
-    fn asked_for(&self, change: &FieldChange, after: &State) -> bool {
-        let path = change.path.below(&self.mount.scope);
-        let Some(sent) = &self.sent else { return false };
-        let held = after.node().and_then(|after| path.find(after));
-        match (path.find(sent.node()), held.filter(|held| !held.is_empty())) {
-            _ if change.is_of_secret() => true,
-            (Some(asked), None) => asked.is_empty() || change.to == Some(asked.to_value()),
-            // A PATCH replaces the tags whole.
-            (None, None) => {
-                self.is_whole()
-                    || path.parent().to_string() == "tags" && sent.node().get("tags").is_some()
-            }
-            (None, Some(_)) => false,
-            // Azure fills in a new member.
-            (Some(asked), Some(_)) if asked.kind() == Kind::Object || asked.holds_objects() => true,
-            (Some(asked), Some(held)) => {
-                asked.unordered_hash() == held.unordered_hash()
-                    || !asked.is_container() && asked.text().eq_ignore_ascii_case(held.text())
-            }
-        }
+    /// Whether it is the author of a change, as far as its request shows.
+    fn asked_for(&self, change: &FieldChange) -> bool {
+        // Azure fills in a new member.
+        let is_member = |sent: Node| sent.kind() == Kind::Object || sent.holds_objects();
+        let sent = self.request().and_then(|it| it.at(&change.path));
+        self.sent.is_some() && change.is_of_secret()
+            || change.to.is_some() && sent.is_some_and(is_member)
+            || self.asks_for(&change.path, change.to.as_ref()).is_same()
     }
 }
 

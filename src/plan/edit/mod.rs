@@ -53,13 +53,17 @@ pub struct Edit {
     value: Value,
     /// What `ignore_changes` is to name.
     ignored: Path,
+    is_same: Sameness,
 }
 
+/// Whether what is written is what Azure holds, in whichever form.
+type Sameness = fn(&Value, &Value) -> bool;
+
 impl Edit {
-    pub fn new(way: Way, attribute: Attribute, address: &str) -> Self {
+    pub fn new(way: Way, attribute: Attribute, address: &str, is_same: Sameness) -> Self {
         let Attribute { path, before, .. } = &attribute;
         let value = if is_in_body(path) { before.clone() } else { settable(before, path, address) };
-        Self { way, ignored: path.clone(), attribute, value }
+        Self { way, ignored: path.clone(), attribute, value, is_same }
     }
 
     /// Terraform cannot ignore an attribute of a block that is not written, only all of that block.
@@ -142,10 +146,10 @@ impl Edit {
                 Ok(())
             }
             Place::Missing(..) => Err(Obstacle::NotFound),
-            Place::Blocks(_, blocks) => rearrange(draft, blocks, before),
+            Place::Blocks(_, blocks) => self.rearrange(draft, blocks),
             Place::Written => match written(&found)? {
                 list if list.container() == Some(Container::List) => {
-                    rearrange(draft, &Vec::from_iter(list.items()), before)
+                    self.rearrange(draft, &Vec::from_iter(list.items()))
                 }
                 node if node.literal()?.is_object() => Err(Obstacle::NotFound),
                 node => {
@@ -154,6 +158,33 @@ impl Edit {
                 }
             },
         }
+    }
+
+    /// Gives the items the order and the spelling that Azure has. The plan has blocks by their names if they have any.
+    fn rearrange(&self, draft: &mut Draft, items: &[&Item]) -> Result<(), Obstacle> {
+        let mut spare = Vec::new();
+        for item in items {
+            spare.push((*item, item.value.get("name").unwrap_or(&item.value).literal()?));
+        }
+        let held = self
+            .attribute
+            .before
+            .as_array()
+            .filter(|it| it.len() == items.len())
+            .ok_or(Obstacle::NotFound)?;
+        let mut sources = Vec::new();
+        for member in held {
+            let same = spare.iter().position(|(_, value)| is_part_of(value, member));
+            let respelt = || spare.iter().position(|(_, value)| (self.is_same)(value, member));
+            let at = same.or_else(respelt).ok_or(Obstacle::UsersValue)?;
+            let (item, _) = spare.remove(at);
+            if same.is_none() && item.value.container().is_some() {
+                return Err(Obstacle::NotFound);
+            }
+            sources.push((item, same.is_none().then(|| hcl::literal(member))));
+        }
+        draft.rearrange(items, sources);
+        Ok(())
     }
 
     fn remove(&self, draft: &mut Draft, mut found: Found) -> Result<(), Obstacle> {
@@ -257,35 +288,4 @@ fn written<'a>(found: &Found<'a>) -> Result<&'a Node, Obstacle> {
 fn has_all(list: &Value, other: &Value) -> bool {
     let lists = list.as_array().zip(other.as_array());
     lists.is_some_and(|(list, other)| other.iter().all(|member| list.contains(member)))
-}
-
-/// Gives the items the order and the spelling of `held`, which has blocks by their names if they have any.
-fn rearrange(draft: &mut Draft, items: &[&Item], held: &Value) -> Result<(), Obstacle> {
-    let mut spare = Vec::new();
-    for item in items {
-        spare.push((*item, item.value.get("name").unwrap_or(&item.value).literal()?));
-    }
-    let held = held.as_array().filter(|it| it.len() == items.len()).ok_or(Obstacle::NotFound)?;
-    let mut sources = Vec::new();
-    for member in held {
-        let same = spare.iter().position(|(_, value)| is_part_of(value, member));
-        let respelt = || spare.iter().position(|(_, value)| is_form_of(value, member));
-        let at = same.or_else(respelt).ok_or(Obstacle::UsersValue)?;
-        let (item, _) = spare.remove(at);
-        if same.is_none() && item.value.container().is_some() {
-            return Err(Obstacle::NotFound);
-        }
-        sources.push((item, same.is_none().then(|| hcl::literal(member))));
-    }
-    draft.rearrange(items, sources);
-    Ok(())
-}
-
-/// In another letter case, as an address with its mask, as a host with its final dot, or as a full id.
-fn is_form_of(written: &Value, held: &Value) -> bool {
-    let [ours, theirs] =
-        [written, held].map(|it| it.to_string().to_lowercase().replace(['"', ' '], ""));
-    let is_completed =
-        theirs.strip_prefix(&ours).is_some_and(|rest| ["", "/32", ".", "/"].contains(&rest));
-    is_completed || theirs.ends_with(&format!("/{ours}"))
 }

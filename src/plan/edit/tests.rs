@@ -8,8 +8,10 @@ fn edit(body: &str, way: Way, path: &str, [before, after]: [Value; 2]) -> Result
     let encoded = body.contains("jsonencode");
     let attribute =
         Attribute { path: path.parse().unwrap(), before, after, encoded, ..Attribute::default() };
-    let (mut edit, head) =
-        (Edit::new(way, attribute, "azurerm_lb.it"), "resource \"a_b\" \"c\" {\n");
+    let (mut edit, head) = (
+        Edit::new(way, attribute, "azurerm_lb.it", crate::analysis::is_same_value),
+        "resource \"a_b\" \"c\" {\n",
+    );
     let block = format!("{head}{body}\n}}");
     edit.fit_to(&block);
     let edited = edit.apply(&block, "\n")?;

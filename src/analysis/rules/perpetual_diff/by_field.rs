@@ -3,7 +3,8 @@
 
 use super::inquiry::{Inquiry, Past, sent_at, value_at};
 use crate::analysis::compare::difference::{self, Difference, Shape};
-use crate::analysis::compare::planned::{Likeness, likeness};
+use crate::analysis::compare::planned::on_the_wire;
+use crate::analysis::compare::{Likeness, Wanted};
 use crate::analysis::fields::Move;
 use crate::analysis::finding::{Cause, Suspect};
 use crate::analysis::join::Join;
@@ -58,7 +59,7 @@ pub(super) fn attempt<'a>(
         latest = latest.max(if write.method == Method::Put { write.at.seq } else { 0 });
         let sent = sent_at(&join.path, mount, write);
         let attempt = Attempt { inquiry, change, join, mount, write, sent, held };
-        if is_outdated || write.sent.is_none() || change.attribute.unknown || !attempt.asks() {
+        if is_outdated || change.attribute.unknown || !attempt.asks() {
             continue;
         }
         let fate = match () {
@@ -77,7 +78,7 @@ pub(super) fn attempt<'a>(
 
 impl Attempt<'_> {
     fn wanted(&self, node: Option<Node>) -> Likeness {
-        likeness(&self.change.attribute.after, node, self.join.is_inverted)
+        on_the_wire(&self.change.attribute.after, node, self.join.is_inverted)
     }
 
     fn is_entry(&self) -> bool {
@@ -91,31 +92,24 @@ impl Attempt<'_> {
         sent_at(&self.join.path.parent(), self.mount, self.write).is_some()
     }
 
-    /// Whether the write has each named member that the field lies in. One that it lacks is left alone.
-    fn has_members(&self) -> bool {
-        let path = &self.join.path;
-        // In a map that is stored as a list, the member is the entry itself.
-        let field = if path.last_key() == Some("value") { path.parent() } else { path.clone() };
-        let inside = field.parent().0.iter().rposition(|step| matches!(step, Step::Member(_)));
-        inside.is_none_or(|at| sent_at(&path.head(at + 1), self.mount, self.write).is_some())
-    }
-
     fn has_changed_it(&self) -> bool {
         self.write.changed.iter().any(|changed| changed.overlaps(&self.join.path))
     }
 
     /// Whether the write asked for what the plan wants, rather than for what the client has read.
     fn asks(&self) -> bool {
-        let (attribute, wanted) = (&self.change.attribute, self.wanted(self.sent));
-        let as_read = likeness(&attribute.before, self.sent, self.join.is_inverted);
+        let (attribute, Some(request)) = (&self.change.attribute, self.write.request(self.mount))
+        else {
+            return false;
+        };
+        let [wanted, as_read] = [&attribute.after, &attribute.before].map(|value| {
+            request.asks_for(&self.join.path, Wanted::Planned(value, self.join.is_inverted))
+        });
         let speaks = match self.sent {
             // Lookups ignore letter case, and the keys of a map do not.
             Some(sent) => !self.is_entry() || Some(sent.key()) == attribute.keys().next_back(),
             // A `false` that is not sent may have been unset then, and left to Azure.
-            None if !is_unset(&attribute.after) => false,
-            None if !self.has_members() => false,
-            // A PATCH leaves out whatever it does not mean to change, but it replaces tags whole.
-            None => self.write.method == Method::Put || self.is_entry() && self.has_parent(),
+            None => is_unset(&attribute.after),
         };
         let is_acted_on = || {
             !self.is_as_asked(self.held)
@@ -123,15 +117,13 @@ impl Attempt<'_> {
                 || self.write.is_idle
                 || self.inquiry.intent.resource.applied.is_some()
         };
-        speaks
-            && wanted > Likeness::Unlike
-            && (wanted > as_read || wanted == as_read && is_acted_on())
+        speaks && wanted.is_same() && (wanted > as_read || wanted == as_read && is_acted_on())
     }
 
     /// Whether a value is as close to what the plan wants as what was sent.
     fn is_as_asked(&self, stored: Option<Node>) -> bool {
         let is_respelt = self.sent.zip(stored).is_some_and(|(a, b)| a.key() != b.key());
-        self.wanted(stored) >= self.wanted(self.sent).max(Likeness::Loose)
+        self.wanted(stored) >= self.wanted(self.sent).max(Likeness::Reworded)
             && !(self.is_entry() && is_respelt)
     }
 

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::by_field::Fate;
 use super::inquiry::{Inquiry, Past, Proof, unjoined};
 use super::verdicts::Case;
-use crate::analysis::compare::planned::{Likeness, likeness, plain};
+use crate::analysis::compare::planned::on_the_wire;
+use crate::analysis::compare::{Likeness, likeness};
 use crate::analysis::fields::{Move, Origin};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
@@ -221,8 +222,8 @@ fn never_sent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
     let is_seen = inquiry.last_body().is_some() || inquiry.intent.last_write.is_none();
     // Where the provider translates values, only one that it sent as it had read it is known.
     let is_unasked = (sent.is_none() || sent == held)
-        && likeness(&attribute.before, held, join.is_inverted) > Likeness::Unlike
-        && likeness(&attribute.after, held, join.is_inverted) == Likeness::Unlike;
+        && on_the_wire(&attribute.before, held, join.is_inverted).is_same()
+        && on_the_wire(&attribute.after, held, join.is_inverted) == Likeness::Unlike;
     let suspect = inquiry.suspect(change, Cause::NeverSent);
     let suspect = match attribute.is_removal() {
         true => suspect.because("resent", "the plan takes it out, and no write asked for that"),
@@ -234,10 +235,8 @@ fn never_sent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
 /// What the two values show by themselves.
 fn by_the_plan(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
     let Attribute { before, after, .. } = &change.attribute;
-    let as_wire = Doc::from_value(before);
-    let is_alike = !is_unset(after)
-        && likeness(after, as_wire.as_ref().map(Doc::node), false) == Likeness::Loose;
-    let is_in_order = || plain(&before.to_string()) == plain(&after.to_string());
+    let both = Doc::from_value(after).zip(Doc::from_value(before)).filter(|_| !is_unset(after));
+    let alike = both.map(|(after, before)| likeness(after.node(), before.node()));
     let (cause, text) = match () {
         () if change.attribute.is_removal() && change.attribute.keys().next() == Some("tags") => (
             Cause::AddedByAzure,
@@ -246,8 +245,11 @@ fn by_the_plan(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
         () if change.attribute.is_removal() => {
             (Cause::NotSent, "the configuration leaves it out, and it was there after the apply")
         }
-        () if is_alike && is_in_order() => (Cause::LetterCase, "the two differ only in spelling"),
-        () if is_alike && after.is_array() => (Cause::Order, "the two have the same members"),
+        () if alike == Some(Likeness::Respelt) => {
+            (Cause::LetterCase, "the two differ only in spelling")
+        }
+        () if alike == Some(Likeness::Reworded) => (Cause::AnotherForm, "the two mean the same"),
+        () if alike == Some(Likeness::Reordered) => (Cause::Order, "the two have the same members"),
         () => return None,
     };
     let suspect = inquiry.suspect(change, cause).because("by-the-plan", text);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::by_field::{self, Fate};
 use super::inquiry::{Inquiry, Past, Proof, unjoined, value_at};
 use super::{Drift, causes};
-use crate::analysis::compare::planned::{Likeness, likeness};
+use crate::analysis::compare::Wanted;
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::rules::{Focus, refusal};
@@ -114,22 +114,21 @@ impl Case<'_> {
 
     fn is_asked_by(&self, mount: &Mount, refused: &Refusal) -> bool {
         let (attribute, action) = (&self.change.attribute, self.inquiry.intent.resource.action);
-        let sent = refused.sent.as_ref().map(Doc::node);
         if self.past.since < refused.at.seq || action == Action::Create {
             return true;
         }
+        // A replacement starts with a deletion.
+        let Some(request) = refused.request(mount) else {
+            return action == Action::Replace && refused.is_deletion();
+        };
         match &self.change.join {
-            // A replacement starts with a deletion.
-            _ if sent.is_none() => action == Action::Replace && refused.is_deletion(),
             _ if attribute.unknown => false,
-            Some(join) => {
-                let sent = value_at(&join.path, mount, sent);
-                mount.scope.covers(&join.path)
-                    && likeness(&attribute.after, sent, join.is_inverted) > Likeness::Unlike
-            }
+            Some(join) => request
+                .asks_for(&join.path, Wanted::Planned(&attribute.after, join.is_inverted))
+                .is_same(),
             None => {
                 let text = attribute.after.as_str().filter(|text| !text.is_empty());
-                sent.into_iter().flat_map(|it| it.descendants()).any(|it| Some(it.text()) == text)
+                request.body.descendants().any(|it| Some(it.text()) == text)
             }
         }
     }
