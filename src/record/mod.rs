@@ -14,7 +14,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::arm::operation::{self, Poll, Progress};
-use crate::arm::{Url, Writer};
+use crate::arm::{Release, Url, Writer};
 use crate::json::Doc;
 
 pub use filter::Filter;
@@ -221,6 +221,12 @@ impl Entry {
 
     pub fn is_exchange(&self) -> bool {
         self.gap.is_none() && self.plan.is_none()
+    }
+
+    /// What its User-Agent says of its writer's client.
+    pub fn release(&self) -> Release {
+        let agent = self.request.header("user-agent").unwrap_or_default();
+        self.writer.as_ref().map(|writer| writer.client().release(agent)).unwrap_or_default()
     }
 
     pub fn is_write(&self) -> bool {

@@ -8,6 +8,7 @@ mod audit;
 mod authors;
 mod bounds;
 mod commands;
+mod controllers;
 mod damaged_logs;
 mod endings;
 #[cfg(target_os = "linux")]

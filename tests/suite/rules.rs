@@ -73,21 +73,6 @@ mod write_loop {
     }
 
     #[test]
-    fn the_operators_resync_is_a_note_until_it_comes_too_often() {
-        let every = |minutes, agent| {
-            Scenario::aks()
-                .by(agent)
-                .reads(&filled())
-                .times(6, |story, _| story.after_minutes(minutes).puts(&unset(), &filled()))
-        };
-        every(30, ASO).is_innocent();
-        every(12, ASO).is_innocent();
-        every(12, "aso-controller/v2.9.0 cluster-api-provider-azure/v1.17.0").is_innocent();
-        assert_eq!(every(5, ASO).findings()[0]["severity"], "error");
-        assert_eq!(every(60, TERRAFORM).findings()[0]["severity"], "error");
-    }
-
-    #[test]
     fn a_synchronous_patch_of_an_extension_resource_is_followed_past_the_servers_stamps() {
         let stored = |n: usize| {
             properties(

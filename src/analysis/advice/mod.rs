@@ -22,8 +22,10 @@ const LONGEST_VALUE: usize = 300;
 const GUARD: &str = "it bears on security, so the choice is yours";
 
 pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
-    let is_over =
-        matches!(finding.ended, Some(Ending::Resolved | Ending::CleanPlan | Ending::Deleted));
+    let is_over = matches!(
+        finding.ended,
+        Some(Ending::Resolved | Ending::CleanPlan | Ending::Reconciled | Ending::Deleted)
+    );
     // A fix that set a field to what is left of a cut value would do harm.
     if is_over || finding.background.is_abridged {
         return None;

@@ -96,10 +96,11 @@ pub(super) fn put_limit(finding: &Finding, timeline: &Timeline) -> Option<String
     // A few quick writes are any apply.
     let is_draining = used > limit / 5.0 && finding.count > 2;
     (is_draining && finding.symptom_of.is_none() && !finding.writers.is_empty()).then(|| {
-        format!(
-            "these writes are using up Azure's limit of {limit} PUTs, which refills at one a \
-             minute: about {:.0} are left",
-            limit - used
-        )
+        let left = match (limit - used).round() {
+            ..1.0 => "none is left".to_owned(),
+            1.0 => "just one is left".to_owned(),
+            left => format!("about {left} are left"),
+        };
+        format!("these writes are using up Azure's limit of {limit} PUTs, which refills at one a minute: {left}")
     })
 }

@@ -175,7 +175,7 @@ impl Analyzer {
                 }
             }
             let written =
-                matches!(input, Input::Write(_)).then(|| input.mount().cloned()).flatten();
+                matches!(input, Input::Write { .. }).then(|| input.mount().cloned()).flatten();
             self.update(&id, |subject| subject.take(input, entry));
             if let Some(mount) = written.filter(|_| matches!(entry.status, Some(200..300))) {
                 self.follow_renaming(&id, &mount, entry);

@@ -97,6 +97,20 @@ impl<'a> Clue<'a> {
         }
     }
 
+    /// Whether Azure goes against the request here, and does not just add to it or respell it.
+    pub fn is_unmet(&self) -> bool {
+        let profile = self.case.profile;
+        let is_shown = profile.shows_what_it_stores
+            || self.is_label()
+            || self.it.held.is_some_and(|it| !it.is_empty());
+        match self.cause() {
+            Cause::Rewritten | Cause::KeptWhenOmitted | Cause::KeptWhenEmptied => true,
+            // Where a read never shows it, it may be write-only.
+            Cause::NotStored => is_shown,
+            _ => false,
+        }
+    }
+
     pub fn is_write_only(&self) -> bool {
         let hides = |sent: Node| sent.descendants().any(|it| has_marker(it.text()));
         self.case.profile.is_write_only(&self.it.path)

@@ -47,20 +47,13 @@ struct Ranked<'a> {
     clue: Clue<'a>,
     /// Its place in the table.
     row: usize,
+    reason: &'a Reason,
 }
 
 /// The suspects, best first. Those that are `likely` are all part of one fault.
 pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
-    let differences =
-        difference::between(case.profile, &case.mount.scope, Some(case.sent), Some(case.held));
-    let empties_dropped = differences.iter().filter(|it| it.shape == Shape::ZeroDropped).count();
-    let rank = |it| {
-        let clue = Clue::new(case, it, empties_dropped);
-        Some(Ranked { row: TABLE.iter().position(|reason| (reason.holds)(&clue))?, clue })
-    };
-    let mut ranked: Vec<_> = differences.iter().filter_map(rank).collect();
-    ranked.retain(|each| each.standing() > Standing::Cleared);
-    ranked.sort_by_key(|each| (Reverse(each.standing()), each.row));
+    let differences = case.differences();
+    let mut ranked = rank(case, &differences, TABLE);
     if ranked.is_empty() {
         return Vec::new();
     }
@@ -68,7 +61,7 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
     let kin: Vec<_> = ranked.extract_if(.., |each| each.is_same_fault(&first)).collect();
     let margin =
         first.standing().is_clear_of(ranked.first().map_or(Standing::Explained, Ranked::standing));
-    let is_sure = margin && first.reason().can_decide;
+    let is_sure = margin && first.reason.can_decide;
 
     let floor = if is_sure { Standing::Possible } else { Standing::Routine };
     let others = ranked.iter().filter(|each| each.standing() >= floor).take(MOST_OTHERS);
@@ -85,18 +78,44 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
     foremost.chain(others.map(Ranked::to_suspect)).collect()
 }
 
+/// The values that a request asks for, or takes out, to no effect. With a client that computes no
+/// diff, no other difference matters, and each of these is a fault whatever else differs.
+pub(super) fn unmet(case: &Case) -> Vec<Suspect> {
+    let differences = case.differences();
+    let ranked = rank(case, &differences, TABLE);
+    let unmet =
+        ranked.iter().filter(|it| it.standing() >= Standing::Contradicted && it.clue.is_unmet());
+    unmet.take(MOST_CULPRITS).map(|it| Suspect { likely: true, ..it.to_suspect() }).collect()
+}
+
+/// Best first, and without those that are cleared.
+fn rank<'a>(case: &'a Case, differences: &'a [Difference], table: &'a [Reason]) -> Vec<Ranked<'a>> {
+    let empties_dropped = differences.iter().filter(|it| it.shape == Shape::ZeroDropped).count();
+    let rank = |it| {
+        let clue = Clue::new(case, it, empties_dropped);
+        let (row, reason) = table.iter().enumerate().find(|(_, reason)| (reason.holds)(&clue))?;
+        Some(Ranked { clue, row, reason })
+    };
+    let mut ranked: Vec<_> = differences.iter().filter_map(rank).collect();
+    ranked.retain(|each| each.standing() > Standing::Cleared);
+    ranked.sort_by_key(|each| (Reverse(each.standing()), each.row));
+    ranked
+}
+
+impl<'a> Case<'a> {
+    fn differences(&self) -> Vec<Difference<'a>> {
+        difference::between(self.profile, &self.mount.scope, Some(self.sent), Some(self.held))
+    }
+}
+
 /// Why there is a difference, for a caller that knows which one the client acts on.
 pub(super) fn cause(case: &Case, difference: &Difference) -> Cause {
     Clue::new(case, difference, 0).cause()
 }
 
 impl Ranked<'_> {
-    fn reason(&self) -> &'static Reason {
-        &TABLE[self.row]
-    }
-
     fn standing(&self) -> Standing {
-        self.reason().standing
+        self.reason.standing
     }
 
     /// Differences with one reason are one fault if they are the same field of several members,
@@ -122,7 +141,7 @@ impl Ranked<'_> {
                 _ => node.to_value(),
             })
         };
-        let text = self.reason().text;
+        let text = self.reason.text;
         let text = match origin {
             Origin::Withdrawn(seq) | Origin::Edited(seq) => {
                 text.replace("{write}", &format!("#{seq}"))
@@ -134,7 +153,7 @@ impl Ranked<'_> {
             Origin::Azure | Origin::Unknown => text.to_owned(),
         };
         let suspect = Suspect::new(&it.path, self.clue.cause(), shown(it.sent), shown(it.held));
-        Suspect { likely: false, ..suspect }.because(self.reason().name, text)
+        Suspect { likely: false, ..suspect }.because(self.reason.name, text)
     }
 }
 

@@ -71,11 +71,19 @@ impl Tally {
         }
     }
 
+    /// Of the latest repeats.
+    pub fn longest_gap(&self) -> Option<SignedDuration> {
+        self.gaps(1).max()
+    }
+
+    fn gaps(&self, steps: usize) -> impl Iterator<Item = SignedDuration> {
+        let pairs = self.recent.iter().zip(self.recent.iter().skip(steps));
+        pairs.map(|(earlier, later)| later.duration_since(*earlier).abs())
+    }
+
     /// The median time that `steps` repeats have lately taken.
     pub fn period(&self, steps: usize) -> Option<SignedDuration> {
-        let pairs = self.recent.iter().zip(self.recent.iter().skip(steps));
-        let mut gaps: Vec<_> =
-            pairs.map(|(earlier, later)| later.duration_since(*earlier).abs()).collect();
+        let mut gaps: Vec<_> = self.gaps(steps).collect();
         gaps.sort();
         gaps.get(gaps.len() / 2).copied()
     }

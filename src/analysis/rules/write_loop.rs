@@ -1,6 +1,8 @@
 //! `write-loop`: equivalent accepted writes in a row leave the settled state unchanged.
 
-use jiff::{SignedDuration, Timestamp};
+mod pace;
+
+use jiff::SignedDuration;
 
 use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
 use crate::analysis::compare::difference;
@@ -9,6 +11,7 @@ use crate::analysis::rank::{self, Case};
 use crate::analysis::timeline::{Effect, Episode, Event, Outcome};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::json::{Doc, Node};
+use pace::Pace;
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/write-loop.md"),
@@ -21,6 +24,13 @@ const WARNING_FROM: u64 = 2;
 const ERROR_FROM: u64 = 3;
 /// A person may well run a command twice.
 const MORE_BY_HAND: u64 = 1;
+/// A limit on PUTs refills by one in this time, so a quicker resync uses it up.
+const REFILL: SignedDuration = SignedDuration::from_mins(1);
+
+const COMPANY: &str =
+    "it comes only along with a write that does change this resource, as some clients' updates do";
+const RESYNC: &str =
+    "this client sends every resource again at each resync, whether or not anything differs.";
 
 #[derive(Clone, Default)]
 struct WriteLoop(Option<Box<Run>>);
@@ -28,10 +38,9 @@ struct WriteLoop(Option<Box<Run>>);
 #[derive(Clone, Default)]
 struct Run {
     tally: Tally,
-    /// Its writes are as far apart as a controller's timer puts them.
-    is_resync: bool,
-    /// When its last write finished.
-    idle_since: Timestamp,
+    pace: Pace,
+    /// Its writer computes no diff, so that it writes whether or not anything differs.
+    resyncs: bool,
     sent: Option<Doc>,
     /// The state that the last write found, and the one that it left.
     read: Option<Doc>,
@@ -42,11 +51,22 @@ struct Run {
 
 impl Rule for WriteLoop {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
-        match cx.own_write(event) {
-            // A loop is often throttled or told to wait; that does not end it.
-            Some(write) if write.outcome != Outcome::Accepted => None,
-            Some(write) => self.write(write, cx),
-            None => {
+        match (cx.own_write(event), event) {
+            (Some(write), _) => {
+                // A loop is often throttled or told to wait; that does not end it.
+                let ended = (write.outcome == Outcome::Accepted).then(|| self.write(write, cx));
+                if let Some(run) = &mut self.0 {
+                    run.pace.attempt(write);
+                }
+                ended?
+            }
+            (None, Event::Checked { at, scope }) => {
+                if at.writer == cx.focus.writer && scope.covers(cx.scope()) {
+                    self.0.as_mut()?.pace.read(at.time);
+                }
+                None
+            }
+            (None, _) => {
                 let (run, held) = (self.0.as_ref()?, cx.changed_to(event)?);
                 is_mended(&run.suspects(cx), run.sent.as_ref()?, &held, cx)
                     .then(|| self.end(Ending::Resolved, cx))?
@@ -56,44 +76,38 @@ impl Rule for WriteLoop {
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
         let run = self.0.as_ref()?;
-        let method = cx.focus.method?.name();
-        let (tally, writer) = (&run.tally, run.tally.writers.first()?);
-        let together = cx.company.accompanied(cx.focus, &tally.recent);
-        // The last write's companion may not have been seen yet.
-        let has_company =
-            together >= tally.recent.len().saturating_sub(1).max(2).min(tally.recent.len());
-        let excuse = match () {
-            () if run.is_resync => {
-                Some("this client sends every resource again from time to time, by design")
-            }
-            () if has_company => Some(
-                "it comes only along with a write that does change this resource, as some clients' updates do",
-            ),
-            () => None,
+        let (tally, method) = (&run.tally, cx.focus.method?.name());
+        let by_hand = tally.writers.first()?.client().by_hand;
+        let severity = match tally.count.saturating_sub(MORE_BY_HAND * u64::from(by_hand)) {
+            ERROR_FROM.. => Severity::Error,
+            WARNING_FROM.. => Severity::Warning,
+            _ => Severity::Note,
         };
-        let severity =
-            match tally.count.saturating_sub(MORE_BY_HAND * u64::from(writer.client().by_hand)) {
-                _ if excuse.is_some() => Severity::Note,
-                ERROR_FROM.. => Severity::Error,
-                WARNING_FROM.. => Severity::Warning,
-                _ => Severity::Note,
-            };
         let writes = match tally.count {
             1 => format!("a {method}"),
             count => counted(count, &format!("identical {method}")),
         };
         let mut finding = tally.finding(severity, format!("{writes} changed nothing"));
         finding.suspects = run.suspects(cx);
-        match excuse {
-            Some(excuse) => {
-                finding.suspects.clear();
-                finding.notes.push(excuse.into());
-            }
-            None if !run.is_stored => {
-                finding.suspects.iter_mut().for_each(|suspect| suspect.likely = false);
-                finding.notes.push("no read in the log shows what Azure stored".into());
-            }
-            None => note_doubt(&mut finding),
+        if run.is_by_timer() {
+            run.judge_resync(&mut finding, cx);
+        } else if run.has_company(cx) {
+            finding.severity = Severity::Note;
+            finding.suspects.clear();
+            finding.notes.push(COMPANY.into());
+        } else if !run.is_stored {
+            finding.suspects.iter_mut().for_each(|suspect| suspect.likely = false);
+            finding.notes.push("no read in the log shows what Azure stored".into());
+        } else if let Some(setting) = run.sync_setting() {
+            finding.notes.push(format!(
+                "{RESYNC} But the log shows no other resource sent this often, so look for what keeps \
+                 changing its object, and check {setting}"
+            ));
+        } else {
+            note_doubt(&mut finding);
+        }
+        if run.pace.is_reconciled(tally) {
+            finding.end(Ending::Reconciled);
         }
         Some(finding)
     }
@@ -105,7 +119,10 @@ impl WriteLoop {
             self.0.as_ref().and_then(|run| run.ending(write, cx)).and_then(|why| self.end(why, cx));
         if write.effect == Effect::Nothing {
             let run = self.0.get_or_insert_default();
-            run.is_resync = run.tally.count > 0 && run.is_resync_at(write);
+            if run.tally.count > 0 {
+                run.pace.repeat(write);
+            }
+            run.resyncs = write.release.resyncs;
             run.tally.add(&write.at);
         }
         let Some(run) = &mut self.0 else { return ended };
@@ -117,29 +134,66 @@ impl WriteLoop {
         run.sent = write.intended(run.held.as_ref().map(Doc::node));
         // The two are alike unless a field moved by itself, and then one copy will do.
         let read = write.before.doc().filter(|read| Some(*read) != run.held.as_ref());
-        (run.read, run.idle_since) = (read.or(run.held.as_ref()).cloned(), write.last_sign);
+        run.read = read.or(run.held.as_ref()).cloned();
         ended
     }
 }
 
 impl Run {
-    fn is_resync_at(&self, write: &Episode) -> bool {
-        let pause = write.at.time.duration_since(self.idle_since);
-        let least = write.release.resync_minutes;
-        least.is_some_and(|minutes| pause >= SignedDuration::from_mins(minutes.into()))
+    /// Whether its writer would make these writes even if nothing differed.
+    fn is_by_timer(&self) -> bool {
+        self.resyncs && (self.tally.count == 1 || self.pace.is_resync())
+    }
+
+    /// What sets the period of its writer's timer, if that has one.
+    fn sync_setting(&self) -> Option<&'static str> {
+        Some(&self.tally.writers[0].client().resync().filter(|_| self.resyncs)?.setting)
+    }
+
+    /// Repeating means nothing here. What counts is a value that never takes effect.
+    fn judge_resync(&self, finding: &mut Finding, cx: &Context) {
+        if let Some(first) = finding.suspects.first() {
+            finding.title = format!("a value never takes effect: {}", finding.title);
+            finding.notes.push(format!("{RESYNC} It reports Ready all the same"));
+            // Some types restate values in ways that armtap does not know, from their creation on.
+            let is_sure = first.has_reason("withdrawn")
+                || first.has_reason("edited")
+                || cx.profile.shows_what_it_stores;
+            if !is_sure || finding.severity == Severity::Note {
+                finding.severity = Severity::Warning;
+            }
+            return;
+        }
+        let is_draining = cx.profile.put_limit.is_some()
+            && self.tally.count >= ERROR_FROM
+            && self.tally.period(1).is_some_and(|period| period < REFILL);
+        finding.severity = if is_draining { Severity::Warning } else { Severity::Note };
+        let is_quick = self.tally.count > 1 && !self.pace.is_slow;
+        finding.notes.push(match self.sync_setting().filter(|_| is_quick) {
+            Some(setting) => format!("{RESYNC} Raise {setting} to have that less often"),
+            None => format!("{RESYNC} That is by design"),
+        });
+    }
+
+    fn has_company(&self, cx: &Context) -> bool {
+        let writes = &self.tally.recent;
+        // The last write's companion may not have been seen yet.
+        cx.company.accompanied(cx.focus, writes)
+            >= writes.len().saturating_sub(1).max(2).min(writes.len())
     }
 
     /// Why this write of its own writer ends the run, if it does.
     fn ending(&self, write: &Episode, cx: &Context) -> Option<Ending> {
         if write.effect == Effect::Nothing && write.is_repeat {
-            let is_same_pace = self.tally.count == 1 || self.is_resync == self.is_resync_at(write);
-            let why = if self.is_resync { Ending::MovedOn } else { Ending::Resyncing };
-            return (!is_same_pace).then_some(why);
+            let is_same_pace =
+                self.tally.count == 1 || self.pace.is_slow == self.pace.is_slow_at(write);
+            let why = if self.pace.is_slow { Ending::MovedOn } else { Ending::Resyncing };
+            return (!is_same_pace && self.ranked(cx, rank::unmet).is_empty()).then_some(why);
         }
         let now = write.intended(write.before.node()).zip(write.after.settled().map(Node::to_doc));
         let Some((sent, held)) = now else { return Some(Ending::MovedOn) };
         let suspects = self.suspects(cx);
-        let is_established = self.tally.count >= ERROR_FROM && !self.is_resync;
+        let is_established = self.tally.count >= ERROR_FROM || self.is_by_timer();
         match is_mended(&suspects, &sent, &held, cx) {
             true => Some(Ending::Resolved),
             // An edit to something else leaves a loop's known cause where it was.
@@ -149,9 +203,17 @@ impl Run {
     }
 
     fn suspects(&self, cx: &Context) -> Vec<Suspect> {
+        match self.is_by_timer() {
+            true if self.is_stored => self.ranked(cx, rank::unmet),
+            true => Vec::new(),
+            false => self.ranked(cx, rank::suspects),
+        }
+    }
+
+    fn ranked(&self, cx: &Context, rank: fn(&Case) -> Vec<Suspect>) -> Vec<Suspect> {
         let (Some(sent), Some(held)) = (&self.sent, &self.held) else { return Vec::new() };
         let (read, since) = (self.read.as_ref().map(Doc::node), Some(self.tally.evidence[0]));
-        rank::suspects(&Case { read, since, ..cx.case(&self.tally.writers[0], sent, held) })
+        rank(&Case { read, since, ..cx.case(&self.tally.writers[0], sent, held) })
     }
 }
 

@@ -95,7 +95,8 @@ impl Open {
         };
         let episode = Episode {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(Arc::clone(&writer)) },
-            release: writer.client().release(entry.request.header("user-agent").unwrap_or("")),
+            release: entry.release(),
+            is_in_step: false,
             source: entry.seq,
             is_confirmed: false,
             status: entry.status,

@@ -34,6 +34,11 @@ pub(in crate::analysis) enum Event {
         doc: Doc,
         version: String,
     },
+    /// A controller that writes whenever it sees a difference has read `scope`, with no operation running.
+    Checked {
+        at: Moment,
+        scope: Path,
+    },
     /// What stood at `scope` was deleted. `held` is how it was last seen.
     Gone {
         at: Moment,
@@ -133,6 +138,8 @@ pub(in crate::analysis) struct Episode {
     pub at: Moment,
     pub writer: Arc<Writer>,
     pub release: Release,
+    /// Its writer has a timer, and sends another resource about as often.
+    pub is_in_step: bool,
     pub mount: Mount,
     pub method: Method,
     pub sent: Option<Doc>,

@@ -10,6 +10,7 @@ mod mount;
 mod notice;
 mod order;
 mod reading;
+mod resync;
 mod route;
 mod state;
 
@@ -103,7 +104,7 @@ impl Timeline {
         }
         self.last_time = entry.time;
         match input {
-            Input::Write(mount) => self.write(mount, entry),
+            Input::Write { mount, is_in_step } => self.write(mount, is_in_step, entry),
             Input::Read(mount) => self.read(mount, entry),
             Input::Listed(mount, member) => self.listed(mount, member, entry),
             Input::Poll(poll, write) => self.poll(poll, write, entry),
@@ -279,7 +280,7 @@ impl Timeline {
         }
     }
 
-    fn write(&mut self, mount: Mount, entry: &Entry) {
+    fn write(&mut self, mount: Mount, is_in_step: bool, entry: &Entry) {
         self.writes += 1;
         let is_refused = matches!(entry.status, Some(300..));
         if !is_refused {
@@ -301,6 +302,7 @@ impl Timeline {
         let writer = self.lanes[at].writer(entry);
         let before = mount.own(self.holdings.get(&mount.scope));
         let mut open = Open::begin(mount, entry, writer, before);
+        open.episode.is_in_step = is_in_step;
         if !is_refused {
             self.lanes[at].busy_until = self.lanes[at].busy_until.max(entry.end());
             let scope = &open.episode.mount.scope;

@@ -3,6 +3,8 @@
 //! A read has a span, and a write that overlaps it may finish later. So a read waits until the next
 //! write shows whether it did.
 
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::episode::{AFTER_THE_END, Reading};
@@ -12,8 +14,8 @@ use super::state::{Basis, Seen, View};
 use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::weight::{Scale, Weigh};
-use crate::arm::ArmError;
 use crate::arm::operation::{Poll, Progress};
+use crate::arm::{ArmError, Writer};
 use crate::json::{Doc, Node, Path};
 use crate::record::Entry;
 
@@ -29,6 +31,8 @@ pub(super) struct Sighting {
     at: Moment,
     end: Timestamp,
     what: Sighted,
+    /// Who made it, if that is a controller which writes whenever it sees a difference.
+    controller: Option<Arc<Writer>>,
 }
 
 #[derive(Clone)]
@@ -163,7 +167,9 @@ impl Timeline {
             self.apply(first);
         }
         self.waiting.reserve_exact(1);
-        self.waiting.push_back(Sighting { at, end, what });
+        let reconciles = entry.writer.as_ref().is_some_and(|it| it.client().reconciles);
+        let controller = (reconciles && !entry.release().resyncs).then(|| writer_of(entry));
+        self.waiting.push_back(Sighting { at, end, what, controller });
     }
 
     /// Takes in every read and poll that has been waiting.
@@ -173,13 +179,20 @@ impl Timeline {
         }
     }
 
-    fn apply(&mut self, Sighting { at, what, .. }: Sighting) {
+    fn apply(&mut self, Sighting { at, what, controller, .. }: Sighting) {
         match what {
             Sighted::State(mount, state, version) => {
                 if let Some((doc, version)) = state.doc().zip(version) {
                     self.show(&mount, doc, &version, &at);
                 }
                 self.settle(&mount.scope, &state, &at);
+                let is_at_rest = state
+                    .node()
+                    .is_some_and(|it| Progress::of_resource(it) != Some(Progress::Running));
+                if controller.is_some() && is_at_rest && !self.is_being_written(&mount.target) {
+                    let at = Moment { writer: controller, ..at };
+                    self.events.push(Event::Checked { at, scope: mount.scope.clone() });
+                }
                 self.observe(mount, state, at);
             }
             Sighted::Progress(request, progress, body) => {

@@ -1,5 +1,6 @@
 //! Decides which timelines an exchange belongs on, and what it is to each.
 
+use super::resync::Resyncs;
 use super::{Mount, Timeline};
 use crate::arm::operation::{Operations, Poll, is_operation_type};
 use crate::arm::{Profile, ResourceId};
@@ -8,7 +9,11 @@ use crate::record::{Entry, Omitted};
 
 /// What an exchange is to one timeline.
 pub(in crate::analysis) enum Input<'a> {
-    Write(Mount),
+    /// With whether its writer has a timer, and sends another resource about as often.
+    Write {
+        mount: Mount,
+        is_in_step: bool,
+    },
     Read(Mount),
     /// It is a list, with this member in it.
     Listed(Mount, Node<'a>),
@@ -22,7 +27,7 @@ impl Input<'_> {
     /// The target of a write or a read, which is reason enough to start a timeline.
     pub fn mount(&self) -> Option<&Mount> {
         match self {
-            Self::Write(mount) | Self::Read(mount) => Some(mount),
+            Self::Write { mount, .. } | Self::Read(mount) => Some(mount),
             _ => None,
         }
     }
@@ -32,6 +37,7 @@ impl Input<'_> {
 pub(in crate::analysis) struct Router {
     /// For each poll, the timelines that wait for it, and the number of the request.
     operations: Operations<(Vec<ResourceId>, u64)>,
+    resyncs: Resyncs,
 }
 
 impl Router {
@@ -57,6 +63,7 @@ impl Router {
         let mut routes = Vec::new();
         match url.resource() {
             Some(id) if entry.is_write() => {
+                let is_in_step = self.resyncs.is_in_step(entry, &id);
                 let (root, mount) = locate(id, &find);
                 if is_taken && !in_scope && mount.scope.is_root() {
                     routes.extend(
@@ -66,7 +73,7 @@ impl Router {
                 if is_taken && (!in_scope || mount.scope.is_root()) {
                     routes.extend(affected_by(&root, &mount, &find));
                 }
-                routes.extend(in_scope.then_some((root, Input::Write(mount))));
+                routes.extend(in_scope.then_some((root, Input::Write { mount, is_in_step })));
             }
             Some(id) if is_read && in_scope && is_resource(&id) => {
                 let (root, mount) = locate(id, &find);

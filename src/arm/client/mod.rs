@@ -23,7 +23,8 @@ pub struct Client {
     pub by_hand: bool,
     pub sends_unset_as_empty: bool,
     pub overlooks_form: bool,
-    resync_minutes: Option<u16>,
+    pub reconciles: bool,
+    resync: Option<Resync>,
     pub renamed_in: Option<u32>,
     #[serde(rename = "form")]
     forms: Vec<Form>,
@@ -31,6 +32,16 @@ pub struct Client {
     resources: Vec<names::Resource>,
     /// Recipes, which the analysis reads.
     pub advice: Vec<toml::Table>,
+}
+
+/// The timer of a client that computes no diff, and sends every resource again from time to time.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Resync {
+    /// Writes this far apart need no further sign that the timer makes them.
+    pub least_minutes: u16,
+    /// What sets its period.
+    pub setting: String,
 }
 
 /// One way in which a client's users write their configuration.
@@ -83,8 +94,8 @@ pub enum Ignoring {
 pub struct Release {
     /// Major and minor.
     pub version: Option<(u32, u32)>,
-    /// Writes this far apart are a resync, by this client or by one that it wraps.
-    pub resync_minutes: Option<u16>,
+    /// It computes no diff, or writes through a client that computes none.
+    pub resyncs: bool,
 }
 
 static CLIENTS: LazyLock<Vec<Client>> = LazyLock::new(|| {
@@ -126,13 +137,20 @@ impl Client {
             let mut numbers = product.split_once('/')?.1.trim_start_matches('v').split('.');
             Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
         };
-        let inner = self.wraps.iter().map(|name| Self::named(name));
-        let inner =
-            inner.filter_map(|client| client.resync_minutes.filter(|_| client.is_in(user_agent)));
         Release {
             version: self.marks.iter().find_map(version),
-            resync_minutes: self.resync_minutes.or(inner.min()),
+            resyncs: self.with_inner().any(|it| it.resync.is_some() && it.is_in(user_agent)),
         }
+    }
+
+    /// This client, and those that it wraps.
+    fn with_inner(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.wraps.iter().map(|name| Self::named(name)))
+    }
+
+    /// Its timer, or that of a client which some of its releases write through.
+    pub fn resync(&self) -> Option<&Resync> {
+        self.with_inner().find_map(|it| it.resync.as_ref())
     }
 
     /// The forms that this release may be configured in. An object's API version leaves just one.
@@ -170,8 +188,8 @@ mod tests {
         assert_eq!(release(crossplane).version, Some((1, 13)));
         assert_eq!(release("terraform-provider-azurerm/dev x/1.2").version, None);
         let capz = "aso-controller/v2.9.0 cluster-api-provider-azure/v1.17.0";
-        assert!(release(capz).resync_minutes.is_some());
-        assert!(release("cluster-api-provider-azure/v1.10.2").resync_minutes.is_none());
+        assert!(release(capz).resyncs);
+        assert!(!release("cluster-api-provider-azure/v1.10.2").resyncs);
     }
 
     #[test]

@@ -11,6 +11,7 @@ pub const TERRAFORM: &str = "terraform-provider-azurerm/4.74.0";
 pub const CROSSPLANE: &str = "crossplane-provider-upjet-azure/v1.0.0";
 pub const CAPZ: &str = "cluster-api-provider-azure/v1.10.2";
 pub const ASO: &str = "aso-controller/v2.9.0";
+pub const CAPZ_ON_ASO: &str = "aso-controller/v2.9.0 cluster-api-provider-azure/v1.17.0";
 pub const PULUMI: &str = "pulumi-azure-native/3.1.0";
 pub const AZAPI: &str = "terraform-provider-azapi/v2.0.1";
 pub const AZ: &str = "AZURECLI/2.91.0";
@@ -97,6 +98,10 @@ impl Scenario {
 
     pub fn after_minutes(self, minutes: i64) -> Self {
         Self { now: self.now + SignedDuration::from_mins(minutes), ..self }
+    }
+
+    pub fn after_seconds(self, seconds: i64) -> Self {
+        Self { now: self.now + SignedDuration::from_secs(seconds), ..self }
     }
 
     pub fn times(self, count: usize, story: impl Fn(Self, usize) -> Self) -> Self {

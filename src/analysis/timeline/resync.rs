@@ -1,0 +1,63 @@
+//! Tells a controller's timer from a loop. The timer has it send all of its resources again at about
+//! one pace, and a loop just one.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::num::NonZeroUsize;
+
+use foldhash::quality::FixedState;
+use jiff::{SignedDuration, Timestamp};
+use lru::LruCache;
+
+use crate::arm::ResourceId;
+use crate::record::Entry;
+
+const MOST_TARGETS: NonZeroUsize = NonZeroUsize::new(20_000).expect("not zero");
+const MOST_REPEATS: usize = 16;
+/// Jitter, and operations that take longer on one resource than on another, need this much room.
+const SLACK: i32 = 2;
+
+/// Writers and targets go by their hashes.
+pub(super) struct Resyncs {
+    /// By writer and target.
+    last_puts: LruCache<(u64, u64), Timestamp>,
+    /// The latest PUTs that were not their writer's first to their target.
+    repeats: VecDeque<Repeat>,
+}
+
+struct Repeat {
+    writer: u64,
+    target: u64,
+    time: Timestamp,
+    interval: SignedDuration,
+}
+
+impl Default for Resyncs {
+    fn default() -> Self {
+        Self { last_puts: LruCache::sparse(MOST_TARGETS), repeats: VecDeque::new() }
+    }
+}
+
+impl Resyncs {
+    /// Takes in any write, in scope or not. Says whether its writer has a timer, and sends another
+    /// resource about as often as this one.
+    pub fn is_in_step(&mut self, entry: &Entry, target: &ResourceId) -> bool {
+        let is_taken = entry.method == "PUT" && matches!(entry.status, Some(200..300));
+        let Some(writer) = entry.writer.as_ref().filter(|_| is_taken && entry.release().resyncs)
+        else {
+            return false;
+        };
+        let hasher = FixedState::default();
+        let (writer, target) = (hasher.hash_one(writer), hasher.hash_one(target.key()));
+        let Some(last) = self.last_puts.put((writer, target), entry.time) else { return false };
+        let interval = entry.time.duration_since(last);
+        let is_in_step = self.repeats.iter().any(|other| {
+            other.writer == writer
+                && other.target != target
+                && other.interval.max(entry.time.duration_since(other.time)) <= interval * SLACK
+        });
+        self.repeats.truncate(MOST_REPEATS - 1);
+        self.repeats.push_front(Repeat { writer, target, time: entry.time, interval });
+        is_in_step
+    }
+}
