@@ -121,6 +121,13 @@ impl Rule for FlipFlop {
                 // It moved while the write ran, and not at its asking.
                 step.at.writer = None;
             }
+            // A child that its own writer takes away has just come to its end. If that writer makes
+            // it again at once, `recreate-loop` says so.
+            let is_its_own =
+                |last: &Step| last.at.writer == step.at.writer && last.target == step.target;
+            if write.effect == Effect::Deleted && self.turns.back().is_some_and(is_its_own) {
+                return self.end(Ending::MovedOn, cx);
+            }
             if write.effect == Effect::Created {
                 let body = write.sent.as_ref().map(|body| body.node().hash());
                 if self.born_from.is_some() && self.born_from != body {
