@@ -129,6 +129,11 @@ impl ResourceId {
         Self::parse(self.0.text.rsplitn(3, '/').nth(2)?)
     }
 
+    /// The key without its last name. Resources that share it are of one type, in one place.
+    pub fn collection_key(&self) -> &str {
+        self.key().rsplit_once('/').map_or("", |(start, _)| start)
+    }
+
     /// The key of the top-level resource that this one is, or lies under.
     pub fn family_key(&self) -> &str {
         let depth = self.0.resource_type.matches('/').count().saturating_sub(1);

@@ -519,6 +519,78 @@ mod recreate_loop {
         replaced(4, &|n| properties(json!({"role": n}))).is_innocent();
     }
 
+    fn created_first(
+        agent: &'static str,
+        times: usize,
+        held: &Value,
+        next: impl Fn(usize) -> Value,
+    ) -> Scenario {
+        let named = |n: usize| crate::support::cluster(&format!("shop-{n}"));
+        Scenario::aks().by(agent).at(&named(0)).creates(&next(0), held).times(times, |story, n| {
+            let story = story.after_minutes(60).at(&named(n + 1)).creates(&next(n + 1), held);
+            story.after_minutes(10).at(&named(n)).deletes_slowly(200, &json!({}))
+        })
+    }
+
+    #[test]
+    fn so_is_one_that_is_created_before_the_old_one_is_deleted() {
+        let (sent, held) = (pools(["web", "db"]), pools(["db", "web"]));
+        let replaced = |times| created_first(PULUMI, times, &held, |_| sent.clone());
+        assert_eq!(replaced(3).verdict(), ["error recreate-loop properties.agentPoolProfiles"]);
+        let finding = &replaced(3).findings()[0];
+        assert!(
+            finding["active"] == true && finding["resource"].as_str().unwrap().ends_with("shop-3")
+        );
+        replaced(1).is_innocent();
+        created_first(PULUMI, 4, &held, |n| with(&sent, tagged(&n.to_string()))).is_innocent();
+    }
+
+    #[test]
+    fn twins_that_are_made_and_torn_down_together_replace_nothing() {
+        let each = |story: Scenario, act: &dyn Fn(Scenario) -> Scenario| {
+            story.times(6, |story, n| act(story.at(&crate::support::cluster(&format!("twin-{n}")))))
+        };
+        each(each(Scenario::aks(), &|it| it.creates(&unset(), &unset())), &Scenario::deletes)
+            .is_innocent();
+    }
+
+    #[test]
+    fn a_field_forces_a_replacement_only_in_the_releases_where_it_does() {
+        let held = properties(json!({"windowsProfile": {"adminUsername": "azureuser"}}));
+        let story = |agent| created_first(agent, 3, &held, |_| properties(json!({})));
+        let old = story("terraform-provider-azurerm/2.2.0 pulumi-azure/2.2.0");
+        assert!(grounds(&old.findings()[0]).ends_with("forces-replacement"));
+        assert!(old.text().contains("add windowsProfile to ignoreChanges"));
+        for agent in [TERRAFORM, CROSSPLANE] {
+            assert!(grounds(&story(agent).findings()[0]).starts_with("unsure"));
+        }
+    }
+
+    #[test]
+    fn a_rebuild_weeks_later_is_no_loop_and_one_at_each_weekly_apply_is() {
+        let create = |story: Scenario| story.creates(&pools(["web", "db"]), &pools(["db", "web"]));
+        let every = |days: i64| {
+            create(Scenario::aks())
+                .times(3, |story, _| create(story.after_minutes(days * 24 * 60).deletes()))
+        };
+        assert_eq!(every(21).findings(), [Value::Null; 0]);
+        assert_eq!(every(7).verdict(), ["error recreate-loop properties.agentPoolProfiles"]);
+    }
+
+    #[test]
+    fn a_pool_that_is_added_scaled_and_deleted_is_no_finding() {
+        let pool = |count: u8| properties(json!({"mode": "User", "count": count}));
+        let life = |story: Scenario, _| {
+            let story = story.after_minutes(600).reads(&with_pool(json!({})));
+            story.child("agentPools/gpu", |it| {
+                it.creates(&pool(1), &pool(1)).sets(&pool(3)).deletes()
+            })
+        };
+        for times in [1, 5] {
+            assert_eq!(Scenario::aks().times(times, life).findings(), [Value::Null; 0]);
+        }
+    }
+
     #[test]
     fn one_read_that_misses_is_no_deletion_unless_the_next_write_creates() {
         let after_a_miss = |status| {

@@ -3,12 +3,12 @@
 
 mod background;
 mod causes;
-mod departures;
 mod digest;
 mod guard;
 mod identity;
 mod limits;
 mod plans;
+mod renames;
 mod restarts;
 mod sequels;
 mod subject;
@@ -25,9 +25,9 @@ use super::rules::Company;
 use super::timeline::{Event, Input, Moment, Router, locate};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::record::{Entry, Filter};
-use departures::Departures;
 use guard::Failures;
 use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
+use renames::Renames;
 use restarts::Restarts;
 use sequels::Sequels;
 use subject::Subject;
@@ -45,7 +45,7 @@ pub struct Analyzer {
     restarts: Restarts,
     router: Router,
     sequels: Sequels,
-    departures: Departures,
+    renames: Renames,
     /// By resource: the last write of a client that plans, if that was out of scope.
     unread: LruCache<String, Moment>,
     /// Follows the planned resources that have no ARM id: new ones, and those of a data plane.
@@ -88,7 +88,7 @@ impl Default for Analyzer {
             restarts: Restarts::default(),
             router: Router::default(),
             sequels: Sequels::default(),
-            departures: Departures::default(),
+            renames: Renames::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
             without_id: Subject::new(ResourceId::parse(NO_ID).expect("it is an id")).into(),
             came_back: LruCache::sparse(MOST_CAME_BACK),
@@ -122,7 +122,7 @@ impl Analyzer {
     }
 
     fn gap(&mut self) {
-        (self.router, self.departures) = Default::default();
+        (self.router, self.renames) = Default::default();
         self.unread.clear();
         self.restart(&self.restarts.awake(), &Event::Gap);
         self.restarts.put_all_to_sleep();
@@ -158,7 +158,7 @@ impl Analyzer {
                 self.restarts.remove(id.key());
             }
             self.note_teardown(entry, &inside);
-            self.departures.forget_under(&deleted);
+            self.renames.forget_under(&deleted);
         }
         let subjects = &self.subjects;
         let routes = self.router.route(entry, |key| subjects.peek(key).map(|it| &it.timeline));
@@ -178,7 +178,7 @@ impl Analyzer {
                 matches!(input, Input::Write { .. }).then(|| input.mount().cloned()).flatten();
             self.update(&id, |subject| subject.take(input, entry));
             if let Some(mount) = written.filter(|_| matches!(entry.status, Some(200..300))) {
-                self.follow_renaming(&id, &mount, entry);
+                self.follow_renaming(&id, mount, entry);
             }
         }
         self.stay_within_limits();

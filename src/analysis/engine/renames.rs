@@ -1,93 +1,119 @@
-//! Follows a resource that is deleted and then created from the same body under a new name, as a
-//! role assignment is each time that Terraform replaces it.
+//! Follows a resource that is replaced under a new name. Terraform deletes a role assignment and then
+//! creates the next. Pulumi creates the next one first.
 
 use std::collections::VecDeque;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::Analyzer;
 use crate::analysis::compare::changes::equivalent;
-use crate::analysis::timeline::Mount;
-use crate::arm::{ResourceId, Writer};
+use crate::analysis::timeline::{Event, Moment, Mount};
+use crate::arm::{Profile, ResourceId};
 use crate::json::Doc;
 use crate::record::Entry;
 
-/// One apply creates the replacement within this time of the deletion.
-const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_mins(30);
-const MOST_DEPARTURES: usize = 256;
+/// One apply makes both halves of a replacement within this time.
+const LONGEST_REPLACEMENT: SignedDuration = SignedDuration::from_mins(45);
+const MOST_HALVES: usize = 256;
 /// Room for that many, if their bodies are of ordinary size.
-const MOST_WEIGHT: usize = 32 << 20;
+const MOST_WEIGHT: usize = 16 << 20;
 
-/// The latest deletions.
+/// The latest deletions and creations that have no other half yet, oldest first.
 #[derive(Default)]
-pub(super) struct Departures(VecDeque<Departure>);
+pub(super) struct Renames {
+    deletions: VecDeque<Half>,
+    creations: VecDeque<Half>,
+}
 
-struct Departure {
+struct Half {
     timeline: ResourceId,
-    target: ResourceId,
-    time: Timestamp,
-    writer: Writer,
+    mount: Mount,
+    at: Moment,
     /// What the writer last sent for it.
     body: Doc,
 }
 
-impl Departures {
+impl Renames {
     pub fn forget_under(&mut self, deleted: &ResourceId) {
-        self.0.retain(|departure| !deleted.contains(&departure.target));
+        for halves in [&mut self.deletions, &mut self.creations] {
+            halves.retain(|half| !deleted.contains(&half.mount.target));
+        }
+    }
+
+    /// Gives the other half of a write, or else keeps this one.
+    fn pair(&mut self, half: Half, is_deletion: bool) -> Option<[Half; 2]> {
+        let (own, others) = match is_deletion {
+            true => (&mut self.deletions, &mut self.creations),
+            false => (&mut self.creations, &mut self.deletions),
+        };
+        others.retain(|it| half.at.time.duration_since(it.at.time) <= LONGEST_REPLACEMENT);
+        let same_name = others.iter().position(|it| it.mount.target == half.mount.target);
+        same_name.and_then(|at| others.remove(at));
+        // What comes back under its own name replaces no other, and nothing is replaced by an older one.
+        let first = same_name.map_or(0, |at| if is_deletion { at } else { others.len() });
+        if let Some(at) = others.range(first..).rposition(|other| other.is_like(&half)) {
+            let other = others.remove(first + at)?;
+            return Some(if is_deletion { [half, other] } else { [other, half] });
+        }
+        own.retain(|it| it.mount.target != half.mount.target);
+        own.push_back(half);
+        let mut weight: usize = own.iter().map(|it| it.body.weight()).sum();
+        while (own.len() > MOST_HALVES || weight > MOST_WEIGHT)
+            && let Some(oldest) = own.pop_front()
+        {
+            weight -= oldest.body.weight();
+        }
+        None
     }
 }
 
-fn collection_of(id: &ResourceId) -> &str {
-    &id.key()[..id.key().len() - id.name().len()]
+impl Half {
+    /// Whether one writer makes the two in one place, from the same body.
+    fn is_like(&self, other: &Self) -> bool {
+        let profile = Profile::of(self.timeline.resource_type());
+        self.mount.target.collection_key() == other.mount.target.collection_key()
+            && self.at.writer == other.at.writer
+            && equivalent(profile, &self.mount.scope, Some(&self.body), Some(&other.body))
+    }
 }
 
 impl Analyzer {
     /// Takes in a write that Azure accepted, once its timeline `id` has.
-    pub(super) fn follow_renaming(&mut self, id: &ResourceId, mount: &Mount, entry: &Entry) {
-        if self.departures.0.is_empty() && entry.method != "DELETE" {
-            return;
+    pub(super) fn follow_renaming(
+        &mut self,
+        id: &ResourceId,
+        mount: Mount,
+        entry: &Entry,
+    ) -> Option<()> {
+        let (timeline, writer) = (&self.subjects.peek(id.key())?.timeline, entry.writer.as_ref()?);
+        let is_deletion = entry.method == "DELETE";
+        let body = match is_deletion {
+            true => timeline.last_body(writer, &mount.target),
+            false => timeline.creating_body(&mount.target),
+        };
+        let held = timeline.held(&mount.scope);
+        let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.clone().into()) };
+        let half = Half { timeline: id.clone(), body: body?.clone(), mount, at };
+        let [old, new] = self.renames.pair(half, is_deletion)?;
+
+        // The rules hear of the first half before the old name's watches go over to the new one.
+        if is_deletion {
+            self.update(&new.timeline, |subject| subject.timeline.conclude(false));
+        } else {
+            self.update(&old.timeline, |subject| subject.timeline.finish(&old.mount.target));
         }
-        let Some((subject, writer)) = self.subjects.peek(id.key()).zip(entry.writer.as_ref())
-        else {
-            return;
-        };
-        let (timeline, departures) = (&subject.timeline, &mut self.departures.0);
-        let is_back = departures.iter().any(|departure| departure.target == mount.target);
-        departures.retain(|departure| {
-            departure.target != mount.target
-                && entry.time.duration_since(departure.time) <= LONGEST_ABSENCE
-        });
-        if entry.method == "DELETE" {
-            departures.extend(timeline.last_body(writer, &mount.target).cloned().map(|body| {
-                Departure {
-                    timeline: id.clone(),
-                    target: mount.target.clone(),
-                    time: entry.time,
-                    writer: writer.clone(),
-                    body,
-                }
-            }));
-            let weights = departures.iter().rev().scan(0, |sum, departure| {
-                *sum += departure.body.weight();
-                Some(*sum)
-            });
-            let kept = weights.take_while(|sum| *sum <= MOST_WEIGHT).take(MOST_DEPARTURES).count();
-            departures.drain(..departures.len() - kept);
-            return;
-        }
-        let body = timeline.creating_body(&mount.target).filter(|_| !is_back);
-        let is_replaced = |departure: &Departure| {
-            collection_of(&departure.target) == collection_of(&mount.target)
-                && departure.writer == *writer
-                && equivalent(timeline.profile, &mount.scope, Some(&departure.body), body)
-        };
-        let Some(old) =
-            departures.iter().rposition(is_replaced).and_then(|at| departures.remove(at))
-        else {
-            return;
-        };
-        self.update(&old.timeline, |subject| subject.timeline.finish(&old.target));
-        let heirs = self.update(&old.timeline, |subject| subject.watches.bequeath(&old.target));
-        self.update(id, |subject| subject.watches.inherit(heirs.unwrap_or_default(), mount));
+        let heirs = self.update(&old.timeline, |it| it.watches.bequeath(&old.mount.target))?;
+        self.update(&new.timeline, |subject| {
+            subject.watches.inherit(heirs, &new.mount);
+            if is_deletion {
+                let Half { mount, at: created, .. } = new;
+                subject.timeline.tell(Event::Replaces {
+                    target: mount.target,
+                    created,
+                    deleted: old.at,
+                    held,
+                });
+            }
+        })
     }
 }

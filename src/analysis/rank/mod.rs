@@ -16,7 +16,7 @@ use super::compare::difference::{self, Difference, Shape};
 use super::fields::{Fields, Origin};
 use super::finding::{Cause, Suspect};
 use super::timeline::Mount;
-use crate::arm::{Profile, Writer};
+use crate::arm::{Profile, Release, Writer};
 use crate::json::{Node, Step};
 use clue::Clue;
 use reasons::{Reason, Standing, TABLE};
@@ -39,8 +39,8 @@ pub(super) struct Case<'a> {
     pub read: Option<Node<'a>>,
     /// The first write of the loop. What the writer edits after that did not start it.
     pub since: Option<u64>,
-    /// The writer replaces the resource, rather than updating it.
-    pub is_replacement: bool,
+    /// The writer's release, if it replaces the resource rather than updating it.
+    pub replaced_by: Option<Release>,
 }
 
 struct Ranked<'a> {

@@ -134,8 +134,9 @@ pub(super) const TABLE: &[Reason] = &[
         Traced,
         "this client replaces the resource if it reads a value here that it was not given",
         |c| {
-            c.case.is_replacement
-                && c.setting.is_some_and(|it| it.replaces)
+            c.setting
+                .zip(c.case.replaced_by)
+                .is_some_and(|(it, release)| it.is_replaced_by(release))
                 && !c.is(&[ZeroDropped])
         },
     ),

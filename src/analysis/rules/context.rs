@@ -70,7 +70,7 @@ impl<'a> Context<'a> {
             held: held.node(),
             read: None,
             since: None,
-            is_replacement: false,
+            replaced_by: None,
             writer,
         }
     }

@@ -1,6 +1,6 @@
 //! `recreate-loop`: a resource is deleted and created again from an equivalent body.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
 use crate::analysis::compare::changes::equivalent;
@@ -8,7 +8,7 @@ use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rank::{self, Case};
 use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Outcome, State};
 use crate::analysis::weight::{Scale, Weigh};
-use crate::arm::ResourceId;
+use crate::arm::{Release, ResourceId};
 use crate::json::Doc;
 use crate::record::Stage;
 
@@ -22,6 +22,8 @@ pub(super) static ABOUT: About = About {
 /// A replacement follows as soon as the deletion is done, which for a cluster can take half an hour.
 /// After longer than this, it is a new environment.
 const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_mins(45);
+/// A loop strikes at every apply, and many run one each week. What lives for longer was rebuilt on purpose.
+const LONGEST_LIFE: SignedDuration = SignedDuration::from_hours(10 * 24);
 const WARNING_FROM: u64 = 1;
 const ERROR_FROM: u64 = 2;
 /// A person deletes and creates on purpose. So does whoever picks a new name, as often as not.
@@ -32,6 +34,9 @@ const MORE_IF_RENAMED: u64 = 1;
 struct RecreateLoop {
     /// The body that the resource was created from or, in a log that begins later, first sent.
     body: Option<Doc>,
+    /// When that was sent, and by which release.
+    since: Timestamp,
+    release: Release,
     /// The name that it last had.
     id: Option<ResourceId>,
     deletion: Option<Moment>,
@@ -60,6 +65,12 @@ impl Rule for RecreateLoop {
             self.deletion = Some(at.clone());
             self.held = held.doc().cloned().or(self.held.take());
         }
+        if let Event::Replaces { target, created, deleted, held } = event
+            && *target == cx.focus.mount.target
+        {
+            self.held = held.doc().cloned().or(self.held.take());
+            return self.replaced(deleted, created, true, cx);
+        }
         let write = cx.own_write(event).filter(|write| write.method != Method::Delete)?;
         let is_created = write.effect == Effect::Created
             || matches!(write.outcome, Outcome::Failed(_)) && self.deletion.is_some();
@@ -69,14 +80,16 @@ impl Rule for RecreateLoop {
         if write.outcome == Outcome::Accepted {
             self.deletion = None;
             if self.body.is_none() && write.method == Method::Put {
-                self.body.clone_from(&write.sent);
+                self.begin_with(write);
             }
         }
         None
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
-        let writer = self.tally.writers.first()?;
+        // Once under a new name is as often two resources that just look alike.
+        let writer =
+            self.tally.writers.first().filter(|_| !self.is_renamed || self.tally.count > 1)?;
         let by_hand = self.tally.writers.iter().all(|writer| writer.client().by_hand);
         let allowance =
             MORE_BY_HAND * u64::from(by_hand) + MORE_IF_RENAMED * u64::from(self.is_renamed);
@@ -91,6 +104,7 @@ impl Rule for RecreateLoop {
             counted(self.tally.count, "time")
         );
         let mut finding = self.tally.finding(severity, title);
+        finding.evidence.sort_unstable();
         let note = match (&self.body, &self.held) {
             _ if self.deleted_outside => {
                 "something outside the proxy deletes it; the Activity Log names the caller"
@@ -102,8 +116,10 @@ impl Rule for RecreateLoop {
                 "this client does only what it is told, so look at the script that runs it"
             }
             (Some(sent), Some(held)) => {
-                finding.suspects =
-                    rank::suspects(&Case { is_replacement: true, ..cx.case(writer, sent, held) });
+                finding.suspects = rank::suspects(&Case {
+                    replaced_by: Some(self.release),
+                    ..cx.case(writer, sent, held)
+                });
                 note_doubt(&mut finding);
                 return Some(finding);
             }
@@ -115,24 +131,45 @@ impl Rule for RecreateLoop {
 }
 
 impl RecreateLoop {
-    fn created(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
-        let is_prompt =
-            |deletion: &Moment| write.at.time.duration_since(deletion.time) <= LONGEST_ABSENCE;
-        let is_same = equivalent(cx.profile, cx.scope(), self.body.as_ref(), write.sent.as_ref());
-        let mut ended = None;
-        let is_excused = std::mem::take(&mut self.is_excused);
-        match self.deletion.take() {
-            Some(_) if is_excused => {}
-            Some(deletion) if is_same && is_prompt(&deletion) => {
-                self.deleted_outside = deletion.writer.is_none();
-                self.is_renamed |= self.id.as_ref().is_some_and(|id| id != write.target());
-                self.tally.cite(&deletion);
-                self.tally.add(&write.at);
-            }
-            Some(_) => ended = self.end(Ending::MovedOn, cx),
-            None => {}
-        }
+    fn begin_with(&mut self, write: &Episode) {
         (self.body, self.id) = (write.sent.clone(), Some(write.target().clone()));
+        (self.since, self.release) = (write.at.time, write.release);
+    }
+
+    fn created(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
+        let ended = self.deletion.take().and_then(|deletion| {
+            let is_same =
+                equivalent(cx.profile, cx.scope(), self.body.as_ref(), write.sent.as_ref());
+            let is_prompt = write.at.time.duration_since(deletion.time) <= LONGEST_ABSENCE;
+            self.replaced(&deletion, &write.at, is_same && is_prompt, cx)
+        });
+        self.begin_with(write);
+        self.is_excused = false;
+        ended
+    }
+
+    /// Takes in the two halves of a replacement, which come in either order.
+    fn replaced(
+        &mut self,
+        deleted: &Moment,
+        created: &Moment,
+        is_repeat: bool,
+        cx: &Context,
+    ) -> Option<Finding> {
+        let (target, mut ended) = (&cx.focus.mount.target, None);
+        if std::mem::take(&mut self.is_excused) {
+            // It neither counts nor breaks the pattern.
+        } else if is_repeat && deleted.time.duration_since(self.since) <= LONGEST_LIFE {
+            self.deleted_outside = deleted.writer.is_none();
+            self.is_renamed |= self.id.as_ref().is_some_and(|id| id != target);
+            self.tally.cite(deleted);
+            self.tally.add(created);
+        } else {
+            let (body, release) = (self.body.clone(), self.release);
+            ended = self.end(Ending::MovedOn, cx);
+            (self.body, self.release) = (body, release);
+        }
+        (self.since, self.id) = (created.time, Some(target.clone()));
         ended
     }
 }

@@ -45,6 +45,14 @@ pub(in crate::analysis) enum Event {
         scope: Path,
         held: State,
     },
+    /// `target` was created a moment ago, and its writer has now deleted another with the same body.
+    Replaces {
+        target: ResourceId,
+        created: Moment,
+        deleted: Moment,
+        /// How that one was last seen.
+        held: State,
+    },
     /// A client has said what it wants to change, if anything.
     Planned(Arc<Intent>),
     /// The resource went with its group or its parent.

@@ -117,6 +117,11 @@ impl Timeline {
         self.events.push(Event::Planned(intent.into()));
     }
 
+    /// For what only another timeline shows.
+    pub fn tell(&mut self, event: Event) {
+        self.events.push(event);
+    }
+
     /// What has happened since this was last called.
     pub fn events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)

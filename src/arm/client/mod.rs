@@ -94,6 +94,8 @@ pub enum Ignoring {
 pub struct Release {
     /// Major and minor.
     pub version: Option<(u32, u32)>,
+    /// The same of the Terraform provider that it is, or is built on.
+    pub provider: Option<(u32, u32)>,
     /// It computes no diff, or writes through a client that computes none.
     pub resyncs: bool,
 }
@@ -139,6 +141,11 @@ impl Client {
         };
         Release {
             version: self.marks.iter().find_map(version),
+            provider: self
+                .with_inner()
+                .filter(|it| it.plans)
+                .flat_map(|it| &it.marks)
+                .find_map(version),
             resyncs: self.with_inner().any(|it| it.resync.is_some() && it.is_in(user_agent)),
         }
     }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer};
 
-use super::Client;
+use super::{Client, Release};
 use crate::json::Path;
 
 /// The client's counterpart of one ARM type, or with `*` of any.
@@ -40,11 +40,20 @@ pub struct Field {
     pub set: bool,
     pub any_case: bool,
     /// The client replaces the resource if it reads a value here that it was not given.
-    pub replaces: bool,
+    replaces: bool,
+    /// The same, until this version of its Terraform provider.
+    replaces_before: Option<(u32, u32)>,
     /// Without its block, Azure fills this in, and the client plans to take it out again.
     pub filled_in: Option<String>,
     /// The client refuses it beside another attribute that has such a value.
     pub refused_with: IndexMap<String, String>,
+}
+
+impl Field {
+    pub fn is_replaced_by(&self, release: Release) -> bool {
+        self.replaces
+            || release.provider.zip(self.replaces_before).is_some_and(|(own, end)| own < end)
+    }
 }
 
 /// The entry of a client's tables that covers a field.

@@ -20,8 +20,8 @@ use crate::store::Row;
 
 /// At least as many as the analysis follows, and for as long.
 const MOST_POLLS: usize = 8192;
-const MOST_DELETIONS: usize = 256;
-const LONGEST_ABSENCE: SignedDuration = SignedDuration::from_mins(30);
+const MOST_HALVES: usize = 256;
+const LONGEST_REPLACEMENT: SignedDuration = SignedDuration::from_mins(45);
 
 /// A hash of its name. Two that share one only make each other slower to read.
 pub(super) type Thread = u64;
@@ -36,8 +36,9 @@ pub(super) struct Catalogue {
     /// By a hash of the URL, oldest first.
     #[serde(with = "indexmap::map::serde_seq")]
     polls: IndexMap<u64, Thread>,
-    /// The latest outermost resources to be deleted.
+    /// The latest outermost resources to be deleted, and to be written for the first time.
     deletions: VecDeque<(String, Timestamp)>,
+    creations: VecDeque<(String, Timestamp)>,
     pub runs: Runs,
 }
 
@@ -45,7 +46,7 @@ pub(super) struct Catalogue {
 struct Known {
     last_seq: u64,
     is_written: bool,
-    /// The resources that it may be a new name for: those deleted just before it was first written.
+    /// The resources that it may be a new name for: those deleted about when it was first written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     follows: Vec<String>,
 }
@@ -173,17 +174,31 @@ impl Catalogue {
     }
 
     fn follow_renaming(&mut self, id: &ResourceId, method: &str, time: Timestamp) {
-        self.deletions
-            .retain(|(key, then)| key != id.key() && time.duration_since(*then) <= LONGEST_ABSENCE);
-        if method == "DELETE" {
-            self.deletions.truncate(MOST_DELETIONS - 1);
-            self.deletions.push_front((id.key().to_owned(), time));
-        } else if let Some(known) = self.resources.get_mut(id.key()).filter(|it| !it.is_written) {
-            let collection = |key: &'_ str| key.rsplit_once('/').map(|(start, _)| start.to_owned());
-            let deleted = self.deletions.iter().map(|(key, _)| key);
-            known.follows =
-                deleted.filter(|key| collection(key) == collection(id.key())).cloned().collect();
-            known.is_written = true;
+        let is_deletion = method == "DELETE";
+        let Some(known) =
+            self.resources.get_mut(id.key()).filter(|it| is_deletion || !it.is_written)
+        else {
+            return;
+        };
+        known.is_written = true;
+        let (own, others) = match is_deletion {
+            true => (&mut self.deletions, &mut self.creations),
+            false => (&mut self.creations, &mut self.deletions),
+        };
+        others.retain(|(key, then)| {
+            key != id.key() && time.duration_since(*then) <= LONGEST_REPLACEMENT
+        });
+        own.truncate(MOST_HALVES - 1);
+        own.push_front((id.key().to_owned(), time));
+        let is_beside =
+            |key: &str| key.rsplit_once('/').is_some_and(|it| it.0 == id.collection_key());
+        for other in others.iter().map(|(key, _)| key.as_str()).filter(|key| is_beside(key)) {
+            let (old, new) = if is_deletion { (id.key(), other) } else { (other, id.key()) };
+            if let Some(new) =
+                self.resources.get_mut(new).filter(|it| it.follows.len() < 2 * MOST_HALVES)
+            {
+                new.follows.push(old.to_owned());
+            }
         }
     }
 
@@ -264,5 +279,39 @@ impl Catalogue {
     pub fn forget_up_to(&mut self, seq: u64) {
         self.resources.retain(|_, known| known.last_seq > seq);
         self.runs.0.retain(|_, run| run.last_seq > Some(seq));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_name_needs_the_threads_of_the_old_ones_whichever_half_came_first() {
+        let id = |name| {
+            ResourceId::parse(&format!("/subscriptions/s/providers/A.B/things/{name}")).unwrap()
+        };
+        let writes = [
+            ("PUT", "a", 0),
+            ("PUT", "b", 60),
+            ("DELETE", "a", 70),
+            ("DELETE", "b", 140),
+            ("PUT", "c", 150),
+        ];
+        let mut catalogue = Catalogue::default();
+        for (method, name, minute) in writes {
+            let time = Timestamp::from_second(60 * minute).unwrap();
+            let entry = Entry {
+                time,
+                method: method.into(),
+                url: id(name).to_string(),
+                status: Some(200),
+                ..Entry::default()
+            };
+            catalogue.route(&Row::new(&entry).unwrap());
+        }
+        let needs =
+            |name, other| catalogue.threads([id(name)].into()).contains(&hash(id(other).key()));
+        assert_eq!([needs("c", "b"), needs("c", "a"), needs("a", "b")], [true, true, false]);
     }
 }

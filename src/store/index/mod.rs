@@ -24,7 +24,7 @@ use shelf::Shelf;
 pub use history::{Focus, Pace};
 
 /// Of the files, and of what `catalogue` puts in a thread. An index of another version is made afresh.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const MANIFEST: &str = "manifest";
 /// Small shelves are merged this many at a time, until they have this many bytes of rows.
 const MERGED_AT_ONCE: usize = 8;
