@@ -30,14 +30,13 @@ pub fn line(entry: &Summary) -> String {
     let tool = shorten(&inert(entry.writer.as_ref().map_or("", |writer| &writer.tool)), 10);
     let mut screen = Screen::default();
     entry.error.iter().for_each(|error| screen.line(8, BAD, error));
+    // A cluster and its network often have one name.
+    let url = Url::split(&entry.url);
+    let kind = url.owner().filter(|id| !id.is_container() && id.group().is_some());
+    let kind = kind.map(|id| format!(" ({})", id.collection())).unwrap_or_default();
     // The end of a path says the most.
-    let place: String = shorten(
-        &inert(&Url::split(&entry.url).label()).chars().rev().collect::<String>(),
-        WIDTH - 52,
-    )
-    .chars()
-    .rev()
-    .collect();
+    let backwards = |text: &str| text.chars().rev().collect::<String>();
+    let place = backwards(&shorten(&backwards(&inert(&(url.label() + &kind))), WIDTH - 52));
     format!(
         "{start}  {method}{:<6}{method:#} {outcome}{status:>3}{outcome:#}  {DIM}{tool:<10}{DIM:#} {place}\n{}",
         shorten(&inert(&entry.method), 6),

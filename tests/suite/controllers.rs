@@ -137,3 +137,13 @@ fn a_loop_that_starts_again_after_such_reads_is_the_same_finding() {
         (1, &json!(true), &json!(4))
     );
 }
+
+#[test]
+fn the_log_tells_a_cluster_from_a_network_of_the_same_name() {
+    let network =
+        Scenario::aks().path.replace("ContainerService/managedClusters", "Network/virtualNetworks");
+    let log = Scenario::aks().reads(&ranges()).at(&network).reads(&ranges()).armtap(&["log"]).out;
+    let places: Vec<_> =
+        log.lines().filter_map(|line| line.split_once("shop-rg/")).map(|it| it.1).collect();
+    assert_eq!(places, ["shop-aks (managedClusters)", "shop-aks (virtualNetworks)"]);
+}
