@@ -270,3 +270,22 @@ fn a_types_own_file_sets_its_usual_differences_aside() {
     let container = "Microsoft.DocumentDB/databaseAccounts/a/sqlDatabases/d/containers";
     assert!(on(container, TERRAFORM, policy(json!({})), policy(filled)).contains("includedPaths"));
 }
+
+#[test]
+fn a_write_only_value_is_probably_what_the_client_compares_if_nothing_else_differs() {
+    let (sent, held) = ordinary();
+    let agent = "azsdk-python-azure-mgmt-containerservice/32.1.0 Python/3.11.7 Ansible/2.19.15";
+    let lone = |held| {
+        Scenario::aks()
+            .by(agent)
+            .loops(&properties(json!({"servicePrincipalProfile": {"secret": "hunter2"}})), held)
+    };
+    let defaults = properties(json!({"supportPlan": "KubernetesOfficial"}));
+    assert_eq!(
+        grounds(&lone(&defaults).findings()[0]),
+        "unsure: properties.servicePrincipalProfile.secret never-returned write-only"
+    );
+    assert!(lone(&defaults).text().contains("probably compares that value"));
+    assert_eq!(lone(&defaults).findings()[0]["writers"][0]["tool"], "ansible");
+    assert!(!Scenario::aks().loops(&sent, &held).text().contains("probably"));
+}

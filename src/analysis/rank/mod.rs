@@ -57,7 +57,10 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
     if ranked.is_empty() {
         return Vec::new();
     }
-    let first = ranked.remove(0);
+    // Clients know that no read shows such a value. But with nothing else left, this one may not.
+    let write_only = ranked.iter().position(|each| each.clue.cause() == Cause::NeverReturned);
+    let lone = write_only.filter(|_| ranked[0].standing() <= Standing::Expected);
+    let first = ranked.remove(lone.unwrap_or(0));
     let kin: Vec<_> = ranked.extract_if(.., |each| each.is_same_fault(&first)).collect();
     let margin =
         first.standing().is_clear_of(ranked.first().map_or(Standing::Explained, Ranked::standing));
@@ -71,6 +74,8 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
             () if is_sure => {
                 suspect.because("stands-out", "nothing else that differs has as strong a reason")
             }
+            () if lone.is_some() => suspect
+                .because("lone-write-only", "nothing else differs, but for what clients expect"),
             () if margin => suspect.because("too-weak", "that is too little to be sure"),
             () => suspect.because("level", "another difference could as well be the cause"),
         }

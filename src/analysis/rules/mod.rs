@@ -119,11 +119,15 @@ fn counted(count: u64, noun: &str) -> String {
 fn note_doubt(finding: &mut Finding) {
     if finding.culprit().is_none() {
         let diff = finding.writers.first().and_then(|writer| writer.client().shows_diff.as_deref());
-        let doubt = match finding.suspects.len() {
-            0 => {
+        let doubt = match finding.suspects.first() {
+            None => {
                 "nothing that is sent differs from what Azure holds, so the difference is inside the client"
             }
-            _ => "armtap cannot tell the cause, as the evidence singles out no field",
+            Some(first) if first.has_reason("lone-write-only") => {
+                "the client probably compares that value, which no read returns. Keep it in your \
+                 configuration, and upgrade the client or have it ignore the field"
+            }
+            Some(_) => "armtap cannot tell the cause, as the evidence singles out no field",
         };
         let diff = diff.unwrap_or("the client's own diff");
         finding.notes.push(format!("{doubt}; {diff} shows what the client wants to change"));
