@@ -37,6 +37,8 @@ pub(super) struct Move {
     pub is_indirect: bool,
     /// How many times in a row the field has gone from one writer to another.
     pub turns: u8,
+    /// How many times in a row it has changed outside the proxy.
+    pub renewals: u8,
 }
 
 #[derive(Clone)]
@@ -77,14 +79,19 @@ impl Fields {
                 Event::Changed { through: Some((_, url)), .. } => (Url::split(url).owner(), true),
                 _ => (None, false),
             };
-            let moved = Move { at: at.clone(), target, is_indirect, turns: 0 };
+            let moved = Move { at: at.clone(), target, is_indirect, turns: 0, renewals: 0 };
             for change in changes.iter().take(MOST_RECORDS) {
                 let last = self.changes.iter().position(|(path, _)| path.matches(&change.path));
                 let last = last.and_then(|at| self.changes.remove(at)).map(|(_, last)| last);
+                let earlier = last.as_ref().map_or(0, |last| last.renewals);
+                let renewals = if at.writer.is_none() { earlier.saturating_add(1) } else { 0 };
                 let turns = last
                     .filter(|last| last.at.writer != at.writer)
                     .map_or(0, |last| last.turns.saturating_add(1));
-                remember(&mut self.changes, (change.path.clone(), Move { turns, ..moved.clone() }));
+                remember(
+                    &mut self.changes,
+                    (change.path.clone(), Move { turns, renewals, ..moved.clone() }),
+                );
             }
         }
         match event {

@@ -31,6 +31,8 @@ pub struct Profile {
     server_filled: Vec<Path>,
     often_differs: Vec<Path>,
     numbered: Vec<Path>,
+    reserved: BTreeMap<String, String>,
+    owned: Vec<Owned>,
     guards: Vec<Path>,
     guard_words: Vec<String>,
     maps: Vec<Path>,
@@ -43,6 +45,16 @@ pub struct Profile {
     defaults: Vec<(Path, Doc)>,
     /// Recipes, which the analysis reads.
     pub advice: Vec<toml::Table>,
+}
+
+/// A field that Azure keeps moving while another, in the same block, has one of some values.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Owned {
+    path: Path,
+    by: String,
+    when: Path,
+    is: Vec<String>,
 }
 
 fn in_order<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Vec<(Path, Doc)>, D::Error> {
@@ -98,6 +110,7 @@ impl Profile {
         self.guards.extend_from_slice(&any.guards);
         self.guard_words.extend_from_slice(&any.guard_words);
         self.maps.extend_from_slice(&any.maps);
+        self.reserved.extend(any.reserved.clone());
         if let Some(facts) = row.map(facts::in_row) {
             let mut steps = facts.secret.iter().flat_map(|path| &path.0);
             self.typed_parameters = !steps.any(|step| step.as_key() == Some("parameters"))
@@ -155,6 +168,23 @@ impl Profile {
 
     pub fn is_server_filled(&self, path: &Path) -> bool {
         self.server_filled.iter().any(|pattern| pattern.covers(path))
+    }
+
+    /// If Azure keeps this tag, label or taint for itself: how such names start, and whose they are.
+    pub fn reserved_by(&self, name: &str) -> Option<(&String, &String)> {
+        let name = name.to_ascii_lowercase();
+        self.reserved.iter().find(|(start, _)| name.starts_with(*start))
+    }
+
+    /// What keeps moving the field in Azure, if anything does. `held` gives what is at a path.
+    pub fn owner(&self, path: &Path, held: impl Fn(&Path) -> Option<Doc>) -> Option<&str> {
+        let is_on = |it: &&Owned| {
+            let switch = held(&path.head(it.path.0.len() - 1).join(&it.when));
+            switch.is_some_and(|switch| {
+                it.is.iter().any(|on| on.eq_ignore_ascii_case(switch.node().text()))
+            })
+        };
+        self.owned.iter().filter(|it| it.path.covers(path)).find(is_on).map(|it| it.by.as_str())
     }
 
     pub fn is_numbered(&self, path: &Path) -> bool {

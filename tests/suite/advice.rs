@@ -361,3 +361,125 @@ fn max_surge_comes_along_with_its_block_unless_max_unavailable_stands_in_its_pla
         assert_eq!(text.contains("max_surge ="), has_surge, "{text}");
     }
 }
+
+#[test]
+fn a_name_is_printed_only_where_the_clients_schema_is_known_to_have_it() {
+    let of = |agent, story: Scenario, sent: Value, held: Value| {
+        fix(story.by(agent).loops(&properties(sent), &properties(held)))
+    };
+    let interval = |agent| {
+        let profile = |it| json!({"autoScalerProfile": {"scan-interval": it}});
+        code(&of(agent, Scenario::aks(), profile("60s"), profile("2m")))
+    };
+    assert_eq!(interval(PULUMI), "properties:\n  autoScalerProfile:\n    scanInterval: \"2m\"");
+    assert_eq!(interval(ASO), "spec:\n  autoScalerProfile:\n    scan-interval: \"2m\"");
+
+    let pool = || Scenario::aks().at(&format!("{}/agentPools/apps", cluster("shop-aks")));
+    let subnet =
+        |agent| of(agent, pool(), json!({"vnetSubnetID": "/a/b"}), json!({"vnetSubnetID": "/a/B"}));
+    assert_eq!(code(&subnet(ASO)), "spec:\n  vnetSubnetReference:\n    armId: \"/a/B\"");
+    assert_eq!(subnet(PULUMI)["field"], "properties.vnetSubnetID");
+
+    for agent in [ASO, PULUMI] {
+        for story in [Scenario::aks(), Scenario::of("Microsoft.KeyVault/vaults")] {
+            let fix = of(agent, story, json!({"days": 7}), json!({"days": 90}));
+            assert_eq!((&fix["field"], fix.get("snippet")), (&json!("properties.days"), None));
+            assert!(advice(&fix).contains("Azure holds 90. A field is given by its ARM path"));
+        }
+    }
+}
+
+#[test]
+fn a_field_that_the_client_will_not_change_in_place_says_so_first() {
+    let edit = |key: &str| {
+        let loops =
+            |it: Scenario| it.loops(&properties(json!({key: 20})), &properties(json!({key: 30})));
+        fix(Scenario::aks().by(CAPZ).child("agentPools/apps", loops))
+    };
+    assert!(advice(&edit("maxPods")).starts_with("Take care: spec.maxPods is immutable"));
+    assert!(advice(&edit("maxPods")).contains("a new pool"));
+    assert!(advice(&edit("maxCount")).starts_with("Set spec.scaling.maxSize"));
+    assert!(
+        advice(&edit("count")).contains("spec.replicas") && edit("count").get("snippet").is_none()
+    );
+}
+
+#[test]
+fn no_client_is_told_to_copy_a_value_that_azure_owns() {
+    let (label, taint) =
+        ("kubernetes.azure.com/scalesetpriority", "kubernetes.azure.com/x=spot:NoSchedule");
+    let scaled = |count| with_pool(json!({"enableAutoScaling": true, "count": count}));
+    let upgraded = |it| {
+        properties(
+            json!({"kubernetesVersion": it, "autoUpgradeProfile": {"upgradeChannel": "patch"}}),
+        )
+    };
+    let cases = [
+        (
+            with_pool(json!({})),
+            with_pool(json!({"nodeLabels": {label: "spot"}})),
+            "AKS owns",
+            "spot",
+        ),
+        (
+            with_pool(json!({"nodeTaints": ["a"]})),
+            with_pool(json!({"nodeTaints": ["a", taint]})),
+            "AKS owns",
+            "spot",
+        ),
+        (scaled(3), scaled(77), "the cluster autoscaler owns", "77"),
+        (upgraded("1.33.1"), upgraded("1.33.9"), "upgrade channel owns", "1.33.9"),
+    ];
+    for (sent, held, owner, value) in cases {
+        for agent in [TERRAFORM, AZAPI, CROSSPLANE, CAPZ, PULUMI, ASO] {
+            let fix = fix(Scenario::aks().by(agent).loops(&sent, &held));
+            assert!(
+                advice(&fix).contains(owner) && !fix.to_string().contains(value),
+                "{agent}: {fix}"
+            );
+            assert!(
+                ["ignore", "Upgrade", "initProvider"].iter().any(|it| advice(&fix).contains(it)),
+                "{fix}"
+            );
+        }
+    }
+    let fixed = |count| with_pool(json!({"enableAutoScaling": false, "count": count}));
+    assert!(code(&fix(Scenario::aks().loops(&fixed(3), &fixed(77)))).contains("node_count = 77"));
+
+    let labels = with_pool(json!({"nodeLabels": {label: "spot", "team": "a"}}));
+    let both = fix(Scenario::aks().loops(&with_pool(json!({})), &labels));
+    assert!(code(&both).contains("team") && !code(&both).contains("spot"), "{both}");
+    assert!(advice(&both).contains("AKS owns"));
+}
+
+#[test]
+fn nor_one_that_is_seen_to_be_renewed() {
+    let (sent, held) =
+        (json!({"tags": {}}), |n: usize| json!({"tags": {"scan": format!("run-{n}")}}));
+    let story = |step: usize| {
+        Scenario::aks().times(4, |story, n| {
+            story.after_minutes(5).reads(&held(n * step)).puts(&sent, &held(n * step))
+        })
+    };
+    assert!(
+        advice(&fix(story(1))).contains("keeps renewing it")
+            && !code(&fix(story(1))).contains("run-")
+    );
+    assert!(code(&fix(story(0))).contains("run-0"));
+}
+
+#[test]
+fn a_block_that_is_sent_as_null_is_one_suspect() {
+    let held =
+        properties(json!({"profile": {"forecast": {"days": [1, 2], "zone": "UTC"}}, "tier": "a"}));
+    let story = Scenario::unknown()
+        .by(AZAPI)
+        .loops(&properties(json!({"profile": {"forecast": null}})), &held);
+    assert_eq!(
+        grounds(&story.findings()[0]),
+        "sure: properties.profile.forecast not-sent set-to-null"
+    );
+    assert!(
+        advice(&fix(story)).starts_with("Leave body.properties.profile.forecast out of the body")
+    );
+}

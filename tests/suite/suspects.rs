@@ -280,12 +280,12 @@ fn a_write_only_value_is_probably_what_the_client_compares_if_nothing_else_diffe
             .by(agent)
             .loops(&properties(json!({"servicePrincipalProfile": {"secret": "hunter2"}})), held)
     };
-    let defaults = properties(json!({"supportPlan": "KubernetesOfficial"}));
+    let nothing = properties(json!({"fqdn": "x"}));
     assert_eq!(
-        grounds(&lone(&defaults).findings()[0]),
+        grounds(&lone(&nothing).findings()[0]),
         "unsure: properties.servicePrincipalProfile.secret never-returned write-only"
     );
-    assert!(lone(&defaults).text().contains("probably compares that value"));
-    assert_eq!(lone(&defaults).findings()[0]["writers"][0]["tool"], "ansible");
+    assert!(lone(&nothing).text().contains("probably compares that value"));
+    assert_eq!(lone(&nothing).findings()[0]["writers"][0]["tool"], "ansible");
     assert!(!Scenario::aks().loops(&sent, &held).text().contains("probably"));
 }

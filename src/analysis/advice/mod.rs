@@ -12,7 +12,7 @@ use super::finding::{Cause, Ending, Finding, Fix, Suspect};
 use crate::arm::client::{Form, Ignoring, Syntax};
 use crate::arm::{Profile, ResourceId};
 use crate::json::Path;
-use crate::redact::without_markers;
+use crate::redact::{has_marker, without_markers};
 use recipes::Action;
 use spelling::{Spelling, Spot};
 
@@ -30,7 +30,7 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     if is_over || finding.background.is_abridged {
         return None;
     }
-    let mut fix = for_cause_of(finding.culprit()?, finding)?;
+    let mut fix = for_cause_of(finding.culprit()?.cause, finding)?;
     let siblings = &finding.background.clean_siblings;
     if !siblings.is_empty() {
         fix.advice += &format!(
@@ -42,13 +42,13 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     Some(fix)
 }
 
-/// The fix for `first`, and for the other culprits that have its cause.
-fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
+/// The fix for the culprits that have this cause.
+fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
     let (background, writer) = (&finding.background, finding.writers.first()?);
     let (resource, client) = (ResourceId::parse(&finding.resource)?, writer.client());
     let profile = Profile::of(resource.resource_type());
-    let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == first.cause);
-    let spots: Vec<_> =
+    let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == cause);
+    let mut spots: Vec<_> =
         of_one_cause.map(|suspect| Spot::new(suspect, finding, client, profile)).collect();
     let forms = client.forms(background.release, background.api_version.as_deref());
     let spellings = |spot| forms.iter().filter_map(move |form| Spot::in_form(spot, form, None));
@@ -61,22 +61,30 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         let is_guard = spots.iter().any(|spot| spot.is_guard(&resource));
         recipes::choose(finding, spots.first()?.suspect, &resource, is_guard, is_possible)
     };
-    let (recipe, remarks) = recipe_for(&spots)?;
     let ways = |spot: &Spot| match recipe_for(std::slice::from_ref(spot)).map(|(it, _)| it.edits) {
         // An empty value sets nothing, so taking it out weakens nothing.
-        _ if spot.is_guard(&resource) && first.cause != Cause::EmptyValueDropped => Err(GUARD),
+        _ if spot.is_guard(&resource) && cause != Cause::EmptyValueDropped => Err(GUARD),
         Some(ways) if !ways.is_empty() => Ok(ways),
-        _ if first.cause.is_providers() => {
-            Err("the fault is the provider's, and the value is yours")
-        }
+        _ if cause.is_providers() => Err("the fault is the provider's, and the value is yours"),
         _ => Err("with this cause, only you can choose the fix"),
     };
     let ways = spots.iter().filter(|_| finding.is_standing).map(ways).collect();
 
+    // What is the user's to set gets the fix. What Azure owns beside it gets a sentence.
+    let is_owned = |spot: &Spot| spot.suspect.has_reason("owned");
+    let is_mixed = !spots.iter().all(is_owned);
+    let owned: Vec<_> = spots.extract_if(.., |spot| is_mixed && is_owned(spot)).collect();
+    let (first, (recipe, mut sentences)) = (spots.first()?.suspect, recipe_for(&spots)?);
+    if let Some(ownership) = owned.first().and_then(|spot| spot.suspect.reason("owned")) {
+        let names = listed(owned.iter().map(Spot::in_arm).collect());
+        sentences
+            .push(format!("Do not copy {names}, as {ownership}: the client has to ignore that."));
+    }
+
     let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
     let spoken =
         named.iter().map(|(spot, it)| it.as_ref().map_or_else(|| spot.in_arm(), Spelling::spoken));
-    let unnamed = match first.cause {
+    let unnamed = match cause {
         Cause::AnotherWriter => "the other writer",
         _ => "what changes it outside the proxy",
     };
@@ -87,6 +95,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         "order" => Some(order_of(as_read(first))),
         "origin" => Some(first.planned.as_ref()?.origins.first()?.name.clone()),
         "call" => Some(first.planned.as_ref()?.origins.last()?.name.clone()),
+        "ownership" => first.reason("owned").map(str::to_owned),
         "writer" => Some(writer.to_string()),
         "other" => Some(other.clone().unwrap_or(unnamed.into())),
         "address" => finding.client.as_ref().map(|it| it.address.clone()),
@@ -105,7 +114,6 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         }
         (snippet, command) => snippet.or(command),
     };
-    let mut sentences = remarks;
     if snippet.is_none() {
         let places = named.iter().filter_map(|(_, spelling)| spelling.as_ref()?.place());
         let places = places.collect::<IndexSet<_>>().into_iter();
@@ -115,7 +123,7 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
             }),
         );
     }
-    if snippet.is_none() && recipe.snippet.is_some() && first.turns.is_empty() {
+    if snippet.is_none() && recipe.snippet == Some(Action::Set) && first.turns.is_empty() {
         sentences.extend(as_read(first).and_then(|it| what_is_held(it, &spots[0].path, profile)));
     }
     if recipe.snippet == Some(Action::Ignore) {
@@ -141,6 +149,11 @@ fn for_cause_of(first: &Suspect, finding: &Finding) -> Option<Fix> {
         );
     }
     sentences.iter().for_each(|sentence| advice.extend([" ", sentence]));
+    let mut spellings =
+        named.iter().flat_map(|(_, spelling)| spelling).filter(|_| !is_owned(&spots[0]));
+    if let Some(warning) = spellings.find_map(Spelling::immutability) {
+        advice = format!("{warning} {advice}");
+    }
     let (snippet, language) = snippet.map(|(text, language)| (text, language.to_owned())).unzip();
     let field = named[0].1.as_ref().map_or_else(|| first.path.clone(), Spelling::field);
     Some(Fix { field, advice, snippet, language, ways, ..Fix::default() })
@@ -228,7 +241,7 @@ fn as_read(suspect: &Suspect) -> Option<&Value> {
 /// It is there to be copied, so it lacks what only Azure sets.
 fn what_is_held(value: &Value, path: &Path, profile: &Profile) -> Option<String> {
     let text = spelling::writable(spelling::sorted(value.clone()), path, profile).to_string();
-    (text.len() <= LONGEST_VALUE).then(|| format!("Azure holds {}.", without_markers(&text)))
+    (text.len() <= LONGEST_VALUE && !has_marker(&text)).then(|| format!("Azure holds {text}."))
 }
 
 fn order_of(list: Option<&Value>) -> String {

@@ -66,6 +66,9 @@ pub(super) fn choose(
         recipe.rules.as_ref().is_none_or(|rules| rules.contains(&finding.rule))
             && recipe.causes.as_ref().is_none_or(|causes| causes.contains(&suspect.cause))
             && recipe.needs.iter().all(|reason| suspect.has_reason(reason))
+            && (!suspect.has_reason("owned")
+                || recipe.text.is_none()
+                || recipe.needs.iter().any(|it| it == "owned"))
             && recipe
                 .resource_type
                 .as_ref()
@@ -132,7 +135,7 @@ mod tests {
             "data-source",
             "resource",
             "left-out",
-            "key-respelt",
+            "owned",
         ];
         for recipe in clients.chain(types).map(read).chain(GENERAL.iter().cloned()) {
             assert!(recipe.text.is_some() != recipe.remark.is_some());

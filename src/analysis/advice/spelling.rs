@@ -6,7 +6,7 @@ use super::snippet::Level;
 use crate::analysis::compare::is_time;
 use crate::analysis::finding::{Background, Cause, Finding, Owner, Suspect};
 use crate::analysis::rank::is_label;
-use crate::arm::client::{Field, Form, Naming, Setting};
+use crate::arm::client::{Field, Form, Naming, Schema, Setting};
 use crate::arm::{Client, Profile, Release, ResourceId, is_bookkeeping};
 use crate::json::{Doc, Node, Path, Step};
 use crate::plan::is_set;
@@ -129,7 +129,12 @@ impl<'a> Spot<'a> {
             }
             Some(setting) => spelling.spell_setting(setting),
             None if is_tabled => return None,
-            None => spelling.spell_as_arm(),
+            None => {
+                spelling.spell_as_arm();
+                if let Naming::Schema(schema) = form.names {
+                    spelling.rename(schema, id.resource_type())?;
+                }
+            }
         }
         Some(spelling).filter(|spelling| !spelling.steps.is_empty())
     }
@@ -223,6 +228,15 @@ impl<'a> Spelling<'a> {
         }
     }
 
+    /// `None` unless each step is known to exist in the client.
+    fn rename(&mut self, schema: Schema, resource_type: &str) -> Option<()> {
+        let keys: Vec<_> = self.steps.iter().map(|(key, _)| key.as_str()).collect();
+        let levels = self.steps.iter().map(|(_, level)| level.clone());
+        let names = schema.names(resource_type, &keys)?.into_iter().map(str::to_owned);
+        self.steps = names.zip(levels.chain(std::iter::repeat(Level::Object))).collect();
+        Some(())
+    }
+
     /// The names down to the field, or to the map that it is an entry of.
     pub fn field(&self) -> String {
         let is_entry = matches!(&self.steps[..], [.., (_, Level::Map), _]);
@@ -299,6 +313,17 @@ impl<'a> Spelling<'a> {
         })
     }
 
+    /// What to say first, if the client does not let this field change.
+    pub fn immutability(&self) -> Option<String> {
+        let Setting { resource, .. } = self.setting.filter(|it| it.field.immutable)?;
+        let (kind, noun) = resource.kind.as_ref().zip(resource.noun.as_ref())?;
+        Some(format!(
+            "Take care: {} is immutable, so an existing {kind} refuses any change to it. That takes a new \
+             {noun}, and deleting the old object deletes its {noun} in Azure.",
+            self.field()
+        ))
+    }
+
     /// Whether the client would refuse what Azure holds, or would send just what it does now.
     pub fn is_refused(&self) -> bool {
         let (Some(field), Some(held)) = (self.setting.map(|it| it.field), &self.spot.suspect.held)
@@ -342,10 +367,9 @@ impl<'a> Spelling<'a> {
     fn written(&self, value: Value) -> Option<Value> {
         let text = value.to_string();
         let is_secret = self.spot.suspect.planned.as_ref().is_some_and(|it| it.secret);
-        if has_marker(&text)
-            || is_secret
-            || self.form.references && text.contains("\"/subscriptions/")
-        {
+        // What is inside a block has names of its own.
+        let is_renamed = matches!(self.form.names, Naming::Schema(_)) && is_block(&value);
+        if has_marker(&text) || is_secret || is_renamed {
             return None;
         }
         let Some(Setting { field, .. }) = self.setting else {

@@ -195,7 +195,13 @@ impl<'a> Search<'_, 'a> {
                 self.within(Step::key(field.key()), |search| search.compare(None, Some(field)));
             }
         }
-        let is_itself = is_entry || held.kind() != Kind::Object && !held.is_empty();
+        // A block that is sent as null is one difference, whatever Azure holds in it.
+        let is_block =
+            null.is_some() && self.found.len() > start && !self.profile.is_map(&self.path);
+        if is_block {
+            self.found.truncate(start);
+        }
+        let is_itself = is_block || is_entry || held.kind() != Kind::Object && !held.is_empty();
         if is_itself && self.found.len() == start {
             self.note(Shape::NotSent, null, Some(held));
         }

@@ -3,7 +3,8 @@
 
 use super::watches::Surroundings;
 use crate::analysis::fields::Fields;
-use crate::analysis::finding::{Background, Finding, Owner};
+use crate::analysis::finding::{Background, Cause, Finding, Owner, RuleName};
+use crate::analysis::rank;
 use crate::analysis::timeline::{Intent, Mount, Timeline};
 use crate::arm::Client;
 use crate::json::{Node, Path};
@@ -38,6 +39,38 @@ pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Bac
     };
     background.owners = owners.into_iter().chain([(root, true)]).map(owner).collect();
     background
+}
+
+/// Gives a reason to each culprit whose value in Azure is not the user's to copy.
+pub(super) fn note_owners(finding: &mut Finding, timeline: &Timeline, fields: &Fields) {
+    use Cause::*;
+    let held = |path: &Path| {
+        let block = timeline.held(&path.parent());
+        block.node()?.get(path.last_key()?).map(Node::to_doc)
+    };
+    for suspect in finding.suspects.iter_mut().filter(|it| it.likely) {
+        let is_azures_value = matches!(
+            suspect.cause,
+            ServerDefault
+                | AddedByAzure
+                | NotSent
+                | KeptWhenOmitted
+                | KeptWhenEmptied
+                | Rewritten
+                | MemberAddedByServer
+                | OutsideChange
+        );
+        // A plan and a flip-flop have their own advice for what keeps changing.
+        let is_renewed = finding.rule == RuleName::WriteLoop
+            && fields.last_move(&suspect.keyed_path()).is_some_and(|it| it.renewals > 1);
+        let ownership = match rank::ownership(suspect, timeline.profile, held) {
+            _ if !is_azures_value => continue,
+            Some(ownership) => ownership,
+            None if is_renewed => "something outside the proxy keeps renewing it".to_owned(),
+            None => continue,
+        };
+        *suspect = suspect.clone().because("owned", ownership);
+    }
 }
 
 /// Whether a finding is about what the client of a plan writes for one of the plan's resources.

@@ -190,6 +190,7 @@ impl Subject {
             let intent = self.intent_for(finding, around);
             finding.client = intent.map(|intent| Definition::of(&intent.resource));
         }
+        background::note_owners(finding, timeline, fields);
         finding.background = background::of(finding, timeline, fields);
         finding.fix = advice::suggest(finding);
     }

@@ -152,8 +152,12 @@ impl Suspect {
         self
     }
 
+    pub fn reason(&self, name: &str) -> Option<&str> {
+        self.reasons.iter().find(|reason| reason.name == name).map(|reason| reason.text.as_str())
+    }
+
     pub fn has_reason(&self, name: &str) -> bool {
-        self.reasons.iter().any(|reason| reason.name == name)
+        self.reason(name).is_some()
     }
 
     pub fn keyed_path(&self) -> Path {

@@ -6,6 +6,7 @@
 //! armtap is sure only if that reason can carry a verdict, and no other fault stands as high.
 
 mod clue;
+mod owner;
 mod reasons;
 
 use std::cmp::Reverse;
@@ -17,11 +18,12 @@ use super::fields::{Fields, Origin};
 use super::finding::{Cause, Suspect};
 use super::timeline::Mount;
 use crate::arm::{Profile, Release, Writer};
-use crate::json::{Node, Step};
+use crate::json::{Node, Path, Step};
 use clue::Clue;
 use reasons::{Reason, Standing, TABLE};
 
 pub(super) use clue::is_label;
+pub(super) use owner::ownership;
 
 /// Beyond those that armtap is sure of.
 const MOST_OTHERS: usize = 5;
@@ -59,7 +61,7 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
     }
     // Clients know that no read shows such a value. But with nothing else left, this one may not.
     let write_only = ranked.iter().position(|each| each.clue.cause() == Cause::NeverReturned);
-    let lone = write_only.filter(|_| ranked[0].standing() <= Standing::Expected);
+    let lone = write_only.filter(|_| ranked[0].standing() == Standing::Explained);
     let first = ranked.remove(lone.unwrap_or(0));
     let kin: Vec<_> = ranked.extract_if(.., |each| each.is_same_fault(&first)).collect();
     let margin =
@@ -75,7 +77,7 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
                 suspect.because("stands-out", "nothing else that differs has as strong a reason")
             }
             () if lone.is_some() => suspect
-                .because("lone-write-only", "nothing else differs, but for what clients expect"),
+                .because("lone-write-only", "every other difference has an innocent explanation"),
             () if margin => suspect.because("too-weak", "that is too little to be sure"),
             () => suspect.because("level", "another difference could as well be the cause"),
         }
@@ -90,7 +92,9 @@ pub(super) fn unmet(case: &Case) -> Vec<Suspect> {
     let ranked = rank(case, &differences, TABLE);
     let unmet =
         ranked.iter().filter(|it| it.standing() >= Standing::Contradicted && it.clue.is_unmet());
-    unmet.take(MOST_CULPRITS).map(|it| Suspect { likely: true, ..it.to_suspect() }).collect()
+    let held = |path: &Path| path.below(&case.mount.scope).find(case.held).map(Node::to_doc);
+    let unmet = unmet.map(|it| Suspect { likely: true, ..it.to_suspect() });
+    unmet.filter(|it| ownership(it, case.profile, held).is_none()).take(MOST_CULPRITS).collect()
 }
 
 /// Best first, and without those that are cleared.

@@ -237,6 +237,12 @@ pub(super) const TABLE: &[Reason] = &[
         c.is(&[Respelt, ZeroDropped]) && c.case.profile.often_differs(&c.it.path)
     }),
     proof(
+        "set-to-null",
+        Unusual,
+        "the body sets it to null, and this client compares whatever its body names",
+        |c| c.is(&[NotSent]) && c.it.sent.is_some() && c.case.writer.client().arm_root().is_some(),
+    ),
+    proof(
         "empty-block-filled",
         Unusual,
         "the client sends this block empty, and so looks at what comes back in it",

@@ -2,12 +2,14 @@
 //! that their configuration takes. `docs/architecture.md` explains each key.
 
 mod names;
+mod schema;
 
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
 pub use names::{Field, Setting, camel_case};
+pub use schema::Schema;
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/clients.rs"));
 
@@ -57,8 +59,6 @@ pub struct Form {
     pub root: Option<String>,
     #[serde(default)]
     pub blocks_are_lists: bool,
-    #[serde(default)]
-    pub references: bool,
     pub ignore: Option<Ignoring>,
 }
 
@@ -76,8 +76,8 @@ pub enum Naming {
     #[default]
     Table,
     Arm,
-    /// As ARM does, without its `properties` levels.
-    ArmFlat,
+    /// As far as its schema is known.
+    Schema(Schema),
 }
 
 /// How a client is told to leave a field alone.

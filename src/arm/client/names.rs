@@ -13,6 +13,8 @@ pub struct Resource {
     #[serde(rename = "type")]
     pub resource_type: String,
     pub kind: Option<String>,
+    /// What people call one.
+    pub noun: Option<String>,
     /// The block in which the parent's resource defines its first child of this type.
     pub inline: Option<String>,
     names_from: Option<String>,
@@ -43,6 +45,8 @@ pub struct Field {
     replaces: bool,
     /// The same, until this version of its Terraform provider.
     replaces_before: Option<(u32, u32)>,
+    /// The client refuses to change it in an object that exists.
+    pub immutable: bool,
     /// Without its block, Azure fills this in, and the client plans to take it out again.
     pub filled_in: Option<String>,
     /// The client refuses it beside another attribute that has such a value.
