@@ -8,6 +8,8 @@
 mod clue;
 mod owner;
 mod reasons;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 
@@ -54,8 +56,12 @@ struct Ranked<'a> {
 
 /// The suspects, best first. Those that are `likely` are all part of one fault.
 pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
+    suspects_by(case, TABLE)
+}
+
+fn suspects_by(case: &Case, table: &[Reason]) -> Vec<Suspect> {
     let differences = case.differences();
-    let mut ranked = rank(case, &differences, TABLE);
+    let mut ranked = rank(case, &differences, table);
     if ranked.is_empty() {
         return Vec::new();
     }

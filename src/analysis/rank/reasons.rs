@@ -1,5 +1,5 @@
 //! The one ordered table of reasons. The first that holds for a difference gives it its standing,
-//! and among differences of one standing, an earlier row comes first.
+//! and among differences of one standing, an earlier row comes first. Each needs a scenario in `tests.rs`.
 
 use self::Standing::*;
 use super::clue::Clue;
@@ -45,6 +45,7 @@ impl Standing {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Reason {
     pub name: &'static str,
     pub standing: Standing,
@@ -158,14 +159,6 @@ pub(super) const TABLE: &[Reason] = &[
                 && c.is_edited_before()
                 && c.is_filled()
                 && c.is_default(c.it.held) != Some(true)
-        },
-    ),
-    proof(
-        "member-withdrawn",
-        Traced,
-        "this writer used to list that member, and took it out in {write}",
-        |c| {
-            matches!(c.origin, Origin::Withdrawn(_)) && c.is_edited_before() && c.is(&[MemberAdded])
         },
     ),
     proof(
