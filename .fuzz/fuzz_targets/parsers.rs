@@ -43,5 +43,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     log.into_iter().flatten().flatten().for_each(|entry| assert_stable(entry.into_entry()));
 
     let reader = Box::new(std::io::Cursor::new(bytes.to_vec()));
-    _ = plan::read(import::Input { name: "fuzz".into(), reader }, &[], &key, None);
+    _ = plan::read(import::Input { name: "fuzz".into(), reader }, &[], &key, None, jiff::Timestamp::UNIX_EPOCH);
 });

@@ -109,7 +109,7 @@ pub enum Command {
     Report {
         #[command(flatten)]
         selection: Selection,
-        /// Explain this plan: the output of `terraform show -json`, or a Crossplane provider's debug log
+        /// Explain this plan: the output of `terraform show -json`, or the debug log of Crossplane or CAPZ
         #[arg(long, value_name = "FILE")]
         plan: Option<PathBuf>,
         #[command(flatten)]

@@ -91,7 +91,8 @@ async fn judge_plan(service: &Service, applied: Action) -> anyhow::Result<Report
     let (root, key) = (service.home.dir(), service.home.redaction_key()?);
     std::fs::write(root.join("main.tf"), CONFIGURATION)?;
     let input = Input { name: "the demo's plan".into(), reader: Box::new(PLAN) };
-    let mut plan = plan::read(input, &[root.to_owned()], &key, None)?.plans.remove(0).plan;
+    let mut plan =
+        plan::read(input, &[root.to_owned()], &key, None, Timestamp::now())?.plans.remove(0).plan;
     plan.stage = Some(Stage::AfterApply);
     for resource in &mut plan.resources {
         resource.applied = Some(applied);

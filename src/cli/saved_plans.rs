@@ -39,7 +39,7 @@ impl SavedPlans {
     pub fn read(file: &Path, key: SecretKey) -> anyhow::Result<Self> {
         let roots = [file.parent().unwrap_or(file).to_owned(), PathBuf::new()];
         let PlanFile { plans, sensitive, compares_nothing, configuration, .. } =
-            plan::read(open_file(file)?, &roots, &key, None)?;
+            plan::read(open_file(file)?, &roots, &key, None, Timestamp::now())?;
         let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
         let families = resources.filter_map(Planned::family).collect();
         let (latest, last_entry) = Default::default();
@@ -115,7 +115,7 @@ impl SavedPlans {
             tell(Severity::Warning, &format!("the plan was not judged: {COMPARES_NOTHING}"));
         } else if self.is_unmatched() {
             let remedy = match self.families.is_empty() {
-                true => "the provider's traffic from the same time, as `armtap serve` records it",
+                true => "the controller's traffic from the same time, as `armtap serve` records it",
                 false => {
                     "the log of an apply of this configuration, from TF_LOG=DEBUG or `armtap run`"
                 }

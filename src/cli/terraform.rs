@@ -201,7 +201,7 @@ impl<'a> Terraform<'a> {
         let name = format!("the output of {} show", self.program.display());
         let (input, roots) = (Input { name, reader: Box::new(json) }, [self.arguments.folder()]);
         let PlanFile { mut plans, sensitive, compares_nothing, application, mut configuration } =
-            plan::read(input, &roots, &self.key, applied)?;
+            plan::read(input, &roots, &self.key, applied, Timestamp::now())?;
         let (plan, doubt) = (plans.remove(0).plan, compares_nothing.then_some(COMPARES_NOTHING));
         configuration.is_partial |= self.arguments.is_targeted();
         Ok(Made { plan, file, sensitive: sensitive.into(), application, configuration, doubt })

@@ -68,6 +68,17 @@ pub(super) fn respelt(before: &Value, after: &Value) -> Vec<Attribute> {
     search.found
 }
 
+/// Those of a controller's diff, which it logs only if something differs.
+pub(super) fn in_a_diff(before: &Value, after: &Value) -> Vec<Attribute> {
+    let mut found = changed(before, after);
+    found.retain(|attribute| !attribute.unknown);
+    if found.is_empty() {
+        found = respelt(before, after);
+    }
+    found.truncate(MOST_ATTRIBUTES);
+    found
+}
+
 /// The attributes that a new resource of this kind leaves unset, and that are known to come back.
 pub(super) fn left_to_azure(client: &Client, kind: &str, after: &Value) -> Vec<Attribute> {
     let mut found = Vec::new();

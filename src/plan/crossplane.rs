@@ -5,20 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::attributes::MOST_ATTRIBUTES;
 use super::{Dated, attributes};
-use crate::record::{Action, Attribute, Object, Plan, Planned};
+use crate::record::{Action, Attribute, Object, Planned};
 use crate::redact::SecretKey;
 
 const DIFF: &str = "Diff detected";
 const CLEAN: &str = "External resource is up to date";
-/// The line follows its reads at once, but its time may be cut to whole seconds.
-const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 /// No resource nests its blocks more deeply.
 const MOST_STEPS: usize = 24;
 
@@ -79,14 +76,8 @@ pub(super) fn read(log: &str, key: &SecretKey) -> Result<Vec<Dated>, String> {
                 None => continue,
             },
         };
-        let undated = || {
-            format!("line {number}: it has no time; save the log with `kubectl logs --timestamps`")
-        };
-        let started = Some(time_of(head, &fields).ok_or_else(undated)?);
-        let plan = Plan { started, partial: true, resources: vec![planned], ..Plan::default() };
-        rounds.push(Dated::new(plan, SignedDuration::ZERO, ROUNDING));
+        rounds.push(Dated::round(planned, time_of(head, &fields), number)?);
     }
-    rounds.sort_by_key(|round| round.plan.started);
     Ok(rounds)
 }
 
@@ -167,14 +158,7 @@ fn changed(flat: BTreeMap<String, Flat>, key: &SecretKey) -> Vec<Attribute> {
             }
         }
     }
-    let (before, after) = (with_lists(before), with_lists(after));
-    let mut found = attributes::changed(&before, &after);
-    found.retain(|attribute| !attribute.unknown);
-    if found.is_empty() {
-        found = attributes::respelt(&before, &after);
-    }
-    found.truncate(MOST_ATTRIBUTES);
-    found
+    attributes::in_a_diff(&with_lists(before), &with_lists(after))
 }
 
 /// A name is followed by a number if it is a list's, and else by a map's key, which may have dots.

@@ -4,9 +4,11 @@
 
 pub mod arguments;
 mod attributes;
+mod capz;
 mod change;
 mod crossplane;
 pub mod edit;
+mod go_diff;
 pub mod identity;
 mod origins;
 mod read;

@@ -1,4 +1,4 @@
-//! Reads a client's own diff: what `terraform show -json` prints, or a Crossplane provider's log.
+//! Reads a client's own diff: what `terraform show -json` prints, or the log of Crossplane or CAPZ.
 
 use std::io::Read;
 use std::path::PathBuf;
@@ -7,13 +7,15 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::edit::Configuration;
 use super::terraform::Application;
-use super::{crossplane, terraform};
+use super::{capz, crossplane, terraform};
 use crate::import::{ImportError, Input, SNIFFED, decoded, first_keys};
-use crate::record::{Entry, Plan};
+use crate::record::{Entry, Plan, Planned};
 use crate::redact::{SecretKey, Sensitive};
 
 /// A plan of 5,000 clusters takes about 100 MiB.
 const MOST_BYTES: u64 = 512 << 20;
+/// A controller logs its diff just after its reads, but the time may be cut to whole seconds.
+const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
 
 /// A plan, and where it belongs in a log. Its text is still in clear, unless it was marked sensitive.
 pub struct Dated {
@@ -31,6 +33,19 @@ impl Dated {
         let after = |span| plan.started.and_then(|at| at.checked_add(span).ok());
         let [writes_from, over_by] = [slack, longest].map(|it| after(it).unwrap_or(Timestamp::MAX));
         Self { plan, writes_from, over_by }
+    }
+
+    /// What a controller says of one object, on this line of its log.
+    pub(super) fn round(
+        planned: Planned,
+        started: Option<Timestamp>,
+        line: usize,
+    ) -> Result<Self, String> {
+        started.ok_or_else(|| {
+            format!("line {line}: it has no time; save the log with `kubectl logs --timestamps`")
+        })?;
+        let plan = Plan { started, partial: true, resources: vec![planned], ..Plan::default() };
+        Ok(Self::new(plan, SignedDuration::ZERO, ROUNDING))
     }
 
     /// Whether the plan had been made when this exchange began.
@@ -54,12 +69,13 @@ pub struct PlanFile {
 }
 
 /// `roots` are the folders in which the configuration may be. `applied` is of the plan that was
-/// applied just before this one was made, if there is one.
+/// applied just before this one was made, if there is one. `now` gives a log its year.
 pub fn read(
     Input { name, reader }: Input,
     roots: &[PathBuf],
     key: &SecretKey,
     applied: Option<&Application>,
+    now: Timestamp,
 ) -> Result<PlanFile, ImportError> {
     let error = |problem: String| ImportError { file: name.clone(), problem };
     let mut bytes = Vec::new();
@@ -85,11 +101,15 @@ pub fn read(
             terraform::REMEDY
         )));
     }
-    let rounds = crossplane::read(&String::from_utf8_lossy(&bytes), key).map_err(error)?;
+    let log = String::from_utf8_lossy(&bytes);
+    let rounds =
+        if log.contains(capz::DIFF) { capz::read(&log, now) } else { crossplane::read(&log, key) };
+    let mut rounds = rounds.map_err(error)?;
+    rounds.sort_by_key(|round| round.plan.started);
     let unknown = || {
         error(format!(
-            "this is neither a plan in JSON nor a Crossplane provider's log with a `Diff detected` \
-             line. Start the provider with --debug or, for Terraform, {}",
+            "this is neither a plan in JSON nor a controller's log with a diff in it. Start a Crossplane \
+             provider with --debug, or CAPZ with -v=4; for Terraform, {}",
             terraform::REMEDY
         ))
     };

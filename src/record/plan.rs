@@ -1,4 +1,4 @@
-//! What a client says that it wants to change: a Terraform plan, or a Crossplane provider's diff,
+//! What a client says that it wants to change: a Terraform plan, or a controller's diff,
 //! cut down to its addresses and its changed attributes.
 
 use jiff::Timestamp;
@@ -63,7 +63,7 @@ pub struct Planned {
     /// Its ARM id, if it has one yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// What Crossplane says in place of an id.
+    /// What a controller says in place of an id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<Object>,
     /// The file that has its block.

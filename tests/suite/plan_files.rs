@@ -1,6 +1,7 @@
-//! The files that `--plan` takes: Crossplane's logs, bad input, and secrets.
+//! The files that `--plan` takes: the logs of Crossplane and CAPZ, bad input, and secrets.
 
-use serde_json::json;
+use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use crate::support::plan::*;
 use crate::support::scenario::*;
@@ -63,6 +64,132 @@ fn a_providers_log_may_say_that_all_is_well_again_or_be_cut_off() {
     report(&sandbox, &log.replacen("Destroy", "\n", 1)).expect(2, "line 1: its diff is cut off");
     let (sandbox, log) = rounds(0, "elsewhere", "azure.upbound.io/v1beta1", IN_GO);
     report(&sandbox, &log).expect(3, "none of the plan's resources is in the log");
+}
+
+const RANGES_IN_GO: &str = "\u{a0} &containerservice.ManagedCluster{
+  \t... // 2 identical fields
+  \tManagedClusterProperties: &containerservice.ManagedClusterProperties{
+  \t\tAutoScalerProfile:      &{},
+-\u{a0}\t\tAPIServerAccessProfile: nil,
++\u{a0}\t\tAPIServerAccessProfile: &containerservice.ManagedClusterAPIServerAccessProfile{AuthorizedIPRanges: &[]string{\"192.0.2.0/24\"}},
+  \t},
+  \tTags: nil,
+  }
+";
+const SIZE_IN_GO: &str = r#"  armcontainerservice.AgentPool{
+  	Properties: &armcontainerservice.ManagedClusterAgentPoolProfileProperties{
+- 		VMSize: &"Standard_B2s",
++ 		VMSize: &"Standard_B4ms",
+  		NodeLabels: map[string]*string{"a": &"x, {y}"},
+  	},
+  }
+"#;
+
+/// Three rounds of CAPZ on the story's resource, and its log: as klog writes it, or as JSON.
+fn capz_rounds(
+    story: Scenario,
+    [sent, held]: [Value; 2],
+    diff: &str,
+    is_json: bool,
+) -> (Scenario, String) {
+    let (logger, what) = match story.path.contains("agentPools") {
+        true => ("agentpools.Service.Parameters", "agentpool"),
+        false => ("managedclusters.Service.Parameters", "managed cluster"),
+    };
+    let message = format!("found a diff between the desired spec and the existing {what}");
+    let (mut story, mut log) = (story.by(CAPZ), String::new());
+    for _ in 0..3 {
+        story = story.after_minutes(1).reads(&held);
+        let time: Timestamp =
+            story.entries.last().unwrap()["startedDateTime"].as_str().unwrap().parse().unwrap();
+        log += &match is_json {
+            true => json!({"ts": time.as_millisecond(), "logger": logger, "msg": message, "difference": diff, "name": "shop-aks", "namespace": "web"}).to_string(),
+            false => format!(
+                r#"{} 1 spec.go:427] {logger} "msg"="{message}" "difference"={} "name"="shop-aks" "namespace"="web""#,
+                time.strftime("I%m%d %T.000000"),
+                json!(diff)
+            ),
+        };
+        log += "\n";
+        story = story.puts(&sent, &held);
+    }
+    (story, log)
+}
+
+fn report_on(story: &Scenario, log: &str) -> Output {
+    let sandbox = Sandbox::new();
+    sandbox.write("traffic.har", story.har());
+    report(&sandbox, log)
+}
+
+/// klog's times have no year, and are taken to lie in the last one.
+fn lately() -> Scenario {
+    let start: Timestamp = "2026-03-01T09:00:00Z".parse().unwrap();
+    Scenario::aks().after_minutes(Timestamp::now().duration_since(start).as_mins() - 100 * 24 * 60)
+}
+
+#[test]
+fn capzs_own_diff_names_the_field_and_its_fix_has_the_names_of_the_spec() {
+    let ranges =
+        properties(json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24"]}}));
+    for is_json in [false, true] {
+        let (story, log) =
+            capz_rounds(lately(), [properties(json!({})), ranges.clone()], RANGES_IN_GO, is_json);
+        let finding = &report_on(&story, &log).json()["findings"][0];
+        assert_eq!(
+            grounds(finding),
+            "sure: properties.apiServerAccessProfile.authorizedIPRanges kept-when-omitted joined"
+        );
+        assert_eq!(
+            (&finding["client"]["address"], &finding["count"]),
+            (&json!("AzureManagedControlPlane/web/shop-aks"), &json!(2))
+        );
+    }
+
+    let size = |size| properties(json!({"vmSize": size}));
+    let pool = lately().at(&format!("{}/agentPools/apps", cluster("shop-aks")));
+    let (story, log) =
+        capz_rounds(pool, [size("Standard_B2s"), size("Standard_B4ms")], SIZE_IN_GO, false);
+    let finding = &report_on(&story, &log).json()["findings"][0];
+    assert_eq!(
+        (&finding["client"]["attributes"], &finding["fix"]["field"]),
+        (&json!(["vmSize"]), &json!("spec.sku"))
+    );
+}
+
+#[test]
+fn capzs_diff_is_shown_though_it_joins_no_field_and_ends_with_a_clean_round_or_with_reads() {
+    let bare = properties(json!({}));
+    let (story, log) = capz_rounds(
+        lately(),
+        [bare.clone(), bare.clone()],
+        &RANGES_IN_GO.replace("APIServer", "Other").replace("AuthorizedIP", "Some"),
+        false,
+    );
+    let report = report_on(&story, &log).json();
+    assert_eq!(
+        report["findings"][0]["client"]["attributes"],
+        json!(["otherAccessProfile.someRanges"])
+    );
+    assert_eq!(report["plan"][0]["changes"][0]["before"], json!(["192.0.2.0/24"]));
+
+    let ending =
+        |story: &Scenario, log: &str| report_on(story, log).json()["findings"][0]["ended"].clone();
+    let clean = |logger| {
+        format!(
+            r#"{log}{} {logger}.Service.Parameters "msg"="no changes found between user-updated spec and existing spec" "name"="shop-aks" "namespace"="web""#,
+            Timestamp::now()
+        )
+    };
+    assert_eq!(ending(&story, &clean("managedclusters")), "clean-plan");
+    assert_eq!(ending(&story, &clean("privateendpoints")), Value::Null);
+    assert_eq!(
+        ending(&story.clone().times(6, |it, _| it.after_minutes(1).reads(&bare)), &log),
+        "reconciled"
+    );
+
+    assert_eq!(report_on(&story, &log[..log.len() - 100]).code, 1);
+    report_on(&story, &log.replacen("Tags", "\n", 1)).expect(2, "line 1: its diff is cut off");
 }
 
 fn rewritten() -> Planned {

@@ -87,7 +87,11 @@ impl<'a> Spot<'a> {
     /// A member that comes and goes is spoken of as its list.
     pub fn in_arm(&self) -> String {
         let is_member = !self.suspect.turns.is_empty() && self.path.last_key().is_none();
-        if is_member { self.path.parent().to_string() } else { self.path.to_string() }
+        match self.unjoined() {
+            Some(attribute) => attribute.name(false),
+            None if is_member => self.path.parent().to_string(),
+            None => self.path.to_string(),
+        }
     }
 
     /// `supposed_inline` stands in where the log does not show how a pool is defined.
@@ -119,12 +123,17 @@ impl<'a> Spot<'a> {
             path: self.path.clone(),
             planned: None,
         };
+        let has_own_names = !self.client.plans_in_arm;
         match setting {
+            _ if self.unjoined().is_some() && !has_own_names => return None,
             _ if let Some(attribute) = self.unjoined() => {
                 spelling.root = spelling.root.filter(|_| is_tabled);
                 spelling.spell_planned(attribute)
             }
-            _ if is_tabled && let Some(attribute) = &self.suspect.planned => {
+            _ if is_tabled
+                && has_own_names
+                && let Some(attribute) = &self.suspect.planned =>
+            {
                 spelling.spell_planned(attribute)
             }
             Some(setting) => spelling.spell_setting(setting),

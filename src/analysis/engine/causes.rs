@@ -130,6 +130,17 @@ fn file_symptoms(findings: &mut [Finding]) {
         causes.min_by(|&a, &b| worst_first(&findings[a], &findings[b]))
     };
     let causes: Vec<_> = findings.iter().map(cause_of).collect();
+    // The traffic may go on for longer than the controller's log does.
+    for (symptom, cause) in causes.iter().enumerate().filter_map(|(at, it)| Some((at, (*it)?))) {
+        let Finding { ended, last, .. } = findings[symptom];
+        let cause = &mut findings[cause];
+        if ended == Some(Ending::Reconciled)
+            && cause.rule == RuleName::PerpetualDiff
+            && cause.last <= last
+        {
+            cause.end(Ending::Reconciled);
+        }
+    }
     for at in 0..findings.len() {
         // A cause may be a symptom itself. If causes go round in a circle, each stands alone.
         let chain = std::iter::successors(causes[at], |&cause| causes[cause]);

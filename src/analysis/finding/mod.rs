@@ -106,7 +106,7 @@ pub struct Finding {
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Definition {
-    /// Terraform's address, or a Crossplane object's kind and name.
+    /// Terraform's address, or a Kubernetes object's kind and name.
     pub address: String,
     /// Those of the plan that the finding is about.
     pub attributes: Vec<String>,
@@ -190,7 +190,7 @@ pub struct Background {
     /// The children that the suspects lie in, and then the resource itself.
     pub owners: Vec<Owner>,
     /// From a plan: the address that sets the same field, the other instances of the block that
-    /// have no change, and a Crossplane object's API version.
+    /// have no change, and a Kubernetes object's API version.
     pub other: Option<String>,
     #[serde(default)]
     pub clean_siblings: Vec<String>,

@@ -22,6 +22,7 @@ pub struct Client {
     wraps: Vec<String>,
     pub shows_diff: Option<String>,
     pub plans: bool,
+    pub plans_in_arm: bool,
     pub by_hand: bool,
     pub sends_unset_as_empty: bool,
     pub overlooks_form: bool,
