@@ -88,7 +88,13 @@ impl Redactor {
         if let Some(credential) = credential.filter(|it| !it.starts_with("eyJ")) {
             self.echoes.remember(credential, Origin::Known);
         }
-        let writer = raw.writer.unwrap_or_else(identify);
+        // An export from an earlier release has no name for a client that was not known then.
+        let writer = match (raw.writer, identify()) {
+            (Some(kept), now) if kept.client().title.is_none() && now.client().title.is_some() => {
+                Writer { tool: now.tool, ..kept }
+            }
+            (kept, now) => kept.unwrap_or(now),
+        };
         self.entry(Entry {
             v: VERSION,
             run: raw.run,
