@@ -24,7 +24,7 @@ static FIELD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"[\s{,]"?(\w+)"?[=:]("(?:[^"\\]|\\.)*")"#).expect("it is valid"));
 /// A date, which `kubectl logs --timestamps` adds; klog's own, which has no year; or JSON's milliseconds.
 static TIME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(\d{4}-\d\d-\d\dT[\w:.+-]+)|\bI(\d\d)(\d\d) ([\d:.]+)|"ts":(\d{13})"#)
+    Regex::new(r#"(\d{4}-\d\d-\d\dT[\w:.+-]+)|I(\d\d)(\d\d) ([\d:.]+)|"ts":(\d{13})"#)
         .expect("it is valid")
 });
 

@@ -283,7 +283,10 @@ fn only_a_writer_that_withdrew_its_ranges_is_told_how_to_clear_them() {
         json!({"apiServerAccessProfile": {"authorizedIPRanges": ["192.0.2.0/24", "198.51.100.0/24"]}}),
     );
     let narrowed = Scenario::aks().creates(&two, &two).loops(&ranges(), &two).text();
-    assert!(narrowed.contains("the member that you took out") && !narrowed.contains("az aks"), "{narrowed}");
+    assert!(
+        narrowed.contains("the member that you took out") && !narrowed.contains("az aks"),
+        "{narrowed}"
+    );
     // It sent them once, as a client does that reads, modifies and writes, but az had set them.
     let echoed = Scenario::aks().reads(&bare).by(AZ).sets(&ranges()).by(TERRAFORM).sets(&ranges());
     for story in [

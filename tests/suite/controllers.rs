@@ -15,16 +15,18 @@ fn no_ranges() -> Value {
     properties(json!({"apiServerAccessProfile": {}}))
 }
 
-/// Each round sends the group again, and then the resource.
+/// Each round sends the group again, which is out of scope, and then the resource.
 fn resyncs(story: Scenario, rounds: usize, seconds: i64, sent: &Value, held: &Value) -> Scenario {
-    let (path, group) = (story.path.clone(), json!({"location": "westeurope"}));
+    let path = story.path.clone();
+    let out_of_scope = |entry: &mut Value| {
+        let tool = if entry.to_string().contains("cluster-api") { "capz" } else { "aso" };
+        let writer = json!({"tool": tool, "appid": "33333333-3333-4333-8333-333333333333"});
+        entry["_armtap"] = json!({"writer": writer, "request_omitted": "out-of-scope"});
+        entry["request"]["headers"] = json!([]);
+    };
     story.times(rounds, |story, _| {
-        story
-            .after_seconds(seconds)
-            .at(GROUP)
-            .puts_at_once(&group, &group)
-            .at(&path)
-            .puts(sent, held)
+        let group = story.after_seconds(seconds).at(GROUP).exchange("PUT", None, 200, &json!({}));
+        group.but(out_of_scope).at(&path).puts(sent, held)
     })
 }
 
@@ -44,6 +46,28 @@ fn a_resync_is_no_loop_at_any_pace_whatever_azure_fills_in_or_respells() {
         assert!(quick.contains("AZURE_SYNC_PERIOD") && quick.contains("Azure's limit"), "{quick}");
         assert!(hourly.contains("by design") && !hourly.contains("AZURE_SYNC_PERIOD"), "{hourly}");
     }
+}
+
+#[test]
+fn a_resync_is_one_note_through_its_jitter_and_stops_warning_once_it_is_slowed() {
+    let after = |pauses: &[i64]| {
+        let begun = Scenario::aks().by(ASO).creates(&ranges(), &ranges());
+        pauses.iter().fold(begun, |story, pause| resyncs(story, 1, *pause, &ranges(), &ranges()))
+    };
+    assert_eq!(after(&[600, 720, 540, 700, 620, 750]).findings().len(), 1);
+    assert_eq!(after(&[10; 6]).verdict(), ["warning write-loop -"]);
+    assert_eq!(after(&[10, 10, 10, 10, 10, 10, 3600]).verdict(), [""; 0]);
+}
+
+#[test]
+fn an_older_export_gains_the_name_of_a_client_that_is_known_now() {
+    let story = Scenario::aks().by("azsdk-python-mgmt/1 Ansible/2.19").reads(&ranges());
+    let story = story
+        .but(|it| it["_armtap"] = json!({"writer": {"tool": "azsdk-python-mgmt", "oid": "o"}}));
+    assert_eq!(
+        story.armtap(&["log", "--format=json"]).lines()[0]["writer"],
+        json!({"tool": "ansible", "oid": "o"})
+    );
 }
 
 #[test]

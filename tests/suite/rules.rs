@@ -546,6 +546,22 @@ mod recreate_loop {
     }
 
     #[test]
+    fn so_is_a_pool() {
+        let (sent, held) =
+            (properties(json!({"osSKU": "ubuntu"})), properties(json!({"osSKU": "Ubuntu"})));
+        let pool = |n: usize| format!("agentPools/apps{n}");
+        let story = Scenario::aks().by(PULUMI).child(&pool(0), |it| it.creates(&sent, &held));
+        let story = story.times(3, |story, n| {
+            let story = story.after_minutes(60).child(&pool(n + 1), |it| it.creates(&sent, &held));
+            story.child(&pool(n), Scenario::deletes)
+        });
+        assert_eq!(
+            story.verdict(),
+            ["error recreate-loop properties.agentPoolProfiles[name=apps3].osSKU"]
+        );
+    }
+
+    #[test]
     fn twins_that_are_made_and_torn_down_together_replace_nothing() {
         let each = |story: Scenario, act: &dyn Fn(Scenario) -> Scenario| {
             story.times(6, |story, n| act(story.at(&crate::support::cluster(&format!("twin-{n}")))))

@@ -156,21 +156,25 @@ impl RecreateLoop {
         is_repeat: bool,
         cx: &Context,
     ) -> Option<Finding> {
-        let (target, mut ended) = (&cx.focus.mount.target, None);
+        let target = &cx.focus.mount.target;
+        let is_repeat = is_repeat && deleted.time.duration_since(self.since) <= LONGEST_LIFE;
+        let old = self.id.replace(target.clone());
+        self.since = created.time;
+        // One that is excused neither counts nor breaks the pattern.
         if std::mem::take(&mut self.is_excused) {
-            // It neither counts nor breaks the pattern.
-        } else if is_repeat && deleted.time.duration_since(self.since) <= LONGEST_LIFE {
-            self.deleted_outside = deleted.writer.is_none();
-            self.is_renamed |= self.id.as_ref().is_some_and(|id| id != target);
-            self.tally.cite(deleted);
-            self.tally.add(created);
-        } else {
-            let (body, release) = (self.body.clone(), self.release);
-            ended = self.end(Ending::MovedOn, cx);
-            (self.body, self.release) = (body, release);
+            return None;
         }
-        (self.since, self.id) = (created.time, Some(target.clone()));
-        ended
+        if !is_repeat {
+            let mut ended = self.finding(cx);
+            ended.iter_mut().for_each(|finding| finding.end(Ending::MovedOn));
+            (self.tally, self.held, self.is_renamed) = Default::default();
+            return ended;
+        }
+        self.deleted_outside = deleted.writer.is_none();
+        self.is_renamed |= old.is_some_and(|old| old != *target);
+        self.tally.cite(deleted);
+        self.tally.add(created);
+        None
     }
 }
 

@@ -164,11 +164,12 @@ impl Run {
             }
             return;
         }
-        let is_draining = cx.profile.put_limit.is_some()
+        let is_quick = self.tally.count > 1 && !self.pace.is_slow;
+        let is_draining = is_quick
+            && cx.profile.put_limit.is_some()
             && self.tally.count >= ERROR_FROM
             && self.tally.period(1).is_some_and(|period| period < REFILL);
         finding.severity = if is_draining { Severity::Warning } else { Severity::Note };
-        let is_quick = self.tally.count > 1 && !self.pace.is_slow;
         finding.notes.push(match self.sync_setting().filter(|_| is_quick) {
             Some(setting) => format!("{RESYNC} Raise {setting} to have that less often"),
             None => format!("{RESYNC} That is by design"),
@@ -185,10 +186,9 @@ impl Run {
     /// Why this write of its own writer ends the run, if it does.
     fn ending(&self, write: &Episode, cx: &Context) -> Option<Ending> {
         if write.effect == Effect::Nothing && write.is_repeat {
-            let is_same_pace =
-                self.tally.count == 1 || self.pace.is_slow == self.pace.is_slow_at(write);
             let why = if self.pace.is_slow { Ending::MovedOn } else { Ending::Resyncing };
-            return (!is_same_pace && self.ranked(cx, rank::unmet).is_empty()).then_some(why);
+            return (self.pace.changes_at(write) && self.ranked(cx, rank::unmet).is_empty())
+                .then_some(why);
         }
         let now = write.intended(write.before.node()).zip(write.after.settled().map(Node::to_doc));
         let Some((sent, held)) = now else { return Some(Ending::MovedOn) };

@@ -9,7 +9,7 @@ use foldhash::quality::FixedState;
 use jiff::{SignedDuration, Timestamp};
 use lru::LruCache;
 
-use crate::arm::ResourceId;
+use crate::arm::{ResourceId, Writer};
 use crate::record::Entry;
 
 const MOST_TARGETS: NonZeroUsize = NonZeroUsize::new(20_000).expect("not zero");
@@ -43,10 +43,9 @@ impl Resyncs {
     /// resource about as often as this one.
     pub fn is_in_step(&mut self, entry: &Entry, target: &ResourceId) -> bool {
         let is_taken = entry.method == "PUT" && matches!(entry.status, Some(200..300));
-        let Some(writer) = entry.writer.as_ref().filter(|_| is_taken && entry.release().resyncs)
-        else {
-            return false;
-        };
+        // A write that is out of scope has no User-Agent to say which release made it.
+        let has_timer = |writer: &&Writer| is_taken && writer.client().resync().is_some();
+        let Some(writer) = entry.writer.as_ref().filter(has_timer) else { return false };
         let hasher = FixedState::default();
         let (writer, target) = (hasher.hash_one(writer), hasher.hash_one(target.key()));
         let Some(last) = self.last_puts.put((writer, target), entry.time) else { return false };

@@ -45,7 +45,14 @@ impl Pace {
         self.last_read = time;
     }
 
-    pub fn is_slow_at(&self, write: &Episode) -> bool {
+    /// Whether this write shows that a timer has taken over from a loop, or a loop from a timer.
+    pub fn changes_at(&self, write: &Episode) -> bool {
+        let is_slow = self.is_slow_at(write);
+        let goes_on = self.is_resync() && (is_slow || write.is_in_step);
+        self.repeats > 0 && is_slow != self.is_slow && !goes_on
+    }
+
+    fn is_slow_at(&self, write: &Episode) -> bool {
         let resync = write.writer.client().resync().filter(|_| write.release.resyncs);
         let pause = write.at.time.duration_since(self.idle_since);
         resync.is_some_and(|it| pause >= SignedDuration::from_mins(it.least_minutes.into()))
