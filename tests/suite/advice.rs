@@ -469,6 +469,15 @@ fn nor_one_that_is_seen_to_be_renewed() {
             && !code(&fix(story(1))).contains("run-")
     );
     assert!(code(&fix(story(0))).contains("run-0"));
+
+    let ranges = |n: usize| {
+        properties(
+            json!({"apiServerAccessProfile": {"authorizedIPRanges": [format!("192.0.2.{n}/32")]}}),
+        )
+    };
+    let guard = fix(Scenario::aks()
+        .times(4, |it, n| it.after_minutes(5).reads(&ranges(n)).puts(&ranges(9), &ranges(n))));
+    assert!(advice(&guard).starts_with("Take care") && guard.get("snippet").is_none(), "{guard}");
 }
 
 #[test]

@@ -112,6 +112,16 @@ fn a_change_of_pace_or_of_another_field_leaves_such_a_value_one_finding() {
 }
 
 #[test]
+fn one_such_value_does_not_hide_the_next() {
+    let pods = |count: u8, rest: Value| with(&with_pool(json!({"maxPods": count})), rest);
+    let held = pods(30, ranges());
+    let story = resyncs(Scenario::aks().by(ASO).reads(&held), 3, 3600, &pods(20, ranges()), &held);
+    let finding = &resyncs(story, 1, 3600, &pods(20, no_ranges()), &held).findings()[0];
+    assert_eq!(grounds(finding), format!("sure: {RANGES} kept-when-omitted withdrawn"));
+    assert_eq!(finding["suspects"][1]["cause"], "rewritten");
+}
+
+#[test]
 fn each_value_that_never_takes_effect_is_named_and_one_that_never_did_is_a_warning() {
     let (sent, held) =
         (properties(json!({"a": 1, "b": 1, "c": 1})), properties(json!({"a": 2, "b": 2})));

@@ -94,6 +94,8 @@ fn suspects_by(case: &Case, table: &[Reason]) -> Vec<Suspect> {
 /// The values that a request asks for, or takes out, to no effect. With a client that computes no
 /// diff, no other difference matters, and each of these is a fault whatever else differs.
 pub(super) fn unmet(case: &Case) -> Vec<Suspect> {
+    // The writes go on regardless, so an edit counts whenever it was made.
+    let case = &Case { since: None, ..*case };
     let differences = case.differences();
     let ranked = rank(case, &differences, TABLE);
     let unmet =
