@@ -28,7 +28,7 @@ use std::ops::Deref;
 use jiff::Timestamp;
 
 use crate::arm::operation::Operations;
-use crate::arm::{Url, Writer};
+use crate::arm::{Client, Url, Writer};
 use crate::record::{Entry, Omitted, RUN_ID_DIGITS, VERSION};
 use body::Walk;
 use echo::{Echoes, Origin};
@@ -88,13 +88,13 @@ impl Redactor {
         if let Some(credential) = credential.filter(|it| !it.starts_with("eyJ")) {
             self.echoes.remember(credential, Origin::Known);
         }
+        let mut writer = raw.writer.unwrap_or_else(identify);
         // An export from an earlier release has no name for a client that was not known then.
-        let writer = match (raw.writer, identify()) {
-            (Some(kept), now) if kept.client().title.is_none() && now.client().title.is_some() => {
-                Writer { tool: now.tool, ..kept }
-            }
-            (kept, now) => kept.unwrap_or(now),
-        };
+        if writer.client().title.is_none()
+            && let Some(client) = Client::identify(header("user-agent"))
+        {
+            writer.tool.clone_from(&client.name);
+        }
         self.entry(Entry {
             v: VERSION,
             run: raw.run,

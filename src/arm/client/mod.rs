@@ -124,7 +124,7 @@ impl Client {
 
     /// A wrapper repeats the mark of the tool inside it. Terraform repeats that of the az that
     /// starts it, so a client that is driven by hand comes last.
-    pub(super) fn identify(user_agent: &str) -> Option<&'static Self> {
+    pub fn identify(user_agent: &str) -> Option<&'static Self> {
         let marked = || Self::all().iter().filter(|client| client.is_in(user_agent));
         let is_wrapped = |inner: &Self| marked().any(|outer| outer.wraps.contains(&inner.name));
         marked().filter(|client| !is_wrapped(client)).min_by_key(|client| client.by_hand)
