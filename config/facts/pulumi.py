@@ -12,10 +12,11 @@ from collections.abc import Iterator
 
 # The SDK does not say which ARM type a resource is, so each pair is given here.
 MODULE = "pulumi_azure_native/containerservice"
+CLUSTER = "microsoft.containerservice/managedclusters"
 RESOURCES = {
-    "microsoft.containerservice/managedclusters": "ManagedCluster",
-    "microsoft.containerservice/managedclusters/agentpools": "AgentPool",
-    "microsoft.containerservice/managedclusters/maintenanceconfigurations": "MaintenanceConfiguration",
+    CLUSTER: "ManagedCluster",
+    f"{CLUSTER}/agentpools": "AgentPool",
+    f"{CLUSTER}/maintenanceconfigurations": "MaintenanceConfiguration",
 }
 
 # For each class of inputs: the name of each input, with its type as the SDK writes that.
@@ -42,7 +43,8 @@ def inputs(node: ast.ClassDef) -> Iterator[tuple[str, str]]:
 
 def blocks(known: Classes, name: str, path: str = "") -> Iterator[tuple[str, list[str]]]:
     """Each block with the names of its values. `*` is a member of a list, or a key of a map."""
-    values, inner = [], []
+    values: list[str] = []
+    inner: list[tuple[str, list[str]]] = []
     for field, kind in known[name].items():
         block = re.search(r"'(\w+Args)'", kind)
         if block:
