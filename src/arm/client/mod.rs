@@ -147,7 +147,8 @@ impl Client {
                 .filter(|it| it.plans)
                 .flat_map(|it| &it.marks)
                 .find_map(version),
-            resyncs: self.with_inner().any(|it| it.resync.is_some() && it.is_in(user_agent)),
+            resyncs: self.resync.is_some()
+                || self.with_inner().any(|it| it.resync.is_some() && it.is_in(user_agent)),
         }
     }
 
@@ -196,7 +197,7 @@ mod tests {
         assert_eq!(release(crossplane).version, Some((1, 13)));
         assert_eq!(release("terraform-provider-azurerm/dev x/1.2").version, None);
         let capz = "aso-controller/v2.9.0 cluster-api-provider-azure/v1.17.0";
-        assert!(release(capz).resyncs);
+        assert!(release(capz).resyncs && Client::named("aso").release("").resyncs);
         assert!(!release("cluster-api-provider-azure/v1.10.2").resyncs);
     }
 
