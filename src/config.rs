@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::Ignore;
 use crate::arm::WriterNames;
 use crate::arm::host::ArmHost;
+use crate::log::Retention;
 use crate::record::Scope;
-use crate::store::Retention;
 
 const FILE_NAME: &str = "armtap.toml";
 

@@ -22,6 +22,7 @@ mod home;
 mod import;
 mod json;
 mod library;
+mod log;
 mod plan;
 mod proxy;
 mod record;
@@ -30,7 +31,6 @@ mod replay;
 mod report;
 mod service;
 mod shell;
-mod store;
 mod sys;
 mod tls;
 

@@ -14,9 +14,9 @@ use super::stream::{LINES, stream};
 use crate::analysis::Mark;
 use crate::audit::{self, Blames, Change, Changes, Summary};
 use crate::json;
+use crate::log::Focus;
 use crate::record::{Filter, Run, RunList};
 use crate::report::run::{RunReport, RunSummary};
-use crate::store::Focus;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -17,8 +17,8 @@ use tokio::runtime::Handle;
 use tokio_stream::StreamExt;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
+use crate::log::Focus;
 use crate::service::Settings;
-use crate::store::Focus;
 
 /// A process that takes longer to answer a trifle is taken to be suspended.
 const PROMPTLY: Duration = Duration::from_secs(3);

@@ -14,10 +14,10 @@ use super::State;
 use super::problem::{Filtered, Problem, Query, blocking, page_size};
 use super::stream::{LINES, stream};
 use crate::audit;
+use crate::log::Store;
 use crate::record::{Entry, Filter, Summary};
 use crate::report::exchange::Diff;
 use crate::report::export::{self, ExportFormat};
-use crate::store::Store;
 
 /// However little a filter finds, a page comes back once it has looked at this many exchanges.
 const MOST_SCANNED: usize = 20_000;

@@ -16,9 +16,9 @@ use super::problem::{Filtered, Problem, Query, blocking, page_size};
 use crate::analysis::{Resource, RuleName, Severity};
 use crate::arm::ResourceQuery;
 use crate::audit::Sieve;
+use crate::log::Focus;
 use crate::record::Filter;
 use crate::report::Report;
-use crate::store::Focus;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::State;
 use super::problem::{Filtered, Problem, blocking};
 use crate::audit::top_of;
+use crate::log::Focus;
 use crate::report::html::{self, Address, Answer, View};
-use crate::store::Focus;
 
 pub async fn page(service: State, headers: HeaderMap, RawQuery(query): RawQuery) -> Response {
     service.settle().await;

@@ -8,8 +8,8 @@ use http::request::Parts;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::log::StoreError;
 use crate::record::Filter;
-use crate::store::StoreError;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Problem {

@@ -10,9 +10,9 @@ use super::judge::{Judge, unless_interrupted};
 use super::terraform::{Interrupted, Made, Purpose, Terraform};
 use super::{BAD_INPUT, Context, eprint, tell};
 use crate::analysis::Severity;
+use crate::log::Hiding;
 use crate::record::Stage;
 use crate::report::{Report, planned, text};
-use crate::store::Hiding;
 
 const SAVED: &str = "it was saved earlier";
 

@@ -11,11 +11,11 @@ use super::source::Source;
 use super::{Context, NOT_JUDGED, SUCCESS, print, print_json, tell};
 use crate::analysis::{Mark, Severity};
 use crate::audit::{self, Change, Changes, Doubts, Summary};
+use crate::log::Focus;
 use crate::record::{Run, RunList};
 use crate::report::run::RunReport;
 use crate::report::terminal::inert;
 use crate::report::{blind_spots, trail};
-use crate::store::Focus;
 
 /// How many values of each field are shown, unless a field is asked for.
 const FEW_SETTINGS: usize = 5;

@@ -96,11 +96,11 @@ mod tests {
         for (asked, proxy, store) in [
             ("debug", true, true),
             ("armtap=debug,hyper=off", true, true),
-            ("error,armtap::store=debug", false, true),
+            ("error,armtap::log=debug", false, true),
             ("hyper=trace", false, false),
         ] {
             let filter = own_events(asked.parse().unwrap(), LevelFilter::WARN);
-            let shown = ["armtap::proxy", "armtap::store", "hyper"]
+            let shown = ["armtap::proxy", "armtap::log", "hyper"]
                 .map(|it| filter.would_enable(it, &Level::DEBUG));
             assert_eq!(shown, [proxy, store, false], "{asked}");
             assert!(filter.would_enable(ALWAYS, &Level::INFO));

@@ -17,12 +17,12 @@ use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::{Analyzer, Resource, Severity, Verdict};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
+use crate::log::Recorder;
 use crate::plan::arguments::Arguments;
 use crate::record::{Action, Entry, Filter, Plan, Planned, Stage};
 use crate::redact::{Redactor, SecretKey, Sensitive};
 use crate::report::repairs::Repairs;
 use crate::report::{Report, planned};
-use crate::store::Recorder;
 use crate::sys::Signals;
 
 /// The run that makes the plans, as far as explaining them needs it.

@@ -19,11 +19,11 @@ use crate::analysis::Severity;
 use crate::api::{self, Client};
 use crate::config::ProxyOptions;
 use crate::home::Home;
+use crate::log::{self, run_notes};
 use crate::record::{RUN_ID_DIGITS, Run};
 use crate::redact::SecretKey;
 use crate::report::plural;
 use crate::service::{Front, Settings};
-use crate::store::{self, run_notes};
 use crate::sys::Signals;
 use crate::tls::{self, ClientEnvironment};
 
@@ -74,7 +74,7 @@ impl OwnProxy {
             let mut pause = UPKEEP;
             while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 // What stands in the way is told at the end, if it still does.
-                if store::has_backlog(&inboxes) && visitor.reach(Duration::ZERO).is_err() {
+                if log::has_backlog(&inboxes) && visitor.reach(Duration::ZERO).is_err() {
                     pause = (pause * 2).min(UPKEEP * 30);
                 }
             }

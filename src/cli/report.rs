@@ -12,10 +12,10 @@ use super::source::Source;
 use super::{Context, NOT_JUDGED, SUCCESS, print, print_json};
 use crate::analysis::{Analyzer, Resource};
 use crate::audit::{Sieve, analyse};
+use crate::log::Focus;
 use crate::record::Filter;
 use crate::report::repairs::Repairs;
 use crate::report::{Report, annotations, html, markdown, text};
-use crate::store::Focus;
 
 pub fn report(
     context: &Context,

@@ -12,12 +12,12 @@ use super::{Context, NOT_JUDGED, SUCCESS, child, eprint, tell};
 use crate::analysis::{Ignore, Severity};
 use crate::arm::WriterNames;
 use crate::audit::{self, Summary};
+use crate::log::Focus;
 use crate::proxy::Proxy;
 use crate::record::Run;
 use crate::report::run::RunReport;
 use crate::report::{Report, plural};
 use crate::service::Front;
-use crate::store::Focus;
 
 pub async fn run(context: &Context, args: RunArgs) -> anyhow::Result<u8> {
     let label = args.label.unwrap_or_else(|| label_of(&args.command));

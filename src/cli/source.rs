@@ -14,10 +14,10 @@ use super::{Context, tell};
 use crate::analysis::Severity;
 use crate::audit::{self, Entries};
 use crate::import::{self, Input, Merged};
+use crate::log::{Focus, run_notes};
 use crate::record::{Entry, Filter, Run, Runs, Summary};
 use crate::redact::{Redacted, SecretKey, Sensitive};
 use crate::report::exchange::Diff;
-use crate::store::{Focus, run_notes};
 
 /// Smaller reads are over before a progress bar could be seen.
 const LONG_READ_BYTES: u64 = 8 << 20;

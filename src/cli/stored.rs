@@ -18,8 +18,8 @@ use crate::analysis::Severity;
 use crate::api::Client;
 use crate::audit::Entries;
 use crate::home::{Home, Lock};
+use crate::log::{self, Focus, OnDamage, Pace, Retention, Store, StoreError};
 use crate::record::{Entry, Filter, Run, RunList};
-use crate::store::{self, Focus, OnDamage, Pace, Retention, Store, StoreError};
 
 /// How much one visit takes away, packed.
 const VISIT_SIZE: usize = 8 << 20;
@@ -147,8 +147,8 @@ impl Stored {
     }
 }
 
-fn entries_of(spans: Vec<store::Span>) -> Entries {
-    Box::new(spans.into_iter().flat_map(store::Span::rows).map(|row| Ok(row?.entry()?)))
+fn entries_of(spans: Vec<log::Span>) -> Entries {
+    Box::new(spans.into_iter().flat_map(log::Span::rows).map(|row| Ok(row?.entry()?)))
 }
 
 struct Reading {
@@ -206,7 +206,7 @@ impl Reading {
     fn in_place(&mut self, trouble: &anyhow::Error) -> anyhow::Result<Entries> {
         self.next = Next::Nothing;
         let (home, name) = (&self.stored.home, unusable(&self.stored.home));
-        let rows = store::read_in_place(&home.store(), &home.inboxes()).context(name.clone())?;
+        let rows = log::read_in_place(&home.store(), &home.inboxes()).context(name.clone())?;
         let remedy = match trouble.downcast_ref() {
             Some(StoreError::Damaged(_)) => {
                 ". A gap marks whatever cannot be read. The next `armtap run` or `armtap serve` that meets the damage mends it"

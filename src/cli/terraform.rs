@@ -19,12 +19,12 @@ use super::own_proxy::{OwnProxy, label_of};
 use super::{Context, SUCCESS, child, progress, tell};
 use crate::analysis::Severity;
 use crate::import::Input;
+use crate::log::Hiding;
 use crate::plan::arguments::{Arguments, Kind, VARIABLES};
 use crate::plan::edit::Configuration;
 use crate::plan::{self, Application, PlanFile};
 use crate::record::{Action, Plan, Planned, Scope};
 use crate::redact::{SecretKey, Sensitive, Unknown};
-use crate::store::Hiding;
 use crate::sys;
 
 pub const COMPARES_NOTHING: &str = "it compares no resource with the configuration, as with -refresh-only or a -target that matches nothing";

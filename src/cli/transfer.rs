@@ -14,12 +14,12 @@ use super::stored::{Stored, Visit, unusable};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
 use crate::import::Sightings;
+use crate::log::Retention;
 use crate::record::Filter;
 use crate::redact::Redactor;
 use crate::redact::anonymize::Names;
 use crate::report::export::{self, ExportFormat};
 use crate::report::plural;
-use crate::store::Retention;
 
 pub fn export(
     context: &Context,

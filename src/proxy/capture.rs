@@ -16,9 +16,9 @@ use jiff::Timestamp;
 
 use super::explain;
 use super::upstream::Turn;
+use crate::log::{Recorder, Ticket};
 use crate::record::{MAX_BODY, NOT_SENT, Omitted, is_write};
 use crate::redact::{RawExchange, RawMessage};
-use crate::store::{Recorder, Ticket};
 
 /// All the copies that are being made take at most this much. Past it, bodies are left out.
 const MOST_COPIED: usize = 128 << 20;

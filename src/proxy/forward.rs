@@ -16,8 +16,8 @@ use super::upstream::{Failure, Upstream};
 use super::{Body, Dialer, Target, refusal};
 use crate::arm::Url;
 use crate::arm::operation::{self, Operations};
+use crate::log::Recorder;
 use crate::record::{NOT_SENT, Scope};
-use crate::store::Recorder;
 
 /// Makes hyper break the client's stream, as the client would have seen it break without armtap. Any
 /// status would be a lie, and SDKs send a write again after a 502.

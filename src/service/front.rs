@@ -13,9 +13,9 @@ use tokio::net::TcpListener;
 use crate::arm::host::ArmHost;
 use crate::config::ProxyOptions;
 use crate::home::Home;
+use crate::log::Recorder;
 use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
 use crate::record::{Entry, Run};
-use crate::store::Recorder;
 use crate::tls::{self, Authority, ClientEnvironment};
 
 /// Kubernetes waits 30 seconds, and Compose is told to.

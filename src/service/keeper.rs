@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::monitor::Monitor;
-use crate::store::{PATIENCE, Pace, Retention, Store, StoreError};
+use crate::log::{PATIENCE, Pace, Retention, Store, StoreError};
 
 /// How often the inboxes are looked at when nobody asks.
 const TICK: Duration = Duration::from_millis(50);

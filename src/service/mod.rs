@@ -16,8 +16,8 @@ use crate::arm::WriterNames;
 use crate::audit::{self, Entries};
 use crate::config::Config;
 use crate::home::{Holder, Home, Lock};
+use crate::log::{Focus, OnDamage, Pace, Row, Span, Store, StoreError};
 use crate::record::{Filter, Run};
-use crate::store::{Focus, OnDamage, Pace, Row, Span, Store, StoreError};
 use keeper::Keeper;
 use monitor::{Live, Monitor};
 

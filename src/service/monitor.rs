@@ -16,9 +16,9 @@ use tokio::sync::{broadcast, oneshot};
 use super::spares::Spares;
 use crate::analysis::{Analyzer, Finding, Ignore, Severity, Totals, in_finishing_order};
 use crate::arm::WriterNames;
+use crate::log::{Arrival, Row, Store, StoreError};
 use crate::record::{Entry, Filter, Summary};
 use crate::report::Report;
-use crate::store::{Arrival, Row, Store, StoreError};
 
 /// Past this much waiting, only numbers are queued, and the entries are read back from the store.
 const MOST_QUEUED: usize = 3 << 20;
@@ -267,7 +267,7 @@ fn log(finding: &Finding) {
 mod tests {
     use super::*;
     use crate::home::Home;
-    use crate::store::OnDamage;
+    use crate::log::OnDamage;
 
     #[tokio::test]
     async fn a_panic_costs_one_answer_and_is_counted() {

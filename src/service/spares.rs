@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::log::Row;
 use crate::record::Entry;
-use crate::store::Row;
 
 const MOST_KEPT: usize = 4 << 20;
 

@@ -15,8 +15,8 @@ use serde_json::json;
 use crate::arm::operation::is_operation_type;
 use crate::arm::{ResourceId, ResourceQuery, Url};
 use crate::json::{Doc, Node};
+use crate::log::Row;
 use crate::record::{Entry, Gap, IsPlan, Plan, Runs, Summary, is_write};
-use crate::store::Row;
 
 /// At least as many as the analysis follows, and for as long.
 const MOST_POLLS: usize = 8192;

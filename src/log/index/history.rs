@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::catalogue::{Catalogue, Head, Thread};
 use super::{Index, is_damage};
 use crate::arm::{ResourceId, ResourceQuery};
+use crate::log::recovery::Mark;
+use crate::log::row::{Stretch, pack};
+use crate::log::{Row, Span, Store, StoreError, run_notes};
 use crate::record::{Filter, Run};
-use crate::store::recovery::Mark;
-use crate::store::row::{Stretch, pack};
-use crate::store::{Row, Span, Store, StoreError, run_notes};
 
 /// How many bytes of rows one step takes in. They are all in memory at once.
 const STEP: u64 = 8 << 20;
@@ -47,7 +47,7 @@ pub enum Pace {
 
 impl Store {
     /// Opens the index if it is not open. After an error, it is opened afresh.
-    pub(in crate::store) fn with_index<T>(
+    pub(in crate::log) fn with_index<T>(
         &self,
         act: impl FnOnce(&mut Index) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
@@ -117,7 +117,7 @@ impl Store {
     }
 
     /// Call it before a row is replaced. The index may have given up waiting for that.
-    pub(in crate::store) fn unindex(&self, row: &Row) -> Result<(), StoreError> {
+    pub(in crate::log) fn unindex(&self, row: &Row) -> Result<(), StoreError> {
         if Timestamp::now().duration_since(row.time) < LONGEST_WRITE {
             return Ok(());
         }

@@ -13,8 +13,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::Thread;
-use crate::store::row::{Row, Stretch, pack};
-use crate::store::sled_files::read_at;
+use crate::log::row::{Row, Stretch, pack};
+use crate::log::sled_files::read_at;
 
 const CHUNK_SIZE: usize = 1 << 20;
 const RECORD: usize = 24;
