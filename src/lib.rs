@@ -25,6 +25,7 @@ mod library;
 mod log;
 mod plan;
 mod proxy;
+mod recent;
 mod record;
 mod redact;
 mod replay;

@@ -1,20 +1,19 @@
 //! How ARM says that work is still going on.
 
-use std::num::NonZeroUsize;
-
-use lru::LruCache;
+use serde::{Deserialize, Serialize};
 
 use super::{Url, facts};
 use crate::json::Node;
+use crate::recent::Recent;
 
 /// Response headers that name where to poll, in the order in which clients prefer them.
 pub const POLL_HEADERS: [&str; 2] = ["azure-asyncoperation", "location"];
 
 /// Far more operations than one subscription may have running.
-const FOLLOWED: NonZeroUsize = NonZeroUsize::new(8192).expect("not zero");
+const FOLLOWED: usize = 8192;
 
 /// The two kinds of URL at which a client follows an operation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Poll {
     /// From `Azure-AsyncOperation`. It answers 200, with the outcome in its body.
     Status,
@@ -31,21 +30,22 @@ pub fn polls<'a>(
 }
 
 /// Links polls to the request that started their operation, which their URLs need not name.
-pub struct Operations<T>(LruCache<String, (Poll, T)>);
+#[derive(Serialize, Deserialize)]
+pub struct Operations<T>(Recent<(Poll, T), FOLLOWED>);
 
 impl<T> Default for Operations<T> {
     fn default() -> Self {
-        Self(LruCache::sparse(FOLLOWED))
+        Self(Recent::default())
     }
 }
 
 impl<T> Operations<T> {
     pub fn follow(&mut self, (poll, url): (Poll, Url), about: T) {
-        self.0.put(url.key(), (poll, about));
+        self.0.put(&url.key(), (poll, about));
     }
 
     pub fn find(&self, url: Url) -> Option<&(Poll, T)> {
-        (!self.0.is_empty()).then(|| self.0.peek(&url.key()))?
+        (!self.0.is_empty()).then(|| self.0.get(&url.key()))?
     }
 }
 

@@ -58,6 +58,12 @@ impl WriterNames {
 }
 
 impl Writer {
+    /// A text that no other tool or principal has.
+    pub fn identity(&self) -> String {
+        let ids = [&self.appid, &self.oid, &self.tid].map(|id| id.as_deref().unwrap_or_default());
+        format!("{} {}", self.tool, ids.join(" "))
+    }
+
     /// The token is read, not verified, and only three ids are taken from it.
     pub fn identify(user_agent: &str, authorization: &str) -> Self {
         let first_word = || user_agent.split(['/', ' ']).next().filter(|word| !word.is_empty());

@@ -2,6 +2,8 @@
 
 mod filter;
 mod plan;
+mod resync;
+mod route;
 mod run;
 mod scope;
 
@@ -15,12 +17,13 @@ use utoipa::ToSchema;
 
 use crate::arm::operation::{self, Poll, Progress};
 use crate::arm::{Release, Url, Writer};
-use crate::json::Doc;
+use crate::json::{Doc, Node};
 
 pub use filter::Filter;
 pub use plan::{
     Action, Attribute, Object, Origin, Plan, Planned, Reason, Stage, is_block, is_unset, is_zero,
 };
+pub use route::{Route, Router};
 pub use run::{LONGEST_LABEL, RUN_ID_DIGITS, Run, RunList, Runs};
 pub use scope::Scope;
 
@@ -74,6 +77,9 @@ pub struct Entry {
     pub request: Message,
     #[serde(default, skip_serializing_if = "Message::is_empty")]
     pub response: Message,
+    /// What the [`Router`] made of it in the whole log, if it comes from a reading of just a part.
+    #[serde(skip)]
+    pub is_in_step: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -257,6 +263,16 @@ impl Entry {
             let action = self.url().segments().next_back().unwrap_or_default().to_ascii_lowercase();
             !reads.iter().any(|verb| action.starts_with(verb))
         }
+    }
+
+    /// Whether this is a request to `/batch` that holds writes, or may. The portal sends most of its
+    /// requests in batches, nearly all of them reads.
+    pub fn may_batch_writes(&self) -> bool {
+        let is_read = |request: Node| request.get_str("httpMethod") == Some("GET");
+        let requests = || self.request.body.as_ref()?.node().get("requests");
+        self.method == "POST"
+            && self.url().key() == "/batch"
+            && requests().is_none_or(|requests| !requests.children().all(is_read))
     }
 
     /// When the response ended.

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::timeline::{Effect, Event, Method};
-use crate::json::Node;
 use crate::record::{Entry, Filter, Omitted};
 
 /// Counts over the whole log, or over the stretch of time that a report was asked for.
@@ -75,7 +74,7 @@ impl Totals {
             self.out_of_scope_writes +=
                 u64::from(entry.request.omitted == Some(Omitted::OutOfScope));
         }
-        self.batches += u64::from(may_batch_writes(entry));
+        self.batches += u64::from(entry.may_batch_writes());
     }
 
     /// Counts what a write did.
@@ -90,13 +89,4 @@ impl Totals {
         self.unseen_writes += u64::from(write.effect == Effect::Unseen && !lacks_body);
         self.no_effect_writes += u64::from(write.effect == Effect::Nothing);
     }
-}
-
-/// The portal sends most of its requests in batches, nearly all of them reads.
-fn may_batch_writes(entry: &Entry) -> bool {
-    let is_read = |request: Node| request.get_str("httpMethod") == Some("GET");
-    let requests = || entry.request.body.as_ref()?.node().get("requests");
-    entry.method == "POST"
-        && entry.url().key() == "/batch"
-        && requests().is_none_or(|requests| !requests.children().all(is_read))
 }

@@ -10,7 +10,6 @@ mod mount;
 mod notice;
 mod order;
 mod reading;
-mod resync;
 mod route;
 mod state;
 

@@ -1,11 +1,10 @@
 //! Decides which timelines an exchange belongs on, and what it is to each.
 
-use super::resync::Resyncs;
 use super::{Mount, Timeline};
-use crate::arm::operation::{Operations, Poll, is_operation_type};
+use crate::arm::operation::{Poll, is_operation_type};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Node, Path, Step};
-use crate::record::{Entry, Omitted};
+use crate::record::{self, Entry, Omitted, Route};
 
 /// What an exchange is to one timeline.
 pub(in crate::analysis) enum Input<'a> {
@@ -33,12 +32,9 @@ impl Input<'_> {
     }
 }
 
+/// For each poll, it knows the timelines that wait for it, and the number of the request.
 #[derive(Default)]
-pub(in crate::analysis) struct Router {
-    /// For each poll, the timelines that wait for it, and the number of the request.
-    operations: Operations<(Vec<ResourceId>, u64)>,
-    resyncs: Resyncs,
-}
+pub(in crate::analysis) struct Router(record::Router<(Vec<ResourceId>, u64)>);
 
 impl Router {
     /// The timelines that `entry` concerns, by their ids. `find` gives one that exists, by its key.
@@ -47,24 +43,18 @@ impl Router {
         entry: &'e Entry,
         find: impl Fn(&str) -> Option<&'t Timeline>,
     ) -> Vec<(ResourceId, Input<'e>)> {
-        let url = entry.url();
-        let is_read = entry.method == "GET";
-        if is_read && let Some((poll, about)) = self.operations.find(url).cloned() {
-            // A poll may say to go on at another URL.
-            let onward = entry.polls().filter(|_| entry.status == Some(202));
-            onward.for_each(|next| self.operations.follow(next, about.clone()));
-            return about.0.into_iter().map(|id| (id, Input::Poll(poll, about.1))).collect();
-        }
         let in_scope = entry.request.omitted != Some(Omitted::OutOfScope);
         let is_taken = matches!(entry.status, Some(200..300));
         // What has been written to is a resource, however its type is named.
         let is_resource =
             |id: &ResourceId| !is_operation_type(id.resource_type()) || find(id.key()).is_some();
         let mut routes = Vec::new();
-        match url.resource() {
-            Some(id) if entry.is_write() => {
-                let is_in_step = self.resyncs.is_in_step(entry, &id);
-                let (root, mount) = locate(id, &find);
+        match self.0.route(entry) {
+            Route::Poll(poll, (ids, request)) => {
+                routes.extend(ids.into_iter().map(|id| (id, Input::Poll(poll, request))));
+            }
+            Route::Write { target, is_in_step } => {
+                let (root, mount) = locate(target, &find);
                 if is_taken && !in_scope && mount.scope.is_root() {
                     routes.extend(
                         find(root.key()).map(|_| (root.clone(), Input::Affects(Path::default()))),
@@ -75,23 +65,25 @@ impl Router {
                 }
                 routes.extend(in_scope.then_some((root, Input::Write { mount, is_in_step })));
             }
-            Some(id) if is_read && in_scope && is_resource(&id) => {
+            Route::Read(id) if in_scope && is_resource(&id) => {
                 let (root, mount) = locate(id, &find);
                 routes.push((root, Input::Read(mount)));
             }
-            None if is_read && entry.status == Some(200) => routes.extend(listed(entry, &find)),
-            _ if is_taken && entry.is_action() => {
-                let located = url.owner().map(|id| locate(id, &find));
-                routes.extend(located.map(|(root, mount)| (root, Input::Affects(mount.scope))));
+            Route::List(members) => {
+                for (id, member) in members {
+                    let (root, mount) = locate(id, &find);
+                    routes.push((root, Input::Listed(mount, member)));
+                }
+            }
+            Route::Action(id) if is_taken => {
+                let (root, mount) = locate(id, &find);
+                routes.push((root, Input::Affects(mount.scope)));
             }
             _ => {}
         }
-        if !is_read && !routes.is_empty() {
-            let is_own = |poll: Option<ResourceId>| poll.is_some() && poll == url.owner();
-            for poll in entry.polls().filter(|(_, poll)| !is_own(poll.resource())) {
-                let ids = routes.iter().map(|(id, _)| id.clone()).collect();
-                self.operations.follow(poll, (ids, entry.seq));
-            }
+        if entry.method != "GET" && !routes.is_empty() && entry.polls().next().is_some() {
+            let ids = routes.iter().map(|(id, _)| id.clone()).collect();
+            self.0.follow(entry, &(ids, entry.seq));
         }
         routes
     }
@@ -132,19 +124,4 @@ fn affected_by<'t, 'e>(
         part.is_container() && part.key().to_ascii_lowercase().ends_with(&collection)
     })?;
     Some((parent, Input::Affects(Path(vec![Step::key("properties"), Step::key(part.key())]))))
-}
-
-/// A list is a read of each of its members.
-fn listed<'e, 't>(
-    entry: &'e Entry,
-    find: &impl Fn(&str) -> Option<&'t Timeline>,
-) -> impl Iterator<Item = (ResourceId, Input<'e>)> {
-    let members = entry.response.body.as_ref().and_then(|body| body.node().get("value"));
-    let listed_type = entry.url().resource_type();
-    members.into_iter().flat_map(Node::children).filter_map(move |member| {
-        // A list of many types gives only a stub of each resource.
-        let id = member.get_str("id").and_then(ResourceId::parse);
-        let (root, mount) = locate(id.filter(|id| id.resource_type() == listed_type)?, find);
-        Some((root, Input::Listed(mount, member)))
-    })
 }

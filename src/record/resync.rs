@@ -2,40 +2,34 @@
 //! one pace, and a loop just one.
 
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
-use std::num::NonZeroUsize;
 
-use foldhash::quality::FixedState;
 use jiff::{SignedDuration, Timestamp};
-use lru::LruCache;
+use serde::{Deserialize, Serialize};
 
+use super::Entry;
 use crate::arm::{ResourceId, Writer};
-use crate::record::Entry;
+use crate::recent::{Recent, stable_hash};
 
-const MOST_TARGETS: NonZeroUsize = NonZeroUsize::new(20_000).expect("not zero");
+const MOST_TARGETS: usize = 20_000;
 const MOST_REPEATS: usize = 16;
 /// Jitter, and operations that take longer on one resource than on another, need this much room.
 const SLACK: i32 = 2;
 
 /// Writers and targets go by their hashes.
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Resyncs {
     /// By writer and target.
-    last_puts: LruCache<(u64, u64), Timestamp>,
+    last_puts: Recent<Timestamp, MOST_TARGETS>,
     /// The latest PUTs that were not their writer's first to their target.
     repeats: VecDeque<Repeat>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Repeat {
     writer: u64,
     target: u64,
     time: Timestamp,
     interval: SignedDuration,
-}
-
-impl Default for Resyncs {
-    fn default() -> Self {
-        Self { last_puts: LruCache::sparse(MOST_TARGETS), repeats: VecDeque::new() }
-    }
 }
 
 impl Resyncs {
@@ -46,9 +40,10 @@ impl Resyncs {
         // A write that is out of scope has no User-Agent to say which release made it.
         let has_timer = |writer: &&Writer| is_taken && writer.client().resync().is_some();
         let Some(writer) = entry.writer.as_ref().filter(has_timer) else { return false };
-        let hasher = FixedState::default();
-        let (writer, target) = (hasher.hash_one(writer), hasher.hash_one(target.key()));
-        let Some(last) = self.last_puts.put((writer, target), entry.time) else { return false };
+        let writer = writer.identity();
+        let name = format!("{writer} {}", target.key());
+        let Some(last) = self.last_puts.put(&name, entry.time) else { return false };
+        let (writer, target) = (stable_hash(&writer), stable_hash(target.key()));
         let interval = entry.time.duration_since(last);
         let is_in_step = self.repeats.iter().any(|other| {
             other.writer == writer
