@@ -69,10 +69,10 @@ pub struct ProxyOptions {
     /// That CA's private key (PKCS #8 PEM)
     #[arg(long, env = "ARMTAP_CA_KEY", value_name = "FILE")]
     pub ca_key: Option<PathBuf>,
-    /// Drop the oldest exchanges to keep the store under this size; 0 keeps all [default: 1GiB]
+    /// Drop the oldest exchanges to keep the data directory under this size; 0 keeps all. It is remembered [at first: 1GiB]
     #[arg(long, env = "ARMTAP_MAX_SIZE", value_name = "SIZE")]
     pub max_size: Option<ByteSize>,
-    /// Drop exchanges older than this, such as 30d
+    /// Drop exchanges older than this, such as 30d; 0 keeps all. It is remembered
     #[arg(long, env = "ARMTAP_MAX_AGE", value_name = "AGE")]
     pub max_age: Option<Age>,
 }
@@ -128,14 +128,13 @@ impl ProxyOptions {
         self.or(Self {
             scope: vec![Scope::aks()],
             upstream_timeout: Some(Age(Duration::from_secs(300))),
-            max_size: Some(ByteSize::gib(1)),
             ..Self::default()
         })
     }
 
     pub fn retention(&self) -> Retention {
         Retention {
-            max_size: self.max_size.map(|size| size.as_u64()).filter(|size| *size > 0),
+            max_size: self.max_size.map(|size| size.as_u64()),
             max_age: self.max_age.map(|age| age.0),
         }
     }
@@ -231,7 +230,7 @@ impl Config {
     }
 }
 
-/// A length of time, such as `90s` or `30d`.
+/// A length of time, such as `90s` or `30d`. `0` stands for no limit.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Age(pub Duration);
@@ -240,6 +239,9 @@ impl FromStr for Age {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text == "0" {
+            return Ok(Self(Duration::ZERO));
+        }
         let length = text
             .parse::<Span>()
             .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));

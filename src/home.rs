@@ -1,16 +1,20 @@
-//! The data directory: its lock, its keys, and the note that says which process holds it.
+//! The data directory: its parts, its keys, and the note that a running `serve` leaves.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 use crate::config::ProxyOptions;
 use crate::redact::SecretKey;
-use crate::sys;
+use crate::sys::{self, draft_in};
+
+const SERVE_LOCK: &str = "serve.lock";
+/// From when `serve` takes its lock until it leaves its note.
+const LONGEST_START: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the data directory {}: {problem}. Choose another with --data-dir or ARMTAP_DATA_DIR", dir.display())]
@@ -22,22 +26,21 @@ pub struct HomeError {
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
-/// Held by the one process that may open the store.
+/// Held by the one `serve` that a directory may have.
 pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
 
-/// How to reach the proxy that holds the directory.
+/// How to reach the `serve` on the directory, and how it is set up.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Holder {
     pub control: SocketAddr,
-    /// The proxy's own address. An earlier release's `run` has none.
-    pub proxy: Option<SocketAddr>,
+    pub proxy: SocketAddr,
     pub credential: Option<String>,
     pub ca_pem: String,
     /// The link that signs a browser in.
-    pub page: Option<String>,
+    pub page: String,
     /// Without the upstream proxy, if that has a password.
-    #[serde(default)]
     pub options: ProxyOptions,
+    pub no_proxy: String,
 }
 
 impl Home {
@@ -53,11 +56,15 @@ impl Home {
         &self.0
     }
 
-    pub fn store(&self) -> PathBuf {
-        self.0.join("store")
+    pub fn log(&self) -> PathBuf {
+        self.0.join("log")
     }
 
-    /// Where proxies put what they record, until the store takes it in.
+    pub fn index(&self) -> PathBuf {
+        self.0.join("index")
+    }
+
+    /// Where proxies put what they record, until it is merged into the log.
     pub fn inboxes(&self) -> PathBuf {
         self.0.join("inbox")
     }
@@ -74,14 +81,9 @@ impl Home {
         sys::create_private_dir(&self.0).map_err(|error| self.error(error))
     }
 
-    fn lock_file(&self) -> io::Result<File> {
-        // Windows cannot lock a file that is open only for appending.
-        File::options().write(true).create(true).truncate(false).open(self.0.join("lock"))
-    }
-
-    /// `None` if another process holds the directory.
+    /// `None` if a `serve` has it.
     pub fn try_lock(&self) -> Result<Option<Lock>, HomeError> {
-        let file = self.lock_file().map_err(|error| self.error(error))?;
+        let file = sys::lock_file(&self.0.join(SERVE_LOCK)).map_err(|error| self.error(error))?;
         match file.try_lock() {
             Ok(()) => {
                 // Whoever left a note was killed.
@@ -103,7 +105,7 @@ impl Home {
         let read_or_make = || {
             if !path.try_exists()? {
                 // If another process got there first, its file is the one.
-                let made = written(&self.0, &make()?)?.persist_noclobber(&path);
+                let made = draft_in(&self.0, &make()?)?.persist_noclobber(&path);
                 made.map(drop)
                     .or_else(|lost| if path.exists() { Ok(()) } else { Err(lost.error) })?;
             }
@@ -119,7 +121,7 @@ impl Home {
     }
 
     pub fn replace_secret_file(&self, name: &str, text: &str) -> Result<(), HomeError> {
-        let saved = written(&self.0, text).and_then(|file| Ok(file.persist(self.0.join(name))?));
+        let saved = draft_in(&self.0, text).and_then(|file| Ok(file.persist(self.0.join(name))?));
         saved.map(drop).map_err(|error| self.error(error))
     }
 
@@ -139,7 +141,7 @@ impl Home {
     }
 
     pub fn announce(&self, holder: &Holder) -> io::Result<()> {
-        written(&self.0, &serde_json::to_string(holder)?)?.persist(self.0.join("proxy.json"))?;
+        draft_in(&self.0, &serde_json::to_string(holder)?)?.persist(self.0.join("proxy.json"))?;
         Ok(())
     }
 
@@ -147,18 +149,18 @@ impl Home {
         _ = fs::remove_file(self.0.join("proxy.json"));
     }
 
-    pub fn is_writable(&self) -> bool {
-        self.lock_file().is_ok()
-    }
-
-    /// The `serve` that holds the directory, if one does.
+    /// The `serve` on the directory, if there is one. One that is just starting is waited for.
     pub fn running_holder(&self) -> Option<Holder> {
-        self.holder().filter(|_| matches!(self.try_lock(), Ok(None)))
-    }
-
-    /// Meaningful only while somebody has the lock.
-    pub fn holder(&self) -> Option<Holder> {
-        serde_json::from_slice(&fs::read(self.0.join("proxy.json")).ok()?).ok()
+        let started = Instant::now();
+        let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        while File::open(self.0.join(SERVE_LOCK)).is_ok_and(is_held) {
+            let note = fs::read(self.0.join("proxy.json"));
+            if note.is_ok() || started.elapsed() > LONGEST_START {
+                return serde_json::from_slice(&note.ok()?).ok();
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        None
     }
 }
 
@@ -167,16 +169,8 @@ pub fn publish(path: &Path, text: &str) -> io::Result<()> {
     if fs::read_to_string(path).is_ok_and(|old| old == text) {
         return Ok(());
     }
-    let file = written(std::path::absolute(path)?.parent().unwrap_or(path), text)?;
+    let file = draft_in(std::path::absolute(path)?.parent().unwrap_or(path), text)?;
     sys::make_public(file.as_file())?;
     file.persist(path)?;
     Ok(())
-}
-
-/// A temporary file starts out readable by its owner alone.
-fn written(dir: &Path, text: &str) -> io::Result<NamedTempFile> {
-    let mut file = NamedTempFile::new_in(dir)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    Ok(file)
 }

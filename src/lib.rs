@@ -24,6 +24,7 @@ mod json;
 mod library;
 mod log;
 mod plan;
+mod progress_bar;
 mod proxy;
 mod recent;
 mod record;

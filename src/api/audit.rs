@@ -1,7 +1,5 @@
 //! The routes of the audit trail.
 
-use std::io::{self, Write};
-
 use axum::Json;
 use axum::extract::Path;
 use axum::response::{IntoResponse, Response};
@@ -36,9 +34,10 @@ pub async fn changes(
 ) -> Result<Response, Problem> {
     service.settle().await;
     let line = |mark: &Mark| Ok(serde_json::to_string(&Change::from(mark))? + "\n");
-    let mut changes =
-        blocking(move || Ok(Changes::new(service.history(Focus::of(&filter))?, &filter, line)?))
-            .await?;
+    let mut changes = blocking(move || {
+        Ok(Changes::new(service.history(&Focus::of_changes(&filter))?, &filter, line)?)
+    })
+    .await?;
     let doubts = changes.doubts;
     let counts = [
         (
@@ -67,11 +66,14 @@ pub async fn blame(
     service: State,
     Filtered(filter, query): Filtered<BlameQuery>,
 ) -> Result<Json<Blames>, Problem> {
-    let focus =
-        Focus::of(&filter).ok_or_else(|| Problem::parameter("resource", "it is required"))?;
+    let focus = filter
+        .resource
+        .clone()
+        .map(Focus::Resource)
+        .ok_or_else(|| Problem::parameter("resource", "it is required"))?;
     service.settle().await;
     let blames = blocking(move || {
-        Ok(audit::blame(service.history(Some(focus))?, &filter, query.field.as_ref())?)
+        Ok(audit::blame(service.history(&focus)?, &filter, query.field.as_ref())?)
     })
     .await?;
     if blames.resources.is_empty() {
@@ -84,7 +86,7 @@ pub async fn blame(
 #[utoipa::path(get, path = "/v1/runs", responses((status = 200, description = "As `runs --format json`", body = RunList), (status = 400, description = "A bad parameter", body = Problem)))]
 pub async fn runs(service: State, _: Query<Nothing>) -> Result<Json<RunList>, Problem> {
     service.settle().await;
-    blocking(move || Ok(Json(service.runs()?.into()))).await
+    blocking(move || Ok(Json(service.log.read()?.runs()?.into()))).await
 }
 
 /// One run's summary.
@@ -93,30 +95,11 @@ pub async fn runs(service: State, _: Query<Nothing>) -> Result<Json<RunList>, Pr
 pub async fn run(service: State, Path(wanted): Path<String>) -> Result<Response, Problem> {
     service.settle().await;
     blocking(move || {
-        let run = Run::pick(service.runs()?, &wanted);
+        let run = Run::pick(service.log.read()?.runs()?, &wanted);
         let run =
             run.ok_or_else(|| Problem::not_found("there is no such run; /v1/runs lists them"))?;
-        let summary = Summary::new(service.history(Some(Focus::Run(run.id.clone())))?, &run)?;
+        let summary = Summary::new(service.history(&Focus::Run(run.id.clone()))?, &run)?;
         Ok(Json(RunReport::new(run, summary, &service.ignores).json()).into_response())
     })
     .await
-}
-
-#[derive(Deserialize)]
-pub struct HistoryQuery {
-    focus: String,
-}
-
-/// For other armtap commands: the lines of the log that a focus needs.
-pub async fn history(
-    service: State,
-    Query(query): Query<HistoryQuery>,
-) -> Result<Response, Problem> {
-    let focus =
-        serde_json::from_str(&query.focus).map_err(|error| Problem::parameter("focus", error))?;
-    service.settle().await;
-    let mut rows = blocking(move || Ok(service.rows(Some(&focus))?)).await?;
-    Ok(stream(LINES, move |out| {
-        rows.try_for_each(|row| out.write_all(&row.map_err(io::Error::other)?.line))
-    }))
 }

@@ -1,7 +1,6 @@
-//! The routes that answer from the store.
+//! The routes that answer from the log.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
@@ -14,7 +13,7 @@ use super::State;
 use super::problem::{Filtered, Problem, Query, blocking, page_size};
 use super::stream::{LINES, stream};
 use crate::audit;
-use crate::log::Store;
+use crate::log::Snapshot;
 use crate::record::{Entry, Filter, Summary};
 use crate::report::exchange::Diff;
 use crate::report::export::{self, ExportFormat};
@@ -50,7 +49,7 @@ pub async fn list(
     service.settle().await;
     blocking(move || {
         let (mut exchanges, mut cursor) = (Vec::new(), query.cursor.unwrap_or(0));
-        for (scanned, row) in service.store.rows(cursor, &filter).enumerate() {
+        for (scanned, row) in service.log.read()?.rows(cursor, &filter).enumerate() {
             if exchanges.len() == limit || scanned == MOST_SCANNED {
                 return Ok(Json(Exchanges { exchanges, next_cursor: Some(cursor) }));
             }
@@ -64,8 +63,8 @@ pub async fn list(
     .await
 }
 
-fn fetch(store: &Arc<Store>, seq: u64) -> Result<Entry, Problem> {
-    store.get(seq)?.ok_or_else(|| Problem::not_found(format_args!("there is no exchange #{seq}")))
+fn fetch(log: &Snapshot, seq: u64) -> Result<Entry, Problem> {
+    log.entry(seq)?.ok_or_else(|| Problem::not_found(format_args!("there is no exchange #{seq}")))
 }
 
 /// One exchange in full, as a line of an export has it.
@@ -73,7 +72,7 @@ fn fetch(store: &Arc<Store>, seq: u64) -> Result<Entry, Problem> {
 pub async fn one(service: State, Path(seq): Path<String>) -> Result<Json<Entry>, Problem> {
     let seq = seq.parse().map_err(|error| Problem::parameter("seq", error))?;
     service.settle().await;
-    blocking(move || fetch(&service.store, seq).map(Json)).await
+    blocking(move || fetch(&*service.log.read()?, seq).map(Json)).await
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -101,11 +100,11 @@ enum DiffFormat {
 pub async fn diff(service: State, Query(query): Query<DiffQuery>) -> Result<Response, Problem> {
     service.settle().await;
     blocking(move || {
-        let to = fetch(&service.store, query.to)?;
+        let log = service.log.read()?;
+        let to = fetch(&log, query.to)?;
         let from = match query.from {
-            Some(seq) => fetch(&service.store, seq)?,
-            None => service
-                .store
+            Some(seq) => fetch(&log, seq)?,
+            None => log
                 .previous_write(&to)?
                 .ok_or_else(|| Problem::not_found(Diff::no_previous(&to)))?,
         };
@@ -138,16 +137,17 @@ pub async fn export(
 ) -> Result<Response, Problem> {
     let format = query.format.unwrap_or_default();
     service.settle().await;
-    service.store.last_seq()?;
+    let (log, times) = (service.log.clone(), filter.clone());
+    let mut rows = blocking(move || Ok(log.read()?.rows(0, &times))).await?;
     let kind = if format == ExportFormat::Jsonl { LINES } else { "application/json" };
     Ok(stream(kind, move |out| {
         if format == ExportFormat::Jsonl && !filter.is_choosy() {
-            return service.store.rows(0, &filter).try_for_each(|row| {
+            return rows.try_for_each(|row| {
                 let row = row.map_err(io::Error::other)?;
                 if filter.spans(row.time, row.time) { out.write_all(&row.line) } else { Ok(()) }
             });
         }
-        let entries = service.store.entries(&filter).map(|entry| Ok(entry?));
+        let entries = rows.map(|row| Ok(row?.entry()?));
         let (entries, mut wanted) =
             (audit::named(Box::new(entries), &service.names), filter.with_polls());
         let entries = entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted));

@@ -76,8 +76,8 @@ pub async fn findings(
     let sieve = blocking(move || {
         let mut sieve = Sieve::new(&filter);
         if sieve.needs_entries() {
-            for row in service.rows(Focus::of(&filter).as_ref())? {
-                sieve.see(&row?.summary()?);
+            for entry in service.history(&Focus::of(&filter))? {
+                sieve.see(&(&entry?).into());
             }
         }
         Ok(sieve)

@@ -28,8 +28,8 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
             )
         })
         .await?;
-    let store = Arc::clone(&service.store);
-    let store_bytes = blocking(move || Ok(store.size_on_disk())).await?;
+    let log = Arc::clone(&service.log);
+    let store_bytes = blocking(move || Ok(log.size_on_disk())).await?;
 
     let active = Family::<[(&str, String); 2], Gauge>::default();
     for rule in RuleName::all() {
@@ -67,12 +67,12 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     registry.register("active_findings", "Active findings that are not ignored", active);
     registry.register(
         "recording",
-        "1 while the store can be written to",
+        "1 while the log can be written to",
         ConstGauge::new(i64::from(service.is_recording())),
     );
     registry.register(
         "store_size_bytes",
-        "The store's size on disk",
+        "The size of the log and its index on disk",
         ConstGauge::new(store_bytes as i64),
     );
     registry.register(

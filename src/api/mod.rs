@@ -1,4 +1,4 @@
-//! The read-only audit API, the page, and the private routes that other armtap commands use.
+//! The read-only audit API, the page, and the private route that gives a proxy's settings.
 
 mod audit;
 mod client;
@@ -25,7 +25,7 @@ use crate::redact::SecretKey;
 use crate::service::{Front, Service};
 use guard::Guard;
 
-pub use client::Client;
+pub use client::settings_of;
 
 type State = axum::extract::State<Arc<Service>>;
 
@@ -64,13 +64,6 @@ fn guarded(listener: TcpListener, routes: Router, guard: Guard) -> impl Future<O
     async move { _ = axum::serve(listener, app).await }
 }
 
-fn spawn(service: &Arc<Service>, listener: TcpListener, more: Router, guard: Guard) {
-    let routes = router().with_state(Arc::clone(service)).merge(more);
-    tokio::spawn(
-        service.stopping.clone().run_until_cancelled_owned(guarded(listener, routes, guard)),
-    );
-}
-
 /// Serves the API and the page, and gives the query that signs a browser in.
 pub fn serve(
     service: &Arc<Service>,
@@ -82,40 +75,18 @@ pub fn serve(
     // The link ends up in logs, so it has a code of its own, which dies with this process.
     let code = SecretKey::random_hex()[..32].to_owned();
     let query = format!("?login={code}");
-    spawn(
-        service,
-        listener,
-        Router::new(),
-        Guard::new(&service.token, hosts, code, address.port()),
-    );
+    let guard = Guard::new(&service.token, hosts, code, address.port());
+    let serving = guarded(listener, router().with_state(Arc::clone(service)), guard);
+    tokio::spawn(service.stopping.clone().run_until_cancelled_owned(serving));
     query
 }
 
-/// A loopback port for other armtap commands, with the private route that gives a proxy's settings.
-async fn control(front: &Front, token: &str) -> anyhow::Result<(TcpListener, Router, Guard)> {
+/// Gives a proxy's settings to other armtap commands, on a loopback port, and says where.
+pub async fn share_settings(front: &Front, token: &str) -> anyhow::Result<SocketAddr> {
     let ((listener, address), settings) = (front.bind_loopback().await?, front.settings());
     let routes =
         Router::new().route("/settings", get(move || std::future::ready(Json(settings.clone()))));
-    Ok((listener, routes, Guard::new(token, Vec::new(), SecretKey::random_hex(), address.port())))
-}
-
-/// Serves the other armtap commands, and tells them where.
-pub async fn serve_control(
-    service: &Arc<Service>,
-    proxy: SocketAddr,
-    page: &str,
-) -> anyhow::Result<()> {
-    let (listener, routes, guard) = control(&service.front, &service.token).await?;
-    service.announce(listener.local_addr()?, proxy, page);
-    let routes = routes.route("/history", get(audit::history).with_state(Arc::clone(service)));
-    spawn(service, listener, routes, guard);
-    Ok(())
-}
-
-/// Gives a run's settings to the armtap commands that it starts, and says where.
-pub async fn share_settings(front: &Front, token: &str) -> anyhow::Result<SocketAddr> {
-    let (listener, routes, guard) = control(front, token).await?;
-    let address = listener.local_addr()?;
+    let guard = Guard::new(token, Vec::new(), SecretKey::random_hex(), address.port());
     tokio::spawn(guarded(listener, routes, guard));
     Ok(address)
 }

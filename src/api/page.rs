@@ -15,13 +15,10 @@ use crate::report::html::{self, Address, Answer, View};
 pub async fn page(service: State, headers: HeaderMap, RawQuery(query): RawQuery) -> Response {
     service.settle().await;
     // Findings also end by going quiet, so the time is part of it.
-    let state = (service.store.last_seq().ok(), service.store.under_way().map(|it| it.len()).ok());
-    let version = format!(
-        "\"{}-{}-{}\"",
-        state.0.unwrap_or(0),
-        state.1.unwrap_or(0),
-        Timestamp::now().as_second() / 60
-    );
+    let log = service.log.clone();
+    let state = blocking(move || Ok(log.read().map(|it| (it.last_seq(), it.under_way().len()))?));
+    let (last, under_way) = state.await.unwrap_or_default();
+    let version = format!("\"{last}-{under_way}-{}\"", Timestamp::now().as_second() / 60);
     if headers.get(IF_NONE_MATCH).is_some_and(|known| *known == version) {
         return StatusCode::NOT_MODIFIED.into_response();
     }
@@ -43,22 +40,23 @@ async fn answer(service: State, address: Address) -> Result<Answer, Problem> {
         return blocking(move || Ok(Answer::Page(html::list(&view, &report, resources)))).await;
     }
     blocking(move || {
-        let fetch = |seq| {
-            service
-                .store
-                .get(seq)?
-                .ok_or_else(|| Problem::not_found(format_args!("the log has no exchange #{seq}")))
-        };
+        let fetch =
+            |seq| {
+                service.log.read()?.entry(seq)?.ok_or_else(|| {
+                    Problem::not_found(format_args!("the log has no exchange #{seq}"))
+                })
+            };
         let mut exchange = view.options.write.map(fetch).transpose()?;
         exchange.iter_mut().for_each(|entry| service.names.give(entry.writer.as_mut()));
         if let Some(id) = exchange.as_ref().and_then(|it| top_of(it.url().owner()?.as_str())) {
             view.default_to(&id);
         }
-        Ok(match (Focus::of(&view.filter), exchange) {
+        let history = || service.history(&Focus::of_changes(&view.filter));
+        Ok(match (&view.filter.resource, exchange) {
             (None, Some(exchange)) => Answer::Page(html::exchange(&view, &exchange)),
-            (None, None) => Answer::Page(html::changes(&view, service.history(None)?)?),
-            (focus, exchange) => {
-                html::resource(&view, service.history(focus)?, exchange.as_ref(), &service.ignores)?
+            (None, None) => Answer::Page(html::changes(&view, history()?)?),
+            (_, exchange) => {
+                html::resource(&view, history()?, exchange.as_ref(), &service.ignores)?
             }
         })
     })

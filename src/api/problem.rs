@@ -8,7 +8,7 @@ use http::request::Parts;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::log::StoreError;
+use crate::log::LogError;
 use crate::record::Filter;
 
 #[derive(Serialize, utoipa::ToSchema)]
@@ -45,9 +45,9 @@ impl From<anyhow::Error> for Problem {
     }
 }
 
-impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("the store cannot be read: {error}"))
+impl From<LogError> for Problem {
+    fn from(error: LogError) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("the log cannot be read: {error}"))
     }
 }
 

@@ -217,7 +217,7 @@ impl fmt::Display for ResourceId {
 }
 
 /// A name, a part of an id, or a full id, in any letter case.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Deserialize)]
 #[serde(from = "String")]
 pub struct ResourceQuery(String);
 
@@ -235,6 +235,11 @@ impl ResourceQuery {
     /// In lower case, if it is a full id.
     pub fn whole_id(&self) -> Option<String> {
         self.is_whole_id().then(|| format!("/{}", self.0))
+    }
+
+    /// A quick test of an id's key, which all that it matches pass.
+    pub fn may_match(&self, key: &str) -> bool {
+        self.0.rsplit('/').all(|segment| key.contains(segment))
     }
 
     /// A match never splits a word or a number, so `aks-1` does not find `aks-10`. A full id

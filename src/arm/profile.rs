@@ -252,6 +252,12 @@ impl Profile {
         lists.find(|(name, _)| name.eq_ignore_ascii_case(collection)).map(|(_, path)| path)
     }
 
+    /// The kind of child that the members of a list among its `properties` are.
+    pub fn collection_of<'a>(&'a self, list: &'a str) -> &'a str {
+        let flattened = self.flattened_children.iter().find(|it| it.1.last_key() == Some(list));
+        flattened.map_or(list, |(collection, _)| collection)
+    }
+
     /// The kind of child that `path` lies in, and how many of its steps lead to that child.
     pub fn flattened_child_at(&self, path: &Path) -> Option<(&str, usize)> {
         let holds = |(_, list): &(_, &Path)| list.covers(path) && path.0.len() > list.0.len() + 1;

@@ -20,6 +20,7 @@ pub async fn apply(context: &Context, args: PlanArgs) -> anyhow::Result<u8> {
     let mut terraform = Terraform::start(context, &args, "apply").await?;
     let code = steps(context, &mut terraform, args.gate).await;
     terraform.proxy.finish(*code.as_ref().unwrap_or(&BAD_INPUT)).await;
+    terraform.proxy.merge().await;
     code
 }
 

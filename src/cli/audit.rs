@@ -26,7 +26,7 @@ pub fn changes(context: &Context, selection: &Selection, format: Format) -> anyh
         Format::Text => Ok(trail::change(mark)),
         Format::Json => Ok(inert(&serde_json::to_string(&Change::from(mark))?) + "\n"),
     };
-    let mut changes = Changes::new(source.history(Focus::of(filter))?, filter, render)?;
+    let mut changes = Changes::new(source.history(&Focus::of_changes(filter))?, filter, render)?;
     if !changes.is_known {
         say_nothing_found(&selection.files, filter);
         return Ok(NOT_JUDGED);
@@ -48,7 +48,7 @@ pub fn blame(
     context: &Context,
     BlameArgs { filter, files, field, format }: &BlameArgs,
 ) -> anyhow::Result<u8> {
-    let entries = Source::open(context, files)?.history(Focus::of(filter))?;
+    let entries = Source::open(context, files)?.history(&Focus::of(filter))?;
     let blames = audit::blame(entries, filter, field.as_ref())?;
     if blames.resources.is_empty() {
         say_nothing_found(files, filter);
@@ -95,7 +95,7 @@ pub fn runs(
     };
     let run = Run::pick(runs, wanted)
         .with_context(|| format!("there is no run `{wanted}`; `armtap runs` lists them"))?;
-    let summary = Summary::new(source.history(Some(Focus::Run(run.id.clone())))?, &run)?;
+    let summary = Summary::new(source.history(&Focus::Run(run.id.clone()))?, &run)?;
     let report = RunReport::new(run, summary, &context.config.ignore);
     let printed = match format {
         Format::Text => print(&report.whole_text()),

@@ -5,10 +5,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use anyhow::Context as _;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::access::{BRIEF, access};
 use super::{Context, print};
 use crate::config::ProxyOptions;
-use crate::home::{self, Holder};
+use crate::home;
 use crate::shell::Shell;
 use crate::tls::{self, Authority, ClientEnvironment};
 
@@ -35,18 +34,9 @@ pub fn proxy_url(address: SocketAddr, credential: Option<&str>) -> String {
     format!("http://{}{}", user.unwrap_or_default(), reachable(address))
 }
 
-/// The `serve` on this data directory. One that is just starting is waited for.
-fn running(context: &Context) -> anyhow::Result<Option<Holder>> {
-    let home = context.home()?;
-    home.create()?;
-    _ = context.runtime.block_on(access(home, BRIEF));
-    Ok(home.running_holder())
-}
-
 pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     let home = context.home()?;
-    let serving = running(context)?.and_then(|holder| Some((holder.proxy?, holder)));
-    let (address, holder) = serving.with_context(|| {
+    let holder = home.running_holder().with_context(|| {
         format!(
             "no `armtap serve` is running on {}; start one, or use `armtap run -- CMD`",
             home.dir().display()
@@ -54,8 +44,10 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     })?;
     let bundle = home.dir().join("ca-bundle.pem");
     home::publish(&bundle, &tls::bundle(&holder.ca_pem)).map_err(|error| home.error(error))?;
-    let (proxy_url, no_proxy) =
-        (proxy_url(address, holder.credential.as_deref()), ClientEnvironment::users_no_proxy());
+    let (proxy_url, no_proxy) = (
+        proxy_url(holder.proxy, holder.credential.as_deref()),
+        ClientEnvironment::users_no_proxy(),
+    );
     let environment = ClientEnvironment {
         proxy_url: &proxy_url,
         bundle: &bundle,
@@ -67,7 +59,7 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
 
 pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
     let dir = context.home()?.dir().display();
-    let link = running(context)?.and_then(|holder| holder.page).with_context(|| {
+    let link = context.home()?.running_holder().map(|holder| holder.page).with_context(|| {
         format!(
             "no `armtap serve` is running on {dir}; start one, or use `armtap report --format html`"
         )
@@ -77,7 +69,9 @@ pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
 }
 
 pub fn ca(context: &Context) -> anyhow::Result<u8> {
-    if let Some(holder) = running(context)? {
+    let home = context.home()?;
+    home.create()?;
+    if let Some(holder) = home.running_holder() {
         return print(&holder.ca_pem);
     }
     let from_variable = |name| std::env::var_os(name).map(Into::into);
@@ -93,7 +87,7 @@ pub fn ca(context: &Context) -> anyhow::Result<u8> {
         ..ProxyOptions::default()
     };
     let options = named.or(context.config.proxy.clone());
-    print(&Authority::choose(context.home()?, &options)?.pem())
+    print(&Authority::choose(home, &options)?.pem())
 }
 
 #[cfg(test)]

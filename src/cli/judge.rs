@@ -11,13 +11,12 @@ use tokio::task::spawn_blocking;
 
 use super::args::Gate;
 use super::source::Source;
-use super::stored::Stored;
 use super::terraform::{Interrupted, Made, Terraform};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::{Analyzer, Resource, Severity, Verdict};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
-use crate::log::Recorder;
+use crate::log::{Focus, Log, Recorder};
 use crate::plan::arguments::Arguments;
 use crate::record::{Action, Entry, Filter, Plan, Planned, Stage};
 use crate::redact::{Redactor, SecretKey, Sensitive};
@@ -31,7 +30,7 @@ pub struct Judge {
     context: Context,
     run_id: String,
     recorder: Recorder,
-    stored: Stored,
+    log: Arc<Log>,
     key: SecretKey,
     /// The ids of the findings that were over before the run's first plan, once that is known.
     over: Option<HashSet<String>>,
@@ -56,7 +55,7 @@ impl Judge {
             context: context.clone(),
             run_id: proxy.run.id.clone(),
             recorder: proxy.front.recorder.clone(),
-            stored: proxy.stored.clone(),
+            log: Arc::clone(&proxy.log),
             key: key.clone(),
             over: None,
             counted: Filter::default(),
@@ -112,15 +111,28 @@ impl Judge {
     }
 
     fn source(&self, sensitive: &Arc<Sensitive>) -> Source<'_> {
-        Source::of(&self.context, self.stored.clone()).hiding(Some(Arc::clone(sensitive)))
+        Source::of(&self.context, Arc::clone(&self.log)).hiding(Some(Arc::clone(sensitive)))
+    }
+
+    /// Puts all that the run has recorded into the log.
+    fn settle(&self) {
+        self.context.runtime.block_on(self.recorder.settle());
+        // Otherwise it is read from the inbox. What stands in the way is told at the end.
+        _ = self.log.merge();
+    }
+
+    fn focus(&self) -> Focus {
+        Focus::Run(self.run_id.clone())
     }
 
     fn judge(&self, made: &mut Made) -> anyhow::Result<Judged> {
         let (mut plan, sensitive) = (made.plan.clone(), Arc::clone(&made.sensitive));
-        self.context.runtime.block_on(self.recorder.settle());
+        self.settle();
         let exchanges = self.recorder.tally.exchanges.load(Relaxed);
         let (mut last_seq, mut logged) = (0, 0);
-        let entries = self.source(&sensitive).history(None)?;
+        let entries = self
+            .source(&sensitive)
+            .history(&Focus::Plan(self.run_id.clone(), plan.clone().into()))?;
         let mut analyzer = analyse(Analyzer::counting(&self.counted), entries, |_, entry| {
             last_seq = entry.seq.max(last_seq);
             logged += u64::from(self.has_made(entry) && entry.is_exchange());
@@ -143,7 +155,7 @@ impl Judge {
         });
         analyzer.push(&entry);
 
-        // The store is shared with every other configuration, and their findings are not this
+        // The log is shared with every other configuration, and their findings are not this
         // plan's. Nor are those that were over before it.
         let resources = entry.plan.as_ref().map_or(&[][..], |plan| &plan.resources);
         let families: HashSet<_> = resources.iter().filter_map(Planned::family).collect();
@@ -174,7 +186,7 @@ impl Judge {
     pub fn pass(&self, judged: Judged, gate: Gate) -> anyhow::Result<u8> {
         let Judged { report, doubt, resources, sensitive, .. } = judged;
         let source = self.source(&sensitive);
-        match (gate.pass(&report, resources, &source, &Filter::default())?, doubt) {
+        match (gate.pass(&report, resources, &source, &self.focus(), &Filter::default())?, doubt) {
             (SUCCESS, Some(doubt)) => not_judged(doubt),
             (code, _) => Ok(code),
         }
@@ -182,11 +194,15 @@ impl Judge {
 
     /// Prints a report of the run's writes that Azure refused, if there are any.
     pub fn tell_of_refusals(&self, sensitive: Arc<Sensitive>, gate: Gate) -> anyhow::Result<()> {
+        self.settle();
         let (source, mut writes) = (self.source(&sensitive), HashSet::default());
-        let analyzer =
-            analyse(Analyzer::counting(&self.counted), source.history(None)?, |_, entry| {
+        let analyzer = analyse(
+            Analyzer::counting(&self.counted),
+            source.history(&self.focus())?,
+            |_, entry| {
                 writes.extend((self.has_made(entry) && entry.is_write()).then_some(entry.seq));
-            })?;
+            },
+        )?;
         let mut findings = analyzer.refusals();
         findings.retain(|finding| finding.evidence.iter().any(|seq| writes.contains(seq)));
         if !findings.is_empty() {
@@ -194,7 +210,7 @@ impl Judge {
             resources.retain(|resource| findings.iter().any(|it| it.resource == resource.id));
             let report =
                 Report::new(Verdict { findings, ..analyzer.verdict(Timestamp::now()) }, &[]);
-            gate.pass(&report, resources, &source, &Filter::default())?;
+            gate.pass(&report, resources, &source, &self.focus(), &Filter::default())?;
         }
         Ok(())
     }
@@ -207,9 +223,11 @@ impl Judge {
     fn log(&self, plan: Plan, last_seq: u64) -> Entry {
         let entry = Redactor::new(self.key.clone()).entry(Entry::plan(Timestamp::now(), plan));
         self.recorder.plan(Entry::clone(&entry));
-        self.context.runtime.block_on(self.recorder.settle());
-        let mut newer = self.stored.entries(last_seq, &Filter::default()).flatten();
-        let logged = newer.find(|it| self.has_made(it) && it.plan.is_some());
+        self.settle();
+        let newer =
+            self.log.read().into_iter().flat_map(|log| log.rows(last_seq, &Filter::default()));
+        let mut newer = newer.filter_map(|row| row.ok()?.summary().ok());
+        let logged = newer.find(|it| it.run.as_ref() == Some(&self.run_id) && it.plan.is_some());
         if logged.is_none() {
             let remark =
                 "the plan was not added to the log, so `armtap report` will not know of it";

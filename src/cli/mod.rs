@@ -1,6 +1,5 @@
 //! The commands.
 
-mod access;
 mod apply;
 mod args;
 mod audit;
@@ -20,7 +19,6 @@ mod run;
 mod saved_plans;
 mod serve;
 mod source;
-mod stored;
 mod terraform;
 mod transfer;
 

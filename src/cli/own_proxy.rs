@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -13,13 +14,12 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::process::Command;
 
 use super::env::proxy_url;
-use super::stored::Stored;
-use super::{Context, child, tell};
+use super::{Context, child, source, tell};
 use crate::analysis::Severity;
-use crate::api::{self, Client};
+use crate::api;
 use crate::config::ProxyOptions;
-use crate::home::Home;
-use crate::log::{self, run_notes};
+use crate::home::{Holder, Home};
+use crate::log::{self, Log, run_notes};
 use crate::record::{RUN_ID_DIGITS, Run};
 use crate::redact::SecretKey;
 use crate::report::plural;
@@ -29,7 +29,7 @@ use crate::tls::{self, ClientEnvironment};
 
 /// Tells an armtap that the command starts where to ask for this one's settings.
 const ENCLOSING: &str = "ARMTAP_ENCLOSING_RUN";
-/// How often a long run looks whether its inbox has something to hand over to the store.
+/// How often a long run looks whether its inbox has something to merge into the log.
 const UPKEEP: Duration = Duration::from_secs(2);
 const VERBS: [&str; 11] = [
     "apply", "create", "delete", "deploy", "destroy", "import", "plan", "refresh", "up", "update",
@@ -40,7 +40,7 @@ pub struct OwnProxy {
     pub run: Run,
     notes: PathBuf,
     pub front: Front,
-    pub stored: Stored,
+    pub log: Arc<Log>,
     pub signals: Signals,
     address: SocketAddr,
     control: SocketAddr,
@@ -62,25 +62,26 @@ impl OwnProxy {
             home.run_notes(),
         );
         let run = Run { id, label, started: Timestamp::now(), ..Run::default() };
+        let retention = options.retention();
         let front = Front::start(home, settings(home, options).await?, Some(run.clone()), drop)?;
         // Without its note, a run is still known by its entries.
         _ = run_notes::write(&notes, &run);
         let address = front.listen().await?;
         let control = api::share_settings(&front, &home.api_token()?).await?;
-        let stored = Stored::new(context, Some(front.settings().options.retention()))?;
+        let log = Log::with_retention(home, retention);
 
-        let ((upkeep, stop), inboxes, visitor) = (mpsc::channel(), home.inboxes(), stored.clone());
+        let ((upkeep, stop), inboxes, merged) = (mpsc::channel(), home.inboxes(), Arc::clone(&log));
         std::thread::Builder::new().name("upkeep".into()).spawn(move || {
             let mut pause = UPKEEP;
             while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 // What stands in the way is told at the end, if it still does.
-                if log::has_backlog(&inboxes) && visitor.reach(Duration::ZERO).is_err() {
+                if log::has_backlog(&inboxes) && merged.merge().is_err() {
                     pause = (pause * 2).min(UPKEEP * 30);
                 }
             }
         })?;
         let (signals, upkeep) = (Signals::catch()?, Some(upkeep));
-        Ok(Self { run, notes, front, stored, signals, address, control, upkeep })
+        Ok(Self { run, notes, front, log, signals, address, control, upkeep })
     }
 
     /// A command that goes through the proxy, and the CA bundle that must outlive it.
@@ -121,6 +122,15 @@ impl OwnProxy {
             (tally.exchanges.load(Relaxed), tally.writes.load(Relaxed));
         (self.run.ended, self.run.exit_code) = (Some(Timestamp::now()), Some(exit_code));
         _ = run_notes::write(&self.notes, &self.run);
+    }
+
+    /// Merges the inbox, once the run has finished. A signal leaves that to the next command.
+    pub async fn merge(&mut self) {
+        let log = Arc::clone(&self.log);
+        tokio::select! {
+            _ = tokio::task::spawn_blocking(move || source::merge(&log)) => {}
+            () = self.signals.next() => {}
+        }
     }
 
     /// Waits until the traffic is over and in the inbox, and says what kept any of it out.
@@ -166,23 +176,23 @@ pub fn label_of(command: &[OsString]) -> String {
 async fn settings(home: &Home, options: ProxyOptions) -> anyhow::Result<Settings> {
     let enclosing = std::env::var(ENCLOSING).ok().and_then(|address| address.parse().ok());
     let enclosing = enclosing.filter(|address: &SocketAddr| address.ip().is_loopback());
-    let (server, mut theirs) = (home.running_holder(), None);
-    for control in enclosing.into_iter().chain(server.as_ref().map(|it| it.control)) {
+    let server = home.running_holder();
+    // Its note has all of its settings, unless one has a password.
+    let withheld = server.as_ref().filter(|it| it.options.upstream_proxy.is_none());
+    let mut theirs = None;
+    for control in enclosing.into_iter().chain(withheld.map(|it| it.control)) {
         if theirs.is_none() {
-            theirs = Client::new(control, home.api_token()?).settings().await;
+            theirs = api::settings_of(control, &home.api_token()?).await;
         }
     }
-    // A server that does not answer has left most of its settings in its note.
-    let noted = server.clone().map(|it| Settings {
-        listeners: it.proxy.into_iter().collect(),
-        credential: it.credential,
-        ..Settings::new(it.options)
+    let noted = server.map(|Holder { options, no_proxy, credential, proxy, .. }| Settings {
+        options,
+        no_proxy,
+        credential,
+        listeners: vec![proxy],
     });
-    let Some(theirs) = theirs.or(noted) else { return Ok(Settings::new(options)) };
-    let options = options.or(theirs.options.clone());
-    if server.is_some() && options.retention() != theirs.options.retention() {
-        let remark = "while `armtap serve` holds the store, its --max-size and --max-age apply";
-        tell(Severity::Warning, remark);
-    }
-    Ok(Settings { options, ..theirs })
+    Ok(match theirs.or(noted) {
+        Some(theirs) => Settings { options: options.or(theirs.options.clone()), ..theirs },
+        None => Settings::new(options),
+    })
 }

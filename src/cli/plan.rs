@@ -16,5 +16,6 @@ pub async fn plan(context: &Context, args: PlanArgs, fixes: bool) -> anyhow::Res
         }
     };
     terraform.proxy.finish(*code.as_ref().unwrap_or(&BAD_INPUT)).await;
+    terraform.proxy.merge().await;
     code
 }

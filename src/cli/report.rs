@@ -30,14 +30,14 @@ pub fn report(
     let source = source.hiding(plans.as_ref().map(|plans| plans.sensitive.clone()));
     // A filter only picks findings. A child's need its parent's reads, a fight needs both writers,
     // and a loop needs its earlier writes.
-    let (entries, mut sieve) = (source.history(None)?, Sieve::new(filter));
-    let (mut is_matched, of_any_resource) =
-        (!filter.is_choosy(), Filter { resource: None, ..filter.clone() });
+    let focus = if plans.is_some() { Focus::All } else { Focus::of(filter) };
+    let (entries, mut sieve) = (source.history(&focus)?, Sieve::new(filter));
+    let mut is_matched = !filter.is_choosy();
     let mut analyzer = analyse(Analyzer::counting(filter), entries, |analyzer, entry| {
         if sieve.needs_entries() {
             sieve.see(&entry.into());
         }
-        is_matched = is_matched || entry.is_exchange() && of_any_resource.matches(&entry.into());
+        is_matched = is_matched || entry.is_exchange() && filter.matches(&entry.into());
         plans.iter_mut().for_each(|plans| plans.before(analyzer, entry))
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
@@ -46,8 +46,9 @@ pub fn report(
     } else {
         analyzer.final_verdict()
     };
-    let resources =
+    let mut resources =
         filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
+    resources.retain(|it| filter.since.is_none_or(|since| it.last_seen >= since));
     drop(analyzer);
     verdict.findings.retain(|finding| sieve.picks(finding));
     let is_plan_in_doubt = plans.as_ref().is_some_and(SavedPlans::is_in_doubt);
@@ -62,7 +63,7 @@ pub fn report(
     let is_empty = has_no_traffic && report.findings.is_empty();
     let is_for_a_program = matches!(gate.format, ReportFormat::Json | ReportFormat::Sarif);
     let code = match is_for_a_program || !is_empty {
-        true => gate.pass(&report, resources, &source, filter),
+        true => gate.pass(&report, resources, &source, &focus, filter),
         false => Ok(SUCCESS),
     };
     if is_empty {
@@ -83,16 +84,16 @@ impl Gate {
         report: &Report,
         resources: Vec<Resource>,
         source: &Source,
+        focus: &Focus,
         filter: &Filter,
     ) -> anyhow::Result<u8> {
         let printed = match self.format {
             ReportFormat::Text => print(&text::report(report)),
             ReportFormat::Json => print_json(report),
             ReportFormat::Markdown => print(&markdown::report(report)),
-            ReportFormat::Html => print(
-                &html::file(report, resources, source.history(Focus::of(filter))?, filter)?
-                    .render()?,
-            ),
+            ReportFormat::Html => {
+                print(&html::file(report, resources, source.history(focus)?, filter)?.render()?)
+            }
             ReportFormat::Github => print(&annotations::github(report, &in_repository)),
             ReportFormat::Sarif => print_json(&annotations::sarif(report, &in_repository)),
         };

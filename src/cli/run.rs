@@ -1,18 +1,17 @@
 //! `run`: runs a command behind the proxy, and says what its writes did.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{anyhow, bail};
 
-use super::access::BRIEF;
 use super::args::{Level, RunArgs};
 use super::own_proxy::{OwnProxy, label_of};
-use super::stored::Stored;
+use super::source::{self, Source};
 use super::{Context, NOT_JUDGED, SUCCESS, child, eprint, tell};
-use crate::analysis::{Ignore, Severity};
-use crate::arm::WriterNames;
-use crate::audit::{self, Summary};
-use crate::log::Focus;
+use crate::analysis::Severity;
+use crate::audit::Summary;
+use crate::log::{Focus, Log};
 use crate::proxy::Proxy;
 use crate::record::Run;
 use crate::report::run::RunReport;
@@ -33,8 +32,8 @@ pub async fn run(context: &Context, args: RunArgs) -> anyhow::Result<u8> {
     eprint("\n");
     proxy.wind_down().await;
     proxy.finish(code).await;
-    let (ignores, names) = (context.config.ignore.clone(), context.config.writers.clone());
-    let summary = move || summarise(&proxy.front, &proxy.stored, proxy.run, &ignores, &names);
+    let context = context.clone();
+    let summary = move || summarise(&context, &proxy.front, proxy.log, proxy.run);
     let judged = tokio::select! {
         judged = tokio::task::spawn_blocking(summary) => judged.unwrap_or_else(|_| bail!("it failed")),
         () = proxy.signals.next() => Err(anyhow!("it was interrupted")),
@@ -63,22 +62,18 @@ enum Coverage {
 
 /// `None` if there was no traffic.
 fn summarise(
+    context: &Context,
     front: &Front,
-    stored: &Stored,
+    log: Arc<Log>,
     run: Run,
-    ignores: &[Ignore],
-    names: &WriterNames,
 ) -> anyhow::Result<Option<(Report, Coverage)>> {
     let tally = &front.recorder.tally;
     let [actions, unrecorded] =
         [&tally.actions, &tally.unrecorded].map(|count| count.load(Relaxed));
+    source::merge(&log);
     let summary = if run.writes + actions > 0 {
-        Summary::new(audit::named(stored.history(&Focus::Run(run.id.clone())), names), &run)?
+        Summary::new(Source::of(context, log).history(&Focus::Run(run.id.clone()))?, &run)?
     } else {
-        // There is nothing to wait for, however long the index would take to build.
-        if let Err(error) = stored.reach(BRIEF) {
-            tell(Severity::Warning, &format!("{error:#}. What was recorded waits in the inbox"));
-        }
         Summary::of_reads(run.exchanges - unrecorded)
     };
     if run.exchanges == 0 {
@@ -88,7 +83,7 @@ fn summarise(
     let heading =
         if run.writes == 0 { "this run made no writes" } else { "what this run's writes did" };
     tell(Severity::Note, &format!("{heading} (run {})", run.id));
-    let told = RunReport::new(run, summary, ignores);
+    let told = RunReport::new(run, summary, &context.config.ignore);
     eprint(&told.short_text());
     let shortfall = told.shortfall().inspect(|text| tell(Severity::Warning, text));
     let is_whole = shortfall.is_none() && unrecorded + told.report.totals.gaps == 0;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context as _, bail, ensure};
 use jiff::Timestamp;
 
-use super::access::{Access, PATIENCE, access};
 use super::diagnostics::ALWAYS;
 use super::env::reachable;
 use super::{Context, SUCCESS};
@@ -40,7 +39,16 @@ pub async fn serve(
         ),
     }
     let home = context.home()?;
-    let Access::Own(lock) = access(home, PATIENCE).await? else {
+    home.create()?;
+    // Another command may have the lock for an instant, to see whether it is held.
+    let mut attempts = (0..20).map(|_| {
+        home.try_lock().inspect(|lock| {
+            if lock.is_none() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        })
+    });
+    let Some(lock) = attempts.find_map(Result::transpose).transpose()? else {
         bail!(
             "another armtap proxy holds {}; use that one, stop it, or choose another --data-dir",
             home.dir().display()
@@ -90,7 +98,7 @@ async fn open(
         reachable(api),
         api::serve(service, api_listener, api, &serve.api_allow_host)
     );
-    api::serve_control(service, proxy, &page).await?;
+    service.announce(api::share_settings(&service.front, &service.token).await?, proxy, &page);
     tokio::spawn(Arc::clone(&service.front.proxy).serve(proxy_listener));
     tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `{}` points a shell at the proxy", Shell::NATIVE.use_of_env());
     tracing::info!(target: ALWAYS, %api, "the page is at {page}");

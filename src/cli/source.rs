@@ -6,21 +6,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
 use anyhow::Context as _;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::access::BRIEF;
-use super::stored::{Reach, Stored};
 use super::{Context, tell};
 use crate::analysis::Severity;
 use crate::audit::{self, Entries};
 use crate::import::{self, Input, Merged};
-use crate::log::{Focus, run_notes};
+use crate::log::{Focus, Log, LogError, Snapshot};
+use crate::progress_bar;
 use crate::record::{Entry, Filter, Run, Runs, Summary};
 use crate::redact::{Redacted, SecretKey, Sensitive};
 use crate::report::exchange::Diff;
 
 /// Smaller reads are over before a progress bar could be seen.
 const LONG_READ_BYTES: u64 = 8 << 20;
+const LONG_READ_ENTRIES: u64 = 5000;
 
 pub struct Source<'a> {
     context: &'a Context,
@@ -33,9 +32,7 @@ enum Place<'a> {
     /// With the key that their secrets are hashed under.
     Files(&'a [PathBuf], Box<SecretKey>),
     Spooled(Spool, Box<SecretKey>),
-    /// Nothing has been recorded here.
-    Empty,
-    Stored(Stored),
+    Stored(Arc<Log>),
 }
 
 impl<'a> Source<'a> {
@@ -43,16 +40,11 @@ impl<'a> Source<'a> {
         if !files.is_empty() {
             return Ok(Self::at(context, Place::Files(files, SecretKey::ephemeral().into())));
         }
-        let home = context.home()?;
-        let exists = |folder: PathBuf| folder.try_exists().map_err(|error| home.error(error));
-        Ok(match exists(home.store())? || exists(home.inboxes())? {
-            true => Self::of(context, Stored::new(context, None)?),
-            false => Self::at(context, Place::Empty),
-        })
+        Ok(Self::of(context, Log::new(context.home()?)))
     }
 
-    pub fn of(context: &'a Context, stored: Stored) -> Self {
-        Self::at(context, Place::Stored(stored))
+    pub fn of(context: &'a Context, log: Arc<Log>) -> Self {
+        Self::at(context, Place::Stored(log))
     }
 
     fn at(context: &'a Context, place: Place<'a>) -> Self {
@@ -75,7 +67,7 @@ impl<'a> Source<'a> {
     pub fn key(&self) -> anyhow::Result<SecretKey> {
         Ok(match &self.place {
             Place::Files(_, key) | Place::Spooled(_, key) => SecretKey::clone(key),
-            Place::Empty => SecretKey::ephemeral(),
+            Place::Stored(log) if self.read(log)?.last_seq() == 0 => SecretKey::ephemeral(),
             Place::Stored(..) => self.context.home()?.redaction_key()?,
         })
     }
@@ -87,9 +79,16 @@ impl<'a> Source<'a> {
                 read_ahead(warned(read_files(files, key)?).map(|it| it.map(Redacted::into_entry)))
             }
             Place::Spooled(spool, _) => spool.entries()?,
-            Place::Empty => Box::new(std::iter::empty()),
-            Place::Stored(stored) => stored.entries(0, filter),
+            Place::Stored(log) => {
+                let log = self.read(log)?;
+                with_progress(log.rows(0, filter).map(|row| row?.entry()), log.last_seq())
+            }
         })
+    }
+
+    fn read(&self, log: &Arc<Log>) -> anyhow::Result<Arc<Snapshot>> {
+        let dir = self.context.home()?.dir().display();
+        log.read().with_context(|| format!("the log in {dir} cannot be read"))
     }
 
     /// The entries that `filter` picks, in order, with the polls that belong to them.
@@ -99,14 +98,16 @@ impl<'a> Source<'a> {
         Ok(Box::new(entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted))))
     }
 
-    /// At least what the analysis of `focus` needs. With none, the whole log.
-    pub fn history(&self, focus: Option<Focus>) -> anyhow::Result<Entries> {
-        let entries = match (&self.place, focus) {
-            (Place::Stored(stored), Some(focus)) => {
-                audit::named(stored.history(&focus), &self.context.config.writers)
+    /// At least what the analysis of `focus` needs.
+    pub fn history(&self, focus: &Focus) -> anyhow::Result<Entries> {
+        let entries = match &self.place {
+            Place::Stored(log) => {
+                let log = self.read(log)?;
+                with_progress(log.history(focus)?, log.last_seq())
             }
-            _ => self.entries(&Filter::default())?,
+            _ => self.all(&Filter::default())?,
         };
+        let entries = audit::named(entries, &self.context.config.writers);
         let Some(sensitive) = self.sensitive.clone() else { return Ok(entries) };
         Ok(read_ahead(entries.map(move |entry| {
             let mut entry = entry?;
@@ -117,25 +118,18 @@ impl<'a> Source<'a> {
 
     /// Oldest first.
     pub fn runs(&self) -> anyhow::Result<Vec<Run>> {
-        let notes = match &self.place {
-            Place::Files(..) | Place::Spooled(..) => None,
-            Place::Stored(stored) if let Ok(runs) = stored.runs() => return Ok(runs),
-            _ => Some(run_notes::read(&self.context.home()?.run_notes())),
-        };
+        if let Place::Stored(log) = &self.place {
+            return Ok(self.read(log)?.runs()?);
+        }
         let mut runs = Runs::default();
         self.all(&Filter::default())?
             .try_for_each(|entry| entry.map(|it| runs.count(&Summary::from(&it))))?;
-        Ok(runs.with_notes(notes.into_iter().flatten()))
+        Ok(runs.with_notes(std::iter::empty()))
     }
 
     /// The exchanges with these numbers. With `with_previous`, the write before the first comes first.
     pub fn fetch(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
-        // Whatever keeps the store from answering, going through the whole log tells.
-        let found = self.look_up(seqs, with_previous).or_else(|_| {
-            let is_wanted = |it: &Entry| seqs.contains(&it.seq) || with_previous && it.is_write();
-            let entries = self.entries(&Filter::default())?;
-            entries.filter(|entry| entry.as_ref().map_or(true, is_wanted)).collect()
-        })?;
+        let found = self.look_up(seqs, with_previous)?;
         let get = |seq: &u64| {
             let entry = found.iter().find(|entry| entry.seq == *seq).cloned();
             entry.with_context(|| format!("there is no exchange #{seq}; `armtap log` lists them"))
@@ -151,33 +145,47 @@ impl<'a> Source<'a> {
         Ok(entries)
     }
 
-    /// Those of the exchanges that there are, and of the writes before them, by the store's index.
+    /// At least those of the exchanges that there are, and the writes before them.
     fn look_up(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
-        let Place::Stored(stored) = &self.place else { anyhow::bail!("files have no index") };
-        let (reach, mut found) = (stored.reach(BRIEF)?, Vec::new());
+        let Place::Stored(log) = &self.place else {
+            let is_wanted = |it: &Entry| seqs.contains(&it.seq) || with_previous && it.is_write();
+            let entries = self.all(&Filter::default())?;
+            return entries.filter(|entry| entry.as_ref().map_or(true, is_wanted)).collect();
+        };
+        let (log, mut found) = (self.read(log)?, Vec::new());
         for seq in seqs {
-            match &reach {
-                Reach::Store(visit) => {
-                    let Some(entry) = visit.store.get(*seq)? else { continue };
-                    if with_previous {
-                        found.extend(visit.store.previous_write(&entry)?);
-                    }
-                    found.push(entry);
-                }
-                Reach::Proxy(client) => self.context.runtime.block_on(async {
-                    if with_previous {
-                        let diff: Option<serde_json::Value> =
-                            client.get(&format!("/v1/diff?to={seq}")).await?;
-                        if let Some(from) = diff.and_then(|diff| diff["from"].as_u64()) {
-                            found.extend(client.get(&format!("/v1/exchanges/{from}")).await?);
-                        }
-                    }
-                    found.extend(client.get(&format!("/v1/exchanges/{seq}")).await?);
-                    anyhow::Ok(())
-                })?,
+            let Some(entry) = log.entry(*seq)? else { continue };
+            if with_previous {
+                found.extend(log.previous_write(&entry)?);
             }
+            found.push(entry);
         }
         Ok(found)
+    }
+}
+
+fn with_progress(
+    entries: impl Iterator<Item = Result<Entry, LogError>> + Send + 'static,
+    last_seq: u64,
+) -> Entries {
+    let length = Some(last_seq).filter(|length| *length > LONG_READ_ENTRIES);
+    let bar = progress_bar::new(length, "reading", "{pos} of {len} exchanges");
+    read_ahead(entries.map(move |entry| {
+        let entry = entry.context("the log cannot be read")?;
+        bar.set_position(entry.seq);
+        Ok(entry)
+    }))
+}
+
+/// Merges the inboxes into the log, and says what retention has removed or what stood in the way.
+pub fn merge(log: &Arc<Log>) {
+    if let Err(error) = log.merge() {
+        let remark =
+            format!("the log cannot be written: {error}. What was recorded waits in the inbox");
+        tell(Severity::Warning, &remark);
+    }
+    if let Some(removed) = log.take_removed() {
+        tell(Severity::Note, &removed.to_string());
     }
 }
 
@@ -205,18 +213,8 @@ impl Spool {
     }
 }
 
-pub fn lines(reader: impl BufRead) -> impl Iterator<Item = anyhow::Result<Entry>> {
+fn lines(reader: impl BufRead) -> impl Iterator<Item = anyhow::Result<Entry>> {
     reader.split(b'\n').map(|line| Ok(Entry::from_line(&line?)?))
-}
-
-/// A bar on standard error, if that is a terminal and there is a length.
-pub fn progress(length: Option<u64>, verb: &str, counts: &str) -> ProgressBar {
-    let style = ProgressStyle::with_template(&format!("{verb} {{bar:30}} {counts}"))
-        .unwrap_or_else(|_| ProgressStyle::default_bar());
-    length
-        .map_or_else(ProgressBar::hidden, ProgressBar::new)
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear)
 }
 
 /// `-` is standard input.
@@ -231,7 +229,7 @@ pub fn open_file(file: &Path) -> anyhow::Result<Input> {
 pub fn read_files(files: &[PathBuf], key: &SecretKey) -> anyhow::Result<Merged> {
     let bytes: u64 =
         files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum();
-    let bar = progress(
+    let bar = progress_bar::new(
         Some(bytes).filter(|bytes| *bytes > LONG_READ_BYTES),
         "reading",
         "{bytes} of {total_bytes}",

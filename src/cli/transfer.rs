@@ -4,17 +4,15 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, bail};
+use anyhow::Context as _;
 
-use super::access::{Access, PATIENCE, access};
 use super::args::Selection;
 use super::read::say_nothing_found;
 use super::source::{Source, Spool, read_ahead, read_files, warned};
-use super::stored::{Stored, Visit, unusable};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
 use crate::import::Sightings;
-use crate::log::Retention;
+use crate::log::Log;
 use crate::record::Filter;
 use crate::redact::Redactor;
 use crate::redact::anonymize::Names;
@@ -54,7 +52,7 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let home = context.home()?;
     home.create()?;
     let (key, mut times, mut count) = (home.redaction_key()?, None, 0);
-    // The store is not so much as opened until every file has been read to its end.
+    // The log is not so much as opened until every file has been read to its end.
     let log = read_ahead(warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry())));
     let entries = Spool::new(
         tempfile::tempfile_in(home.dir()).map_err(|error| home.error(error))?,
@@ -70,15 +68,9 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
         return Ok(NOT_JUDGED);
     };
 
-    let Access::Own(lock) = context.runtime.block_on(access(home, PATIENCE))? else {
-        bail!(
-            "a running proxy holds {}; stop it first, use another --data-dir, or give the files straight to `armtap report`",
-            home.dir().display()
-        );
-    };
-    let visit =
-        Visit::begin(home, lock, Some(Retention::default())).with_context(|| unusable(home))?;
-    let store = &visit.store;
+    let (log, unusable) =
+        (Log::new(home), || format!("the log in {} cannot be used", home.dir().display()));
+    let import = log.import().with_context(unusable)?;
     let (mut sightings, margin) =
         (Sightings::new(NonZeroUsize::MAX), jiff::SignedDuration::from_secs(2));
     let same_time = Filter {
@@ -86,17 +78,17 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
         until: last.checked_add(margin).ok(),
         ..Filter::default()
     };
-    store
-        .entries(&same_time)
-        .try_for_each(|entry| entry.map(|entry| _ = sightings.is_twin(&entry, 0)))?;
+    for row in log.read()?.rows(0, &same_time) {
+        sightings.is_twin(&row?.entry()?, 0);
+    }
     let mut redactor = Redactor::new(key);
     let new =
         entries.filter(|entry| entry.as_ref().map_or(true, |entry| !sightings.is_twin(entry, 1)));
     let redacted = new.map(|entry| Ok(redactor.entry(entry.map_err(io::Error::other)?)));
-    let added = store.import(redacted)?;
-    drop(visit);
-    // Whoever asks first would otherwise wait for this.
-    _ = Stored::new(context, None)?.reach_indexed();
+    let added = import.add(redacted).with_context(unusable)?;
+    if let Some(removed) = log.take_removed() {
+        tell(Severity::Warning, &removed.to_string());
+    }
     let known = if added < count {
         format!("; {} were there already", count - added)
     } else {

@@ -1,5 +1,5 @@
-//! The write-ahead log: a folder in which one process appends what it records, with no need of the
-//! store or of any other process. Whoever next holds the store takes it in (see `intake`).
+//! The write-ahead log: a folder in which one process appends what it records, with no need of a
+//! lock or of any other process. Whoever next merges the log takes it in (see `intake`).
 //!
 //! | File | Content |
 //! |---|---|
@@ -28,7 +28,7 @@ pub(super) const DISK_FAILED: &str = "the disk failed";
 const DELETED: &str = "its inbox was deleted";
 
 /// Only a finished part can be deleted, so one is finished at this size or age.
-const PART_SIZE: u64 = 8 << 20;
+const PART_SIZE: u64 = 1 << 20;
 const PART_AGE: Duration = Duration::from_secs(60);
 /// If nobody takes entries in, the inboxes stop growing here.
 const MOST_WAITING: u64 = 1 << 30;
@@ -242,16 +242,12 @@ impl Inbox {
 
     fn next_part(&mut self) -> io::Result<Part> {
         self.claim()?;
-        if self.dir.parent().is_some_and(|inboxes| size_of(inboxes) > MOST_WAITING) {
-            return Err(io::Error::other("the store has taken in none of the last gibibyte"));
+        if self.dir.parent().is_some_and(|inboxes| sys::size_on_disk(inboxes) > MOST_WAITING) {
+            return Err(io::Error::other("a gibibyte is waiting to be merged into the log"));
         }
         let path = self.dir.join(format!("{}.{PART}", self.parts + 1));
         let (file, contents) = (File::create_new(&path)?, Contents { path, entries: 0 });
         self.parts += 1;
         Ok(Part { file, contents, size: 0, started: Instant::now(), is_torn: false })
     }
-}
-
-fn size_of(inboxes: &Path) -> u64 {
-    sys::list(inboxes).map(|inbox| sys::size_of_files(&inbox.path())).sum()
 }

@@ -1,26 +1,28 @@
 //! Reads the inboxes as one log, and numbers their entries.
-//!
-//! How far each has been read is stored together with the rows, so that whatever crashes, no entry
-//! is taken in twice, and none is passed over.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
 use super::inbox::{DISK_FAILED, LOCK, LOST, Line, PART, Stage, lost_file};
-use crate::record::Entry;
 use crate::sys;
+
+/// A copy of the data directory that was made while it was in use may still have an inbox that its
+/// log has merged. So this many are remembered after they have gone.
+const MOST_REMEMBERED: usize = 1000;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Progress {
-    /// The last row that was stored together with this.
+    /// The last number that has been given out.
     pub last_seq: u64,
-    inboxes: BTreeMap<String, Place>,
+    /// Oldest first.
+    inboxes: IndexMap<String, Place>,
     /// How long the file of further losses was when it was last looked at.
     #[serde(default)]
     lost: u64,
@@ -38,24 +40,49 @@ struct Place {
 }
 
 impl Progress {
+    pub fn after(last_seq: u64) -> Self {
+        Self { last_seq, ..Self::default() }
+    }
+
     /// The rows of the writes that are still under way.
     pub fn under_way(&self) -> impl Iterator<Item = u64> {
         self.inboxes.values().flat_map(|place| place.begun.values().copied())
     }
 
-    /// Deletes what has been read. That must be on the device by now.
-    pub fn clear_away(&self, inboxes: &Path) -> io::Result<()> {
-        for (name, place) in &self.inboxes {
-            let dir = inboxes.join(name);
-            if place.is_done && dir.exists() {
-                fs::remove_dir_all(&dir)?;
-                // It is about to be forgotten, so a power cut must not bring it back.
-                sys::sync_names(inboxes)?;
+    /// Without the inboxes that have not moved on.
+    pub fn since(&self, before: &Self) -> Self {
+        let moved =
+            self.inboxes.iter().filter(|(name, place)| before.inboxes.get(*name) != Some(place));
+        let inboxes = moved.map(|(name, place)| (name.clone(), place.clone())).collect();
+        Self { last_seq: self.last_seq, inboxes, lost: self.lost }
+    }
+
+    pub fn advance(&mut self, later: Self) {
+        (self.last_seq, self.lost) = (later.last_seq, later.lost);
+        self.inboxes.extend(later.inboxes);
+    }
+
+    pub fn forget_the_oldest(&mut self) {
+        let done = self.inboxes.values().filter(|place| place.is_done).count();
+        let surplus = self.inboxes.extract_if(.., |_, place| place.is_done);
+        surplus.take(done.saturating_sub(MOST_REMEMBERED)).for_each(drop);
+    }
+
+    /// Deletes what has been read. That must be on the device by now. What cannot be deleted, as on
+    /// Windows while somebody reads it, goes another time.
+    pub fn clear_away(&self, inboxes: &Path) {
+        for inbox in sys::list(inboxes) {
+            let Some(place) = self.inboxes.get(&*inbox.file_name().to_string_lossy()) else {
+                continue;
+            };
+            if place.is_done && sys::FolderLock::is_free(&inbox.path(), LOCK) {
+                _ = fs::remove_dir_all(inbox.path());
             }
-            let mut read = numbered(&dir, PART)?.into_iter().filter(|part| *part < place.part);
-            read.try_for_each(|part| fs::remove_file(dir.join(format!("{part}.{PART}"))))?;
+            let parts = numbered(&inbox.path(), PART).unwrap_or_default();
+            for part in parts.into_iter().filter(|part| *part < place.part) {
+                _ = fs::remove_file(inbox.path().join(format!("{part}.{PART}")));
+            }
         }
-        Ok(())
     }
 }
 
@@ -74,22 +101,11 @@ fn numbered(dir: &Path, kind: &str) -> io::Result<Vec<u64>> {
     Ok(numbers)
 }
 
-pub(super) enum Taken {
-    /// A write that is still under way.
-    Begun(Row),
-    /// It replaces any earlier row with its number.
-    Finished(Row),
-    /// The row of a write that will never get its outcome.
-    Abandoned(u64),
-}
-
-/// All that the inboxes held when this was made.
-pub(super) struct Intake {
-    pub progress: Progress,
+/// What the inboxes hold at one moment.
+pub(super) struct Waiting {
     readers: Vec<Reader>,
-    abandoned: Vec<u64>,
-    /// The gap for what no inbox could account for, and the length of the file that says so.
-    further_loss: Option<(Line, u64)>,
+    /// The length of the file of further losses, and when that last changed.
+    lost: Option<(u64, Timestamp)>,
 }
 
 struct Reader {
@@ -106,43 +122,80 @@ struct Reader {
     head: Option<(Line, u64, u64)>,
 }
 
-impl Intake {
-    pub fn new(inboxes: &Path, mut progress: Progress) -> io::Result<Self> {
-        progress.inboxes.retain(|name, _| !matches!(inboxes.join(name).try_exists(), Ok(false)));
+impl Waiting {
+    pub fn list(inboxes: &Path) -> io::Result<Self> {
         let mut readers = Vec::new();
         for inbox in sys::list_whole(inboxes)? {
-            let name = inbox.file_name().to_string_lossy().into_owned();
-            let place = progress.inboxes.get(&name).cloned().unwrap_or_default();
-            if !place.is_done {
-                readers.extend(Reader::new(name, inbox.path(), &place)?);
-            }
+            readers.extend(Reader::new(inbox.file_name().to_string_lossy().into(), inbox.path())?);
         }
         readers.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut further_loss = None;
-        if let Ok(file) = fs::metadata(lost_file(inboxes)) {
-            // If it is shorter, it has been made anew.
-            progress.lost = if file.len() < progress.lost { 0 } else { progress.lost };
-            if file.len() > progress.lost {
-                let time = Timestamp::try_from(file.modified()?).map_err(io::Error::other)?;
-                let gap = gap(time, DISK_FAILED, file.len() - progress.lost)?;
-                further_loss = Some((Line { logged: time, ..gap }, file.len()));
+        let lost = fs::metadata(lost_file(inboxes)).ok();
+        let lost = lost.and_then(|file| Some((file.len(), file.modified().ok()?.try_into().ok()?)));
+        Ok(Self { readers, lost })
+    }
+}
+
+pub(super) struct Intake {
+    progress: Progress,
+    /// As it was after the last batch.
+    given: Progress,
+    readers: Vec<Reader>,
+    /// The gap for what no inbox could account for, and the length of the file that says so.
+    further_loss: Option<(Line, u64)>,
+}
+
+impl Intake {
+    pub fn new(Waiting { mut readers, lost }: Waiting, given: Progress) -> io::Result<Self> {
+        let mut progress = given.clone();
+        for (name, place) in progress.inboxes.iter_mut().filter(|it| !it.1.begun.is_empty()) {
+            // Somebody has deleted it.
+            if readers.iter().all(|reader| reader.name != *name) {
+                place.begun.clear();
             }
         }
-        Ok(Self { progress, readers, abandoned: Vec::new(), further_loss })
+        for reader in &mut readers {
+            reader.go_to(progress.inboxes.get(&reader.name).unwrap_or(&Place::default()))?;
+        }
+        let mut further_loss = None;
+        if let Some((length, time)) = lost {
+            // If it is shorter, it has been made anew.
+            progress.lost = if length < progress.lost { 0 } else { progress.lost };
+            if length > progress.lost {
+                let gap = gap(time, DISK_FAILED, length - progress.lost);
+                further_loss = Some((Line { logged: time, ..gap }, length));
+            }
+        }
+        Ok(Self { progress, given, readers, further_loss })
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Taken>> {
+    /// About `size` bytes of rows, and the progress that they make. The outcome of a write has the
+    /// number of its start.
+    pub fn next_batch(&mut self, size: usize) -> io::Result<Option<(Vec<Row>, Progress)>> {
+        let (mut rows, mut bytes) = (BTreeMap::new(), 0);
+        while bytes < size
+            && let Some(row) = self.next()?
+        {
+            bytes += row.line.len();
+            rows.insert(row.seq, row);
+        }
+        if self.progress == self.given {
+            return Ok(None);
+        }
+        let moved = self.progress.since(&self.given);
+        self.given = self.progress.clone();
+        Ok(Some((rows.into_values().collect(), moved)))
+    }
+
+    fn next(&mut self) -> io::Result<Option<Row>> {
         for reader in self.readers.extract_if(.., |reader| reader.head.is_none()) {
             let place = self.progress.inboxes.entry(reader.name).or_default();
+            place.is_done = reader.has_gone;
             if reader.has_gone {
-                place.is_done = true;
-                self.abandoned.extend(std::mem::take(&mut place.begun).into_values());
+                // Its writes will never get their outcomes.
+                place.begun.clear();
             } else if reader.last_part > place.part {
                 (place.part, place.offset) = (reader.last_part, 0);
             }
-        }
-        if let Some(seq) = self.abandoned.pop() {
-            return Ok(Some(Taken::Abandoned(seq)));
         }
         let logged = |reader: &&mut Reader| reader.head.as_ref().map(|(line, ..)| line.logged);
         let reader = self.readers.iter_mut().min_by_key(logged);
@@ -150,8 +203,7 @@ impl Intake {
         if let Some((gap, length)) = self.further_loss.take_if(|(gap, _)| gap.logged <= next) {
             self.progress.lost = length;
             self.progress.last_seq += 1;
-            let row = Row::numbered(self.progress.last_seq, gap.time, &gap.entry);
-            return Ok(Some(Taken::Finished(row)));
+            return Ok(Some(Row::numbered(self.progress.last_seq, gap.time, &gap.entry)));
         }
         let Some(reader) = reader else { return Ok(None) };
         let following = reader.read()?;
@@ -159,18 +211,15 @@ impl Intake {
             return Ok(None);
         };
         let place = self.progress.inboxes.entry(reader.name.clone()).or_default();
-        (place.part, place.offset) = (part, offset);
+        (place.part, place.offset, place.is_done) = (part, offset, false);
         let known =
             if let Stage::Ended(ticket) = line.stage { place.begun.remove(&ticket) } else { None };
         self.progress.last_seq += u64::from(known.is_none());
         let row = Row::numbered(known.unwrap_or(self.progress.last_seq), line.time, &line.entry);
-        Ok(Some(match line.stage {
-            Stage::Begun(ticket) => {
-                place.begun.insert(ticket, row.seq);
-                Taken::Begun(row)
-            }
-            Stage::Ended(_) | Stage::Whole => Taken::Finished(row),
-        }))
+        if let Stage::Begun(ticket) = line.stage {
+            place.begun.insert(ticket, row.seq);
+        }
+        Ok(Some(row))
     }
 }
 
@@ -179,25 +228,44 @@ impl Reader {
     const AFTER_ALL: u64 = u64::MAX;
 
     /// `None` if it has nothing that this release can read.
-    fn new(name: String, dir: PathBuf, place: &Place) -> io::Result<Option<Self>> {
+    fn new(name: String, dir: PathBuf) -> io::Result<Option<Self>> {
         // Its process may be about to take the lock, or may be a newer armtap.
         if numbered(&dir, PART)?.is_empty() && numbered(&dir, LOST)?.is_empty() {
             return Ok(None);
         }
         // Before the sizes are taken, so that they are final if it has.
         let has_gone = sys::FolderLock::is_free(&dir, LOCK);
-        let unread = numbered(&dir, PART)?.into_iter().filter(|part| *part >= place.part);
-        let sized = |part| Ok((part, fs::metadata(dir.join(format!("{part}.{PART}")))?.len()));
-        let parts: VecDeque<_> = unread.map(sized).collect::<io::Result<_>>()?;
-        let is_begun = parts.front().is_some_and(|(part, _)| *part == place.part);
-        let lost =
-            numbered(&dir, LOST)?.pop().filter(|_| has_gone && place.part != Self::AFTER_ALL);
-        let offset = if is_begun { place.offset } else { 0 };
+        let mut parts = VecDeque::new();
+        for part in numbered(&dir, PART)? {
+            match fs::metadata(dir.join(format!("{part}.{PART}"))) {
+                // It has just been merged.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                file => parts.push_back((part, file?.len())),
+            }
+        }
+        let lost = numbered(&dir, LOST)?.pop().filter(|_| has_gone);
         let last_part = parts.back().map_or(0, |(part, _)| *part);
-        let mut reader =
-            Self { name, dir, has_gone, parts, last_part, file: None, offset, lost, head: None };
-        reader.head = reader.read()?;
-        Ok(Some(reader))
+        Ok(Some(Self {
+            name,
+            dir,
+            has_gone,
+            parts,
+            last_part,
+            file: None,
+            offset: 0,
+            lost,
+            head: None,
+        }))
+    }
+
+    fn go_to(&mut self, place: &Place) -> io::Result<()> {
+        self.parts.retain(|(part, _)| *part >= place.part);
+        if self.parts.front().is_some_and(|(part, _)| *part == place.part) {
+            self.offset = place.offset;
+        }
+        self.lost.take_if(|_| place.part == Self::AFTER_ALL);
+        self.head = self.read()?;
+        Ok(())
     }
 
     fn read(&mut self) -> io::Result<Option<(Line, u64, u64)>> {
@@ -218,19 +286,19 @@ impl Reader {
             // Half a line is still being written, or never will be.
             if line.ends_with(b"\n") {
                 let damaged = || gap(Timestamp::now(), "a part of the inbox was damaged", 1);
-                let line = Line::decode(line.into()).map_or_else(damaged, Ok)?;
+                let line = Line::decode(line.into()).unwrap_or_else(damaged);
                 return Ok(Some((line, part, self.offset)));
             }
             self.parts.pop_front();
             (self.file, self.offset) = (None, 0);
         }
         let Some(lost) = self.lost.take() else { return Ok(None) };
-        Ok(Some((gap(Timestamp::now(), DISK_FAILED, lost)?, Self::AFTER_ALL, 0)))
+        Ok(Some((gap(Timestamp::now(), DISK_FAILED, lost), Self::AFTER_ALL, 0)))
     }
 }
 
-fn gap(time: Timestamp, reason: &str, lost: u64) -> io::Result<Line> {
-    let Row { time, line, .. } = Row::new(&Entry::gap(0, time, reason, lost))?;
+fn gap(time: Timestamp, reason: &str, lost: u64) -> Line {
+    let entry = Row::gap(0, time, reason, lost).line;
     // It comes straight after the line before it.
-    Ok(Line { stage: Stage::Whole, logged: Timestamp::MIN, time, entry: line })
+    Line { stage: Stage::Whole, logged: Timestamp::MIN, time, entry }
 }

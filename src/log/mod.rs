@@ -1,396 +1,320 @@
-//! The log on disk. sled is known to this module alone.
+//! The log on disk.
 //!
-//! A proxy's [`Recorder`] writes to an inbox of its own. The [`Store`] takes entries in from there.
+//! Each proxy's [`Recorder`] appends to an inbox of its own. Whoever gets the data directory's lock
+//! for a moment [merges](Log::merge) the inboxes into the tail, seals the tail into segments, and
+//! applies retention. A reader takes a [`Snapshot`], which has what still waits in the inboxes too.
+//! So nobody depends on the lock, or on another process.
 
-mod disk;
+mod appender;
+mod focus;
+mod frame;
 mod hold;
+mod import;
 mod inbox;
 mod index;
 mod intake;
+mod look_back;
+mod migrate;
 mod recorder;
-mod recovery;
+mod retention;
 mod row;
 pub mod run_notes;
-mod salvage;
-mod sled_files;
+mod segment;
+mod snapshot;
+mod tail;
+mod terms;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
+use tempfile::TempDir;
 
 use crate::home::Home;
-use crate::record::{Entry, Filter, LineError};
-use crate::redact::Redacted;
-use crate::sys;
-use disk::Disk;
-use index::Index;
-use intake::{Intake, Taken};
-use recovery::without_panics;
-use row::{COMMIT_SIZE, Stretch, batches};
+use crate::record::LineError;
+use crate::sys::{self, FolderLock};
+use appender::Appender;
+use intake::{Intake, Waiting};
+use tail::Tail;
 
+pub use focus::Focus;
 pub use hold::Hiding;
-pub use index::{Focus, Pace};
 pub use intake::has_backlog;
 pub use recorder::{Recorder, Ticket};
+pub use retention::{Removed, Retention};
 pub use row::Row;
-pub use salvage::read_in_place;
+pub use snapshot::{Rows, Snapshot};
 
 /// A disk that hangs must not hang armtap with it.
 pub const PATIENCE: Duration = Duration::from_secs(20);
+/// A process that has the lock for longer may be suspended, and is not waited for.
+const LONGEST_MERGE: Duration = Duration::from_millis(500);
+/// How often retention is applied while nothing is sealed.
+const RETENTION_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("it is damaged ({0})")]
-    Damaged(String),
+pub enum LogError {
     #[error("it is in format version {0}, which needs a newer armtap")]
-    Newer(u32),
+    Newer(u64),
+    #[error("an entry cannot be read: {0}")]
+    Entry(#[from] LineError),
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("it is not open, and is being retried")]
-    Closed,
 }
 
-impl StoreError {
-    fn bad_checksum() -> Self {
-        Self::Damaged("a part of it fails its checksum".into())
-    }
+/// A data directory's log. Any number of processes and threads may use one.
+pub struct Log {
+    home: Home,
+    /// As it was last read or written, so that only what is new has to be read.
+    tail: Mutex<Tail>,
+    /// Stands in for the log while a store of the old format cannot be migrated in its place.
+    stand_in: Mutex<Option<TempDir>>,
+    /// This process's last merge went through, so what waits in the inboxes came later.
+    is_merged: AtomicBool,
+    /// Its last wait for the lock was in vain.
+    is_locked_out: AtomicBool,
+    /// When retention was last applied, and with which limits.
+    retained: Mutex<Option<(Instant, Retention)>>,
+    /// Limits that were given while the disk was full.
+    unsaved: Mutex<Retention>,
+    removed: Mutex<Option<Removed>>,
+    /// The last row that the index is known to cover.
+    indexed: AtomicU64,
+    warnings: [Once; 3],
 }
 
-impl From<sled::Error> for StoreError {
-    fn from(error: sled::Error) -> Self {
-        match error {
-            sled::Error::Io(error) => Self::Io(error),
-            sled::Error::Corruption { .. } => Self::bad_checksum(),
-            other => Self::Damaged(other.to_string()),
-        }
-    }
+/// Each is given once.
+#[derive(Clone, Copy)]
+enum Warning {
+    Damaged,
+    DamagedState,
+    OldStore,
 }
 
-impl From<LineError> for StoreError {
-    fn from(error: LineError) -> Self {
-        match error {
-            LineError::Newer(version) => Self::Newer(version as u32),
-            other => Self::Damaged(other.to_string()),
-        }
-    }
+fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Retention {
-    pub max_size: Option<u64>,
-    pub max_age: Option<Duration>,
-}
-
-/// What a store does on finding that it is damaged.
-#[derive(Clone, Copy, PartialEq)]
-pub enum OnDamage {
-    Mend,
-    /// For reading commands, which leave it as it is, and use [`read_in_place`].
-    Fail,
-}
-
-/// An entry that has been taken in, and that will not change again.
-pub enum Arrival {
-    Row(Row),
-    /// By its number.
-    Stored(u64),
-}
-
-/// Only the process with the data directory's lock may have one. Any thread may read; one writes.
-pub struct Store {
-    dir: PathBuf,
-    inboxes: PathBuf,
-    run_notes: PathBuf,
-    on_damage: OnDamage,
-    /// `None` until it has been opened, and after an error: sled then fails until it is reopened.
-    disk: RwLock<Option<Disk>>,
-    openings: AtomicU64,
-    /// With the opening that it belongs to. Whoever needs both locks takes this one first.
-    index: Mutex<Option<(u64, Index)>>,
-}
-
-impl Store {
-    pub fn closed(home: &Home, on_damage: OnDamage) -> Arc<Self> {
-        let (disk, openings, index) = Default::default();
-        let (dir, inboxes, run_notes) = (home.store(), home.inboxes(), home.run_notes());
-        Arc::new(Self { dir, inboxes, run_notes, on_damage, disk, openings, index })
-    }
-
-    pub fn open(&self) -> Result<(), StoreError> {
-        let mut disk = self.lock();
-        *disk = Some(recovery::open(&self.dir).or_else(|error| self.mend(error))?);
-        self.openings.fetch_add(1, Relaxed);
-        Ok(())
-    }
-
-    /// Opening is much work, and a disk that has room for just a few rows would fail again at once.
-    pub fn is_worth_reopening(&self) -> bool {
-        recovery::has_room(&self.dir)
-    }
-
-    fn mend(&self, error: StoreError) -> Result<Disk, StoreError> {
-        match (&error, self.on_damage) {
-            (StoreError::Damaged(_), OnDamage::Mend) => recovery::mend(&self.dir, &error),
-            _ => Err(error),
-        }
-    }
-
-    fn lock(&self) -> RwLockWriteGuard<'_, Option<Disk>> {
-        self.disk.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Closes the store after an error, and mends it if that is what it needs.
-    fn fail(&self, disk: &mut Option<Disk>, error: StoreError) -> Result<(), StoreError> {
-        shut(disk);
-        *disk = Some(self.mend(error)?);
-        self.openings.fetch_add(1, Relaxed);
-        Ok(())
-    }
-
-    /// sled checks a page only when it is read, so this is where most damage shows.
-    fn read<T>(&self, read: impl Fn(&Disk) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        let attempt = || {
-            let disk = self.disk.read().unwrap_or_else(PoisonError::into_inner);
-            (without_panics(|| read(disk.as_ref().ok_or(StoreError::Closed)?)), self.openings())
-        };
-        match attempt() {
-            (Err(error @ StoreError::Damaged(_)), openings) => {
-                let mut disk = self.lock();
-                if openings == self.openings() {
-                    self.fail(&mut disk, error)?;
-                }
-                drop(disk);
-                attempt().0
-            }
-            (result, _) => result,
-        }
-    }
-
-    /// After an error, nothing of the write can be counted on.
-    fn write<T>(
-        &self,
-        write: impl FnOnce(&mut Disk) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let mut disk = self.lock();
-        let open = disk.as_mut().ok_or(StoreError::Closed)?;
-        without_panics(|| write(open)).or_else(|error| {
-            self.fail(&mut disk, error)?;
-            Err(StoreError::Damaged("it had to be mended on the way; try again".into()))
+impl Log {
+    /// Touches no file.
+    pub fn new(home: &Home) -> Arc<Self> {
+        Arc::new(Self {
+            home: home.clone(),
+            tail: Mutex::default(),
+            stand_in: Mutex::default(),
+            is_merged: false.into(),
+            is_locked_out: false.into(),
+            retained: Mutex::default(),
+            unsaved: Mutex::default(),
+            removed: Mutex::default(),
+            indexed: 0.into(),
+            warnings: [const { Once::new() }; 3],
         })
     }
 
-    /// Each time that this goes up, rows may have been lost or given other numbers.
-    pub fn openings(&self) -> u64 {
-        self.openings.load(Relaxed)
+    /// Makes the limits that are given the log's own, for every later command too.
+    pub fn with_retention(home: &Home, given: Retention) -> Arc<Self> {
+        let log = Self::new(home);
+        if let Err(LogError::Io(error)) = log.set_retention(given) {
+            tracing::warn!(
+                "the new limits hold for this command alone, as they cannot be saved: {error}"
+            );
+            *held(&log.unsaved) = given;
+        }
+        log
     }
 
-    /// Does not wait while the store is being opened or mended.
-    pub fn is_open(&self) -> bool {
-        self.disk.try_read().map_or(self.openings() > 0, |disk| disk.is_some())
+    /// All that has been recorded by now or, in a process that merges, by its last merge.
+    pub fn read(self: &Arc<Self>) -> Result<Arc<Snapshot>, LogError> {
+        let retention = self.retention()?;
+        Ok(Snapshot::take(self, &self.folder()?, retention, !self.is_merged())?.into())
     }
 
-    pub fn last_seq(&self) -> Result<u64, StoreError> {
-        self.read(|disk| Ok(disk.last_seq()))
+    pub fn is_merged(&self) -> bool {
+        self.is_merged.load(Relaxed)
     }
 
-    /// The rows of the writes that have yet to get their outcomes.
-    pub fn under_way(&self) -> Result<Vec<u64>, StoreError> {
-        self.read(|disk| Ok(disk.progress.under_way().collect()))
+    /// Whether a snapshot that is taken now would have what this one has.
+    pub fn is_still(&self, snapshot: &Snapshot) -> bool {
+        self.is_merged() && held(&self.tail).progress == snapshot.tail.progress
     }
 
-    fn index_dir(&self) -> PathBuf {
-        self.dir.join("index")
+    /// Merges what the inboxes hold now, and applies retention. If another process keeps the lock,
+    /// that is left for later.
+    pub fn merge(self: &Arc<Self>) -> Result<(), LogError> {
+        let merged = self.lock().map_err(LogError::from).and_then(|lock| match lock {
+            Some(_lock) => self.merge_locked().map(Some),
+            None => Ok(None),
+        });
+        self.is_merged.store(matches!(merged, Ok(Some(_))), Relaxed);
+        // It takes longer, and needs only the index's own lock.
+        if merged? == Some(true) {
+            let snapshot = self.read()?;
+            let indexed = self.indexed.load(Relaxed);
+            if snapshot.segments.iter().filter(|it| it.last > indexed).count() >= index::BATCH {
+                let last = snapshot.ask_index(|index| Ok(index.last));
+                self.indexed.store(last.unwrap_or(snapshot.tail.sealed), Relaxed);
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether it has sealed anything.
+    fn merge_locked(&self) -> Result<bool, LogError> {
+        let (dir, inboxes, retention) = (self.home.log(), self.home.inboxes(), self.retention()?);
+        self.migrate(&mut held(&self.stand_in))?;
+        let mut log = Appender {
+            dir: &dir,
+            tail: self.read_tail(&dir)?,
+            segment_size: retention.segment_size(),
+        };
+        if log.tail.length == 0 && !dir.join(retention::STATE).exists() {
+            Retention::default().write(&dir)?;
+        }
+        let is_due = |(time, applied): (Instant, _)| {
+            applied != retention || time.elapsed() > RETENTION_PERIOD
+        };
+        let is_due = held(&self.retained).is_none_or(is_due);
+        if is_due {
+            // This comes first, as it may make room on a full disk.
+            self.retain(&mut log, retention)?;
+            log.sync()?;
+            log.tail.progress.clear_away(&inboxes);
+        }
+        let mut intake = Intake::new(Waiting::list(&inboxes)?, log.tail.progress.clone())?;
+        let (mut has_sealed, mut has_merged) = (false, false);
+        while let Some((rows, progress)) = intake.next_batch(log.segment_size)? {
+            if log.append(rows, progress)? {
+                self.retain(&mut log, retention)?;
+                has_sealed = true;
+            }
+            held(&self.tail).clone_from(&log.tail);
+            log.tail.progress.clear_away(&inboxes);
+            has_merged = true;
+        }
+        // A lower limit makes for a shorter tail, and what has just come in may be old.
+        if is_due && (log.seal_what_is_due()? || has_merged && retention.max_age.is_some()) {
+            self.retain(&mut log, retention)?;
+        }
+        Ok(has_sealed)
+    }
+
+    fn retain(&self, log: &mut Appender, retention: Retention) -> io::Result<()> {
+        let beside = || {
+            [self.home.index(), self.home.run_notes()].iter().map(|it| sys::size_on_disk(it)).sum()
+        };
+        if let Some(removed) = retention.apply(log, beside)? {
+            run_notes::forget_before(&self.home.run_notes(), removed.until());
+            let mut untold = held(&self.removed);
+            *untold = Some(removed.and(*untold));
+        }
+        *held(&self.retained) = Some((Instant::now(), retention));
+        Ok(())
+    }
+
+    /// What retention has removed since this was last called.
+    pub fn take_removed(&self) -> Option<Removed> {
+        held(&self.removed).take()
+    }
+
+    fn set_retention(&self, given: Retention) -> Result<(), LogError> {
+        let old = Retention::read(&self.home.log())?;
+        let new = given.or(old.unwrap_or(Retention::NONE));
+        if given != Retention::default() && old != Some(new) {
+            new.write(&self.home.log())?;
+        }
+        Ok(())
+    }
+
+    fn retention(&self) -> Result<Retention, LogError> {
+        let saved = Retention::read(&self.home.log())?.unwrap_or_else(|| {
+            self.warn(Warning::DamagedState);
+            Retention::NONE
+        });
+        Ok(held(&self.unsaved).or(saved))
     }
 
     pub fn size_on_disk(&self) -> u64 {
-        let folders = [self.dir.clone(), self.dir.join("blobs"), self.index_dir()];
-        folders.iter().map(|folder| sys::size_of_files(folder)).sum()
+        [self.home.log(), self.home.index()].iter().map(|it| sys::size_on_disk(it)).sum()
     }
 
-    /// What lies after `after`, up to the last row that there is now. Stretches that lie wholly
-    /// outside the filter's times are empty.
-    pub fn stretches(
-        self: &Arc<Self>,
-        mut after: u64,
-        filter: &Filter,
-    ) -> impl Iterator<Item = Result<Span, StoreError>> + use<> {
-        let (store, filter, end) =
-            (Arc::clone(self), filter.clone(), self.last_seq().unwrap_or(u64::MAX));
-        std::iter::from_fn(move || {
-            let from = Some(std::mem::replace(&mut after, end)).filter(|after| *after < end)?;
-            let found = store.read(|disk| disk.stretch_after(from, &filter)).transpose()?;
-            Some(found.map(|(last, stretch)| {
-                after = last.min(end);
-                Span { after: from, last: after, stretch }
-            }))
-        })
-    }
-
-    pub fn rows(
-        self: &Arc<Self>,
-        after: u64,
-        filter: &Filter,
-    ) -> impl Iterator<Item = Result<Row, StoreError>> + use<> {
-        self.stretches(after, filter)
-            .flat_map(|span| span.map_or_else(|it| vec![Err(it)], Span::rows))
-    }
-
-    pub fn entries(
-        self: &Arc<Self>,
-        filter: &Filter,
-    ) -> impl Iterator<Item = Result<Entry, StoreError>> + use<> {
-        self.rows(0, filter).map(|row| row?.entry())
-    }
-
-    pub fn get(self: &Arc<Self>, seq: u64) -> Result<Option<Entry>, StoreError> {
-        let row = self.rows(seq.saturating_sub(1), &Filter::default()).next().transpose()?;
-        row.filter(|row| row.seq == seq).map(|row| row.entry()).transpose()
-    }
-
-    /// The last PUT or PATCH before `write` to the same resource.
-    pub fn previous_write(&self, write: &Entry) -> Result<Option<Entry>, StoreError> {
-        let mut before = write.seq;
-        while let Some(packed) = self.read(|disk| disk.stretch_before(before))? {
-            let rows = packed.unpack()?;
-            for row in rows.iter().rev().filter(|row| row.seq < before) {
-                if row.summary()?.is_earlier_version_of(write) {
-                    return row.entry().map(Some);
-                }
-            }
-            before = rows.first().map_or(0, |row| row.seq);
-        }
-        Ok(None)
-    }
-
-    /// Adds entries at the end, with numbers of the store's own, and says how many.
-    pub fn import(
-        &self,
-        entries: impl Iterator<Item = io::Result<Redacted>>,
-    ) -> Result<u64, StoreError> {
-        let first = self.last_seq()?;
-        let rows = entries.zip(first + 1..).map(|(entry, seq)| Row::new(&entry?.numbered(seq)));
-        for rows in batches(rows) {
-            let rows = rows?;
-            self.write(|disk| disk.append(rows, disk.progress.clone()))?;
-        }
-        self.sync()?;
-        Ok(self.last_seq()? - first)
-    }
-
-    /// Takes in what the inboxes hold now, and says whether that was anything. sled never gives room
-    /// back, so the size is held to `max_size` on the way.
-    pub fn take_in(
-        &self,
-        max_size: Option<u64>,
-        mut observe: impl FnMut(Arrival),
-    ) -> Result<bool, StoreError> {
-        let progress = self.read(|disk| Ok(disk.progress.clone()))?;
-        let (mut intake, openings) = (Intake::new(&self.inboxes, progress)?, self.openings());
-        let (mut stored, mut has_taken) = (intake.progress.clone(), false);
+    fn lock(&self) -> io::Result<Option<FolderLock>> {
+        let started = Instant::now();
         loop {
-            let (mut rows, mut arrivals, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
-            while bytes < COMMIT_SIZE
-                && let Some(taken) = intake.next()?
+            let lock = FolderLock::try_take(self.home.dir(), "lock")?;
+            if lock.is_some()
+                || self.is_locked_out.load(Relaxed)
+                || started.elapsed() > LONGEST_MERGE
             {
-                let (row, arrival) = match taken {
-                    Taken::Begun(row) => (Some(row), None),
-                    Taken::Finished(row) => (Some(row.clone()), Some(Arrival::Row(row))),
-                    Taken::Abandoned(seq) => (None, Some(Arrival::Stored(seq))),
-                };
-                bytes += row.as_ref().map_or(0, |row| row.line.len());
-                rows.extend(row.map(|row| (row.seq, row)));
-                arrivals.extend(arrival);
+                self.is_locked_out.store(lock.is_none(), Relaxed);
+                return Ok(lock);
             }
-            if intake.progress == stored {
-                return Ok(has_taken);
-            }
-            rows.range(..=stored.last_seq).try_for_each(|(_, late)| self.unindex(late))?;
-            (stored, has_taken) = (intake.progress.clone(), true);
-            self.write(|disk| match self.openings() == openings {
-                true => disk.append(rows.into_values().collect(), stored.clone()),
-                // A reader has had it mended, so the numbers may no longer fit.
-                false => Err(StoreError::Closed),
-            })?;
-            arrivals.into_iter().for_each(&mut observe);
-            self.retain(Retention { max_size, max_age: None })?;
+            std::thread::sleep(Duration::from_millis(2));
         }
     }
 
-    /// Puts the store on the device, and then deletes what it has taken in.
-    pub fn sync(&self) -> Result<(), StoreError> {
-        let progress = self.read(|disk| Ok(disk.progress.clone()))?;
-        let synced =
-            self.read(Disk::flush).and_then(|()| Ok(recovery::sync(&self.dir, &progress)?));
-        synced.inspect_err(|_| self.close())?;
-        Ok(progress.clear_away(&self.inboxes)?)
+    fn read_tail(&self, dir: &Path) -> io::Result<Tail> {
+        let mut tail = held(&self.tail);
+        tail.refresh(dir)?;
+        Ok(tail.clone())
     }
 
-    /// Says whether it removed anything.
-    pub fn retain(&self, retention: Retention) -> Result<bool, StoreError> {
-        if retention == Retention::default() {
-            return Ok(false);
+    /// Where the log's files can be read.
+    fn folder(&self) -> Result<PathBuf, LogError> {
+        let mut stand_in = held(&self.stand_in);
+        if stand_in.is_none()
+            && (migrate::is_due(&self.home) || migrate::is_unfinished(&self.home))
+            && let Ok(Some(_lock)) = self.lock()
+            && let Err(error) = self.migrate(&mut stand_in)
+        {
+            tracing::warn!("the log cannot be moved to its new format yet: {error}");
         }
-        let (now, mut has_cut) = (Timestamp::now(), false);
-        let index = self.with_index(|index| Ok(index.bytes()))?;
-        // One block at a time, so that readers get their turn.
-        while self.write(|disk| disk.cut_oldest(retention, index, now))? {
-            has_cut = true;
-        }
-        if let Some(gap) = self.read(|disk| Ok(disk.cut()))? {
-            match self.with_index(|index| {
-                Ok(index.trim(gap.seq, now)? || has_cut && index.last() <= gap.seq)
-            }) {
-                Ok(true) => run_notes::forget_before(&self.run_notes, gap.time),
-                Ok(false) => {}
-                Err(error) => tracing::debug!("the index was not trimmed: {error}"),
+        let Some(store) = migrate::old_store(&self.home) else { return Ok(self.home.log()) };
+        if stand_in.is_none() && migrate::is_due(&self.home) {
+            let dir = sys::private_temporary_dir("armtap-log-")?;
+            let is_whole = migrate::convert(&store, dir.path());
+            // Whoever has the lock may have finished meanwhile, and taken the store away.
+            if migrate::is_due(&self.home) {
+                is_whole?;
+                *stand_in = Some(dir);
             }
         }
-        Ok(has_cut)
-    }
-
-    /// Further reads and writes fail.
-    pub fn close(&self) {
-        shut(&mut self.lock());
-    }
-}
-
-/// sled flushes as it is dropped.
-fn shut(disk: &mut Option<Disk>) {
-    _ = without_panics(|| Ok(disk.take().map(drop)));
-}
-
-impl Drop for Store {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-/// Rows that are still packed, so that they take little memory, and need the store no longer.
-#[derive(Clone)]
-pub struct Span {
-    after: u64,
-    /// The last number that it accounts for.
-    pub last: u64,
-    stretch: Stretch,
-}
-
-impl Span {
-    pub fn size(&self) -> usize {
-        self.stretch.size()
-    }
-
-    pub fn rows(self) -> Vec<Result<Row, StoreError>> {
-        let is_inside = |row: &Row| row.seq > self.after && row.seq <= self.last;
-        match self.stretch.unpack() {
-            Ok(rows) => rows.into_iter().filter(is_inside).map(Ok).collect(),
-            Err(error) => vec![Err(error)],
+        if let Some(dir) = stand_in.as_ref().filter(|_| migrate::is_due(&self.home)) {
+            return Ok(dir.path().to_owned());
         }
+        if !migrate::is_unfinished(&self.home) && store.exists() {
+            self.warn(Warning::OldStore);
+        }
+        Ok(self.home.log())
+    }
+
+    /// Needs the lock. While it holds `_stand_in`, no other thread makes one.
+    fn migrate(&self, _stand_in: &mut Option<TempDir>) -> Result<(), LogError> {
+        if migrate::is_due(&self.home) || migrate::is_unfinished(&self.home) {
+            migrate::in_place(&self.home)?;
+        }
+        Ok(())
+    }
+
+    fn warn(&self, warning: Warning) {
+        let (dir, log) = (self.home.dir().display(), self.home.log());
+        self.warnings[warning as usize].call_once(|| match warning {
+            Warning::Damaged => tracing::warn!(
+                "the log in {} is damaged. A gap marks whatever cannot be read",
+                log.display()
+            ),
+            Warning::DamagedState => tracing::warn!(
+                "{} is damaged, so the log has no limit until you give --max-size again",
+                log.join(retention::STATE).display()
+            ),
+            Warning::OldStore => tracing::warn!(
+                "an earlier armtap has made a second log, `store` in {dir}. To add it to this one, \
+                 move it into an empty folder, `export` with that as --data-dir, and `import` the result"
+            ),
+        });
     }
 }

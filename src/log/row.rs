@@ -1,137 +1,111 @@
-//! An entry as the store holds it: a line of JSONL, packed and compressed with its neighbours.
+//! An entry as the log holds it: a line of JSONL, packed and compressed with its neighbours.
 
 use std::cell::RefCell;
-use std::io::{self, Read};
+use std::io;
 
 use bytes::{Buf, BufMut, Bytes};
 use jiff::Timestamp;
 
-use super::StoreError;
+use super::LogError;
+use super::terms::Key;
 use crate::record::{Entry, LineError, Summary};
 
-#[derive(Clone)]
+/// zstd's fastest ordinary level. Higher ones gain little on rows that are so alike.
+const LEVEL: i32 = 1;
+
+#[derive(Clone, Default)]
 pub struct Row {
     pub seq: u64,
     pub time: Timestamp,
     /// With its line ending.
     pub line: Bytes,
+    /// What it can be found by, its own resource first. A row of the tail has none yet.
+    pub(super) keys: Vec<Key>,
+    pub(super) is_in_step: bool,
 }
 
 impl Row {
-    pub(super) fn new(entry: &Entry) -> io::Result<Self> {
-        let mut line = Vec::with_capacity(entry.weight() * 2 / 3);
-        entry.write_line(&mut line)?;
-        Ok(Self { seq: entry.seq, time: entry.time, line: line.into() })
+    pub(super) fn gap(seq: u64, time: Timestamp, reason: &str, lost: u64) -> Self {
+        let mut line = Vec::new();
+        // Writing to memory cannot fail.
+        _ = Entry::gap(seq, time, reason, lost).write_line(&mut line);
+        Self { seq, time, line: line.into(), keys: vec![Key::everybody()], is_in_step: false }
     }
 
     /// From a line whose `seq` is 0.
     pub(super) fn numbered(seq: u64, time: Timestamp, line: &[u8]) -> Self {
-        // Only the version comes before it, so the first 0 after a colon is the one.
-        let at = memchr::memmem::find(line, b":0").map_or(0, |colon| colon + 1);
+        const FIELD: &[u8] = b"\"seq\":";
+        let at = memchr::memmem::find(line, FIELD).map_or(0, |field| field + FIELD.len());
         let line = [&line[..at], seq.to_string().as_bytes(), &line[at + 1..]].concat();
-        Self { seq, time, line: line.into() }
+        Self { seq, time, line: line.into(), ..Self::default() }
     }
 
-    pub fn entry(&self) -> Result<Entry, StoreError> {
+    pub(super) fn is_for_everybody(&self) -> bool {
+        self.keys.contains(&Key::everybody())
+    }
+
+    pub fn entry(&self) -> Result<Entry, LogError> {
         Ok(Entry::from_line(&self.line)?)
     }
 
-    pub fn summary(&self) -> Result<Summary, StoreError> {
+    pub fn summary(&self) -> Result<Summary, LogError> {
         Ok(serde_json::from_slice(&self.line).map_err(LineError::Malformed)?)
     }
 }
 
-/// About how many bytes of rows make one commit.
-pub(super) const COMMIT_SIZE: usize = 400 << 10;
-
-pub(super) fn batches(
-    mut rows: impl Iterator<Item = io::Result<Row>>,
-) -> impl Iterator<Item = io::Result<Vec<Row>>> {
-    let mut batch = move || {
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        while bytes < COMMIT_SIZE
-            && let Some(row) = rows.next().transpose()?
-        {
-            bytes += row.line.len();
-            batch.push(row);
-        }
-        Ok(Some(batch).filter(|batch| !batch.is_empty()))
-    };
-    std::iter::from_fn(move || batch().transpose())
-}
-
-/// Rows in the order of their numbers. Unpacking is left until the store's lock is released.
-#[derive(Clone)]
-pub enum Stretch {
-    Packed(Vec<u8>),
-    /// Several packed lists, which may have rows in common.
-    Threads(Vec<Vec<u8>>),
-    Loose(Vec<Row>),
-}
-
-impl Stretch {
-    pub fn size(&self) -> usize {
-        match self {
-            Self::Packed(bytes) => bytes.len(),
-            Self::Threads(lists) => lists.iter().map(Vec::len).sum(),
-            Self::Loose(rows) => rows.iter().map(|row| row.line.len()).sum(),
-        }
-    }
-
-    pub fn unpack(self) -> Result<Vec<Row>, StoreError> {
-        match self {
-            Self::Packed(bytes) => unpack(&bytes)
-                .ok_or_else(|| StoreError::Damaged("a block cannot be unpacked".into())),
-            Self::Threads(lists) => {
-                let lists = lists.into_iter().map(|list| Self::Packed(list).unpack());
-                let mut rows = lists.collect::<Result<Vec<_>, _>>()?.concat();
-                rows.sort_by_key(|row| row.seq);
-                rows.dedup_by(|a, b| a.line == b.line);
-                Ok(rows)
-            }
-            Self::Loose(rows) => Ok(rows),
-        }
-    }
-}
-
-/// Each row is its number, its time in microseconds and its length, big-endian, and then its line.
+/// Each row is its number, its time in microseconds, its length, a flag, how many keys it has and
+/// those keys, all big-endian, and then its line.
 pub(super) fn pack<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> io::Result<Vec<u8>> {
-    thread_local! {
-        static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
-    }
-    let mut plain = Vec::with_capacity(rows.clone().map(|row| row.line.len() + 20).sum());
+    let mut plain = Vec::with_capacity(rows.clone().map(|row| row.line.len() + 64).sum());
     for row in rows {
         plain.put_u64(row.seq);
         plain.put_i64(row.time.as_microsecond());
         plain.put_u32(row.line.len() as u32);
+        plain.put_u8(row.is_in_step.into());
+        plain.put_u32(row.keys.len() as u32);
+        for key in &row.keys {
+            plain.put_u32(key.0);
+        }
         plain.put_slice(&row.line);
     }
-    COMPRESSOR.with_borrow_mut(|compressor| {
-        // A commit is soon replaced by a block, so it is worth less effort.
-        compressor.set_compression_level(if plain.len() < 512 << 10 { -1 } else { 2 })?;
-        compressor.compress(&plain)
-    })
+    compress(&plain)
 }
 
-fn unpack(packed: &[u8]) -> Option<Vec<Row>> {
-    let size = zstd::zstd_safe::get_frame_content_size(packed).ok()??;
-    let mut plain = Bytes::from(zstd::bulk::decompress(packed, usize::try_from(size).ok()?).ok()?);
+pub(super) fn unpack(packed: &[u8]) -> Option<Vec<Row>> {
+    let mut plain = decompress(packed)?;
     std::iter::from_fn(|| plain.has_remaining().then(|| take_row(&mut plain))).collect()
 }
 
-/// The rows that come before the place where packed rows break off.
-pub(super) fn unpack_what_is_left(packed: &[u8]) -> Vec<Row> {
-    let mut plain = Vec::new();
-    let read = zstd::Decoder::with_buffer(packed)
-        .and_then(|decoder| decoder.single_frame().read_to_end(&mut plain));
-    let mut plain = Bytes::from(plain);
-    // Pieces that do not belong together can unpack to nonsense.
-    let is_sound = |row: &Row| read.is_ok() || row.entry().is_ok_and(|entry| entry.seq == row.seq);
-    std::iter::from_fn(|| take_row(&mut plain)).take_while(is_sound).collect()
+fn take_row(plain: &mut Bytes) -> Option<Row> {
+    let seq = plain.try_get_u64().ok()?;
+    let time = Timestamp::from_microsecond(plain.try_get_i64().ok()?).ok()?;
+    let length = plain.try_get_u32().ok()? as usize;
+    let is_in_step = plain.try_get_u8().ok()? != 0;
+    let keys = (0..plain.try_get_u32().ok()?).map(|_| plain.try_get_u32().ok().map(Key));
+    let keys = keys.collect::<Option<_>>()?;
+    (length <= plain.len()).then(|| Row {
+        seq,
+        time,
+        line: plain.split_to(length),
+        keys,
+        is_in_step,
+    })
 }
 
-fn take_row(plain: &mut Bytes) -> Option<Row> {
-    let (seq, micros) = (plain.try_get_u64().ok()?, plain.try_get_i64().ok()?);
-    let length = usize::try_from(plain.try_get_u32().ok()?).ok().filter(|it| *it <= plain.len())?;
-    Some(Row { seq, time: Timestamp::from_microsecond(micros).ok()?, line: plain.split_to(length) })
+thread_local! {
+    // Making either of these costs more than most frames do.
+    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
+
+pub(super) fn compress(plain: &[u8]) -> io::Result<Vec<u8>> {
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        compressor.set_compression_level(LEVEL)?;
+        compressor.compress(plain)
+    })
+}
+
+pub(super) fn decompress(packed: &[u8]) -> Option<Bytes> {
+    let size = usize::try_from(zstd::zstd_safe::get_frame_content_size(packed).ok()??).ok()?;
+    DECOMPRESSOR.with_borrow_mut(|it| it.decompress(packed, size).ok().map(Bytes::from))
 }

@@ -17,7 +17,7 @@ pub fn write(dir: &Path, run: &Run) -> io::Result<()> {
     fs::rename(draft, dir.join(&run.id).with_extension("json"))
 }
 
-pub fn read(dir: &Path) -> impl Iterator<Item = Run> + use<> {
+pub(super) fn read(dir: &Path) -> impl Iterator<Item = Run> + use<> {
     let notes = sys::list(dir)
         .map(|file| file.path())
         .filter(|it| it.extension().is_some_and(|it| it == "json"));

@@ -22,13 +22,16 @@ pub fn creation_of<'a>(id: &ResourceId, resources: &'a mut [Planned]) -> Option<
         let is = |name, part: Option<&str>| {
             given(it, name).map(|given| part.is_some_and(|it| it.eq_ignore_ascii_case(given)))
         };
-        it.action == Action::Create
-            && it.id.is_none()
-            && is("name", Some(id.name())) == Some(true)
+        name_to_create(it).is_some_and(|name| name.eq_ignore_ascii_case(id.name()))
             && is("resource_group_name", id.group()) != Some(false)
             && is_of_type(it, id.resource_type())
     });
     fitting.next().filter(|_| fitting.next().is_none())
+}
+
+/// The name of a resource that is to be created, and has no id yet.
+pub fn name_to_create(resource: &Planned) -> Option<&str> {
+    given(resource, "name").filter(|_| resource.action == Action::Create && resource.id.is_none())
 }
 
 fn given<'a>(resource: &'a Planned, name: &str) -> Option<&'a str> {

@@ -76,6 +76,22 @@ impl Runs {
         run.writes += u64::from(is_write(&entry.method));
     }
 
+    /// Adds those of a later part of the log.
+    pub fn extend(&mut self, later: Self) {
+        for (id, mut run) in later.0 {
+            if let Some(earlier) = self.0.remove(&id) {
+                run = Run {
+                    started: run.started.min(earlier.started),
+                    exchanges: run.exchanges + earlier.exchanges,
+                    writes: run.writes + earlier.writes,
+                    last_seq: run.last_seq,
+                    ..earlier
+                };
+            }
+            self.0.insert(id, run);
+        }
+    }
+
     /// Oldest first. A note knows of what never reached the log, and of a run with no traffic.
     pub fn with_notes(mut self, notes: impl Iterator<Item = Run>) -> Vec<Run> {
         for note in notes {

@@ -1,4 +1,4 @@
-//! A proxy with its recorder. This is all that traffic depends on: it needs neither the store nor
+//! A proxy with its recorder. This is all that traffic depends on: it needs neither a lock nor
 //! any other process.
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -71,7 +71,8 @@ impl Front {
         authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
 
         let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, observe)?;
-        let timeout = options.upstream_timeout.map_or(Duration::MAX, |age| age.0);
+        let timeout = options.upstream_timeout.filter(|age| !age.0.is_zero());
+        let timeout = timeout.map_or(Duration::MAX, |age| age.0);
         let forwarder =
             Forwarder::new(dialer.clone(), trust, timeout, recorder.clone(), options.scope.clone());
         let backend = Backend::Forward(forwarder.into());
@@ -80,10 +81,11 @@ impl Front {
         Ok(Self { settings, recorder, proxy, dialer })
     }
 
-    /// With all that came from the environment filled in.
+    /// With all that came from the environment filled in, and without retention, which is the log's.
     pub fn settings(&self) -> Settings {
         let mut settings = Settings { listeners: self.dialer.avoided(), ..self.settings.clone() };
         settings.options.upstream_proxy = Some(self.dialer.upstream_proxy().to_owned());
+        (settings.options.max_size, settings.options.max_age) = (None, None);
         settings
     }
 

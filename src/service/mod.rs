@@ -1,12 +1,13 @@
-//! A running `serve`: the proxy, the store and the live analysis, wired together.
+//! A running `serve`: the proxy, the log and the live analysis, wired together.
 
+mod follower;
 mod front;
 mod keeper;
 mod monitor;
 mod spares;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Context;
 use tokio_util::sync::CancellationToken;
@@ -16,70 +17,68 @@ use crate::arm::WriterNames;
 use crate::audit::{self, Entries};
 use crate::config::Config;
 use crate::home::{Holder, Home, Lock};
-use crate::log::{Focus, OnDamage, Pace, Row, Span, Store, StoreError};
-use crate::record::{Filter, Run};
+use crate::log::{Focus, Log, LogError};
 use keeper::Keeper;
 use monitor::{Live, Monitor};
 
 pub use front::{Front, Settings};
 pub use monitor::FINDINGS;
 
-type Rows = Box<dyn Iterator<Item = Result<Row, StoreError>> + Send>;
-
 pub struct Service {
     pub home: Home,
     pub token: String,
     pub front: Front,
-    pub store: Arc<Store>,
+    pub log: Arc<Log>,
     pub monitor: Monitor,
     pub ignores: Vec<Ignore>,
     pub names: WriterNames,
     pub stopping: CancellationToken,
     keeper: Keeper,
-    _lock: Lock,
+    /// Given up when it starts to stop, so that the next `serve` need not wait.
+    lock: Mutex<Option<Lock>>,
 }
 
 impl Service {
-    /// Opens no port, and does not wait for the store.
+    /// Opens no port, and does not wait for the log.
     pub fn start(
         home: &Home,
         lock: Lock,
         settings: Settings,
         config: &Config,
     ) -> anyhow::Result<Arc<Self>> {
-        let store = Store::closed(home, OnDamage::Mend);
+        let log = Log::with_retention(home, settings.options.retention());
         let (ignores, names) = (config.ignore.clone(), config.writers.clone());
-        let monitor = Monitor::start(Arc::clone(&store), ignores.clone(), names.clone())?;
+        let monitor = Monitor::start(Arc::clone(&log), ignores.clone(), names.clone())?;
         let spares = monitor.spares.clone();
         let front = Front::start(home, settings, None, move |entry| spares.offer(entry))?;
         let token = home.api_token()?;
-        let retention = front.settings().options.retention();
-        let keeper = Keeper::start(Arc::clone(&store), retention, monitor.clone())?;
+        let keeper = Keeper::start(Arc::clone(&log))?;
         let (home, stopping) = (home.clone(), CancellationToken::new());
         Ok(Arc::new(Self {
             home,
             token,
             front,
-            store,
+            log,
             monitor,
             ignores,
             names,
             stopping,
             keeper,
-            _lock: lock,
+            lock: Some(lock).into(),
         }))
     }
 
     /// Lets other armtap commands find this process.
     pub fn announce(&self, control: SocketAddr, proxy: SocketAddr, page: &str) {
-        let Settings { credential, mut options, .. } = self.front.settings();
+        let Settings { credential, mut options, no_proxy, .. } = self.front.settings();
         options.upstream_proxy.take_if(|url| url.contains('@'));
         let holder = Holder {
             control,
-            proxy: Some(proxy),
+            proxy,
+            no_proxy,
             credential,
             options,
-            page: Some(page.to_owned()),
+            page: page.to_owned(),
             ca_pem: self.front.proxy.authority().pem(),
         };
         if let Err(error) = self.home.announce(&holder) {
@@ -90,41 +89,24 @@ impl Service {
     }
 
     pub fn is_recording(&self) -> bool {
-        self.front.recorder.tally.is_recording() && self.store.is_open()
+        self.front.recorder.tally.is_recording() && !self.keeper.is_failing()
     }
 
-    /// Waits until every exchange that has finished can be read from the store.
+    /// Waits until every exchange that has finished can be read from the log.
     pub async fn settle(&self) {
         self.front.recorder.settle().await;
         self.keeper.settle().await;
     }
 
-    /// At least what the analysis of `focus` needs. With none, the whole log. It blocks.
-    pub fn rows(&self, focus: Option<&Focus>) -> Result<Rows, StoreError> {
-        let indexed = |focus| {
-            while self.store.extend_index(Pace::Idle).is_some() {}
-            self.store.history(focus)
-        };
-        Ok(match focus.map(indexed).transpose()?.flatten() {
-            Some(spans) => Box::new(spans.into_iter().flat_map(Span::rows)),
-            None => Box::new(self.store.rows(0, &Filter::default())),
-        })
-    }
-
-    /// The same as entries, with their writers named. A write that is under way has done nothing
-    /// yet, and is left out.
-    pub fn history(&self, focus: Option<Focus>) -> Result<Entries, StoreError> {
-        let under_way = self.store.under_way()?;
-        let over = self
-            .rows(focus.as_ref())?
-            .filter(move |row| !row.as_ref().is_ok_and(|row| under_way.contains(&row.seq)));
-        Ok(audit::named(Box::new(over.map(|row| Ok(row?.entry()?))), &self.names))
-    }
-
-    /// Oldest first. It blocks.
-    pub fn runs(&self) -> Result<Vec<Run>, StoreError> {
-        while self.store.extend_index(Pace::Idle).is_some() {}
-        self.store.runs()
+    /// At least what the analysis of `focus` needs, with the writers named. A write that is under way
+    /// has done nothing yet, and is left out. It blocks.
+    pub fn history(&self, focus: &Focus) -> Result<Entries, LogError> {
+        let snapshot = self.log.read()?;
+        let under_way = snapshot.under_way();
+        let entries = snapshot.history(focus)?.map(|entry| Ok(entry?));
+        let over =
+            entries.filter(move |it| !it.as_ref().is_ok_and(|it| under_way.contains(&it.seq)));
+        Ok(audit::named(Box::new(over), &self.names))
     }
 
     /// Runs `ask` on an analysis that has seen every exchange that has finished.
@@ -140,10 +122,11 @@ impl Service {
 
     /// Waits for requests under way, unless `hurry` ends first, and then puts everything on the disk.
     pub async fn stop(&self, hurry: impl Future) {
-        self.front.drain(hurry).await;
         self.home.withdraw();
+        *self.lock.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.front.drain(hurry).await;
         self.stopping.cancel();
         self.front.recorder.stop().await;
-        self.keeper.stop().await;
+        self.keeper.settle().await;
     }
 }

@@ -2,7 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
@@ -13,17 +12,18 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use tokio::sync::{broadcast, oneshot};
 
+use super::follower::{Follower, News};
 use super::spares::Spares;
 use crate::analysis::{Analyzer, Finding, Ignore, Severity, Totals, in_finishing_order};
 use crate::arm::WriterNames;
-use crate::log::{Arrival, Row, Store, StoreError};
-use crate::record::{Entry, Filter, Summary};
+use crate::log::{Log, LogError, Row};
+use crate::record::{Entry, Summary};
 use crate::report::Report;
 
-/// Past this much waiting, only numbers are queued, and the entries are read back from the store.
-const MOST_QUEUED: usize = 3 << 20;
 /// The target under which findings are logged as they arise.
 pub const FINDINGS: &str = "armtap::findings";
+/// How often the log is looked at, and how often findings are.
+const POLL: Duration = Duration::from_millis(20);
 const TICK: Duration = Duration::from_millis(300);
 
 /// Something for the event stream, with its JSON.
@@ -39,18 +39,12 @@ pub struct RequestLabels {
     status: &'static str,
 }
 
-enum Feed {
-    Arrival(Arrival),
-    /// All that the store holds, which takes the place of all that came before.
-    Backlog(Box<dyn Iterator<Item = Result<Entry, StoreError>> + Send>),
-    Ask(Box<dyn FnOnce(&mut Live) + Send>),
-}
+type Question = Box<dyn FnOnce(&mut Live) + Send>;
 
 #[derive(Clone)]
 pub struct Monitor {
     pub spares: Spares,
-    feed: Sender<Feed>,
-    queued_bytes: Arc<AtomicUsize>,
+    questions: Sender<Question>,
     events: broadcast::Sender<Event>,
 }
 
@@ -58,8 +52,9 @@ pub struct Live {
     pub analyzer: Analyzer,
     ignores: Vec<Ignore>,
     names: WriterNames,
-    /// The totals of what was in the store when this process began.
+    /// The totals of what was in the log when this process began.
     pub inherited: Option<Totals>,
+    started: Timestamp,
     /// Panics outside the analyser, which counts its own.
     pub failures: u64,
     pub requests: Family<RequestLabels, Counter>,
@@ -69,58 +64,36 @@ pub struct Live {
 }
 
 impl Monitor {
-    pub fn start(
-        store: Arc<Store>,
-        ignores: Vec<Ignore>,
-        names: WriterNames,
-    ) -> std::io::Result<Self> {
-        let ((feed, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
+    pub fn start(log: Arc<Log>, ignores: Vec<Ignore>, names: WriterNames) -> std::io::Result<Self> {
+        let ((questions, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
         let spares = Spares::default();
-        let monitor = Self {
-            spares: spares.clone(),
-            feed,
-            queued_bytes: Arc::default(),
-            events: events.clone(),
-        };
+        let monitor = Self { spares: spares.clone(), questions, events: events.clone() };
         let (analyzer, inherited, failures, requests, announced) = Default::default();
-        let mut live =
-            Live { analyzer, ignores, names, inherited, failures, requests, events, announced };
-        let queued_bytes = Arc::clone(&monitor.queued_bytes);
+        let started = Timestamp::now();
+        let mut live = Live {
+            analyzer,
+            ignores,
+            names,
+            inherited,
+            started,
+            failures,
+            requests,
+            events,
+            announced,
+        };
         std::thread::Builder::new()
             .name("monitor".into())
-            .spawn(move || live.follow(&queue, &store, &spares, &queued_bytes))?;
+            .spawn(move || live.follow(&queue, &log, &spares))?;
         Ok(monitor)
     }
 
-    /// Analyses the store afresh, as far as it goes now.
-    pub fn start_over(&self, store: &Arc<Store>) -> Result<(), StoreError> {
-        // These will arrive when they finish.
-        let under_way = store.under_way()?;
-        let is_over = move |entry: &Result<Entry, _>| {
-            !entry.as_ref().is_ok_and(|entry| under_way.contains(&entry.seq))
-        };
-        _ = self
-            .feed
-            .send(Feed::Backlog(Box::new(store.entries(&Filter::default()).filter(is_over))));
-        Ok(())
-    }
-
-    pub fn push(&self, arrival: Arrival) {
-        _ = self.feed.send(Feed::Arrival(match arrival {
-            Arrival::Row(row) if self.queued_bytes.load(Relaxed) < MOST_QUEUED => {
-                self.queued_bytes.fetch_add(row.line.len(), Relaxed);
-                Arrival::Row(row)
-            }
-            Arrival::Row(Row { seq, .. }) | Arrival::Stored(seq) => Arrival::Stored(seq),
-        }));
-    }
-
+    /// It is answered once the analysis has caught up with the log.
     pub async fn ask<T: Send + 'static>(
         &self,
         ask: impl FnOnce(&mut Live) -> T + Send + 'static,
     ) -> Option<T> {
         let (answer, wait) = oneshot::channel();
-        self.feed.send(Feed::Ask(Box::new(move |live| _ = answer.send(ask(live))))).ok()?;
+        self.questions.send(Box::new(move |live| _ = answer.send(ask(live)))).ok()?;
         wait.await.ok()
     }
 
@@ -134,32 +107,24 @@ impl Live {
         Report::new(self.analyzer.verdict(Timestamp::now()), &self.ignores)
     }
 
-    fn follow(
-        &mut self,
-        queue: &Receiver<Feed>,
-        store: &Arc<Store>,
-        spares: &Spares,
-        queued_bytes: &AtomicUsize,
-    ) {
-        let (mut due, mut nearby) = (Instant::now(), Vec::new());
+    fn follow(&mut self, queue: &Receiver<Question>, log: &Arc<Log>, spares: &Spares) {
+        let (mut follower, mut pause, mut due) =
+            (Follower::new(Arc::clone(log)), POLL, Instant::now());
         loop {
-            match queue.recv_timeout(due.saturating_duration_since(Instant::now())) {
-                Ok(Feed::Arrival(arrival)) => {
-                    let (seq, entry) = match arrival {
-                        Arrival::Row(row) => {
-                            queued_bytes.fetch_sub(row.line.len(), Relaxed);
-                            nearby = Vec::new();
-                            (row.seq, spares.take(&row).or_else(|| row.entry().ok()))
-                        }
-                        Arrival::Stored(seq) => (seq, read_back(store, seq, &mut nearby)),
-                    };
-                    let gap = || Entry::gap(seq, Timestamp::now(), "the analysis fell behind", 1);
-                    self.guarded(|live| live.take(entry.unwrap_or_else(gap)));
-                }
-                Ok(Feed::Backlog(entries)) => self.guarded(|live| live.start_over(entries)),
-                Ok(Feed::Ask(ask)) => self.guarded(ask),
-                Err(RecvTimeoutError::Timeout) => {}
+            let questions: Vec<_> = match queue.recv_timeout(pause) {
                 Err(RecvTimeoutError::Disconnected) => return,
+                first => first.into_iter().chain(queue.try_iter()).collect(),
+            };
+            let started = Instant::now();
+            // The keeper says what is wrong with a log that cannot be read.
+            let news = follower.poll().ok().flatten();
+            // Inboxes that nobody merges take longer and longer to read.
+            pause = if log.is_merged() { POLL } else { TICK.max(started.elapsed() * 10) };
+            if let Some(news) = news {
+                self.guarded(|live| live.take_in(news, spares));
+            }
+            for question in questions {
+                self.guarded(question);
             }
             let started = Instant::now();
             if started >= due {
@@ -175,27 +140,41 @@ impl Live {
         self.failures += u64::from(catch_unwind(AssertUnwindSafe(|| act(self))).is_err());
     }
 
-    fn start_over(&mut self, entries: impl Iterator<Item = Result<Entry, StoreError>>) {
-        self.analyzer = Analyzer::default();
-        let or_gap = |error: StoreError| {
-            // It is closed when armtap stops, and after a failure, which the keeper reports.
-            if !matches!(error, StoreError::Closed) {
-                tracing::warn!("the analysis lacks part of the store: {error}");
+    fn take_in(&mut self, news: News, spares: &Spares) {
+        let (rows, is_news) = match news {
+            News::Further(rows) => (rows, true),
+            News::Whole(rows) => {
+                self.analyzer = Analyzer::default();
+                (rows, self.inherited.is_none())
             }
-            Entry::gap(0, Timestamp::now(), "the store could not be read", 0)
         };
-        in_finishing_order(entries.map(|entry| entry.unwrap_or_else(or_gap)))
-            .for_each(|mut entry| self.push(&mut entry));
+        let entry = |row: Result<Row, LogError>| {
+            row.and_then(|row| spares.take(&row).map_or_else(|| row.entry(), Ok)).unwrap_or_else(
+                |error| {
+                    tracing::warn!("the analysis lacks part of the log: {error}");
+                    Entry::gap(0, Timestamp::UNIX_EPOCH, "the log could not be read", 0)
+                },
+            )
+        };
+        for mut entry in in_finishing_order(rows.map(entry)) {
+            let is_news = is_news && entry.time >= self.started;
+            if is_news {
+                self.note_inherited();
+            }
+            self.names.give(entry.writer.as_mut());
+            self.analyzer.push(&entry);
+            if is_news {
+                self.tell_of(&entry);
+            }
+        }
+        self.note_inherited();
+    }
+
+    fn note_inherited(&mut self) {
         self.inherited.get_or_insert_with(|| self.analyzer.final_verdict().totals);
     }
 
-    fn push(&mut self, entry: &mut Entry) {
-        self.names.give(entry.writer.as_mut());
-        self.analyzer.push(entry);
-    }
-
-    fn take(&mut self, mut entry: Entry) {
-        self.push(&mut entry);
+    fn tell_of(&mut self, entry: &Entry) {
         if entry.is_exchange() {
             let methods = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD"];
             let classes = ["none", "1xx", "2xx", "3xx", "4xx", "5xx"];
@@ -206,7 +185,7 @@ impl Live {
             self.requests.get_or_create(&RequestLabels { method, status }).inc();
         }
         if self.events.receiver_count() > 0 {
-            self.publish("exchange", &Summary::from(&entry));
+            self.publish("exchange", &Summary::from(entry));
         }
     }
 
@@ -245,16 +224,6 @@ impl Live {
     }
 }
 
-/// A write that was still under way when its neighbours were read is read again.
-fn read_back(store: &Arc<Store>, seq: u64, nearby: &mut Vec<Row>) -> Option<Entry> {
-    let find = |rows: &[Row]| rows.iter().find(|row| row.seq == seq)?.entry().ok();
-    find(nearby).filter(|entry| entry.status.is_some()).or_else(|| {
-        let span = store.stretches(seq - 1, &Filter::default()).next()?.ok()?;
-        *nearby = span.rows().into_iter().flatten().collect();
-        find(nearby)
-    })
-}
-
 fn log(finding: &Finding) {
     let suspect = finding.culprit().map_or("", |suspect| suspect.path.as_str());
     tracing::warn!(
@@ -267,12 +236,11 @@ fn log(finding: &Finding) {
 mod tests {
     use super::*;
     use crate::home::Home;
-    use crate::log::OnDamage;
 
     #[tokio::test]
     async fn a_panic_costs_one_answer_and_is_counted() {
-        let store = Store::closed(&Home::new("unused".as_ref()), OnDamage::Fail);
-        let monitor = Monitor::start(store, Vec::new(), WriterNames::default()).unwrap();
+        let log = Log::new(&Home::new("unused".as_ref()));
+        let monitor = Monitor::start(log, Vec::new(), WriterNames::default()).unwrap();
         assert_eq!(monitor.ask(|_| -> u64 { panic!("on purpose") }).await, None);
         assert_eq!(monitor.ask(|live| live.failures).await, Some(1));
     }

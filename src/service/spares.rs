@@ -1,5 +1,5 @@
 //! The entries that this process has just recorded, so that the analysis need not parse them again
-//! when they come out of the store. It does without any that are missing.
+//! when they come out of the log. It does without any that are missing.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,4 +1,4 @@
-//! Says whether the process that made a folder is still alive, even if somebody has cleaned up in it.
+//! A process's hold on a folder, which lasts even if somebody cleans up in it.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -13,17 +13,23 @@ pub struct FolderLock {
 
 impl FolderLock {
     pub fn take(folder: &Path, name: &str) -> io::Result<Self> {
-        let mut options = File::options();
-        #[cfg(windows)]
-        {
-            const SHARE_READ_AND_WRITE: u32 = 3;
-            std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, SHARE_READ_AND_WRITE);
-        }
-        let file = options.write(true).create(true).truncate(false).open(folder.join(name))?;
+        let file = super::lock_file(&folder.join(name))?;
         file.lock()?;
         let folder = if cfg!(unix) { Some(File::open(folder)?) } else { None };
         // Not every file system can lock a folder.
         Ok(Self { _file: file, _folder: folder.filter(|it| it.lock().is_ok()) })
+    }
+
+    /// `None` if somebody else has it.
+    pub fn try_take(folder: &Path, name: &str) -> io::Result<Option<Self>> {
+        let file = super::lock_file(&folder.join(name))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            locked => locked?,
+        }
+        let folder = if cfg!(unix) { Some(File::open(folder)?) } else { None };
+        let is_held = |it: &File| matches!(it.try_lock(), Err(TryLockError::WouldBlock));
+        Ok((!folder.as_ref().is_some_and(is_held)).then_some(Self { _file: file, _folder: folder }))
     }
 
     /// False if that cannot be told just now.

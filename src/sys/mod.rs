@@ -55,11 +55,34 @@ pub fn list_whole(folder: &Path) -> io::Result<Vec<DirEntry>> {
     }
 }
 
-/// The size of a folder's own files. Each is asked itself, as on Windows a listing has old sizes for
-/// files that are open.
-pub fn size_of_files(folder: &Path) -> u64 {
-    let files = list(folder).filter_map(|file| std::fs::metadata(file.path()).ok());
-    files.filter(|file| file.is_file()).map(|file| file.len()).sum()
+/// The room that a file takes, or a folder with all that is in it. Each file is asked itself, as on
+/// Windows a listing has old sizes for files that are open.
+pub fn size_on_disk(path: &Path) -> u64 {
+    const BLOCK: u64 = 4096;
+    match std::fs::symlink_metadata(path) {
+        Ok(it) if it.is_dir() => list(path).map(|file| size_on_disk(&file.path())).sum(),
+        file => file.map_or(0, |file| file.len().next_multiple_of(BLOCK)),
+    }
+}
+
+/// A file that is on the device, and that only this user can read. It goes unless it is persisted.
+pub fn draft_in(dir: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    io::Write::write_all(&mut file, text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+/// A file to take a lock on.
+pub fn lock_file(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(windows)]
+    {
+        const SHARE_READ_AND_WRITE: u32 = 3;
+        std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, SHARE_READ_AND_WRITE);
+    }
+    // Windows cannot lock a file that is open only for appending.
+    options.write(true).create(true).truncate(false).open(path)
 }
 
 /// Puts a folder's own files, and their names, on the device.
@@ -78,20 +101,6 @@ pub fn sync_folder(folder: &Path) -> io::Result<()> {
 pub fn sync_names(_folder: &Path) -> io::Result<()> {
     #[cfg(unix)]
     File::open(_folder)?.sync_all()?;
-    Ok(())
-}
-
-/// Has each later write to a file, or to a new file in a folder, wait until it would survive a power
-/// cut. This is `chattr +S`, which ext4, XFS, Btrfs and F2FS have.
-pub fn write_through(_file: &File) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{IFlags, ioctl_getflags, ioctl_setflags};
-        let flags = ioctl_getflags(_file)?;
-        if !flags.contains(IFlags::SYNC) {
-            ioctl_setflags(_file, flags | IFlags::SYNC)?;
-        }
-    }
     Ok(())
 }
 

@@ -109,9 +109,9 @@ impl Analyzer {
         Self { history: Some(History::default()), ..Self::default() }
     }
 
-    /// One whose totals count only what lies within the filter's times.
+    /// One whose totals count only the filter's times and resources.
     pub fn counting(filter: &Filter) -> Self {
-        Self { totals: Totals { stretch: filter.times(), ..Totals::default() }, ..Self::default() }
+        Self { totals: Totals { counted: filter.clone(), ..Totals::default() }, ..Self::default() }
     }
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::timeline::{Effect, Event, Method};
 use crate::record::{Entry, Filter, Omitted};
 
-/// Counts over the whole log, or over the stretch of time that a report was asked for.
+/// Counts over the whole log, or over the time and the resources that a report was asked for.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct Totals {
     pub exchanges: u64,
@@ -46,16 +46,19 @@ pub struct Totals {
     pub no_effect_writes: u64,
     #[serde(skip)]
     pub last_time: Option<Timestamp>,
-    /// What lies outside its times is not counted.
+    /// Only its times and its resources are counted.
     #[serde(skip)]
-    pub stretch: Filter,
+    pub counted: Filter,
 }
 
 impl Totals {
     /// Counts what an entry shows by itself. What its write did takes an analysis.
     pub fn count(&mut self, entry: &Entry) {
         self.last_time = self.last_time.max(Some(entry.time));
-        if !self.stretch.spans(entry.time, entry.time) {
+        let is_for_all = entry.gap.is_some() || entry.may_batch_writes();
+        if !self.counted.spans(entry.time, entry.time)
+            || !is_for_all && !self.counted.has_resource(entry.url().path)
+        {
             return;
         }
         self.gaps += u64::from(entry.gap.is_some());
@@ -80,7 +83,9 @@ impl Totals {
     /// Counts what a write did.
     pub(in crate::analysis) fn judge(&mut self, event: &Event) {
         let Event::Write(write) = event else { return };
-        if !self.stretch.spans(write.at.time, write.at.time) {
+        if !self.counted.spans(write.at.time, write.at.time)
+            || !self.counted.has_resource(write.target().as_str())
+        {
             return;
         }
         let lacks_body = write.sent.is_none() && write.method != Method::Delete;

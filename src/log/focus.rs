@@ -1,0 +1,288 @@
+//! Reads just the part of the log that a question needs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use jiff::Timestamp;
+
+use super::index::{self, Index};
+use super::row::Row;
+use super::segment::Segment;
+use super::snapshot::{Snapshot, each};
+use super::terms::{self, Contents, Key, Term};
+use super::{LogError, look_back};
+use crate::arm::{ResourceId, ResourceQuery};
+use crate::plan::identity;
+use crate::record::{Attribute, Entry, Filter, Plan};
+
+/// Whose history is wanted.
+#[derive(Clone)]
+pub enum Focus {
+    All,
+    Resource(ResourceQuery),
+    /// By its id: its entries, and the history of the resources that it wrote to or planned.
+    Run(String),
+    /// The same, with the resources of a plan that the run has yet to log.
+    Plan(String, Arc<Plan>),
+    /// The history of the resources that have traffic from this time on.
+    Since(Timestamp),
+    /// What there is from this time on, and what it takes to tell what that changed.
+    ChangesSince(Timestamp),
+}
+
+impl Focus {
+    /// For the findings that a filter picks, which may have begun long before its times.
+    pub fn of(filter: &Filter) -> Self {
+        match (&filter.resource, filter.since) {
+            (Some(query), _) => Self::Resource(query.clone()),
+            (None, since) => since.map_or(Self::All, Self::Since),
+        }
+    }
+
+    /// For the changes that a filter picks.
+    pub fn of_changes(filter: &Filter) -> Self {
+        match Self::of(filter) {
+            Self::Since(since) => Self::ChangesSince(since),
+            focus => focus,
+        }
+    }
+}
+
+/// A snapshot whose tail has been given its keys, so that all of it can be searched alike.
+pub(super) struct Search {
+    pub snapshot: Arc<Snapshot>,
+    pub tail: Vec<Row>,
+    tail_terms: String,
+}
+
+/// What a focus comes to.
+#[derive(Default)]
+struct Wanted {
+    /// Outermost ones.
+    resources: BTreeSet<ResourceId>,
+    keys: HashSet<Key>,
+    /// A plan that is not in the log takes a value out of one of them.
+    has_removal: bool,
+}
+
+impl Wanted {
+    fn add<'a>(&mut self, ids: impl IntoIterator<Item = &'a str>) {
+        self.resources
+            .extend(ids.into_iter().filter_map(ResourceId::parse).map(|id| id.outermost()));
+    }
+
+    fn add_plan(&mut self, plan: &Plan) {
+        for resource in &plan.resources {
+            match &resource.id {
+                Some(id) => self.add(id.split('|').next()),
+                None => _ = self.keys.insert(Key::of(&resource.address)),
+            }
+            self.has_removal |= resource.attributes.iter().any(Attribute::is_removal);
+        }
+    }
+}
+
+type Entries = Box<dyn Iterator<Item = Result<Entry, LogError>> + Send>;
+type SegmentTest = Box<dyn Fn(&Segment) -> bool>;
+
+impl Snapshot {
+    /// At least what the analysis of `focus` needs, in order.
+    pub fn history(self: &Arc<Self>, focus: &Focus) -> Result<Entries, LogError> {
+        let rows = match focus {
+            Focus::All => {
+                return Ok(Box::new(self.rows(0, &Filter::default()).map(|row| row?.entry())));
+            }
+            Focus::ChangesSince(since) => look_back::rows(Search::new(self), *since)?,
+            _ => Search::new(self).rows(focus)?,
+        };
+        let entry = |row: Row| Ok(Entry { is_in_step: Some(row.is_in_step), ..row.entry()? });
+        Ok(Box::new(rows.map(move |row| entry(row?))))
+    }
+
+    pub(super) fn ask_index<T>(&self, ask: impl Fn(&Index) -> sled::Result<T>) -> Option<T> {
+        index::ask(&self.log.home.index(), &self.segments, self.retention.room_for_index(), ask)
+    }
+}
+
+impl Search {
+    fn new(snapshot: &Arc<Snapshot>) -> Self {
+        let (mut contents, mut router) = (Contents::default(), snapshot.tail.router());
+        let mut tail = snapshot.tail_rows();
+        let outcomes = snapshot.tail.rows.range(..=snapshot.tail.sealed);
+        for mut outcome in outcomes.map(|(_, row)| row.clone()) {
+            contents.add(&mut router, &mut outcome);
+        }
+        for row in &mut tail {
+            contents.add(&mut router, row);
+        }
+        Self { snapshot: Arc::clone(snapshot), tail, tail_terms: contents.text() }
+    }
+
+    fn rows(self, focus: &Focus) -> Result<super::Rows, LogError> {
+        let resolve = |index: Option<&Index>| {
+            let keys = self.keys(index, self.wanted(index, focus)?)?;
+            Ok((having(index, &keys)?, keys))
+        };
+        let (is_worth_reading, keys) = match self.snapshot.ask_index(|index| resolve(Some(index))) {
+            Some(found) => found,
+            None => resolve(None).map_err(std::io::Error::from)?,
+        };
+        let segments = self.snapshot.segments.iter().filter(|it| is_worth_reading(it)).cloned();
+        let (segments, tail) = (segments.collect(), self.tail);
+        Ok(self.snapshot.select(segments, tail, keys))
+    }
+
+    /// The names of one kind that `is_wanted` picks.
+    pub fn names(
+        &self,
+        index: Option<&Index>,
+        term: Term,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> sled::Result<BTreeSet<String>> {
+        let indexed = index.map(|index| index.names(term, is_wanted)).transpose()?;
+        let unindexed = |segment: &&Segment| index.is_none_or(|index| segment.last > index.last);
+        let segments = self.snapshot.segments.iter().filter(unindexed);
+        let mut names = self.names_in(segments, term, is_wanted)?;
+        names.extend(indexed.into_iter().flatten());
+        Ok(names)
+    }
+
+    /// The same of these segments and the tail.
+    fn names_in<'a>(
+        &self,
+        segments: impl Iterator<Item = &'a Segment>,
+        term: Term,
+        is_wanted: &dyn Fn(&str) -> bool,
+    ) -> std::io::Result<BTreeSet<String>> {
+        let mut names = BTreeSet::new();
+        let mut take = |text: &[u8]| {
+            for name in terms::names(text, term).filter(|name| is_wanted(name)) {
+                if !names.contains(name) {
+                    names.insert(name.to_owned());
+                }
+            }
+        };
+        for segment in segments {
+            let mut reader = segment.open()?;
+            if reader.directory.as_ref().is_none_or(|it| it.has(term)) {
+                take(&reader.terms()?);
+            }
+        }
+        take(self.tail_terms.as_bytes());
+        Ok(names)
+    }
+
+    fn wanted(&self, index: Option<&Index>, focus: &Focus) -> sled::Result<Wanted> {
+        let mut wanted = Wanted::default();
+        if let Focus::Run(run) | Focus::Plan(run, _) = focus {
+            self.add_run(index, run, &mut wanted)?;
+        }
+        let (ids, addresses) = match focus {
+            Focus::Resource(query) => {
+                wanted.add(query.whole_id().as_deref());
+                let matches = |name: &str| query.may_match(name) && query.matches(name);
+                let addresses = self.names(index, Term::Address, &|name| query.matches(name))?;
+                (self.names(index, Term::Id, &matches)?, addresses)
+            }
+            Focus::Plan(_, plan) => {
+                wanted.add_plan(plan);
+                // What Azure has refused to create has no id in the plan, and is known by its name.
+                let names = plan.resources.iter().filter_map(identity::name_to_create);
+                let names: HashSet<_> = names.map(str::to_ascii_lowercase).collect();
+                let is_named =
+                    |id: &str| id.rsplit('/').next().is_some_and(|it| names.contains(it));
+                let ids = (!names.is_empty()).then(|| self.names(index, Term::Id, &is_named));
+                (ids.transpose()?.unwrap_or_default(), BTreeSet::new())
+            }
+            Focus::Since(since) => {
+                let segments = self.snapshot.segments_since(*since)?;
+                let names = |term| self.names_in(segments.iter(), term, &|_| true);
+                (names(Term::Id)?, names(Term::Address)?)
+            }
+            _ => Default::default(),
+        };
+        wanted.add(ids.iter().map(String::as_str));
+        wanted.keys.extend(addresses.iter().map(|address| Key::of(address)));
+        Ok(wanted)
+    }
+
+    fn add_run(&self, index: Option<&Index>, run: &str, wanted: &mut Wanted) -> sled::Result<()> {
+        let keys = HashSet::from_iter([Key::of(run)]);
+        let is_worth_reading = having(index, &keys)?;
+        let segments = self.snapshot.segments.iter().filter(|it| is_worth_reading(it)).cloned();
+        wanted.keys.extend(&keys);
+        for row in self.snapshot.select(segments.collect(), self.tail.clone(), keys) {
+            let row = row.map_err(std::io::Error::other)?;
+            // Whoever reads the history will be told what is wrong with such a row.
+            let Ok(entry) = row.entry() else { continue };
+            if let Some(plan) = &entry.plan {
+                wanted.add_plan(plan);
+            } else if entry.method != "GET" {
+                wanted.resources.extend(entry.url().owner().map(|id| id.outermost()));
+            }
+        }
+        Ok(())
+    }
+
+    /// With those of the other resources that the analysis of the wanted ones draws on.
+    fn keys(&self, index: Option<&Index>, mut wanted: Wanted) -> sled::Result<HashSet<Key>> {
+        // A value that Azure has put back on one resource is a warning for the others.
+        let mut removals = Wanted::default();
+        removals.add(self.names(index, Term::Removal, &|_| true)?.iter().map(String::as_str));
+        if wanted.has_removal || !wanted.resources.is_disjoint(&removals.resources) {
+            wanted.resources.append(&mut removals.resources);
+        }
+        // Where one was deleted, another may be the same under a new name.
+        let collections: HashSet<_> =
+            wanted.resources.iter().map(|it| it.collection_key()).collect();
+        let collections = self.names(index, Term::Deletion, &|name| collections.contains(name))?;
+        if !collections.is_empty() {
+            let is_beside =
+                |id: &str| id.rsplit_once('/').is_some_and(|it| collections.contains(it.0));
+            wanted.add(self.names(index, Term::Id, &is_beside)?.iter().map(String::as_str));
+        }
+        let Wanted { resources, mut keys, .. } = wanted;
+        for id in &resources {
+            keys.extend(Key::with_containers(id));
+        }
+        keys.insert(Key::everybody());
+        Ok(keys)
+    }
+}
+
+fn having(index: Option<&Index>, keys: &HashSet<Key>) -> sled::Result<SegmentTest> {
+    Ok(match index {
+        Some(index) => Box::new(index.having(keys)?),
+        None => Box::new(|_| true),
+    })
+}
+
+impl Snapshot {
+    /// The rows of these segments and of the tail that have one of the keys.
+    fn select(
+        self: &Arc<Self>,
+        segments: Vec<Segment>,
+        tail: Vec<Row>,
+        keys: HashSet<Key>,
+    ) -> super::Rows {
+        let (snapshot, sought) = (Arc::clone(self), keys.clone());
+        let read = move |segment: Segment| Ok(snapshot.finish(segment.open()?.rows_of(&sought)?));
+        let sealed = segments.into_iter().map(read).flat_map(each);
+        let rows =
+            self.cut.clone().map(Ok).into_iter().chain(sealed).chain(tail.into_iter().map(Ok));
+        let is_wanted = move |row: &Row| row.keys.iter().any(|key| keys.contains(key));
+        Box::new(rows.filter(move |row| row.as_ref().map_or(true, &is_wanted)))
+    }
+
+    /// Those that may have a row from this time on.
+    pub(super) fn segments_since(&self, since: Timestamp) -> std::io::Result<Vec<Segment>> {
+        let mut segments = Vec::new();
+        for segment in &self.segments {
+            if segment.open()?.may_span(|_, latest| latest >= since) {
+                segments.push(segment.clone());
+            }
+        }
+        Ok(segments)
+    }
+}

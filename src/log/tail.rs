@@ -1,0 +1,170 @@
+//! `log/tail`: the rows that are not sealed yet, and how far each inbox has been merged.
+//!
+//! It starts with the router's state, and then grows by commits. A commit has rows together with the
+//! progress that they make, so whatever crashes, no entry is merged twice and none is passed over. A
+//! torn commit is ignored, and the inbox still has it. Sealing replaces the whole file.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::frame::{self, Kind};
+use super::intake::Progress;
+use super::row::{Row, pack, unpack};
+use super::segment::{DAMAGED, Sealed, Segment, with_gaps};
+use super::terms::{Contents, Key};
+use crate::record::Router;
+use crate::redact::SecretKey;
+
+#[derive(Clone, Default)]
+pub(super) struct Tail {
+    /// The last row that is sealed or cut, and its time.
+    pub sealed: u64,
+    pub time_before: Timestamp,
+    pub progress: Progress,
+    /// Any up to `sealed` is the outcome of a write that was sealed while it was under way.
+    pub rows: BTreeMap<u64, Row>,
+    /// The [`Router`] as it was after the last sealed row.
+    router: Bytes,
+    /// The first bytes of the file that this was read from, which no other has.
+    start: Bytes,
+    /// How much of that file has been read. It is 0 unless there is a commit to go on from.
+    pub length: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Commit {
+    sealed: u64,
+    time_before: Timestamp,
+    /// Of the inboxes, only those that have moved on.
+    progress: Progress,
+}
+
+impl Tail {
+    pub fn path(dir: &Path) -> PathBuf {
+        dir.join("tail")
+    }
+
+    /// One that goes on after the row `sealed`.
+    pub fn after(sealed: u64, time_before: Timestamp) -> Self {
+        Self { sealed, time_before, progress: Progress::after(sealed), ..Self::default() }
+    }
+
+    /// Reads what has been added to the file, or all of it if it has been replaced.
+    pub fn refresh(&mut self, dir: &Path) -> io::Result<()> {
+        let file = match File::open(Self::path(dir)) {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return self.start_afresh(dir, false);
+            }
+            file => file?,
+        };
+        let start = frame::read_at(&file, 0, frame::HEADER as u64)?;
+        let size = file.metadata()?.len();
+        if start != self.start || size < self.length || self.length == 0 {
+            *self = Self { start, ..Self::default() };
+        }
+        let read = self.length;
+        for frame in frame::all(&frame::read_at(&file, read, size - read)?) {
+            if frame.is(Kind::Router) {
+                self.router = frame.content;
+            } else if let Some((commit, rows)) = frame::split_json::<Commit>(&frame.content) {
+                (self.sealed, self.time_before) = (commit.sealed, commit.time_before);
+                self.add(unpack(&rows).unwrap_or_default(), commit.progress);
+                self.length = read + frame.end as u64;
+            }
+        }
+        if self.length == 0 { self.start_afresh(dir, true) } else { Ok(()) }
+    }
+
+    /// With no commit to say otherwise, the log ends with its last segment.
+    fn start_afresh(&mut self, dir: &Path, has_file: bool) -> io::Result<()> {
+        let sealed = Segment::files(dir)?.iter().map(|segment| segment.last).max();
+        *self = Self::after(sealed.unwrap_or(0), Timestamp::now());
+        // Something has been lost, and nobody knows how much.
+        self.progress.last_seq += u64::from(has_file || sealed.is_some());
+        Ok(())
+    }
+
+    pub fn add(&mut self, rows: Vec<Row>, progress: Progress) {
+        self.rows.extend(rows.into_iter().map(|row| (row.seq, row)));
+        self.progress.advance(progress);
+    }
+
+    /// A frame with these rows, which have just been added, and with the progress since `before`.
+    pub fn commit<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a Row> + Clone,
+        before: &Progress,
+    ) -> io::Result<Vec<u8>> {
+        let progress = self.progress.since(before);
+        let commit = Commit { sealed: self.sealed, time_before: self.time_before, progress };
+        let mut out = Vec::new();
+        frame::put(&mut out, Kind::Commit, &frame::with_json(&commit, &pack(rows)?)?);
+        Ok(out)
+    }
+
+    /// A file that holds all of it, and that it is from now on taken to have been read from.
+    pub fn encode(&mut self) -> io::Result<Vec<u8>> {
+        self.progress.forget_the_oldest();
+        let (mut out, router) = (Vec::new(), self.router());
+        let state = frame::with_json(&router, SecretKey::random_hex().as_bytes())?;
+        frame::put(&mut out, Kind::Router, &state);
+        out.extend(self.commit(self.rows.values(), &Progress::default())?);
+        // If either commit goes bad, the other one says what is missing.
+        out.extend(self.commit([].iter(), &Progress::default())?);
+        self.start = Bytes::copy_from_slice(&out[..frame::HEADER]);
+        self.length = out.len() as u64;
+        Ok(out)
+    }
+
+    pub fn router(&self) -> Router<Key> {
+        frame::split_json(&self.router).map(|(router, _)| router).unwrap_or_default()
+    }
+
+    /// The rows after those that are sealed, up to `last`, with a gap wherever some are missing.
+    pub fn unsealed(&self, last: u64) -> Vec<Row> {
+        let rows = self.rows.values().cloned();
+        with_gaps(rows, self.sealed + 1..=last, self.time_before, DAMAGED)
+    }
+
+    /// The last row to seal, once the rows have `size` bytes. Sealing waits a while for a write that
+    /// is under way, since its outcome would have the segment written again.
+    pub fn due(&self, size: usize) -> Option<u64> {
+        let under_way = self.progress.under_way().filter(|seq| *seq > self.sealed).min();
+        let (mut bytes, mut last) = (0, None);
+        for row in self.rows.range(self.sealed + 1..).map(|(_, row)| row) {
+            // Each takes some room beside its line.
+            bytes += row.line.len() + 256;
+            last = last.or((bytes >= size).then_some(row.seq));
+        }
+        last.filter(|last| under_way.is_none_or(|seq| seq > *last) || bytes >= 2 * size)
+    }
+
+    /// Takes out the rows up to `last`. Gives them, and the outcomes for earlier segments.
+    pub fn seal(&mut self, last: u64) -> io::Result<(Sealed, Vec<Row>)> {
+        let (mut contents, mut router) = (Contents::default(), self.router());
+        let mut outcomes: Vec<_> = self.rows.range(..=self.sealed).map(|it| it.1.clone()).collect();
+        for outcome in &mut outcomes {
+            contents.add(&mut router, outcome);
+        }
+        // Their runs have counted them already.
+        contents.runs.0.clear();
+        let mut rows = self.unsealed(last);
+        for row in &mut rows {
+            contents.add(&mut router, row);
+        }
+        let time = rows.last().map_or(self.time_before, |row| row.time);
+        let sealed = Sealed::new(self.sealed + 1, self.time_before, rows, contents);
+        self.router = frame::with_json(&router, &[])?.into();
+        self.rows = self.rows.split_off(&(last + 1));
+        (self.sealed, self.time_before) = (last, time);
+        Ok((sealed, outcomes))
+    }
+}
