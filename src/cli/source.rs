@@ -40,7 +40,9 @@ impl<'a> Source<'a> {
         if !files.is_empty() {
             return Ok(Self::at(context, Place::Files(files, SecretKey::ephemeral().into())));
         }
-        Ok(Self::of(context, Log::new(context.home()?)))
+        let log = Log::new(context.home()?);
+        log.await_recorders();
+        Ok(Self::of(context, log))
     }
 
     pub fn of(context: &'a Context, log: Arc<Log>) -> Self {

@@ -15,6 +15,7 @@ mod index;
 mod intake;
 mod look_back;
 mod migrate;
+mod queue_lock;
 mod recorder;
 mod retention;
 mod row;
@@ -51,8 +52,8 @@ pub use snapshot::{Rows, Snapshot};
 
 /// A disk that hangs must not hang armtap with it.
 pub const PATIENCE: Duration = Duration::from_secs(20);
-/// A process that has the lock for longer may be suspended, and is not waited for.
-const LONGEST_MERGE: Duration = Duration::from_millis(500);
+/// A process that has a lock for longer may be suspended, and is not waited for.
+const LONGEST_HOLD: Duration = Duration::from_millis(500);
 /// How often retention is applied while nothing is sealed.
 const RETENTION_PERIOD: Duration = Duration::from_secs(10);
 
@@ -248,7 +249,7 @@ impl Log {
             let lock = FolderLock::try_take(self.home.dir(), "lock")?;
             if lock.is_some()
                 || self.is_locked_out.load(Relaxed)
-                || started.elapsed() > LONGEST_MERGE
+                || started.elapsed() > LONGEST_HOLD
             {
                 self.is_locked_out.store(lock.is_none(), Relaxed);
                 return Ok(lock);

@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 
 use super::hold::{Hiding, Hold};
 use super::inbox::{Inbox, Stage};
+use super::queue_lock::QueueLock;
 use crate::record::{Entry, Omitted, Run};
 use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
 use crate::sys;
@@ -80,6 +81,7 @@ impl Tally {
 #[derive(Clone)]
 pub struct Recorder {
     jobs: Sender<(Timestamp, Job)>,
+    queue_lock: Arc<QueueLock>,
     pub tally: Arc<Tally>,
 }
 
@@ -100,7 +102,9 @@ impl Recorder {
     ) -> io::Result<Self> {
         let ((jobs, queue), (wake_syncer, demands)) = (mpsc::channel(), mpsc::sync_channel(1));
         let (dir, tally) = (inboxes.join(&SecretKey::random_hex()[..16]), Arc::<Tally>::default());
+        let queue_lock = Arc::new(QueueLock::new(inboxes));
         let writer = Writer {
+            queue_lock: Arc::clone(&queue_lock),
             inbox: Inbox::new(dir.clone()),
             redactor: Redactor::new(key),
             run,
@@ -120,7 +124,7 @@ impl Recorder {
             _ = syncer.join();
             stopped.map(|done| done.send(()))
         })?;
-        Ok(Self { jobs, tally })
+        Ok(Self { jobs, queue_lock, tally })
     }
 
     fn send(&self, job: Job) {
@@ -158,6 +162,7 @@ impl Recorder {
         self.tally.exchanges.fetch_add(1, Relaxed);
         self.tally.writes.fetch_add(crate::record::is_write(&raw.method).into(), Relaxed);
         if self.make_room(&mut raw) || ticket.is_some() {
+            self.queue_lock.enter();
             self.send(Job::Finish(ticket, raw.into()));
         } else {
             self.tally.unrecorded.fetch_add(1, Relaxed);
@@ -214,6 +219,7 @@ fn sync(dir: &Path, demands: &Receiver<u64>, tally: &Tally) {
 
 struct Writer {
     inbox: Inbox,
+    queue_lock: Arc<QueueLock>,
     redactor: Redactor,
     run: Option<Run>,
     observe: Box<dyn FnMut(Entry) + Send>,
@@ -243,6 +249,10 @@ impl Writer {
                     for (stage, logged, entry) in self.hold.switch_to(hiding) {
                         self.take(logged, Job::Released(stage, entry.into()));
                     }
+                }
+                Ok((logged, job @ Job::Finish(..))) => {
+                    self.take(logged, job);
+                    self.queue_lock.leave();
                 }
                 Ok((logged, job)) => self.take(logged, job),
             }
