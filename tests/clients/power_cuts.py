@@ -22,8 +22,8 @@ from typing import Any
 
 GROUPS = f"/subscriptions/{os.environ['ARM_SUBSCRIPTION_ID']}/resourceGroups"
 CLIENTS = 4
-# Small enough that retention, and sled's reuse of its file, go on during the cuts.
-OPTIONS = [*os.environ["TO_FAKE"].split(), "--scope=all", "--max-size=64MiB"]
+# Small enough that sealing and retention go on during the cuts.
+OPTIONS = [*os.environ["TO_FAKE"].split(), "--scope=all", "--max-size=8MiB"]
 ANNOUNCE = 'cp "$SSL_CERT_FILE" ca.pem; echo "${HTTPS_PROXY#http://}"; exec cat'
 
 numbers = itertools.count()
@@ -91,11 +91,10 @@ def main() -> None:
     Path("disk").mkdir()
     call("mkfs.ext4", "-q", "disk.img", "300M")
     call("mount", "-o", "loop", "disk.img", "disk")
-    worst, mended, total, lost = 0.0, 0, 0, 0
+    worst, total, lost = 0.0, 0, 0
     for turn in range(int(sys.argv[1])):
         answered.clear()
         when = cut(["serve", "serve", "run"][turn % 3])
-        mended += "mended" in call("armtap", "run", "--max-size=0", "--", "true").stderr
         listing = call("armtap", "log", "--format=json")
         assert not listing.stderr, listing.stderr
         entries: list[dict[str, Any]] = [json.loads(line) for line in listing.stdout.splitlines()]
@@ -111,7 +110,7 @@ def main() -> None:
         total, lost = total + len(answered), lost + len(missing)
         assert worst < 1, f"cut {turn + 1} lost a write that was {worst:.2f} s old"
     print(
-        f"{sys.argv[1]} cuts: the store always opened, {mended} times after mending. "
+        f"{sys.argv[1]} cuts: the log was never damaged. "
         f"Of {total} writes {lost} were lost, the oldest {worst:.2f} s before its cut"
     )
 

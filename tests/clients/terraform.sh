@@ -10,7 +10,7 @@ read -ra to_fake <<<"${TO_FAKE:?}"
 apply=(terraform apply -auto-approve -no-color)
 surge='properties.agentPoolProfiles[name=system].upgradeSettings.maxSurge'
 
-# A new working directory, with an empty state and a new store.
+# A new working directory, with an empty state and a new log.
 fresh() {
   mkdir "$top/$1" && cd "$top/$1" && cp "$here/main.tf" .
   export ARMTAP_DATA_DIR=$PWD/data
@@ -40,7 +40,7 @@ sed -n '/^armtap: what/,$p' out.txt
 finds_the_loop
 armtap export >"$top/four.jsonl"
 finds_the_loop "$top/four.jsonl"
-! grep -rqE 'FAKE-(CLIENT|CLUSTER-SP)-SECRET|eyJ|YXBpVmVyc2lvbj' "$top/four.jsonl" data/store || fail "a secret was kept"
+! grep -rqE 'FAKE-(CLIENT|CLUSTER-SP)-SECRET|eyJ|YXBpVmVyc2lvbj' "$top/four.jsonl" data/log data/inbox || fail "a secret was kept"
 
 echo "Terraform's own logs say the same, alone or with the proxy's"
 finds_the_loop "$top"/apply-*.log

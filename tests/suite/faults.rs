@@ -12,11 +12,12 @@ use crate::support::*;
 
 /// `ARMTAP_TEST_KILLS=100` makes the long run.
 #[test]
-fn after_kill_9_under_load_every_write_that_reached_the_upstream_is_in_the_log() {
+fn after_kill_9_under_load_every_write_that_reached_the_upstream_is_in_the_log_once() {
     let kills: usize = std::env::var("ARMTAP_TEST_KILLS").map_or(4, |kills| kills.parse().unwrap());
     let (sandbox, origin, mut rng) = (Sandbox::new(), Origin::aks(), fastrand::Rng::with_seed(9));
     for round in 0..kills {
-        let server = sandbox.serve(&origin, &[]);
+        // With this limit, the kills fall on sealing too.
+        let server = sandbox.serve(&origin, &["--max-size=16MiB"]);
         let enough = origin.count() + rng.usize(10..150);
         std::thread::scope(|threads| {
             for writer in 0..8 {
@@ -30,11 +31,11 @@ fn after_kill_9_under_load_every_write_that_reached_the_upstream_is_in_the_log()
             drop(server);
         });
     }
-    let logged: HashSet<String> = sandbox
-        .exported()
-        .iter()
-        .map(|entry| entry["request"]["body"]["tags"]["id"].to_string())
-        .collect();
+    let mut logged = HashSet::new();
+    for entry in sandbox.exported() {
+        let id = entry["request"]["body"]["tags"]["id"].to_string();
+        assert!(logged.insert(id) || entry["request"]["omitted"] == "incomplete", "twice: {entry}");
+    }
     for request in origin.requests.lock().unwrap().iter() {
         let id = serde_json::from_slice::<Value>(request.body()).unwrap()["tags"]["id"].to_string();
         assert!(logged.contains(&id), "{id} reached the upstream, and is not in the log");
@@ -161,53 +162,29 @@ fn a_proxy_that_cannot_make_its_inbox_says_so_and_leaves_a_gap_in_its_place() {
 }
 
 #[test]
-fn a_damaged_store_is_read_as_it_lies_by_readers_and_mended_by_the_proxy() {
-    type Damage = fn(&mut Vec<u8>);
-    let damages: [(&str, Damage, usize); 4] = [
-        ("db", |bytes| bytes.fill(b'x'), 0),
-        ("db", |bytes| bytes.truncate(300), 0),
-        ("db", |bytes| bytes[40..44].fill(0xff), 29),
-        ("conf", |bytes| bytes.fill(b'x'), 29),
-    ];
-    let origin = Origin::aks();
-    for (file, damage, left) in damages {
-        let (sandbox, file) = (Sandbox::new(), format!("data/store/{file}"));
-        sandbox.armtap(&["import", LOOP]).expect(0, "imported");
-        let mut bytes = std::fs::read(sandbox.path(&file)).unwrap();
-        damage(&mut bytes);
-        sandbox.write(&file, &bytes);
-        let export = sandbox.armtap(&["export"]);
-        export.expect(0, "it is damaged");
-        let (salvaged, is_exchange) = (export.lines(), |it: &&Value| it["gap"].is_null());
-        assert_eq!(salvaged.iter().filter(is_exchange).count(), left, "{export:?}");
-        assert!(!export.err.contains("panicked") && salvaged.last().unwrap()["seq"] == 29);
-        assert_eq!(sandbox.armtap(&["show", "29"]).code, 0);
+fn a_damaged_log_is_read_and_written_on_with_a_gap_and_a_warning() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    sandbox.armtap(&["import", LOOP]).expect(0, "imported");
+    let mut bytes = std::fs::read(sandbox.path("data/log/tail")).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    sandbox.write("data/log/tail", &bytes);
+    sandbox.armtap(&["export"]).expect(0, "is damaged. A gap marks whatever cannot be read");
 
-        let server = sandbox.serve(&origin, &[]);
-        assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
-        let mended = sandbox.exported();
-        assert_eq!(mended.iter().filter(is_exchange).count(), left + 1);
-        assert_eq!(mended.last().unwrap()["seq"], 30);
-        eventually("it says so", || server.log().contains("has been mended"));
-        let log = server.log();
-        let aside = log.find("store-set-aside-").map(|at| log[at..].split(',').next().unwrap());
-        assert_eq!(aside.is_some(), left == 0);
-        let kept = aside.map(|aside| std::fs::read(sandbox.path(&format!("data/{aside}/db"))));
-        assert!(kept.is_none_or(|kept| kept.unwrap()[..100] == bytes[..100]));
-    }
+    let server = sandbox.serve(&origin, &[]);
+    assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
+    assert_eq!(server.json("/v1/exchanges/30")["method"], "PUT");
+    assert_eq!(outline(&sandbox), ["29 lost: the log is damaged here", "a"]);
 }
 
 #[test]
-fn a_copy_that_cannot_be_written_to_is_read_with_its_inbox() {
+fn reading_takes_in_what_waits_in_an_inbox_and_changes_no_file() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     sandbox.armtap(&["import", LOOP]).expect(0, "imported");
     let (mut child, client) = crate::running::start(&sandbox, "run", &sandbox.to(&origin));
     client.put(&cluster("a"), &json!({}));
     child.kill().unwrap();
     child.wait().unwrap();
-    // Permissions do not stop root, and this does.
-    std::fs::remove_file(sandbox.path("data/lock")).unwrap();
-    std::fs::create_dir(sandbox.path("data/lock")).unwrap();
     let before = sandbox.snapshot("data");
     let export = sandbox.armtap(&["export"]);
     assert_eq!((export.lines().len(), export.err.as_str()), (30, ""));

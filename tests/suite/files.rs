@@ -172,10 +172,10 @@ fn a_cut_off_last_record_is_a_warning_and_the_rest_is_read() {
 }
 
 #[test]
-fn a_bad_file_is_named_with_its_place_and_leaves_the_store_alone() {
+fn a_bad_file_is_named_with_its_place_and_leaves_the_log_alone() {
     let sandbox = Sandbox::new();
     sandbox.armtap(&["import", LOOP]).expect(0, "imported 29 exchanges");
-    let (before, export) = (sandbox.snapshot("data/store"), std::fs::read_to_string(LOOP).unwrap());
+    let (before, export) = (sandbox.snapshot("data/log"), std::fs::read_to_string(LOOP).unwrap());
     sandbox.write("good.har", story().har());
     let cases = [
         ("resource \"x\" {}\n".to_owned(), "bad: line 1: this is not a HAR file"),
@@ -192,7 +192,7 @@ fn a_bad_file_is_named_with_its_place_and_leaves_the_store_alone() {
         sandbox.armtap(&["import", "good.har", "bad"]).expect(2, message);
         sandbox.armtap(&["report", "bad"]).expect(2, message);
     }
-    assert!(sandbox.snapshot("data/store") == before);
+    assert!(sandbox.snapshot("data/log") == before);
     sandbox
         .piped(&["report", "-"], "2026-03-01T09:00:00Z [INFO]  Terraform version: 1.11\n")
         .expect(3, "TF_LOG=DEBUG");

@@ -1,185 +1,193 @@
-//! The index gives what the whole log gives, whatever has happened to it.
+//! Reading a part of the log gives what the whole log gives, whatever has happened to the index.
 
 use std::fs;
-use std::time::Duration;
 
+use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::frozen::with_version_1_store;
 use crate::support::net::*;
 use crate::support::scenario::*;
 use crate::support::*;
 
-const NAMES: [&str; 8] =
-    ["system", "pools", "listed", "gone", "renamed", "grouped", "shop-rg", "default"];
+/// One of them has the other's pool in its name.
+const CLUSTERS: [&str; 4] = ["prod", "aks-gpu", "brief", "named-0"];
+const QUERIES: [&str; 8] =
+    ["prod", "gpu", "system", "brief", "named", "brief-rg", "default", "nothing"];
 
-fn tagged(value: usize) -> Value {
-    with(&with_pool(json!({"count": 1})), json!({"tags": {"n": value.to_string()}}))
+fn document(value: usize) -> Value {
+    let pools = json!([
+        {"name": "system", "mode": "System", "count": 1},
+        {"name": "gpu", "mode": "User", "count": value % 2},
+    ]);
+    with(&properties(json!({"agentPoolProfiles": pools})), json!({"tags": {"n": value.to_string()}}))
 }
 
-/// Reads of other resources, of 100 KB each.
-fn noise(story: Scenario, count: usize) -> Scenario {
-    let path = |n| {
-        format!(
-            "/subscriptions/s/resourceGroups/far/providers/Microsoft.ContainerService/managedClusters/noise{n}"
-        )
+fn brief_group() -> String {
+    GROUP.replace("shop-rg", "brief-rg")
+}
+
+/// Something that happens to a cluster. Many bear on a resource that their URL does not name.
+fn step(story: Scenario, rng: &mut Rng) -> Scenario {
+    let (name, n) = (rng.choice(CLUSTERS).unwrap(), rng.usize(..3));
+    let id = match name {
+        "brief" => cluster(name).replace(GROUP, &brief_group()),
+        _ => cluster(name),
     };
-    story.times(count, |story, n| {
-        story.at(&path(n % 3)).reads(&json!({"location": "west ".repeat(20_000)}))
-    })
-}
-
-/// Each way in which one exchange bears on a resource that its URL does not name.
-fn round(story: Scenario, n: usize) -> Scenario {
-    let (list, other_group) =
-        (cluster("").trim_end_matches('/').to_owned(), GROUP.replace("shop-rg", "brief-rg"));
-    let listed = with(
-        &tagged(n + 100),
-        json!({"id": cluster("listed"), "properties": {"provisioningState": "Succeeded"}}),
-    );
-    let failed = json!({"status": "Failed", "error": {"code": "Quota", "message": "too many"}});
-    let story = story
-        .at(&cluster("loop"))
-        .puts(
-            &with_pool(json!({"upgradeSettings": {}})),
-            &with_pool(json!({"upgradeSettings": {"maxSurge": "10%"}})),
-        )
-        .at(&cluster("pools"))
-        .reads(&tagged(n))
-        .starts(&tagged(n + 50), &failed)
-        .child("agentPools/system", |it| {
+    let (sent, story) = (document(n), story.after_minutes(rng.choice([0, 2, 15, 90]).unwrap()));
+    let story = story.by(rng.choice([TERRAFORM, TERRAFORM, CROSSPLANE, AZ]).unwrap()).at(&id);
+    let filled_in = with(&sent, json!({"properties": {"supportPlan": "KubernetesOfficial"}}));
+    match rng.u8(..17) {
+        0 => story.reads(&sent),
+        1 => story.sets(&sent),
+        2 => story.loops(&sent, &filled_in),
+        3 => story.starts(&sent, &json!({"status": "Failed", "error": {"code": "Quota"}})),
+        4 => story.gets_refused(&sent, 400, json!({"code": "InvalidParameter"})),
+        5 => story.child("agentPools/system", |it| {
             it.sets(&json!({"properties": {"mode": "System", "count": n}}))
-        })
-        .child("maintenanceConfigurations/default", |it| {
+        }),
+        6 => story.child("maintenanceConfigurations/default", |it| {
             it.sets(&json!({"properties": {"hour": n}}))
-        })
-        .child("providers/Microsoft.Resources/tags/default", |it| {
+        }),
+        7 => story.child("providers/Microsoft.Resources/tags/default", |it| {
             it.sets(&json!({"properties": {"tags": {"t": n.to_string()}}}))
-        })
-        .child("start", |it| it.exchange("POST", None, 202, &json!({})))
-        .at(&cluster("listed"))
-        .sets(&tagged(n))
-        .at(&list)
-        .exchange("GET", None, 200, &json!({"value": [listed]}))
-        .at(&cluster("gone"))
-        .creates(&tagged(n), &tagged(n))
-        .deletes_slowly(204, &json!({}))
-        .at(&cluster(&format!("renamed-{n}")))
-        .deletes()
-        .at(&cluster(&format!("renamed-{}", n + 1)))
-        .creates(&tagged(0), &tagged(0))
-        .at(&cluster("grouped").replace(GROUP, &other_group))
-        .creates(&tagged(n), &tagged(n))
-        .at(&other_group)
-        .deletes_slowly(200, &json!({}));
-    noise(story, 3)
+        }),
+        8 => story.child("start", |it| it.runs("POST", 200, &json!({}))),
+        9 => {
+            let listed = json!({"id": id, "properties": {"provisioningState": "Succeeded"}});
+            let list = json!({"value": [with(&sent, listed)]});
+            story.at(id.rsplit_once('/').unwrap().0).exchange("GET", None, 200, &list)
+        }
+        10 => story.deletes_slowly(204, &json!({})).creates(&sent, &sent),
+        11 => {
+            let named = |n: usize| cluster(&format!("named-{}", n % 3));
+            story.at(&named(n)).deletes().at(&named(n + 1)).creates(&document(0), &document(0))
+        }
+        12 => story.at(&brief_group()).deletes_slowly(200, &json!({})),
+        // A controller's pace shows only in its writes to other resources.
+        13 => story.by(ASO).times(5, |story, _| {
+            let resync = |story: Scenario, n| story.at(&cluster(CLUSTERS[n])).sets(&document(0));
+            story.after_minutes(2).times(2, resync)
+        }),
+        14 => story.exchange("PATCH", Some(&json!({"tags": {"p": n.to_string()}})), 200, &sent),
+        // These fill segments that say nothing about the clusters.
+        _ => story.times(4, |story, n| {
+            let other = format!("/subscriptions/s/resourceGroups/far/providers/A.B/others/{n}");
+            story.at(&other).reads(&json!({"location": "west ".repeat(4000)}))
+        }),
+    }
 }
 
-fn answers(sandbox: &Sandbox, files: &[&str]) -> Vec<String> {
-    let ask = |name: &&str| {
-        let changes =
-            sandbox.armtap(&[&["changes", "--format=json", "--resource", name], files].concat());
-        let blame = sandbox.armtap(&[&["blame", name, "--format=json"], files].concat());
-        assert!(
-            changes.code == 0 && blame.code == 0 && !changes.out.is_empty(),
-            "{name}: {changes:?}"
-        );
-        changes.out + &blame.out
-    };
-    NAMES.iter().map(ask).collect()
+fn limit(sandbox: &Sandbox, option: &str) {
+    sandbox.armtap(&["run", option, "--", env!("CARGO_BIN_EXE_armtap"), "--version"]).expect(0, "");
 }
 
-fn index_files(sandbox: &Sandbox) -> Vec<std::path::PathBuf> {
-    fs::read_dir(sandbox.path("data/store/index"))
-        .into_iter()
-        .flatten()
-        .map(|it| it.unwrap().path())
-        .collect()
+/// Adds about forty segments to the log, and gives some of their times.
+fn grow(sandbox: &Sandbox, story: &mut Scenario, rng: &mut Rng) -> Vec<String> {
+    story.entries.clear();
+    *story = (0..100).fold(story.clone(), |story, _| step(story, rng));
+    // A low limit makes for small segments, and leaves no room for an index.
+    limit(sandbox, "--max-size=1MiB");
+    sandbox.piped(&["import", "-"], story.har()).expect(0, "imported");
+    limit(sandbox, "--max-size=0");
+    let time = |_| rng.choice(&story.entries).unwrap()["startedDateTime"].as_str().unwrap().into();
+    (0..2).map(time).collect()
+}
+
+fn questions(times: &[String]) -> Vec<[String; 2]> {
+    let mut questions = Vec::new();
+    for command in ["changes", "report"] {
+        questions.extend(QUERIES.map(|name| [command.into(), format!("--resource={name}")]));
+        questions.extend(times.iter().map(|time| [command.into(), format!("--since={time}")]));
+    }
+    questions.extend(QUERIES.map(|name| ["blame".into(), name.into()]));
+    questions
+}
+
+fn answer(sandbox: &Sandbox, [command, about]: &[String; 2], files: &[&str]) -> (i32, String) {
+    let output = sandbox.armtap(&[&[command, about, "--format=json"], files].concat());
+    (output.code, output.out)
+}
+
+fn replace_index(sandbox: &Sandbox, files: &[(std::path::PathBuf, Vec<u8>)]) {
+    fs::remove_dir_all(sandbox.path("data/index")).unwrap();
+    fs::create_dir_all(sandbox.path("data/index/sled/blobs")).unwrap();
+    for (name, bytes) in files {
+        fs::write(sandbox.path("data/index").join(name), bytes).unwrap();
+    }
+}
+
+/// `ARMTAP_TEST_LOGS=100` makes the long run.
+#[test]
+fn every_answer_is_the_same_with_an_index_that_is_sound_stale_foreign_damaged_busy_or_missing() {
+    let logs: u64 = std::env::var("ARMTAP_TEST_LOGS").map_or(2, |logs| logs.parse().unwrap());
+    let mut foreign = Vec::new();
+    for seed in 0..logs {
+        let (sandbox, mut story, mut rng) = (Sandbox::new(), Scenario::aks(), Rng::with_seed(seed));
+        let index = || {
+            sandbox.armtap(&["blame", "prod"]).expect(0, "");
+            assert!(sandbox.path("data/index/sled/db").exists());
+            sandbox.snapshot("data/index")
+        };
+        let (mut times, stale) = (grow(&sandbox, &mut story, &mut rng), index());
+        times.extend(grow(&sandbox, &mut story, &mut rng));
+        // A file's findings are active as of its last entry, and the log's as of now.
+        let now = json!(jiff::Timestamp::now());
+        let last = Scenario::unknown().reads(&json!({})).but(|it| it["startedDateTime"] = now);
+        sandbox.piped(&["import", "-"], last.har()).expect(0, "imported");
+        let sound = index();
+        sandbox.write("whole.jsonl", sandbox.armtap(&["export"]).out);
+        for question in questions(&times) {
+            let expected = answer(&sandbox, &question, &["whole.jsonl"]);
+            assert_eq!(expected.0 == 3, question[1].ends_with("nothing"), "{question:?}");
+            let check = |index: &str| {
+                let found = answer(&sandbox, &question, &[]);
+                if found != expected {
+                    let lines = found.1.lines().zip(expected.1.lines());
+                    let first = lines.into_iter().find(|(found, expected)| found != expected);
+                    panic!("log {seed}, {question:?}, {index} index: {first:#?}");
+                }
+            };
+            replace_index(&sandbox, &sound);
+            check("a sound");
+            let lock = fs::File::open(sandbox.path("data/index/lock")).unwrap();
+            lock.lock().unwrap();
+            check("a busy");
+            drop(lock);
+
+            let mut damaged = sound.clone();
+            for (_, bytes) in damaged.iter_mut().filter(|(_, bytes)| !bytes.is_empty()) {
+                let end = bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0);
+                bytes[rng.usize(..=end)] ^= 0x55;
+            }
+            let others = [("a stale", &stale), ("a foreign", &foreign), ("a damaged", &damaged)];
+            let (kind, files) = rng.choice(others).unwrap();
+            replace_index(&sandbox, files);
+            check(kind);
+        }
+        foreign = sound;
+    }
 }
 
 #[test]
-fn through_the_index_each_resource_has_the_history_that_the_whole_log_gives() {
-    let (sandbox, mut story) = (Sandbox::new(), Scenario::aks());
-    // Each import adds a shelf, so some get merged.
-    for n in 0..10 {
-        story = round(story.after_minutes(1), n);
-        sandbox.piped(&["import", "-"], story.har()).expect(0, "imported");
-        story.entries.clear();
-    }
-    assert!((3..8).contains(&index_files(&sandbox).len()), "{:?}", index_files(&sandbox));
-    // This is too little to be indexed.
-    sandbox
-        .piped(&["import", "-"], story.at(&cluster("pools")).sets(&tagged(99)).har())
-        .expect(0, "imported");
-    sandbox.write("whole.jsonl", sandbox.armtap(&["export"]).out);
-    let expected = answers(&sandbox, &["whole.jsonl"]);
-    assert_eq!(answers(&sandbox, &[]), expected);
-
+fn each_finding_of_the_whole_log_is_on_its_resources_page() {
+    let sandbox = Sandbox::new();
+    grow(&sandbox, &mut Scenario::aks(), &mut Rng::with_seed(1));
     let server = sandbox.serve(&Origin::aks(), &[]);
-    assert_eq!(answers(&sandbox, &[]), expected);
     let findings = server.json("/v1/findings")["findings"].as_array().unwrap().clone();
-    assert!(findings.iter().any(|it| it["resource"] == cluster("renamed-10")), "{findings:?}");
+    assert!(findings.len() > 3, "{findings:?}");
     for finding in findings {
         let page =
             text(&server.get(&format!("/?resource={}", finding["resource"].as_str().unwrap())));
         let id = finding.get("symptom_of").unwrap_or(&finding["id"]);
         assert!(page.contains(&format!("id={id}")), "{finding}");
     }
-    drop(server);
-
-    for damage in
-        [|bytes: &mut Vec<u8>| bytes.truncate(bytes.len() / 2), |bytes: &mut Vec<u8>| bytes.fill(0)]
-    {
-        for is_manifest in [false, true] {
-            let file = index_files(&sandbox)
-                .into_iter()
-                .find(|it| it.ends_with("manifest") == is_manifest)
-                .unwrap();
-            let mut bytes = fs::read(&file).unwrap();
-            damage(&mut bytes);
-            fs::write(file, bytes).unwrap();
-            assert_eq!(answers(&sandbox, &[]), expected);
-        }
-    }
 }
 
 #[test]
-fn a_released_store_gains_its_index_however_often_that_is_killed() {
-    let sandbox = with_version_1_store();
-    let story = Scenario::aks()
-        .after_minutes(365 * 24 * 60)
-        .times(4, |story, n| noise(round(story, n), 60));
-    sandbox.piped(&["import", "-"], story.har()).expect(0, "imported");
-    let log = sandbox.armtap(&["export"]).out;
-    sandbox.write("whole.jsonl", &log);
-    let blame = |files: &[&str]| {
-        sandbox.armtap(&[&["blame", "shop-rg", "--format=json"], files].concat()).json()
-    };
-    let expected = blame(&["whole.jsonl"]);
-
-    // Once for each file that it makes: a shelf that is half written, one that is not listed yet.
-    let mut kills = 0;
-    for files in 1..=4 {
-        fs::remove_dir_all(sandbox.path("data/store/index")).unwrap();
-        let mut child = sandbox.command(&["runs"]).spawn().unwrap();
-        while index_files(&sandbox).len() < files && child.try_wait().unwrap().is_none() {
-            std::thread::sleep(Duration::from_micros(200));
-        }
-        _ = child.kill();
-        kills += usize::from(!child.wait().unwrap().success());
-        assert_eq!(blame(&[]), expected);
-        assert!(index_files(&sandbox).len() >= 4);
-    }
-    assert!(kills >= 3);
-    assert!(sandbox.armtap(&["export"]).out == log);
-}
-
-#[test]
-fn what_retention_cuts_leaves_the_index_too() {
+fn what_retention_removes_is_not_found_through_the_index() {
     let sandbox = Sandbox::new();
-    sandbox.piped(&["import", "-"], round(Scenario::aks(), 0).har()).expect(0, "imported");
-    assert_eq!(index_files(&sandbox).len(), 2);
-    sandbox.armtap(&["run", "--max-age=1d", "--", env!("CARGO_BIN_EXE_armtap"), "--version"]);
-    sandbox.armtap(&["changes", "--resource=pools"]).expect(3, "no ARM traffic matches");
-    assert_eq!(index_files(&sandbox).len(), 1);
+    grow(&sandbox, &mut Scenario::aks(), &mut Rng::with_seed(1));
+    sandbox.armtap(&["changes", "--resource=prod"]).expect(0, "");
+    limit(&sandbox, "--max-age=1d");
+    sandbox.armtap(&["changes", "--resource=prod"]).expect(3, "no ARM traffic matches");
 }

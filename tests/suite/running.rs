@@ -120,11 +120,12 @@ fn a_gate_that_could_not_judge_does_not_pass() {
 }
 
 #[test]
-fn a_newer_store_is_refused_and_left_as_it_is_while_traffic_flows() {
+fn a_newer_log_is_refused_and_left_as_it_is_while_traffic_flows() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     sandbox.armtap(&["import", LOOP]).expect(0, "imported");
-    sandbox.write("data/store/armtap-format", "99\n");
-    let stored = sandbox.snapshot("data/store");
+    let state = sandbox.read("data/log/state.json");
+    sandbox.write("data/log/state.json", r#"{"version": 99}"#);
+    let stored = sandbox.snapshot("data/log");
     for arguments in [&["report"][..], &["show", "1"], &["import", LOOP]] {
         sandbox.armtap(arguments).expect(2, "needs a newer armtap");
     }
@@ -137,9 +138,9 @@ fn a_newer_store_is_refused_and_left_as_it_is_while_traffic_flows() {
     eventually("it says why", || server.log().contains("needs a newer armtap"));
     assert_eq!(server.json("/healthz")["recording"], false);
     drop(server);
-    assert!(sandbox.snapshot("data/store") == stored);
+    assert!(sandbox.snapshot("data/log") == stored);
 
-    std::fs::remove_file(sandbox.path("data/store/armtap-format")).unwrap();
+    sandbox.write("data/log/state.json", state);
     assert_eq!(sandbox.exported().len(), 31, "what was recorded meanwhile has waited");
 }
 
@@ -179,6 +180,55 @@ fn a_run_is_judged_though_the_server_beside_it_is_suspended_or_killed() {
 }
 
 #[test]
+fn no_command_waits_for_a_server_that_is_suspended_at_any_point_or_stopping() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let server = sandbox.serve(&origin, &["--max-size=4MiB"]);
+    let client = server.client();
+    let ask = |least: usize| {
+        let started = std::time::Instant::now();
+        let log = sandbox.armtap(&["log", "--format=json"]);
+        assert!(log.err.is_empty() && log.lines().len() >= least, "{}", log.err);
+        assert!(log.lines().iter().zip(1..).all(|(entry, seq)| entry["seq"] == seq));
+        sandbox.armtap(&["blame", "a"]).expect(0, "");
+        sandbox.armtap(&["run", "--", "true"]).expect(0, "no ARM traffic");
+        assert!(started.elapsed() < Duration::from_secs(10));
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| {
+            let body = |n| json!({"tags": {"n": n, "filler": "x".repeat(3000)}});
+            (0..2000).find(|n| client.try_put(&cluster("a"), &body(*n)).is_err())
+        });
+        for round in 1..=5 {
+            eventually("the load is on", || origin.count() >= round * 60);
+            signal(&server.child, Signal::STOP);
+            ask(origin.count());
+            signal(&server.child, Signal::CONT);
+        }
+        signal(&server.child, Signal::TERM);
+        (0..3).for_each(|_| ask(origin.count()));
+    });
+}
+
+#[test]
+fn an_import_goes_on_beside_a_server_and_is_read_whole_meanwhile() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let server = sandbox.serve(&origin, &["--max-size=16MiB"]);
+    let line = |seq| {
+        let (url, body) = (format!("{ARM}{}", cluster(&format!("c{seq}"))), "x ".repeat(2000));
+        json!({"v": 1, "seq": seq, "time": "2026-01-01T00:00:00Z", "method": "GET", "url": url, "status": 200, "response": {"body": body}})
+    };
+    sandbox.write("long.jsonl", (1..=8000).map(|seq| format!("{}\n", line(seq))).collect::<String>());
+    let mut import = sandbox.command(&["import", "long.jsonl"]).spawn().unwrap();
+    while import.try_wait().unwrap().is_none() {
+        let log = sandbox.armtap(&["log", "--format=json"]);
+        let is_in_place = |(entry, seq): (&serde_json::Value, u64)| entry["url"] == line(seq)["url"];
+        assert!(!log.err.contains("damaged") && log.lines().iter().zip(1..).all(is_in_place));
+    }
+    finish(import).expect(0, "imported 8000");
+    assert_eq!(server.json("/v1/findings")["totals"]["exchanges"], 8000);
+}
+
+#[test]
 fn a_reader_whose_output_is_not_read_holds_nobody_up() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     let line = |seq| {
@@ -214,7 +264,8 @@ fn the_shortest_run_applies_retention() {
     let old =
         json!({"v": 1, "seq": 1, "time": "2020-01-01T00:00:00Z", "method": "GET", "url": ARM});
     sandbox.piped(&["import", "-"], format!("{old}\n")).expect(0, "imported");
-    sandbox.armtap(&["run", "--max-age=1d", "--", "true"]).expect(0, "");
+    let said = "removed the log's oldest entry, up to 2020-01-01T00:00:00Z";
+    sandbox.armtap(&["run", "--max-age=1d", "--", "true"]).expect(0, said);
     assert_eq!(sandbox.exported()[0]["gap"]["reason"], "removed by retention");
 }
 
@@ -223,7 +274,6 @@ fn a_run_takes_the_settings_of_a_server_and_env_points_a_shell_at_it() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     sandbox.armtap(&["env"]).expect(2, "no `armtap serve` is running");
     let server = sandbox.serve(&origin, &[]);
-    sandbox.armtap(&["import", LOOP]).expect(2, "stop it first");
     sandbox.armtap(&["serve"]).expect(2, "another armtap proxy holds");
     let (child, client) = start(&sandbox, "run", &[]);
     client.put(&cluster("ours"), &json!({}));

@@ -10,7 +10,7 @@ use crate::support::scenario::*;
 use crate::support::*;
 
 #[test]
-fn planted_secrets_reach_neither_the_store_nor_an_export_nor_a_trace() {
+fn planted_secrets_reach_neither_the_log_nor_an_export_nor_a_trace() {
     let origin = Origin::start(HTTP2, |request| {
         let body = match request.method().as_str() {
             "POST" => {
@@ -65,7 +65,7 @@ fn planted_secrets_reach_neither_the_store_nor_an_export_nor_a_trace() {
         .for_each(|output| assert!(!output.contains("PLANTED"), "{output}"));
     drop(server);
 
-    // The store is compressed, so each frame in its files is unpacked and searched too.
+    // The log is compressed, so each frame in its files is unpacked and searched too.
     let mut unpacked = String::new();
     for (_, bytes) in sandbox.snapshot("data") {
         unpacked += &String::from_utf8_lossy(&bytes);

@@ -250,10 +250,22 @@ fn blame_cannot_tell_for_a_resource_whose_bodies_were_not_kept() {
 }
 
 #[test]
+fn a_command_that_starts_straight_after_a_request_has_its_answer() {
+    let fields: serde_json::Map<_, _> = (0..3000).map(|n| (format!("f{n}"), "v".into())).collect();
+    let origin = Origin::start(HTTP1, move |_| Reply::Now(reply(200, &json!([fields, fields]))));
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&origin, &[]);
+    for count in 1..=5 {
+        server.client().get(&cluster("a"));
+        assert_eq!(sandbox.armtap(&["log", "--format=json"]).lines().len(), count);
+    }
+}
+
+#[test]
 fn retention_by_size_bounds_the_disk() {
     let (sandbox, origin, mut rng) = (Sandbox::new(), Origin::aks(), fastrand::Rng::with_seed(1));
-    let server = sandbox.serve(&origin, &["--max-size=64MiB"]);
-    // About 45 MB that will not compress further, which sled would take three times the room for.
+    let server = sandbox.serve(&origin, &["--max-size=32MiB"]);
+    // About 45 MB that will not compress further.
     for _ in 0..150 {
         let noise: Vec<u64> = (0..36_000).map(|_| rng.u64(..)).collect();
         server.client().put(&cluster("a"), &json!({"tags": {"noise": hex::encode(noise.iter().flat_map(|n| n.to_le_bytes()).collect::<Vec<_>>())}}));
@@ -264,8 +276,8 @@ fn retention_by_size_bounds_the_disk() {
             .find_map(|line| line.strip_prefix("armtap_store_size_bytes ")?.parse::<u64>().ok())
             .unwrap()
     };
-    assert!(size() <= 64 << 20, "{} bytes", size());
-    println!("{} bytes", size());
+    assert!((26 << 20..=32 << 20).contains(&size()), "{} bytes", size());
+    eventually("it says so", || server.log().contains("as it keeps at most 32.0 MiB"));
     assert_eq!(
         server.json("/v1/exchanges?limit=1")["exchanges"][0]["gap"]["reason"],
         "removed by retention"

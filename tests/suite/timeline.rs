@@ -202,7 +202,8 @@ fn the_last_line_counts_what_was_not_judged() {
     );
 
     let (sandbox, origin) = (Sandbox::new(), crate::support::net::Origin::aks());
-    sandbox.serve(&origin, &[]).client().put(GROUP, &json!({}));
+    let server = sandbox.serve(&origin, &[]);
+    server.client().put(GROUP, &json!({}));
     let report = sandbox.armtap(&["report"]).out.replace('\n', " ");
     assert!(
         report.contains("Not judged: 1 write outside the scope") && report.contains("--scope all"),
