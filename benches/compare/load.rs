@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use crate::wire::{Connection, Protocol};
 
 pub const HOST: &str = "management.azure.com";
+pub const CLUSTERS: &str = "/subscriptions/22222222-2222-2222-2222-222222222222/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters";
 
 /// A request of about 2 KB and a response of about 5 KB, grown from the demo's cluster. Each
 /// cluster has its own name and ids, each write a new tag, and each response a new eTag.
@@ -41,6 +42,18 @@ pub static DOCUMENTS: LazyLock<(String, String)> = LazyLock::new(|| {
     };
     (grow("request", 1900), grow("response", 4800))
 });
+
+/// What stands for `@ID@` in a cluster's response.
+pub fn id_of(cluster: u64) -> String {
+    let mut rng = fastrand::Rng::with_seed(cluster);
+    format!(
+        "{:04x}-{:04x}-{:04x}-{:012x}",
+        rng.u16(..),
+        rng.u16(..),
+        rng.u16(..),
+        rng.u64(..1 << 48)
+    )
+}
 
 /// How to reach the origin.
 pub struct Route {
@@ -92,19 +105,10 @@ impl Route {
 
     fn put(&self, connection: &mut Connection, number: u64) {
         let cluster = number % self.clusters;
-        let (name, mut rng) = (format!("aks-{cluster}"), fastrand::Rng::with_seed(cluster));
-        let id = format!(
-            "{:04x}-{:04x}-{:04x}-{:012x}",
-            rng.u16(..),
-            rng.u16(..),
-            rng.u16(..),
-            rng.u64(..1 << 48)
-        );
+        let (name, id) = (format!("aks-{cluster}"), id_of(cluster));
         let body = DOCUMENTS.0.replace("@REVISION@", &number.to_string());
         let claims = "eyJ0aWQiOiJ0IiwiYXBwaWQiOiIzMzMzMzMzMy0zMzMzLTMzMzMtMzMzMy0zMzMzMzMzMzMzMzMiLCJvaWQiOiJvIn0";
-        let path = format!(
-            "/subscriptions/22222222-2222-2222-2222-222222222222/resourceGroups/rg-1/providers/Microsoft.ContainerService/managedClusters/{name}?api-version=2025-10-01"
-        );
+        let path = format!("{CLUSTERS}/{name}?api-version=2025-10-01");
         let headers = [
             ("user-agent", "HashiCorp Terraform/1.11.4 terraform-provider-azurerm/4.74.0"),
             ("authorization", &format!("Bearer e30.{claims}.x")),

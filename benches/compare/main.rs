@@ -3,7 +3,7 @@
 //! ```sh
 //! cargo bench --bench compare -- peers    # needs nginx and mitmdump; about four minutes
 //! cargo bench --bench compare -- scale    # needs nginx, curl, python3, GNU time and 12 GB of disk
-//! cargo bench --bench compare -- audit    # needs nginx and curl
+//! cargo bench --bench compare -- audit    # needs nginx, curl and 12 GB of disk
 //! cargo bench --bench compare -- apply    # needs nginx and curl
 //! ```
 #![allow(clippy::unwrap_used, reason = "a failure should stop the run")]
@@ -28,7 +28,7 @@ fn main() {
         scale::run();
     }
     if wanted("audit") {
-        audit::run();
+        [200, 20_000].into_iter().for_each(audit::run);
     }
     if wanted("apply") {
         apply::run();

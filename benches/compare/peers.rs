@@ -70,7 +70,7 @@ pub fn run(protocol: Protocol) {
     let disk = [
         0.0,
         flows.len() as f64 / sent_to_mitmdump as f64,
-        size_of(&data.join("store")) as f64 / sent_to_armtap as f64,
+        size_of(&data) as f64 / sent_to_armtap as f64,
     ];
 
     println!(

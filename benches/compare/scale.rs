@@ -39,11 +39,6 @@ fn show(count: u64, data: &Path) -> f64 {
 
 pub fn run() {
     let rig = Rig::start(crate::wire::Protocol::Http1);
-    let small = rig.armtap("small", CLUSTERS);
-    small.route.load(32, false, &Until::Sent(10_000));
-    drop(small);
-    println!("10000 exchanges, no proxy running: show {:.1} ms", show(10_000, &rig.path("small")));
-
     let (armtap, export) = (rig.armtap("large", CLUSTERS), rig.path("export.jsonl"));
     let (data, file) = (armtap.data.clone(), export.to_str().unwrap());
     for count in [10_000, 100_000, 1_000_000] {
@@ -55,7 +50,7 @@ pub fn run() {
                 .map(|n| armtap.get(&format!("/v1/exchanges?cursor={}", count * n / 22)).1)
                 .collect(),
         );
-        let disk = size_of(&data.join("store")) / count;
+        let disk = size_of(&data) / count;
         println!(
             "{count} exchanges: resident {resident:.0} MB, {disk} B each on disk, a page {page:.1} ms, show {:.1} ms",
             show(count, &data)
@@ -88,7 +83,6 @@ pub fn run() {
         }
     }
     drop(armtap);
-    println!("1000000 exchanges, no proxy running: show {:.1} ms", show(1_000_000, &data));
     let (seconds, megabytes) = measure(ARMTAP, &["report"], &data);
-    println!("  its store: report {seconds:.2} s in {megabytes:.0} MB");
+    println!("  the log itself: report {seconds:.2} s in {megabytes:.0} MB");
 }
