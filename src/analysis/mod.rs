@@ -1,4 +1,4 @@
-//! The streaming analyser: entries in, findings out. It serves live traffic, the store and files.
+//! The streaming analyser: entries in, findings out. It serves live traffic, the log and files.
 //!
 //! Each module imports only from those above it in this list, and a test holds them to that.
 

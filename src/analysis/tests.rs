@@ -83,7 +83,7 @@ fn traffic(rng: &mut Rng) -> Vec<Entry> {
     (0..120).map(exchange).collect()
 }
 
-/// As the store has it: a write gets its number when it is sent, and a read when it has finished.
+/// As the log has it: a write gets its number when it is sent, and a read when it has finished.
 fn as_stored(mut entries: Vec<Entry>) -> Vec<Entry> {
     entries.sort_by_key(|entry| if entry.is_write() { entry.time } else { entry.end() });
     entries.into_iter().zip(1..).map(|(entry, seq)| Entry { seq, ..entry }).collect()

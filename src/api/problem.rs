@@ -106,7 +106,7 @@ pub fn page_size(limit: Option<usize>) -> Result<usize, Problem> {
     limit.ok_or_else(|| Problem::parameter("limit", format_args!("expected 1 to {MOST}")))
 }
 
-/// Runs a read of the store where it cannot hold up traffic.
+/// Runs a read of the log where it cannot hold up traffic.
 pub async fn blocking<T: Send + 'static>(
     read: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {

@@ -26,7 +26,7 @@ use crate::shell::Shell;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// Where the store, the CA and the API token are [default: your state directory]
+    /// Where the log, the CA and the API token are [default: your state directory]
     #[arg(
         long,
         global = true,
@@ -126,7 +126,7 @@ pub enum Command {
     Show {
         #[arg(value_parser = seq)]
         seq: u64,
-        /// Read this file in place of the store; repeatable
+        /// Read this file in place of the log; repeatable
         #[arg(long = "file", value_name = "FILE")]
         files: Vec<PathBuf>,
         #[arg(long, value_enum, default_value_t)]
@@ -136,7 +136,7 @@ pub enum Command {
     Diff {
         #[arg(value_parser = seq, num_args = 1..=2, required = true, value_name = "SEQ")]
         seqs: Vec<u64>,
-        /// Read this file in place of the store; repeatable
+        /// Read this file in place of the log; repeatable
         #[arg(long = "file", value_name = "FILE")]
         files: Vec<PathBuf>,
         #[arg(long, value_enum, default_value_t)]
@@ -156,7 +156,7 @@ pub enum Command {
     Runs {
         /// The start of an id, a label, or `last`; of several with one label, the latest
         run: Option<String>,
-        /// Read this export in place of the store; repeatable
+        /// Read this export in place of the log; repeatable
         #[arg(long = "file", value_name = "FILE")]
         files: Vec<PathBuf>,
         #[arg(long, value_enum, default_value_t)]
@@ -177,7 +177,7 @@ pub enum Command {
         #[arg(long)]
         anonymize: bool,
     },
-    /// Add HAR files, Terraform debug logs or exports to the store
+    /// Add HAR files, Terraform debug logs or exports to the log
     Import {
         /// - is standard input
         #[arg(required = true, value_name = "FILE")]
@@ -252,7 +252,7 @@ pub struct ReplayArgs {
 
 #[derive(Args)]
 pub struct Selection {
-    /// HAR files, Terraform debug logs or exports to read in place of the store; - is standard input
+    /// HAR files, Terraform debug logs or exports to read in place of the log; - is standard input
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -264,7 +264,7 @@ pub struct Selection {
 pub struct BlameArgs {
     #[command(flatten)]
     pub filter: Filter,
-    /// Read these in place of the store
+    /// Read these in place of the log
     #[arg(index = 2, value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Only this field and what is in it: its path, or a part of that, such as maxSurge or tags.owner

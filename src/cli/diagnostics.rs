@@ -51,7 +51,7 @@ fn own_events(asked: Targets, usual: LevelFilter) -> Targets {
 /// A panic's own message may quote the traffic, so only its place is given.
 fn report_panic(panic: &std::panic::PanicHookInfo) {
     let place = panic.location().map(ToString::to_string).unwrap_or_default();
-    // The store says what came of it.
+    // The log says what came of it.
     if place.contains("sled-") {
         tracing::debug!("sled panicked at {place}");
     } else {
@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn a_filter_sets_armtaps_own_levels_and_never_lets_another_crate_speak() {
-        for (asked, proxy, store) in [
+        for (asked, proxy, log) in [
             ("debug", true, true),
             ("armtap=debug,hyper=off", true, true),
             ("error,armtap::log=debug", false, true),
@@ -102,7 +102,7 @@ mod tests {
             let filter = own_events(asked.parse().unwrap(), LevelFilter::WARN);
             let shown = ["armtap::proxy", "armtap::log", "hyper"]
                 .map(|it| filter.would_enable(it, &Level::DEBUG));
-            assert_eq!(shown, [proxy, store, false], "{asked}");
+            assert_eq!(shown, [proxy, log, false], "{asked}");
             assert!(filter.would_enable(ALWAYS, &Level::INFO));
         }
     }

@@ -1,6 +1,6 @@
 //! Turns what was on the wire into an entry with no secret in it.
 //!
-//! The store takes only [`Redacted`] entries, and only this module makes them.
+//! The log takes only [`Redacted`] entries, and only this module makes them.
 
 pub mod anonymize;
 mod body;

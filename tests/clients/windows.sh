@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 library=$1 target=x86_64-pc-windows-gnu build=$PWD/target/windows
 filters=("${@:2}")
-((${#filters[@]})) || filters=(windows:: advice:: frozen:: transparency::)
+((${#filters[@]})) || filters=(windows:: advice:: frozen:: transparency:: serving::a_command_that serving::retention)
 
 export RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$library
 mkdir -p "$build/startup"

@@ -1,6 +1,6 @@
 //! Puts a stored log back into the order in which a running proxy sees it.
 //!
-//! Live, an exchange arrives when it finishes. The store numbers a write when it is sent, and a HAR
+//! Live, an exchange arrives when it finishes. The log numbers a write when it is sent, and a HAR
 //! file lists everything by its start.
 
 use std::collections::VecDeque;

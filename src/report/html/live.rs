@@ -1,4 +1,4 @@
-//! The pages that `serve` works out from the store: a resource, a write, and all changes.
+//! The pages that `serve` works out from the log: a resource, a write, and all changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
