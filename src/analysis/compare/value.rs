@@ -83,7 +83,7 @@ pub(super) fn of_texts(key: &str, ours: &str, theirs: &str) -> Likeness {
 
 /// Text without its spaces and its letter case.
 pub(in crate::analysis) fn plain(text: &str) -> String {
-    text.chars().filter(|c| !c.is_whitespace()).flat_map(char::to_lowercase).collect()
+    text.split_whitespace().collect::<String>().to_lowercase()
 }
 
 /// The ways in which Azure is known to restate a value without changing what it says.
