@@ -237,9 +237,9 @@ impl ResourceQuery {
         self.is_whole_id().then(|| format!("/{}", self.0))
     }
 
-    /// A quick test of an id's key, which all that it matches pass.
-    pub fn may_match(&self, key: &str) -> bool {
-        self.0.rsplit('/').all(|segment| key.contains(segment))
+    /// Every id that it matches has this in its key.
+    pub fn last_segment(&self) -> &str {
+        self.0.rsplit('/').next().unwrap_or_default()
     }
 
     /// A match never splits a word or a number, so `aks-1` does not find `aks-10`. A full id

@@ -10,7 +10,7 @@ use super::index::{self, Index};
 use super::row::Row;
 use super::segment::Segment;
 use super::snapshot::{Snapshot, each};
-use super::terms::{self, Contents, Key, Term};
+use super::terms::{Contents, Key, Sought, Term};
 use super::{LogError, look_back};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::plan::identity;
@@ -133,43 +133,27 @@ impl Search {
         Ok(self.snapshot.select(segments, tail, keys))
     }
 
-    /// The names of one kind that `is_wanted` picks.
-    pub fn names(
-        &self,
-        index: Option<&Index>,
-        term: Term,
-        is_wanted: &dyn Fn(&str) -> bool,
-    ) -> sled::Result<BTreeSet<String>> {
-        let indexed = index.map(|index| index.names(term, is_wanted)).transpose()?;
+    pub fn names(&self, index: Option<&Index>, sought: Sought) -> sled::Result<BTreeSet<String>> {
         let unindexed = |segment: &&Segment| index.is_none_or(|index| segment.last > index.last);
-        let segments = self.snapshot.segments.iter().filter(unindexed);
-        let mut names = self.names_in(segments, term, is_wanted)?;
-        names.extend(indexed.into_iter().flatten());
+        let mut names = self.names_in(self.snapshot.segments.iter().filter(unindexed), &sought)?;
+        index.map(|index| index.find(&sought, &mut names)).transpose()?;
         Ok(names)
     }
 
-    /// The same of these segments and the tail.
+    /// Of these segments and the tail.
     fn names_in<'a>(
         &self,
         segments: impl Iterator<Item = &'a Segment>,
-        term: Term,
-        is_wanted: &dyn Fn(&str) -> bool,
+        sought: &Sought,
     ) -> std::io::Result<BTreeSet<String>> {
         let mut names = BTreeSet::new();
-        let mut take = |text: &[u8]| {
-            for name in terms::names(text, term).filter(|name| is_wanted(name)) {
-                if !names.contains(name) {
-                    names.insert(name.to_owned());
-                }
-            }
-        };
         for segment in segments {
             let mut reader = segment.open()?;
-            if reader.directory.as_ref().is_none_or(|it| it.has(term)) {
-                take(&reader.terms()?);
+            if reader.directory.as_ref().is_none_or(|it| it.has(sought.term)) {
+                sought.find(&reader.terms()?, &mut names);
             }
         }
-        take(self.tail_terms.as_bytes());
+        sought.find(self.tail_terms.as_bytes(), &mut names);
         Ok(names)
     }
 
@@ -181,9 +165,9 @@ impl Search {
         let (ids, addresses) = match focus {
             Focus::Resource(query) => {
                 wanted.add(query.whole_id().as_deref());
-                let matches = |name: &str| query.may_match(name) && query.matches(name);
-                let addresses = self.names(index, Term::Address, &|name| query.matches(name))?;
-                (self.names(index, Term::Id, &matches)?, addresses)
+                let matches = |name: &str| query.matches(name);
+                let ids = Sought { part: query.last_segment(), ..Sought::new(Term::Id, &matches) };
+                (self.names(index, ids)?, self.names(index, Sought::new(Term::Address, &matches))?)
             }
             Focus::Plan(_, plan) => {
                 wanted.add_plan(plan);
@@ -192,12 +176,13 @@ impl Search {
                 let names: HashSet<_> = names.map(str::to_ascii_lowercase).collect();
                 let is_named =
                     |id: &str| id.rsplit('/').next().is_some_and(|it| names.contains(it));
-                let ids = (!names.is_empty()).then(|| self.names(index, Term::Id, &is_named));
+                let ids = (!names.is_empty())
+                    .then(|| self.names(index, Sought::new(Term::Id, &is_named)));
                 (ids.transpose()?.unwrap_or_default(), BTreeSet::new())
             }
             Focus::Since(since) => {
                 let segments = self.snapshot.segments_since(*since)?;
-                let names = |term| self.names_in(segments.iter(), term, &|_| true);
+                let names = |term| self.names_in(segments.iter(), &Sought::new(term, &|_| true));
                 (names(Term::Id)?, names(Term::Address)?)
             }
             _ => Default::default(),
@@ -229,18 +214,23 @@ impl Search {
     fn keys(&self, index: Option<&Index>, mut wanted: Wanted) -> sled::Result<HashSet<Key>> {
         // A value that Azure has put back on one resource is a warning for the others.
         let mut removals = Wanted::default();
-        removals.add(self.names(index, Term::Removal, &|_| true)?.iter().map(String::as_str));
+        removals.add(
+            self.names(index, Sought::new(Term::Removal, &|_| true))?.iter().map(String::as_str),
+        );
         if wanted.has_removal || !wanted.resources.is_disjoint(&removals.resources) {
             wanted.resources.append(&mut removals.resources);
         }
         // Where one was deleted, another may be the same under a new name.
         let collections: HashSet<_> =
             wanted.resources.iter().map(|it| it.collection_key()).collect();
-        let collections = self.names(index, Term::Deletion, &|name| collections.contains(name))?;
+        let collections =
+            self.names(index, Sought::new(Term::Deletion, &|name| collections.contains(name)))?;
         if !collections.is_empty() {
             let is_beside =
                 |id: &str| id.rsplit_once('/').is_some_and(|it| collections.contains(it.0));
-            wanted.add(self.names(index, Term::Id, &is_beside)?.iter().map(String::as_str));
+            wanted.add(
+                self.names(index, Sought::new(Term::Id, &is_beside))?.iter().map(String::as_str),
+            );
         }
         let Wanted { resources, mut keys, .. } = wanted;
         for id in &resources {

@@ -6,9 +6,8 @@
 //! | Key | Value |
 //! |---|---|
 //! | `m` | [`Meta`], as JSON |
-//! | `k`, a key | The segments that have it, each by the low half of its last row's number |
-//! | `s`, a term's hash | The last row of the last segment that has it |
-//! | `t`, a term's letter, a row's number | The terms that were new up to that row, compressed |
+//! | `k`, a byte, a row's number | For the keys that start with that byte, and the batch of segments up to that row: each key with the low half of the last row's number of a segment that has it |
+//! | `t`, a term's letter, a row's number | The terms of the segment that ends there, compressed. Of ids and addresses, which keep coming back, those that are new in its batch |
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -22,13 +21,12 @@ use serde::{Deserialize, Serialize};
 
 use super::row::{compress, decompress};
 use super::segment::{Place, Segment};
-use super::terms::{self, Key, Term};
-use crate::recent::stable_hash;
+use super::terms::{Key, Sought, Term};
 use crate::sys::{self, FolderLock};
 
 /// Looking into fewer segments than this is quicker than opening sled, or than adding them to it.
 pub(super) const BATCH: usize = 16;
-const VERSION: u32 = 3;
+const VERSION: u32 = 1;
 const META: &[u8] = b"m";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -87,12 +85,18 @@ fn doubt(why: &str) -> sled::Error {
     io::Error::new(ErrorKind::InvalidData, why).into()
 }
 
-fn postings_key(key: Key) -> Vec<u8> {
-    [&b"k"[..], &key.0.to_be_bytes()].concat()
+fn sled_key(kind: u8, byte: u8, last: u64) -> Vec<u8> {
+    [&[kind, byte][..], &last.to_be_bytes()].concat()
 }
 
-fn seen_key(letter: u8, name: &str) -> Vec<u8> {
-    [&[b's', letter][..], &stable_hash(name).to_be_bytes()].concat()
+/// One of these is kept even if its segment is removed. That can only make a reader look for rows that
+/// are not there.
+fn is_recurring(letter: u8) -> bool {
+    [Term::Id as u8, Term::Address as u8].contains(&letter)
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
 }
 
 impl Index {
@@ -115,47 +119,53 @@ impl Index {
         }
         let mut index = Self { db, first, last: meta.last };
         let new = &segments[segments.partition_point(|segment| segment.last <= meta.last)..];
+        let mut known = HashSet::default();
+        if new.len() >= BATCH {
+            for term in [Term::Id, Term::Address] {
+                index.each_text(term, |text| known.extend(lines(text).map(<[u8]>::to_vec)))?;
+            }
+        }
         for batch in new.chunks_exact(BATCH) {
-            index.add(batch, &mut meta)?;
+            index.add(batch, &mut meta, &mut known)?;
         }
         Ok(index)
     }
 
-    fn add(&mut self, segments: &[Segment], meta: &mut Meta) -> sled::Result<()> {
-        let mut postings = BTreeMap::<Key, Vec<u8>>::new();
-        let mut seen = BTreeMap::<Vec<u8>, u64>::new();
+    fn add(
+        &mut self,
+        segments: &[Segment],
+        meta: &mut Meta,
+        known: &mut HashSet<Vec<u8>>,
+    ) -> sled::Result<()> {
+        let (mut postings, mut texts) = (vec![Vec::new(); 256], BTreeMap::<_, Vec<u8>>::new());
+        let end = segments.last().map_or(0, |segment| segment.last);
         for segment in segments {
             let mut reader = segment.open()?;
             let keys: BTreeSet<_> = match &reader.directory {
                 Some(directory) => directory.keys().map(|(key, _)| key).collect(),
                 None => [Key::everybody()].into(),
             };
-            for key in keys {
-                postings.entry(key).or_default().put_u32(segment.last as u32);
+            for Key(key) in keys {
+                postings[key as usize >> 24]
+                    .put_u64(u64::from(key) << 32 | segment.last & 0xffff_ffff);
             }
-            let text = reader.terms()?;
-            for term in text.split(|byte| *byte == b'\n').filter(|term| !term.is_empty()) {
-                seen.insert(term.to_vec(), segment.last);
+            for line in lines(&reader.terms()?) {
+                let recurs = is_recurring(line[0]);
+                if !recurs || !known.contains(line) && known.insert(line.to_vec()) {
+                    let last = if recurs { end } else { segment.last };
+                    texts.entry(sled_key(b't', line[0], last)).or_default().extend(line);
+                }
             }
             if let Some(directory) = reader.directory {
                 (meta.last, meta.id) = (segment.last, directory.id);
             }
         }
-        let (mut batch, mut new) = (sled::Batch::default(), BTreeMap::<u8, Vec<u8>>::new());
-        for (key, segments) in postings {
-            let earlier = self.db.get(postings_key(key))?.unwrap_or_default();
-            batch.insert(postings_key(key), [&earlier[..], &segments].concat());
+        let mut batch = sled::Batch::default();
+        for (byte, postings) in (0..=u8::MAX).zip(postings).filter(|it| !it.1.is_empty()) {
+            batch.insert(sled_key(b'k', byte, end), postings);
         }
-        for (term, last) in seen {
-            let key = seen_key(term[0], &String::from_utf8_lossy(&term[1..]));
-            if !self.db.contains_key(&key)? {
-                new.entry(term[0]).or_default().extend(term.iter().chain(b"\n"));
-            }
-            batch.insert(key, &last.to_be_bytes());
-        }
-        for (letter, text) in new {
-            batch
-                .insert([&[b't', letter][..], &meta.last.to_be_bytes()].concat(), compress(&text)?);
+        for (key, text) in texts {
+            batch.insert(key, compress(&text)?);
         }
         batch.insert(META, serde_json::to_vec(meta).map_err(io::Error::from)?);
         self.db.apply_batch(batch)?;
@@ -164,27 +174,29 @@ impl Index {
         Ok(())
     }
 
-    /// The names of one kind that `is_wanted` picks, of the segments that are left.
-    pub fn names(&self, term: Term, is_wanted: &dyn Fn(&str) -> bool) -> sled::Result<Vec<String>> {
-        let mut names = Vec::new();
-        for packed in self.db.scan_prefix([b't', term as u8]).values() {
-            let text = decompress(&packed?).ok_or_else(|| doubt("it is damaged"))?;
-            for name in terms::names(&text, term).filter(|name| is_wanted(name)) {
-                let last = self.db.get(seen_key(term as u8, name))?.unwrap_or_default();
-                if (&last[..]).try_get_u64().is_ok_and(|last| last >= self.first) {
-                    names.push(name.to_owned());
-                }
-            }
+    fn each_text(&self, term: Term, mut take: impl FnMut(&[u8])) -> sled::Result<()> {
+        let (letter, first) = (term as u8, if is_recurring(term as u8) { 0 } else { self.first });
+        for packed in self.db.range(sled_key(b't', letter, first)..sled_key(b't', letter, u64::MAX))
+        {
+            take(&decompress(&packed?.1).ok_or_else(|| doubt("it is damaged"))?);
         }
-        Ok(names)
+        Ok(())
+    }
+
+    pub fn find(&self, sought: &Sought, found: &mut BTreeSet<String>) -> sled::Result<()> {
+        self.each_text(sought.term, |text| sought.find(text, found))
     }
 
     /// A test for the segments that may have a row with one of these keys.
     pub fn having(&self, keys: &HashSet<Key>) -> sled::Result<impl Fn(&Segment) -> bool + use<>> {
         let (mut found, last) = (HashSet::default(), self.last);
-        for key in keys {
-            let postings = self.db.get(postings_key(*key))?.unwrap_or_default();
-            found.extend(postings.chunks_exact(4).map(|mut segment| segment.get_u32()));
+        for byte in keys.iter().map(|key| (key.0 >> 24) as u8).collect::<BTreeSet<_>>() {
+            for postings in self.db.scan_prefix([b'k', byte]).values() {
+                let postings = postings?;
+                let pairs =
+                    postings.chunks_exact(8).map(|mut it| (Key(it.get_u32()), it.get_u32()));
+                found.extend(pairs.filter(|(key, _)| keys.contains(key)).map(|(_, last)| last));
+            }
         }
         Ok(move |segment: &Segment| {
             segment.last > last

@@ -12,7 +12,7 @@ use super::focus::Search;
 use super::row::Row;
 use super::segment::Segment;
 use super::snapshot::{Rows, each};
-use super::terms::{Key, Term};
+use super::terms::{Key, Sought, Term};
 use crate::arm::operation::{Progress, is_operation_type};
 use crate::arm::{ResourceId, Writer};
 use crate::record::{Entry, Filter, Route, Router};
@@ -69,7 +69,8 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
     let Needs { unmet, mut starts, deleted_containers } = needs;
     starts.extend(unmet.into_keys().chain([Key::everybody()]).map(|key| (key, 0)));
     for container in deleted_containers {
-        let inside = search.names(None, Term::Id, &|id| id.starts_with(container.key()));
+        let inside =
+            search.names(None, Sought::new(Term::Id, &|id| id.starts_with(container.key())));
         let inside = inside.map_err(io::Error::from)?;
         starts.extend(
             inside

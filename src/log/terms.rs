@@ -2,13 +2,14 @@
 //! of the terms that it concerns, which are their hashes.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Row;
 use crate::arm::operation::is_operation_type;
 use crate::arm::{Profile, ResourceId};
-use crate::json::{Doc, Node};
+use crate::json::{Doc, Kind, Node};
 use crate::record::{Attribute, Entry, Plan, Route, Router, Runs, Summary};
 
 /// Two terms that share a key only make each other slower to read.
@@ -18,7 +19,8 @@ pub(super) struct Key(pub u32);
 /// The first letter of a term. Ids are in lower case.
 #[derive(Clone, Copy)]
 pub(super) enum Term {
-    /// The id of a resource, of a child, or of a member of a resource's list, such as a pool.
+    /// The id of a resource or a child. The members of its lists, such as pools, follow it, each as
+    /// a tab and the rest of its own id.
     Id = b'i' as isize,
     /// A collection from which a resource was deleted.
     Deletion = b'd' as isize,
@@ -69,12 +71,12 @@ impl Contents {
     }
 
     fn note(&mut self, term: Term, name: &str) {
-        self.terms.insert(format!("{}{name}", term as u8 as char).replace('\n', " "));
+        self.terms.insert(format!("{}{name}", term as u8 as char).replace(['\n', '\t'], " "));
     }
 
     /// Takes rows in order, and gives each its keys.
     pub fn add(&mut self, router: &mut Router<Key>, row: &mut Row) {
-        match row.entry() {
+        match row.parsed.clone().map_or_else(|| row.entry().map(Arc::new), Ok) {
             Ok(entry) => self.route(router, &entry, row),
             // Whoever reads it will be told what is wrong with it.
             Err(_) => row.keys = vec![Key::everybody()],
@@ -82,7 +84,7 @@ impl Contents {
     }
 
     fn route(&mut self, router: &mut Router<Key>, entry: &Entry, row: &mut Row) {
-        let mut keys = Vec::new();
+        let (mut keys, mut is_noted) = (Vec::new(), false);
         // A list or an action of a whole group says nothing about the group.
         let mut owner = entry.url().owner().filter(|id| !id.is_container());
         match router.route(entry) {
@@ -92,11 +94,12 @@ impl Contents {
                 if entry.method == "DELETE" && target == target.outermost() {
                     self.note(Term::Deletion, target.collection_key());
                 }
-                self.note_members(&target, entry);
+                is_noted = self.note_members(&target, entry);
                 owner = Some(target);
             }
             Route::Read(id) => {
-                self.note_members(&id, entry);
+                // Each operation has a URL of its own, and nobody asks for one by name.
+                is_noted = is_operation_type(id.resource_type()) || self.note_members(&id, entry);
                 owner = Some(id);
             }
             Route::List(members) => {
@@ -113,8 +116,7 @@ impl Contents {
             if entry.method != "GET" {
                 router.follow(entry, &Key::of_resource(&id));
             }
-            // Each operation has a URL of its own.
-            if entry.method != "GET" || !is_operation_type(id.resource_type()) {
+            if !is_noted {
                 self.note(Term::Id, id.key());
             }
         }
@@ -132,26 +134,30 @@ impl Contents {
         row.keys = keys;
     }
 
-    fn note_members(&mut self, id: &ResourceId, entry: &Entry) {
-        for body in [&entry.request.body, &entry.response.body].into_iter().flatten() {
-            self.note_document(id, Doc::node(body));
-        }
+    /// Says whether it has any document.
+    fn note_members(&mut self, id: &ResourceId, entry: &Entry) -> bool {
+        let bodies = [&entry.request.body, &entry.response.body].into_iter().flatten();
+        bodies.clone().for_each(|body| self.note_document(id, Doc::node(body)));
+        bodies.count() > 0
     }
 
     /// A pool or a subnet may be known only from its parent's document.
     fn note_document(&mut self, id: &ResourceId, document: Node) {
         let profile = Profile::of(id.resource_type());
-        for list in document.get("properties").into_iter().flat_map(Node::children) {
+        let mut term = format!("{}{}", Term::Id as u8 as char, id.key());
+        let lists = document.get("properties").into_iter().flat_map(Node::children);
+        for list in lists.filter(|list| list.kind() == Kind::Array) {
             let collection = profile.collection_of(list.key());
             let declared = profile.array_keys.get(list.key()).and_then(|keys| keys.first());
-            for member in list.children().filter(|_| list.kind() == crate::json::Kind::Array) {
+            for member in list.children() {
                 let fields = declared.map(String::as_str).into_iter().chain(["name"]);
                 for name in fields.filter_map(|field| member.get(field)) {
-                    let child = format!("{}/{collection}/{}", id.key(), name.text());
-                    self.note(Term::Id, &child.to_ascii_lowercase());
+                    term.extend(["\t", collection, "/", name.text()]);
                 }
             }
         }
+        term.make_ascii_lowercase();
+        self.terms.insert(term.replace('\n', " "));
     }
 
     fn note_plan(&mut self, plan: &Plan, keys: &mut Vec<Key>) {
@@ -171,8 +177,32 @@ impl Contents {
     }
 }
 
-/// The names in a [text](Contents::text) that are of one kind.
-pub(super) fn names(text: &[u8], term: Term) -> impl Iterator<Item = &str> {
-    let lines = str::from_utf8(text).unwrap_or_default().split_terminator('\n');
-    lines.filter_map(move |line| line.strip_prefix(term as u8 as char))
+/// Which names are sought.
+pub(super) struct Sought<'a> {
+    pub term: Term,
+    /// Each has this in it, which is much quicker to look for.
+    pub part: &'a str,
+    pub is_wanted: &'a dyn Fn(&str) -> bool,
+}
+
+impl<'a> Sought<'a> {
+    pub fn new(term: Term, is_wanted: &'a dyn Fn(&str) -> bool) -> Self {
+        Self { term, part: "", is_wanted }
+    }
+
+    /// Adds those that a [text](Contents::text) has.
+    pub fn find(&self, text: &[u8], found: &mut BTreeSet<String>) {
+        let (part, mut from) = (memchr::memmem::Finder::new(self.part), 0);
+        while let Some(at) = text.get(from..).and_then(|rest| part.find(rest)).map(|at| from + at) {
+            let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
+            let end = memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |end| at + end);
+            from = end + 1;
+            let Some(line) = text[start..end].strip_prefix(&[self.term as u8]) else { continue };
+            let line = String::from_utf8_lossy(line);
+            let mut fields = line.split('\t');
+            let name = fields.next().unwrap_or_default();
+            let members = fields.map(|member| [name, "/", member].concat());
+            found.extend(members.chain([name.to_owned()]).filter(|it| (self.is_wanted)(it)));
+        }
+    }
 }
