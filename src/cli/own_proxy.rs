@@ -63,7 +63,7 @@ impl OwnProxy {
         );
         let run = Run { id, label, started: Timestamp::now(), ..Run::default() };
         let retention = options.retention();
-        let front = Front::start(home, settings(home, options).await?, Some(run.clone()), drop)?;
+        let front = Front::start(home, settings(home, options).await?, Some(run.clone()), None)?;
         // Without its note, a run is still known by its entries.
         _ = run_notes::write(&notes, &run);
         let address = front.listen().await?;

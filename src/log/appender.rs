@@ -28,7 +28,9 @@ impl Appender<'_> {
         }
         let before = self.tail.progress.clone();
         self.tail.add(rows.clone(), progress);
-        if self.seal_what_is_due()? {
+        // So many are not worth writing twice.
+        let is_bulk = rows.iter().map(|row| row.line.len()).sum::<usize>() >= self.segment_size / 2;
+        if is_bulk && self.seal_what_is_due()? {
             return Ok(true);
         }
         let commit = self.tail.commit(rows.iter(), &before)?;

@@ -30,6 +30,8 @@ const DELETED: &str = "its inbox was deleted";
 /// Only a finished part can be deleted, so one is finished at this size or age.
 const PART_SIZE: u64 = 1 << 20;
 const PART_AGE: Duration = Duration::from_secs(60);
+/// To look for a part costs about as much as to write to it.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
 /// If nobody takes entries in, the inboxes stop growing here.
 const MOST_WAITING: u64 = 1 << 30;
 
@@ -44,6 +46,7 @@ pub(super) enum Stage {
 /// `SUM STAGE TICKET LOGGED TIME ENTRY`: a CRC-32 of the rest in hexadecimal, a letter, a number, two
 /// times in microseconds, and a line of JSONL whose `seq` is 0.
 pub(super) struct Line {
+    pub sum: u32,
     pub stage: Stage,
     /// When it was handed over, which is the order in which inboxes are merged.
     pub logged: Timestamp,
@@ -52,7 +55,7 @@ pub(super) struct Line {
 }
 
 impl Line {
-    fn encode(stage: Stage, logged: Timestamp, entry: &Entry) -> io::Result<Vec<u8>> {
+    fn encode(stage: Stage, logged: Timestamp, entry: &Entry) -> io::Result<(Vec<u8>, u32)> {
         let (letter, ticket) = match stage {
             Stage::Begun(ticket) => ('b', ticket),
             Stage::Ended(ticket) => ('e', ticket),
@@ -64,14 +67,15 @@ impl Line {
         entry.write_line(&mut line)?;
         let sum = crc32fast::hash(&line[9..]);
         write!(&mut line[..8], "{sum:08x}")?;
-        Ok(line)
+        Ok((line, sum))
     }
 
     /// `None` if the line is damaged.
     pub fn decode(line: Bytes) -> Option<Self> {
         let mut fields = line.splitn(6, |byte| *byte == b' ');
         let mut word = || str::from_utf8(fields.next()?).ok();
-        if u32::from_str_radix(word()?, 16).ok()? != crc32fast::hash(line.get(9..)?) {
+        let sum = u32::from_str_radix(word()?, 16).ok()?;
+        if sum != crc32fast::hash(line.get(9..)?) {
             return None;
         }
         let stage = match (word()?, word()?.parse().ok()?) {
@@ -81,7 +85,7 @@ impl Line {
         };
         let mut time = || Timestamp::from_microsecond(word()?.parse().ok()?).ok();
         let (logged, time) = (time()?, time()?);
-        Some(Self { stage, logged, time, entry: line.slice_ref(fields.next()?) })
+        Some(Self { sum, stage, logged, time, entry: line.slice_ref(fields.next()?) })
     }
 }
 
@@ -109,6 +113,17 @@ struct Part {
     started: Instant,
     /// It ends in half a line.
     is_torn: bool,
+    /// When it was last seen to be there.
+    seen: Instant,
+}
+
+impl Part {
+    /// Writing to a file that has been deleted succeeds, so that has to be looked for.
+    fn is_gone(&mut self) -> bool {
+        let is_due = self.seen.elapsed() >= BETWEEN_LOOKS;
+        self.seen = if is_due { Instant::now() } else { self.seen };
+        is_due && is_deleted(&self.contents.path)
+    }
 }
 
 /// What goes missing if a part is deleted.
@@ -143,11 +158,13 @@ impl Inbox {
         inbox
     }
 
-    pub fn append(&mut self, stage: Stage, logged: Timestamp, entry: &Entry) -> io::Result<()> {
+    /// Gives its line's checksum.
+    pub fn append(&mut self, stage: Stage, logged: Timestamp, entry: &Entry) -> io::Result<u32> {
         self.is_in_use = true;
         self.prepare()?;
         let entries = u64::from(!matches!(stage, Stage::Ended(_)));
-        self.write(&Line::encode(stage, logged, entry)?, entries)
+        let (line, sum) = Line::encode(stage, logged, entry)?;
+        self.write(&line, entries).map(|()| sum)
     }
 
     /// Does what is due while nothing is written, and forgets the parts that have been taken in.
@@ -164,8 +181,7 @@ impl Inbox {
 
     /// Sees to it that there is a part to write to, and marks the gap after a failure.
     fn prepare(&mut self) -> io::Result<()> {
-        // Writing to a file that has been deleted succeeds, so that has to be looked for.
-        if let Some(part) = self.part.take_if(|part| is_deleted(&part.contents.path)) {
+        if let Some(part) = self.part.take_if(Part::is_gone) {
             let lost = part.contents.entries + self.forget_deleted();
             self.lose(lost);
             self.lost_because = DELETED;
@@ -182,7 +198,7 @@ impl Inbox {
         if self.lost > 0 {
             let (lost, reason) = (self.lost, self.lost_because);
             let gap = Entry::gap(0, Timestamp::now(), reason, lost);
-            self.write(&Line::encode(Stage::Whole, gap.time, &gap)?, lost)?;
+            self.write(&Line::encode(Stage::Whole, gap.time, &gap)?.0, lost)?;
             tracing::warn!("recording again; up to {lost} exchanges are missing, as {reason}");
             _ = fs::remove_file(self.dir.join(format!("{lost}.{LOST}")));
             self.lost = 0;
@@ -248,6 +264,13 @@ impl Inbox {
         let path = self.dir.join(format!("{}.{PART}", self.parts + 1));
         let (file, contents) = (File::create_new(&path)?, Contents { path, entries: 0 });
         self.parts += 1;
-        Ok(Part { file, contents, size: 0, started: Instant::now(), is_torn: false })
+        Ok(Part {
+            file,
+            contents,
+            size: 0,
+            started: Instant::now(),
+            is_torn: false,
+            seen: Instant::now(),
+        })
     }
 }

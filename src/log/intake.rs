@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Row;
 use super::inbox::{DISK_FAILED, LOCK, LOST, Line, PART, Stage, lost_file};
+use super::spares::Spares;
+use crate::record::Entry;
 use crate::sys;
 
 /// A copy of the data directory that was made while it was in use may still have an inbox that its
@@ -140,6 +142,7 @@ pub(super) struct Intake {
     /// As it was after the last batch.
     given: Progress,
     readers: Vec<Reader>,
+    pub spares: Spares,
     /// The gap for what no inbox could account for, and the length of the file that says so.
     further_loss: Option<(Line, u64)>,
 }
@@ -165,7 +168,7 @@ impl Intake {
                 further_loss = Some((Line { logged: time, ..gap }, length));
             }
         }
-        Ok(Self { progress, given, readers, further_loss })
+        Ok(Self { progress, given, readers, spares: Spares::default(), further_loss })
     }
 
     /// About `size` bytes of rows, and the progress that they make. The outcome of a write has the
@@ -215,9 +218,12 @@ impl Intake {
         let known =
             if let Stage::Ended(ticket) = line.stage { place.begun.remove(&ticket) } else { None };
         self.progress.last_seq += u64::from(known.is_none());
-        let row = Row::numbered(known.unwrap_or(self.progress.last_seq), line.time, &line.entry);
+        let mut row =
+            Row::numbered(known.unwrap_or(self.progress.last_seq), line.time, &line.entry);
         if let Stage::Begun(ticket) = line.stage {
             place.begun.insert(ticket, row.seq);
+        } else {
+            row.parsed = self.spares.take(&line).map(|it| Entry { seq: row.seq, ..it }.into());
         }
         Ok(Some(row))
     }
@@ -300,5 +306,5 @@ impl Reader {
 fn gap(time: Timestamp, reason: &str, lost: u64) -> Line {
     let entry = Row::gap(0, time, reason, lost).line;
     // It comes straight after the line before it.
-    Line { stage: Stage::Whole, logged: Timestamp::MIN, time, entry }
+    Line { sum: 0, stage: Stage::Whole, logged: Timestamp::MIN, time, entry }
 }

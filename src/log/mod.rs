@@ -22,6 +22,7 @@ mod row;
 pub mod run_notes;
 mod segment;
 mod snapshot;
+mod spares;
 mod tail;
 mod terms;
 #[cfg(test)]
@@ -49,6 +50,7 @@ pub use recorder::{Recorder, Ticket};
 pub use retention::{Removed, Retention};
 pub use row::Row;
 pub use snapshot::{Rows, Snapshot};
+pub use spares::Spares;
 
 /// A disk that hangs must not hang armtap with it.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -70,6 +72,7 @@ pub enum LogError {
 /// A data directory's log. Any number of processes and threads may use one.
 pub struct Log {
     home: Home,
+    pub spares: Spares,
     /// As it was last read or written, so that only what is new has to be read.
     tail: Mutex<Tail>,
     /// Stands in for the log while a store of the old format cannot be migrated in its place.
@@ -105,6 +108,7 @@ impl Log {
     pub fn new(home: &Home) -> Arc<Self> {
         Arc::new(Self {
             home: home.clone(),
+            spares: Spares::default(),
             tail: Mutex::default(),
             stand_in: Mutex::default(),
             is_merged: false.into(),
@@ -187,7 +191,13 @@ impl Log {
             log.tail.progress.clear_away(&inboxes);
         }
         let mut intake = Intake::new(Waiting::list(&inboxes)?, log.tail.progress.clone())?;
-        let (mut has_sealed, mut has_merged) = (false, false);
+        intake.spares = self.spares.clone();
+        // Sealing has waited until now, so that whoever follows the log has had its rows from the tail.
+        let (mut has_sealed, mut has_merged) = (log.seal_what_is_due()?, false);
+        if has_sealed {
+            held(&self.tail).clone_from(&log.tail);
+            self.retain(&mut log, retention)?;
+        }
         while let Some((rows, progress)) = intake.next_batch(log.segment_size)? {
             if log.append(rows, progress)? {
                 self.retain(&mut log, retention)?;
@@ -197,7 +207,7 @@ impl Log {
             log.tail.progress.clear_away(&inboxes);
             has_merged = true;
         }
-        // A lower limit makes for a shorter tail, and what has just come in may be old.
+        // There may be no next merge, and what has just come in may be old.
         if is_due && (log.seal_what_is_due()? || has_merged && retention.max_age.is_some()) {
             self.retain(&mut log, retention)?;
         }

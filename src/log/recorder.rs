@@ -18,6 +18,7 @@ use tokio::sync::oneshot;
 use super::hold::{Hiding, Hold};
 use super::inbox::{Inbox, Stage};
 use super::queue_lock::QueueLock;
+use super::spares::Spares;
 use crate::record::{Entry, Omitted, Run};
 use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
 use crate::sys;
@@ -92,13 +93,13 @@ fn drop_body(message: &mut RawMessage) {
 }
 
 impl Recorder {
-    /// Each entry is marked as belonging to `run`. Once it is final and in the inbox, it is given to
-    /// `observe`, without a number.
+    /// Each entry is marked as belonging to `run`. Once it is final and in the inbox, it is offered to
+    /// `spares`.
     pub fn start(
         inboxes: &Path,
         key: SecretKey,
         run: Option<Run>,
-        observe: impl FnMut(Entry) + Send + 'static,
+        spares: Option<Spares>,
     ) -> io::Result<Self> {
         let ((jobs, queue), (wake_syncer, demands)) = (mpsc::channel(), mpsc::sync_channel(1));
         let (dir, tally) = (inboxes.join(&SecretKey::random_hex()[..16]), Arc::<Tally>::default());
@@ -108,7 +109,7 @@ impl Recorder {
             inbox: Inbox::new(dir.clone()),
             redactor: Redactor::new(key),
             run,
-            observe: Box::new(observe),
+            spares,
             tally: Arc::clone(&tally),
             begun: HashMap::default(),
             hold: Hold::default(),
@@ -222,7 +223,7 @@ struct Writer {
     queue_lock: Arc<QueueLock>,
     redactor: Redactor,
     run: Option<Run>,
-    observe: Box<dyn FnMut(Entry) + Send>,
+    spares: Option<Spares>,
     tally: Arc<Tally>,
     begun: HashMap<Ticket, Redacted>,
     hold: Hold,
@@ -326,9 +327,9 @@ impl Writer {
         let (run, label) = self.run.as_ref().map(|it| (it.id.clone(), it.label.clone())).unzip();
         let entry = Entry { run, label, ..entry.into_entry() };
         self.tally.actions.fetch_add(entry.is_action().into(), Relaxed);
-        self.inbox.append(stage, logged, &entry)?;
-        if !matches!(stage, Stage::Begun(_)) {
-            (self.observe)(entry);
+        let sum = self.inbox.append(stage, logged, &entry)?;
+        if let Some(spares) = self.spares.as_ref().filter(|_| !matches!(stage, Stage::Begun(_))) {
+            spares.offer(sum, entry);
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::io;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use jiff::Timestamp;
@@ -22,6 +23,8 @@ pub struct Row {
     /// What it can be found by, its own resource first. A row of the tail has none yet.
     pub(super) keys: Vec<Key>,
     pub(super) is_in_step: bool,
+    /// The line as an entry, if this process has that already.
+    pub(super) parsed: Option<Arc<Entry>>,
 }
 
 impl Row {
@@ -29,7 +32,7 @@ impl Row {
         let mut line = Vec::new();
         // Writing to memory cannot fail.
         _ = Entry::gap(seq, time, reason, lost).write_line(&mut line);
-        Self { seq, time, line: line.into(), keys: vec![Key::everybody()], is_in_step: false }
+        Self { seq, time, line: line.into(), keys: vec![Key::everybody()], ..Self::default() }
     }
 
     /// From a line whose `seq` is 0.
@@ -45,7 +48,7 @@ impl Row {
     }
 
     pub fn entry(&self) -> Result<Entry, LogError> {
-        Ok(Entry::from_line(&self.line)?)
+        Ok(self.parsed.as_deref().cloned().map_or_else(|| Entry::from_line(&self.line), Ok)?)
     }
 
     pub fn summary(&self) -> Result<Summary, LogError> {
@@ -89,6 +92,7 @@ fn take_row(plain: &mut Bytes) -> Option<Row> {
         line: plain.split_to(length),
         keys,
         is_in_step,
+        parsed: None,
     })
 }
 

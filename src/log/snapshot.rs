@@ -97,7 +97,7 @@ impl Snapshot {
     pub(super) fn finish(&self, mut rows: Vec<Row>) -> Vec<Row> {
         for row in &mut rows {
             if let Some(outcome) = self.tail.rows.get(&row.seq) {
-                row.line = outcome.line.clone();
+                (row.line, row.parsed) = (outcome.line.clone(), outcome.parsed.clone());
             }
         }
         let is_damage = |row: &Row| {

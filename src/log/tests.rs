@@ -34,7 +34,7 @@ fn entry(n: u64, status: Option<u16>) -> Entry {
 
 fn fill(home: &Home, numbers: RangeInclusive<u64>) {
     let mut inbox = Inbox::new(home.inboxes().join(numbers.start().to_string()));
-    numbers.for_each(|n| inbox.append(Stage::Whole, at(n), &entry(n, Some(200))).unwrap());
+    numbers.for_each(|n| _ = inbox.append(Stage::Whole, at(n), &entry(n, Some(200))).unwrap());
 }
 
 fn all(log: &Arc<Log>) -> Vec<Entry> {
@@ -294,7 +294,9 @@ fn an_entry_from_the_future_does_not_keep_older_ones_and_one_from_the_past_takes
                 _ if n <= count / 2 || n == count - 1 => hours(48),
                 _ => hours(1),
             };
-            inbox.append(Stage::Whole, at(n), &Entry { time: now - age, ..entry(n, None) }).unwrap();
+            inbox
+                .append(Stage::Whole, at(n), &Entry { time: now - age, ..entry(n, None) })
+                .unwrap();
         }
         drop(inbox);
         merge(&home, SMALL);

@@ -13,9 +13,9 @@ use tokio::net::TcpListener;
 use crate::arm::host::ArmHost;
 use crate::config::ProxyOptions;
 use crate::home::Home;
-use crate::log::Recorder;
+use crate::log::{Recorder, Spares};
 use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
-use crate::record::{Entry, Run};
+use crate::record::Run;
 use crate::tls::{self, Authority, ClientEnvironment};
 
 /// Kubernetes waits 30 seconds, and Compose is told to.
@@ -54,7 +54,7 @@ impl Front {
         home: &Home,
         mut settings: Settings,
         run: Option<Run>,
-        observe: impl FnMut(Entry) + Send + 'static,
+        spares: Option<Spares>,
     ) -> anyhow::Result<Self> {
         crate::sys::survive_file_size_limit();
         home.create()?;
@@ -70,7 +70,7 @@ impl Front {
         let authority = Authority::choose(home, options)?;
         authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
 
-        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, observe)?;
+        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, spares)?;
         let timeout = options.upstream_timeout.filter(|age| !age.0.is_zero());
         let timeout = timeout.map_or(Duration::MAX, |age| age.0);
         let forwarder =

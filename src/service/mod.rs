@@ -4,7 +4,6 @@ mod follower;
 mod front;
 mod keeper;
 mod monitor;
-mod spares;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -49,8 +48,7 @@ impl Service {
         let log = Log::with_retention(home, settings.options.retention());
         let (ignores, names) = (config.ignore.clone(), config.writers.clone());
         let monitor = Monitor::start(Arc::clone(&log), ignores.clone(), names.clone())?;
-        let spares = monitor.spares.clone();
-        let front = Front::start(home, settings, None, move |entry| spares.offer(entry))?;
+        let front = Front::start(home, settings, None, Some(log.spares.clone()))?;
         let token = home.api_token()?;
         let keeper = Keeper::start(Arc::clone(&log))?;
         let (home, stopping) = (home.clone(), CancellationToken::new());

@@ -13,7 +13,6 @@ use prometheus_client::metrics::family::Family;
 use tokio::sync::{broadcast, oneshot};
 
 use super::follower::{Follower, News};
-use super::spares::Spares;
 use crate::analysis::{Analyzer, Finding, Ignore, Severity, Totals, in_finishing_order};
 use crate::arm::WriterNames;
 use crate::log::{Log, LogError, Row};
@@ -43,7 +42,6 @@ type Question = Box<dyn FnOnce(&mut Live) + Send>;
 
 #[derive(Clone)]
 pub struct Monitor {
-    pub spares: Spares,
     questions: Sender<Question>,
     events: broadcast::Sender<Event>,
 }
@@ -66,8 +64,7 @@ pub struct Live {
 impl Monitor {
     pub fn start(log: Arc<Log>, ignores: Vec<Ignore>, names: WriterNames) -> std::io::Result<Self> {
         let ((questions, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
-        let spares = Spares::default();
-        let monitor = Self { spares: spares.clone(), questions, events: events.clone() };
+        let monitor = Self { questions, events: events.clone() };
         let (analyzer, inherited, failures, requests, announced) = Default::default();
         let started = Timestamp::now();
         let mut live = Live {
@@ -83,7 +80,7 @@ impl Monitor {
         };
         std::thread::Builder::new()
             .name("monitor".into())
-            .spawn(move || live.follow(&queue, &log, &spares))?;
+            .spawn(move || live.follow(&queue, &log))?;
         Ok(monitor)
     }
 
@@ -107,7 +104,7 @@ impl Live {
         Report::new(self.analyzer.verdict(Timestamp::now()), &self.ignores)
     }
 
-    fn follow(&mut self, queue: &Receiver<Question>, log: &Arc<Log>, spares: &Spares) {
+    fn follow(&mut self, queue: &Receiver<Question>, log: &Arc<Log>) {
         let (mut follower, mut pause, mut due) =
             (Follower::new(Arc::clone(log)), POLL, Instant::now());
         loop {
@@ -121,7 +118,7 @@ impl Live {
             // Inboxes that nobody merges take longer and longer to read.
             pause = if log.is_merged() { POLL } else { TICK.max(started.elapsed() * 10) };
             if let Some(news) = news {
-                self.guarded(|live| live.take_in(news, spares));
+                self.guarded(|live| live.take_in(news));
             }
             for question in questions {
                 self.guarded(question);
@@ -140,7 +137,7 @@ impl Live {
         self.failures += u64::from(catch_unwind(AssertUnwindSafe(|| act(self))).is_err());
     }
 
-    fn take_in(&mut self, news: News, spares: &Spares) {
+    fn take_in(&mut self, news: News) {
         let (rows, is_news) = match news {
             News::Further(rows) => (rows, true),
             News::Whole(rows) => {
@@ -149,12 +146,10 @@ impl Live {
             }
         };
         let entry = |row: Result<Row, LogError>| {
-            row.and_then(|row| spares.take(&row).map_or_else(|| row.entry(), Ok)).unwrap_or_else(
-                |error| {
-                    tracing::warn!("the analysis lacks part of the log: {error}");
-                    Entry::gap(0, Timestamp::UNIX_EPOCH, "the log could not be read", 0)
-                },
-            )
+            row.and_then(|row| row.entry()).unwrap_or_else(|error| {
+                tracing::warn!("the analysis lacks part of the log: {error}");
+                Entry::gap(0, Timestamp::UNIX_EPOCH, "the log could not be read", 0)
+            })
         };
         for mut entry in in_finishing_order(rows.map(entry)) {
             let is_news = is_news && entry.time >= self.started;
