@@ -42,7 +42,8 @@ fn a_data_directory_opens_whole_with_its_inbox_and_its_run_notes() {
             assert!(export.out == sandbox.read("data/export.jsonl"), "{release}: {}", export.err);
             assert_eq!(sandbox.armtap(&["runs", "--format=json"]).json(), runs);
             for name in ["large-1", "shop", "waiting"] {
-                let blame = |files: &[&str]| sandbox.armtap(&[&["blame", name], files].concat()).out;
+                let blame =
+                    |files: &[&str]| sandbox.armtap(&[&["blame", name], files].concat()).out;
                 assert!(!blame(&[]).is_empty() && blame(&[]) == blame(&["data/export.jsonl"]));
             }
             sandbox.armtap(&["import", "data/export.jsonl"]).expect(0, "44 were there already");
@@ -62,7 +63,8 @@ fn a_store_that_sled_cannot_read_whole_is_kept_and_has_a_gap_in_the_log() {
         sandbox.write("data/store/db", bytes);
         let (store, export) = (sandbox.snapshot("data/store"), sandbox.armtap(&["export"]));
         export.expect(0, "The original is kept as");
-        let aside = export.err.split(['/', '\\', ',']).find(|it| it.starts_with("store-set-aside-"));
+        let aside =
+            export.err.split(['/', '\\', ',']).find(|it| it.starts_with("store-set-aside-"));
         assert!(sandbox.snapshot(&format!("data/{}", aside.unwrap())) == store);
 
         let entries = export.lines();
@@ -85,7 +87,8 @@ fn a_store_that_an_earlier_armtap_still_has_open_is_read_and_left_alone() {
 
 #[test]
 fn a_version_1_store_and_export_open_whole() {
-    let (sandbox, export) = (with_fixture("v1/store", "data/store"), format!("{FIXTURES}/v1/export.jsonl"));
+    let (sandbox, export) =
+        (with_fixture("v1/store", "data/store"), format!("{FIXTURES}/v1/export.jsonl"));
     let frozen: Vec<Value> = fs::read_to_string(&export)
         .unwrap()
         .lines()

@@ -19,7 +19,10 @@ fn document(value: usize) -> Value {
         {"name": "system", "mode": "System", "count": 1},
         {"name": "gpu", "mode": "User", "count": value % 2},
     ]);
-    with(&properties(json!({"agentPoolProfiles": pools})), json!({"tags": {"n": value.to_string()}}))
+    with(
+        &properties(json!({"agentPoolProfiles": pools})),
+        json!({"tags": {"n": value.to_string()}}),
+    )
 }
 
 fn brief_group() -> String {

@@ -217,11 +217,13 @@ fn an_import_goes_on_beside_a_server_and_is_read_whole_meanwhile() {
         let (url, body) = (format!("{ARM}{}", cluster(&format!("c{seq}"))), "x ".repeat(2000));
         json!({"v": 1, "seq": seq, "time": "2026-01-01T00:00:00Z", "method": "GET", "url": url, "status": 200, "response": {"body": body}})
     };
-    sandbox.write("long.jsonl", (1..=8000).map(|seq| format!("{}\n", line(seq))).collect::<String>());
+    sandbox
+        .write("long.jsonl", (1..=8000).map(|seq| format!("{}\n", line(seq))).collect::<String>());
     let mut import = sandbox.command(&["import", "long.jsonl"]).spawn().unwrap();
     while import.try_wait().unwrap().is_none() {
         let log = sandbox.armtap(&["log", "--format=json"]);
-        let is_in_place = |(entry, seq): (&serde_json::Value, u64)| entry["url"] == line(seq)["url"];
+        let is_in_place =
+            |(entry, seq): (&serde_json::Value, u64)| entry["url"] == line(seq)["url"];
         assert!(!log.err.contains("damaged") && log.lines().iter().zip(1..).all(is_in_place));
     }
     finish(import).expect(0, "imported 8000");
