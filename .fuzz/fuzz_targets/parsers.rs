@@ -10,6 +10,8 @@ mod import;
 mod json;
 #[path = "../../src/plan/mod.rs"]
 mod plan;
+#[path = "../../src/recent.rs"]
+mod recent;
 #[path = "../../src/record/mod.rs"]
 mod record;
 #[path = "../../src/redact/mod.rs"]
