@@ -124,12 +124,9 @@ impl Log {
     /// Makes the limits that are given the log's own, for every later command too.
     pub fn with_retention(home: &Home, given: Retention) -> Arc<Self> {
         let log = Self::new(home);
-        if let Err(LogError::Io(error)) = log.set_retention(given) {
-            tracing::warn!(
-                "the new limits hold for this command alone, as they cannot be saved: {error}"
-            );
-            *held(&log.unsaved) = given;
-        }
+        *held(&log.unsaved) = given;
+        // The first merge tries again, and tells of a failure.
+        _ = log.save_retention();
         log
     }
 
@@ -187,6 +184,7 @@ impl Log {
         if is_due {
             // This comes first, as it may make room on a full disk.
             self.retain(&mut log, retention)?;
+            self.save_retention()?;
             log.sync()?;
             log.tail.progress.clear_away(&inboxes);
         }
@@ -232,11 +230,15 @@ impl Log {
         held(&self.removed).take()
     }
 
-    fn set_retention(&self, given: Retention) -> Result<(), LogError> {
-        let old = Retention::read(&self.home.log())?;
-        let new = given.or(old.unwrap_or(Retention::NONE));
-        if given != Retention::default() && old != Some(new) {
-            new.write(&self.home.log())?;
+    fn save_retention(&self) -> Result<(), LogError> {
+        let mut given = held(&self.unsaved);
+        if *given != Retention::default() {
+            let old = Retention::read(&self.home.log())?;
+            let new = given.or(old.unwrap_or(Retention::NONE));
+            if old != Some(new) {
+                new.write(&self.home.log())?;
+            }
+            *given = Retention::default();
         }
         Ok(())
     }
