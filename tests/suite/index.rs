@@ -86,7 +86,6 @@ fn limit(sandbox: &Sandbox, option: &str) {
 
 /// Adds about forty segments to the log, and gives some of their times.
 fn grow(sandbox: &Sandbox, story: &mut Scenario, rng: &mut Rng) -> Vec<String> {
-    story.entries.clear();
     *story = (0..100).fold(story.clone(), |story, _| step(story, rng));
     // A low limit makes for small segments, and leaves no room for an index.
     limit(sandbox, "--max-size=1MiB");
