@@ -36,7 +36,8 @@ struct Needs {
     unmet: HashMap<Key, HashSet<Need>>,
     /// For each key, the row that its history starts with.
     starts: HashMap<Key, u64>,
-    deleted_containers: Vec<ResourceId>,
+    /// All whose ids start with one of these are read from the start.
+    beside_deletions: HashSet<String>,
 }
 
 pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
@@ -66,18 +67,13 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
         }
     }
 
-    let Needs { unmet, mut starts, deleted_containers } = needs;
+    let Needs { unmet, mut starts, beside_deletions } = needs;
     starts.extend(unmet.into_keys().chain([Key::everybody()]).map(|key| (key, 0)));
-    for container in deleted_containers {
-        let inside =
-            search.names(None, Sought::new(Term::Id, &|id| id.starts_with(container.key())));
-        let inside = inside.map_err(io::Error::from)?;
-        starts.extend(
-            inside
-                .iter()
-                .filter_map(|id| ResourceId::parse(id))
-                .map(|id| (Key::of_resource(&id), 0)),
-        );
+    if !beside_deletions.is_empty() {
+        let is_beside = |id: &str| beside_deletions.iter().any(|start| id.starts_with(start));
+        let ids = search.names(None, Sought::new(Term::Id, &is_beside)).map_err(io::Error::from)?;
+        let ids = ids.iter().filter_map(|id| ResourceId::parse(id));
+        starts.extend(ids.map(|id| (Key::of_resource(&id), 0)));
     }
     let starts = Arc::new(starts);
     let is_wanted = {
@@ -114,9 +110,7 @@ impl Needs {
             Route::Write { target, .. } => {
                 self.need(&target, Need::Any(target.key().to_owned()));
                 self.need(&target, Need::Write(target.key().to_owned(), entry.writer.clone()));
-                if entry.method == "DELETE" && target.is_container() {
-                    self.deleted_containers.push(target);
-                }
+                self.beside_deletions.extend(affected_by_deletion(entry));
             }
             Route::Read(id) if is_operation_type(id.resource_type()) => {}
             Route::Read(id) | Route::Action(id) => self.need(&id, Need::Read(id.key().to_owned())),
@@ -151,7 +145,9 @@ impl Needs {
             else {
                 continue;
             };
-            for met in met_by(&row.entry()?) {
+            let entry = row.entry()?;
+            self.beside_deletions.extend(affected_by_deletion(&entry));
+            for met in met_by(&entry) {
                 needs.remove(&met);
             }
             if needs.is_empty() {
@@ -161,6 +157,13 @@ impl Needs {
         }
         Ok(())
     }
+}
+
+/// A group takes what is in it along, and a resource may be back under another name.
+fn affected_by_deletion(entry: &Entry) -> Option<String> {
+    let id =
+        entry.url().resource().filter(|id| entry.method == "DELETE" && *id == id.outermost())?;
+    Some(format!("{}/", if id.is_container() { id.key() } else { id.collection_key() }))
 }
 
 fn met_by(entry: &Entry) -> Vec<Need> {
