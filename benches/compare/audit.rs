@@ -128,7 +128,7 @@ pub fn run(clusters: u64) {
     });
     drop(servers);
     let (to, ca, url) = (rig.connect_to(), "--upstream-ca=origin.pem", url("aks-0"));
-    command("alone", "`plan`", &["plan", ca, &to, "--terraform=./terraform"], "changes nothing");
+    command("alone", "`plan`", &["plan", ca, &to, "--terraform=./terraform"], "plan is clean");
     let run = ["run", ca, &to, "--", "curl", "-sf", "-XPUT", "-d{}", &url];
     command("alone", "`run` with one write", &run, "in 1 write");
 
