@@ -123,7 +123,7 @@ impl Contents {
         if let Some(plan) = &entry.plan {
             self.note_plan(plan, &mut keys);
         }
-        if entry.gap.is_some() || entry.may_batch_writes() {
+        if entry.may_concern_all() {
             keys.push(Key::everybody());
         }
         if let Some(run) = &entry.run {

@@ -275,6 +275,11 @@ impl Entry {
             && requests().is_none_or(|requests| !requests.children().all(is_read))
     }
 
+    /// Whether it may stand for writes to any resource, as a gap or a batch does.
+    pub fn may_concern_all(&self) -> bool {
+        self.gap.is_some() || self.may_batch_writes()
+    }
+
     /// When the response ended.
     pub fn end(&self) -> Timestamp {
         let taken = SignedDuration::from_micros((self.duration_ms.unwrap_or(0.0) * 1000.0) as i64);

@@ -55,9 +55,8 @@ impl Totals {
     /// Counts what an entry shows by itself. What its write did takes an analysis.
     pub fn count(&mut self, entry: &Entry) {
         self.last_time = self.last_time.max(Some(entry.time));
-        let is_for_all = entry.gap.is_some() || entry.may_batch_writes();
         if !self.counted.spans(entry.time, entry.time)
-            || !is_for_all && !self.counted.has_resource(entry.url().path)
+            || !entry.may_concern_all() && !self.counted.has_resource(entry.url().path)
         {
             return;
         }
