@@ -256,12 +256,23 @@ impl Snapshot {
         tail: Vec<Row>,
         keys: HashSet<Key>,
     ) -> super::Rows {
-        let (snapshot, sought) = (Arc::clone(self), keys.clone());
-        let read = move |segment: Segment| Ok(snapshot.finish(segment.open()?.rows_of(&sought)?));
-        let sealed = segments.into_iter().map(read).flat_map(each);
-        let rows =
-            self.cut.clone().map(Ok).into_iter().chain(sealed).chain(tail.into_iter().map(Ok));
-        let is_wanted = move |row: &Row| row.keys.iter().any(|key| keys.contains(key));
+        let sought = keys.clone();
+        let read = move |segment: &Segment| segment.open()?.rows_of(&sought);
+        self.gather(segments, tail, read, move |row| row.keys.iter().any(|key| keys.contains(key)))
+    }
+
+    /// The wanted rows among what `read` gives of these segments, and of the tail.
+    pub(super) fn gather(
+        self: &Arc<Self>,
+        segments: Vec<Segment>,
+        tail: Vec<Row>,
+        read: impl Fn(&Segment) -> std::io::Result<Vec<Row>> + Send + 'static,
+        is_wanted: impl Fn(&Row) -> bool + Send + 'static,
+    ) -> super::Rows {
+        let snapshot = Arc::clone(self);
+        let sealed = segments.into_iter().map(move |it| Ok(snapshot.finish(read(&it)?)));
+        let rows = self.cut.clone().map(Ok).into_iter().chain(sealed.flat_map(each));
+        let rows = rows.chain(tail.into_iter().map(Ok));
         Box::new(rows.filter(move |row| row.as_ref().map_or(true, &is_wanted)))
     }
 

@@ -11,7 +11,7 @@ use super::LogError;
 use super::focus::Search;
 use super::row::Row;
 use super::segment::Segment;
-use super::snapshot::{Rows, each};
+use super::snapshot::Rows;
 use super::terms::{Key, Sought, Term};
 use crate::arm::operation::{Progress, is_operation_type};
 use crate::arm::{ResourceId, Writer};
@@ -83,25 +83,21 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
                 || row.keys.iter().any(|key| starts.get(key).is_some_and(|start| row.seq >= *start))
         }
     };
-    let (segments, cut) = (snapshot.segments.clone(), snapshot.cut.clone());
     let from_the_start: HashSet<_> =
         starts.iter().filter(|it| *it.1 == 0).map(|it| *it.0).collect();
     let earliest = starts.values().copied().filter(|start| *start > 0).min().unwrap_or(start);
-    let read = move |segment: Segment| {
+    let read = move |segment: &Segment| {
         let mut reader = segment.open()?;
-        Ok(snapshot.finish(if segment.last >= start {
-            reader.rows()?
+        if segment.last >= start {
+            reader.rows()
         } else if segment.last >= earliest {
-            reader.rows_of(
-                &starts.iter().filter(|it| *it.1 <= segment.last).map(|it| *it.0).collect(),
-            )?
+            let begun = starts.iter().filter(|it| *it.1 <= segment.last);
+            reader.rows_of(&begun.map(|it| *it.0).collect())
         } else {
-            reader.rows_of(&from_the_start)?
-        }))
+            reader.rows_of(&from_the_start)
+        }
     };
-    let sealed = segments.into_iter().map(read).flat_map(each);
-    let rows = cut.map(Ok).into_iter().chain(sealed).chain(search.tail.into_iter().map(Ok));
-    Ok(Box::new(rows.filter(move |row| row.as_ref().map_or(true, &is_wanted))))
+    Ok(snapshot.gather(snapshot.segments.clone(), search.tail, read, is_wanted))
 }
 
 impl Needs {
