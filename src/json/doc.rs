@@ -177,6 +177,11 @@ impl<'a> Node<'a> {
         &self.tape.text[start..end]
     }
 
+    /// Every key and scalar of the whole document.
+    pub(super) fn all_text(self) -> &'a str {
+        &self.tape.text
+    }
+
     pub fn as_str(self) -> Option<&'a str> {
         (self.kind() == Kind::String).then(|| self.text())
     }

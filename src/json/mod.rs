@@ -13,6 +13,7 @@ pub mod random;
 mod scan;
 #[cfg(test)]
 pub mod work;
+mod write;
 
 pub use diff::{Change, Differ};
 pub use doc::{Doc, Kind, Node};

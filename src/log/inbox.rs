@@ -64,7 +64,7 @@ impl Line {
         let (logged, time) = (logged.as_microsecond(), entry.time.as_microsecond());
         let mut line = Vec::with_capacity(entry.weight() * 2 / 3);
         write!(line, "00000000 {letter} {ticket} {logged} {time} ")?;
-        entry.write_line(&mut line)?;
+        entry.append_line(&mut line)?;
         let sum = crc32fast::hash(&line[9..]);
         write!(&mut line[..8], "{sum:08x}")?;
         Ok((line, sum))

@@ -217,7 +217,20 @@ impl Entry {
     }
 
     pub fn write_line(&self, mut out: impl Write) -> io::Result<()> {
-        serde_json::to_writer(&mut out, self)?;
+        let mut line = Vec::with_capacity(self.weight());
+        self.append_line(&mut line)?;
+        out.write_all(&line)
+    }
+
+    /// The JSON that serde would give, but with bodies that write themselves.
+    pub fn append_line(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        let (request, response) = Default::default();
+        serde_json::to_writer(&mut *out, &Self { request, response, ..self.clone() })?;
+        for (name, message) in [("request", &self.request), ("response", &self.response)] {
+            if !message.is_empty() {
+                add_field(out, name, |out| message.write_to(out))?;
+            }
+        }
         out.write_all(b"\n")
     }
 
@@ -316,7 +329,26 @@ impl Entry {
     }
 }
 
+/// Adds a field to the object that `out` ends with.
+fn add_field(
+    out: &mut Vec<u8>,
+    name: &str,
+    write_value: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+) -> io::Result<()> {
+    out.pop();
+    let comma = if out.ends_with(b"{") { "" } else { "," };
+    write!(out, "{comma}\"{name}\":")?;
+    write_value(out)?;
+    out.write_all(b"}")
+}
+
 impl Message {
+    fn write_to(&self, out: &mut Vec<u8>) -> io::Result<()> {
+        serde_json::to_writer(&mut *out, &Self { body: None, ..self.clone() })?;
+        let Some(body) = &self.body else { return Ok(()) };
+        add_field(out, "body", |out| Ok(body.write_to(out)?))
+    }
+
     fn is_empty(&self) -> bool {
         self.headers.is_empty() && self.body.is_none() && self.omitted.is_none()
     }
