@@ -193,18 +193,8 @@ impl ReplayServer {
 
             let listener = std::net::TcpListener::bind(listen)
                 .map_err(|cause| error(format!("cannot listen on {listen}: {cause}")))?;
-            listener.set_nonblocking(true)?;
             let (address, stop) = (listener.local_addr()?, CancellationToken::new());
-            let (runtime, stopped) =
-                (tokio::runtime::Builder::new_current_thread().enable_all().build()?, stop.clone());
-            let listener = {
-                let _context = runtime.enter();
-                tokio::net::TcpListener::from_std(listener)?
-            };
-            let serve = proxy.serve(listener);
-            std::thread::Builder::new()
-                .name("replay".into())
-                .spawn(move || runtime.block_on(stopped.run_until_cancelled(serve)))?;
+            proxy.start(listener, stop.clone().cancelled_owned())?;
             Ok(Self { address, playback, ca_pem, dir, _running: stop.drop_guard() })
         };
         start().map_err(error)

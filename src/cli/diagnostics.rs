@@ -1,7 +1,9 @@
 //! Sets up tracing. Only armtap's own events are shown, since other crates' may hold headers.
 
 use std::fmt::{self, Write};
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal, Write as _};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, SyncSender};
 
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
@@ -17,6 +19,35 @@ use crate::analysis::Severity;
 /// The target of what is logged however quiet the level is.
 pub const ALWAYS: &str = "armtap::always";
 
+/// Standard error may be a pipe that nobody reads, and traffic must not wait for that. So what the
+/// proxy has to say waits here, and is dropped if there is no room.
+static FROM_PROXY: LazyLock<SyncSender<String>> = LazyLock::new(|| {
+    let (sender, texts) = mpsc::sync_channel::<String>(1024);
+    _ = std::thread::Builder::new().spawn(move || texts.iter().for_each(|text| eprint(&text)));
+    sender
+});
+
+pub(super) fn eprint(text: &str) {
+    if std::thread::current().name() == Some(crate::proxy::THREAD) {
+        _ = FROM_PROXY.try_send(text.to_owned());
+    } else {
+        _ = anstream::stderr().write_all(text.as_bytes());
+    }
+}
+
+struct Stderr;
+
+impl io::Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        eprint(&String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 pub fn install(form: Format, is_server: bool) {
     let asked =
         ["ARMTAP_LOG", "RUST_LOG"].iter().find_map(|name| std::env::var(name).ok()?.parse().ok());
@@ -26,7 +57,7 @@ pub fn install(form: Format, is_server: bool) {
     let ours =
         if is_server { ours } else { ours.with_target(crate::service::FINDINGS, LevelFilter::OFF) };
     let lines =
-        format::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+        format::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
     let layer = match form {
         Format::Json => lines.json().flatten_event(true).boxed(),
         Format::Text if is_server => lines

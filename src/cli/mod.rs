@@ -35,6 +35,7 @@ use crate::home::Home;
 use crate::report::terminal::{PLAIN, Screen, style_of};
 use crate::tls;
 use args::{Cli, Command};
+use diagnostics::eprint;
 
 const SUCCESS: u8 = 0;
 const FINDINGS: u8 = 1;
@@ -140,10 +141,6 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<u8> {
 }
 
 /// Prints on standard error, which may have been closed.
-fn eprint(text: &str) {
-    _ = anstream::stderr().write_all(text.as_bytes());
-}
-
 /// Says something on standard error. Further lines of `message` are indented under the first.
 fn tell(severity: Severity, message: &str) {
     let mut screen = Screen::default();

@@ -99,7 +99,7 @@ async fn open(
         api::serve(service, api_listener, api, &serve.api_allow_host)
     );
     service.announce(api::share_settings(&service.front, &service.token).await?, proxy, &page);
-    tokio::spawn(Arc::clone(&service.front.proxy).serve(proxy_listener));
+    service.front.serve(proxy_listener)?;
     tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `{}` points a shell at the proxy", Shell::NATIVE.use_of_env());
     tracing::info!(target: ALWAYS, %api, "the page is at {page}");
     Ok(())

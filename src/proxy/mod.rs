@@ -37,6 +37,8 @@ pub use forward::Forwarder;
 pub use playback::Playback;
 
 pub const MAX_CONNECTIONS: usize = 4096;
+/// The name of the thread that carries the traffic.
+pub const THREAD: &str = "proxy";
 /// The most that a message's start line and headers may take. ARM's reach 8 KB.
 pub const MAX_HEADERS: usize = 128 << 10;
 const MOST_HEADER_FIELDS: usize = 100;
@@ -108,8 +110,33 @@ impl Proxy {
         &self.tls.authority
     }
 
-    /// Takes connections until the future is dropped, or the proxy is drained.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+    /// Carries traffic until `stop` ends, on a thread of its own. Nothing else can hold it up there,
+    /// and it spends no CPU on passing requests from one thread to another.
+    pub fn start(
+        self: Arc<Self>,
+        listener: std::net::TcpListener,
+        stop: impl Future<Output = ()> + Send + 'static,
+    ) -> std::io::Result<()> {
+        listener.set_nonblocking(true)?;
+        let (started, outcome) = std::sync::mpsc::channel();
+        let work = move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(async {
+                tokio::spawn(self.serve(TcpListener::from_std(listener)?));
+                _ = started.send(());
+                stop.await;
+                Ok(())
+            })
+        };
+        let thread = std::thread::Builder::new().name(THREAD.into()).spawn(work)?;
+        match outcome.recv() {
+            Ok(()) => Ok(()),
+            Err(_) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+        }
+    }
+
+    /// Takes connections until the proxy is drained.
+    async fn serve(self: Arc<Self>, listener: TcpListener) {
         while let Some(accepted) = self.draining.run_until_cancelled(listener.accept()).await {
             match (accepted, Arc::clone(&self.connections).try_acquire_owned()) {
                 (Ok((client, _)), Ok(permit)) => {

@@ -105,8 +105,12 @@ impl Front {
     /// Takes traffic on a loopback port of its own.
     pub async fn listen(&self) -> anyhow::Result<SocketAddr> {
         let (listener, address) = self.bind_loopback().await?;
-        tokio::spawn(Arc::clone(&self.proxy).serve(listener));
+        self.serve(listener)?;
         Ok(address)
+    }
+
+    pub fn serve(&self, listener: TcpListener) -> std::io::Result<()> {
+        Arc::clone(&self.proxy).start(listener.into_std()?, std::future::pending())
     }
 
     /// Waits for the requests under way, unless `hurry` ends first.

@@ -47,6 +47,20 @@ fn after_kill_9_under_load_every_write_that_reached_the_upstream_is_in_the_log_o
 }
 
 #[test]
+fn traffic_flows_while_nobody_reads_the_warnings() {
+    let (sandbox, origin) = (Sandbox::new(), Origin::aks());
+    let server = sandbox.serve(&origin, &["--connect-to=closed.example:443:127.0.0.1:1"]);
+    let unread = server.leave_log_unread();
+    // Far more warnings than a pipe has room for.
+    for _ in 0..2000 {
+        assert_eq!(connect(server.proxy, "closed.example:443", "").unwrap().1, 502);
+    }
+    assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
+    drop(unread);
+    eventually("they are written", || server.log().matches("cannot tunnel").count() > 1000);
+}
+
+#[test]
 fn while_the_disk_fails_traffic_flows_and_afterwards_the_gap_is_marked() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     let server = sandbox.serve(&origin, &[]);

@@ -210,6 +210,11 @@ impl Server {
         self.log.lock().unwrap().clone()
     }
 
+    /// Nobody reads its standard error until this is dropped.
+    pub fn leave_log_unread(&self) -> impl Sized {
+        self.log.lock().unwrap()
+    }
+
     pub fn client(&self) -> Client {
         Client::new(self.proxy, &self.ca_pem)
     }
