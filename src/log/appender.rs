@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::intake::Progress;
 use super::row::Row;
-use super::segment::{Place, Segment};
+use super::segment::{Place, Sealed, Segment};
 use super::tail::Tail;
 use crate::sys;
 
@@ -65,19 +65,33 @@ impl Appender<'_> {
 
     /// Makes a segment of the rows up to `last`. It is no part of the log until the tail says so.
     pub fn seal(&mut self, last: u64) -> io::Result<()> {
-        let first = self.tail.sealed + 1;
+        let sealed = self.take_out(last)?;
+        self.replace(&Segment::path(self.dir, sealed.first, last), &sealed.encode()?)?;
+        self.replace_tail()
+    }
+
+    /// Seals what is not enough for a file, but enough to slow a reader down.
+    pub fn seal_into_open_segment(&mut self) -> io::Result<()> {
+        let Some(last) = self.tail.due_to_open_segment(self.segment_size / 32) else {
+            return Ok(());
+        };
+        let sealed = self.take_out(last)?;
+        self.tail.keep_open(sealed)?;
+        self.replace_tail()
+    }
+
+    fn take_out(&mut self, last: u64) -> io::Result<Sealed> {
         let (sealed, outcomes) = self.tail.seal(last)?;
         for segment in Segment::files(self.dir)? {
             let Place::File(path) = &segment.place else { continue };
-            if segment.first >= first {
+            if segment.first >= sealed.first {
                 // A sealing that was cut short has left it.
                 fs::remove_file(path)?;
             } else if outcomes.iter().any(|it| (segment.first..=segment.last).contains(&it.seq)) {
                 self.replace(path, &segment.open()?.reseal(segment.first, &outcomes)?.encode()?)?;
             }
         }
-        self.replace(&Segment::path(self.dir, first, last), &sealed.encode()?)?;
-        self.replace_tail()
+        Ok(sealed)
     }
 
     pub fn replace_tail(&mut self) -> io::Result<()> {

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `m` | [`Meta`], as JSON |
 //! | `k`, a byte, a row's number | For the keys that start with that byte, and the batch of segments up to that row: each key with the low half of the last row's number of a segment that has it |
-//! | `t`, a term's letter, a row's number | The terms of the segment that ends there, compressed. Of ids and addresses, which keep coming back, those that are new in its batch |
+//! | `t`, a term's letter, a row's number | The terms of the segment that ends there, compressed. Of ids and addresses, which keep coming back, those that are new in it |
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::row::{compress, decompress};
 use super::segment::{Place, Segment};
-use super::terms::{Key, Sought, Term};
+use super::terms::{Key, Sought, Term, lines};
 use crate::sys::{self, FolderLock};
 
 /// Looking into fewer segments than this is quicker than opening sled, or than adding them to it.
@@ -95,10 +95,6 @@ fn is_recurring(letter: u8) -> bool {
     [Term::Id as u8, Term::Address as u8].contains(&letter)
 }
 
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|byte| *byte == b'\n')
-}
-
 impl Index {
     fn open(dir: &Path, segments: &[Segment]) -> sled::Result<Self> {
         let config = sled::Config::new().path(dir).cache_capacity(4 << 20).flush_every_ms(None);
@@ -150,10 +146,8 @@ impl Index {
                     .put_u64(u64::from(key) << 32 | segment.last & 0xffff_ffff);
             }
             for line in lines(&reader.terms()?) {
-                let recurs = is_recurring(line[0]);
-                if !recurs || !known.contains(line) && known.insert(line.to_vec()) {
-                    let last = if recurs { end } else { segment.last };
-                    texts.entry(sled_key(b't', line[0], last)).or_default().extend(line);
+                if !is_recurring(line[0]) || !known.contains(line) && known.insert(line.to_vec()) {
+                    texts.entry(sled_key(b't', line[0], segment.last)).or_default().extend(line);
                 }
             }
             if let Some(directory) = reader.directory {

@@ -159,7 +159,7 @@ impl Log {
             let indexed = self.indexed.load(Relaxed);
             if snapshot.segments.iter().filter(|it| it.last > indexed).count() >= index::BATCH {
                 let last = snapshot.ask_index(|index| Ok(index.last));
-                self.indexed.store(last.unwrap_or(snapshot.tail.sealed), Relaxed);
+                self.indexed.store(last.unwrap_or(snapshot.tail.last_filed()), Relaxed);
             }
         }
         Ok(())
@@ -206,8 +206,11 @@ impl Log {
             has_merged = true;
         }
         // There may be no next merge, and what has just come in may be old.
-        if is_due && (log.seal_what_is_due()? || has_merged && retention.max_age.is_some()) {
-            self.retain(&mut log, retention)?;
+        if is_due || has_merged && sys::list(&inboxes).next().is_none() {
+            if log.seal_what_is_due()? || has_merged && retention.max_age.is_some() {
+                self.retain(&mut log, retention)?;
+            }
+            log.seal_into_open_segment()?;
         }
         Ok(has_sealed)
     }

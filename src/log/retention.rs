@@ -109,10 +109,10 @@ impl Retention {
         beside: impl FnOnce() -> u64,
     ) -> io::Result<Option<Removed>> {
         let expired = self.age().map(|age| last_expired(log, age)).transpose()?.unwrap_or(0);
-        if expired > log.tail.sealed {
-            log.seal(expired)?;
+        if expired > log.tail.last_filed() {
+            log.seal(expired.max(log.tail.sealed))?;
         }
-        let chain = Segment::chain(log.dir, log.tail.sealed)?;
+        let chain = log.tail.segments(log.dir)?;
         let room = self.size().map(|size| (size - RESERVE.min(size / 10)).saturating_sub(beside()));
         let cut = room.map_or(0, |room| last_without_room(&chain, room)).max(expired);
         let Some(oldest) = chain.first().filter(|oldest| oldest.first <= cut) else {
@@ -122,16 +122,19 @@ impl Retention {
 
         let mut until = log.tail.time_before;
         for segment in &chain {
-            let Place::File(path) = &segment.place else { continue };
-            if segment.last <= cut {
-                fs::remove_file(path)?;
-                continue;
+            match &segment.place {
+                Place::File(path) if segment.last <= cut => fs::remove_file(path)?,
+                Place::File(path) if segment.first <= cut => {
+                    log.replace(path, &segment.open()?.reseal(cut + 1, &[])?.encode()?)?;
+                }
+                _ => {}
             }
-            if segment.first <= cut {
-                log.replace(path, &segment.open()?.reseal(cut + 1, &[])?.encode()?)?;
+            if segment.last > cut
+                && let Some(directory) = segment.open()?.directory
+            {
+                until = directory.time_before;
+                break;
             }
-            until = segment.open()?.directory.map_or(until, |it| it.time_before);
-            break;
         }
         Ok((cut >= first).then(|| Removed { entries: cut + 1 - first, until, retention: self }))
     }
@@ -156,7 +159,7 @@ fn last_expired(log: &Appender, age: Duration) -> io::Result<u64> {
         true
     };
     let mut has_ended = false;
-    for segment in Segment::chain(log.dir, log.tail.sealed)? {
+    for segment in log.tail.segments(log.dir)? {
         let mut reader = segment.open()?;
         let rows = match &reader.directory {
             Some(it) if it.latest < expiry => vec![(segment.last, it.earliest)],

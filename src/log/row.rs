@@ -43,6 +43,11 @@ impl Row {
         Self { seq, time, line: line.into(), ..Self::default() }
     }
 
+    /// Each takes some room beside its line.
+    pub(super) fn size(&self) -> usize {
+        self.line.len() + 256
+    }
+
     pub(super) fn is_for_everybody(&self) -> bool {
         self.keys.contains(&Key::everybody())
     }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::frame::{self, Kind};
 use super::row::{Row, compress, decompress, pack, unpack};
-use super::terms::{Contents, Key, Term};
+use super::terms::{self, Contents, Key, Term};
 use crate::record::{Router, Runs};
 use crate::redact::SecretKey;
 use crate::sys;
@@ -38,7 +38,7 @@ pub(super) struct Segment {
 #[derive(Clone)]
 pub(super) enum Place {
     File(PathBuf),
-    /// Sealed by a reader, from inboxes that nobody has merged.
+    /// The tail's open segment, or one that a reader has sealed from inboxes that nobody has merged.
     Memory(Bytes),
     /// The files before and after it are there, and its own is not.
     Missing,
@@ -89,6 +89,14 @@ impl Sealed {
         Self { id, first, time_before, rows, terms: contents.text().into(), runs: contents.runs }
     }
 
+    pub fn followed_by(mut self, mut later: Self) -> Self {
+        self.rows.append(&mut later.rows);
+        self.runs.extend(later.runs);
+        let terms: BTreeSet<_> =
+            terms::lines(&self.terms).chain(terms::lines(&later.terms)).collect();
+        Self { terms: Vec::from_iter(terms).concat().into(), ..self }
+    }
+
     pub fn encode(self) -> io::Result<Vec<u8>> {
         let Self { id, first, time_before, mut rows, terms, runs } = self;
         rows.sort_by_key(|row| (row.keys.first().copied(), row.seq));
@@ -113,10 +121,7 @@ impl Sealed {
             latest: times.max().unwrap_or(time_before),
             runs,
             terms: out.len() as u32,
-            letters: terms
-                .split(|byte| *byte == b'\n')
-                .filter_map(|it| it.first().copied())
-                .collect(),
+            letters: terms::lines(&terms).map(|line| line[0]).collect(),
             table: Bytes::new(),
         };
         frame::put(&mut out, Kind::Terms, &compress(&terms)?);
@@ -271,9 +276,9 @@ impl Reader<'_> {
         let kept = rows.split_off(rows.partition_point(|row| row.seq < first));
         let time_before = self.directory.as_ref().map(|it| it.time_before);
         let time_before = rows.last().map(|row| row.time).or(time_before).unwrap_or_default();
-        let contents = contents_of(&kept);
-        let sealed =
-            Sealed { terms: self.terms()?, ..Sealed::new(first, time_before, kept, contents) };
+        let runs = if rows.is_empty() { self.runs()? } else { contents_of(&kept).runs };
+        let sealed = Sealed::new(first, time_before, kept, Contents::default());
+        let sealed = Sealed { terms: self.terms()?, runs, ..sealed };
         Ok(Sealed { id: self.directory.as_ref().map_or(sealed.id, |it| it.id.clone()), ..sealed })
     }
 }

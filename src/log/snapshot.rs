@@ -38,12 +38,12 @@ impl Snapshot {
             // The inboxes come first: whatever has left them by then is in the tail.
             let waiting = with_inboxes.then(|| Waiting::list(&log.home.inboxes())).transpose()?;
             let tail = log.read_tail(dir)?;
-            let segments = Segment::chain(dir, tail.sealed)?;
+            let segments = Segment::chain(dir, tail.last_filed())?;
             let mut snapshot = Self { log: Arc::clone(log), retention, cut: None, segments, tail };
             match waiting.map_or(Ok(()), |waiting| snapshot.add(waiting)) {
                 // It has been merged meanwhile.
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                added => return added.and_then(|()| snapshot.find_cut()).map(|()| snapshot),
+                added => return added.and_then(|()| snapshot.complete()),
             }
         }
     }
@@ -67,7 +67,9 @@ impl Snapshot {
         Ok(())
     }
 
-    fn find_cut(&mut self) -> io::Result<()> {
+    /// Finds both ends: the open segment, and where retention has cut.
+    fn complete(mut self) -> io::Result<Self> {
+        self.segments.extend(self.tail.open_segment());
         let (mut cut, mut time) = (self.tail.sealed, self.tail.time_before);
         if let Some(oldest) = self.segments.first_mut() {
             let directory = oldest.open()?.directory;
@@ -76,7 +78,7 @@ impl Snapshot {
             cut = oldest.first - 1;
         }
         self.cut = (cut > 0).then(|| Row::gap(cut, time, REMOVED, cut));
-        Ok(())
+        Ok(self)
     }
 
     pub fn last_seq(&self) -> u64 {

@@ -1,12 +1,14 @@
-//! `log/tail`: the rows that are not sealed yet, and how far each inbox has been merged.
+//! `log/tail`: the newest rows, and how far each inbox has been merged.
 //!
-//! It starts with the router's state, and then grows by commits. A commit has rows together with the
-//! progress that they make, so whatever crashes, no entry is merged twice and none is passed over. A
-//! torn commit is ignored, and the inbox still has it. Sealing replaces the whole file.
+//! It starts with the router's state and the [`OpenSegment`], and then grows by commits. A commit has
+//! rows together with the progress that they make, so whatever crashes, no entry is merged twice and
+//! none is passed over. A torn commit is ignored, and the inbox still has it. Sealing replaces the
+//! whole file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -16,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::{self, Kind};
 use super::intake::Progress;
 use super::row::{Row, pack, unpack};
-use super::segment::{DAMAGED, Sealed, Segment, with_gaps};
+use super::segment::{DAMAGED, Place, Sealed, Segment, with_gaps};
 use super::terms::{Contents, Key};
 use crate::record::Router;
 use crate::redact::SecretKey;
@@ -29,6 +31,7 @@ pub(super) struct Tail {
     pub progress: Progress,
     /// Any up to `sealed` is the outcome of a write that was sealed while it was under way.
     pub rows: BTreeMap<u64, Row>,
+    open: Option<OpenSegment>,
     /// The [`Router`] as it was after the last sealed row.
     router: Bytes,
     /// The first bytes of the file that this was read from, which no other has.
@@ -37,10 +40,24 @@ pub(super) struct Tail {
     pub length: u64,
 }
 
+/// The last sealed rows, while they are too few for a file of their own. The next to be sealed join
+/// them. A reader picks from a segment what it wants, but has to parse each row of a commit.
+#[derive(Clone, Serialize, Deserialize)]
+struct OpenSegment {
+    first: u64,
+    /// Of its rows.
+    size: usize,
+    /// Where it is in the file.
+    range: Range<usize>,
+    #[serde(skip)]
+    bytes: Bytes,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Commit {
     sealed: u64,
     time_before: Timestamp,
+    open: Option<OpenSegment>,
     /// Of the inboxes, only those that have moved on.
     progress: Progress,
 }
@@ -71,10 +88,17 @@ impl Tail {
             *self = Self { start, ..Self::default() };
         }
         let read = self.length;
-        for frame in frame::all(&frame::read_at(&file, read, size - read)?) {
+        let bytes = frame::read_at(&file, read, size - read)?;
+        for frame in frame::all(&bytes) {
             if frame.is(Kind::Router) {
                 self.router = frame.content;
-            } else if let Some((commit, rows)) = frame::split_json::<Commit>(&frame.content) {
+            } else if frame.is(Kind::Commit)
+                && let Some((commit, rows)) = frame::split_json::<Commit>(&frame.content)
+            {
+                if let Some(open) = commit.open.filter(|_| self.length == 0) {
+                    let found = bytes.slice_ref(bytes.get(open.range.clone()).unwrap_or_default());
+                    self.open = Some(OpenSegment { bytes: found, ..open });
+                }
                 (self.sealed, self.time_before) = (commit.sealed, commit.time_before);
                 self.add(unpack(&rows).unwrap_or_default(), commit.progress);
                 self.length = read + frame.end as u64;
@@ -104,7 +128,8 @@ impl Tail {
         before: &Progress,
     ) -> io::Result<Vec<u8>> {
         let progress = self.progress.since(before);
-        let commit = Commit { sealed: self.sealed, time_before: self.time_before, progress };
+        let open = self.open.clone();
+        let commit = Commit { sealed: self.sealed, time_before: self.time_before, open, progress };
         let mut out = Vec::new();
         frame::put(&mut out, Kind::Commit, &frame::with_json(&commit, &pack(rows)?)?);
         Ok(out)
@@ -116,6 +141,10 @@ impl Tail {
         let (mut out, router) = (Vec::new(), self.router());
         let state = frame::with_json(&router, SecretKey::random_hex().as_bytes())?;
         frame::put(&mut out, Kind::Router, &state);
+        if let Some(open) = &mut self.open {
+            open.range = out.len()..out.len() + open.bytes.len();
+            out.extend_from_slice(&open.bytes);
+        }
         out.extend(self.commit(self.rows.values(), &Progress::default())?);
         // If either commit goes bad, the other one says what is missing.
         out.extend(self.commit([].iter(), &Progress::default())?);
@@ -134,20 +163,54 @@ impl Tail {
         with_gaps(rows, self.sealed + 1..=last, self.time_before, DAMAGED)
     }
 
-    /// The last row to seal, once the rows have `size` bytes. Sealing waits a while for a write that
-    /// is under way, since its outcome would have the segment written again.
-    pub fn due(&self, size: usize) -> Option<u64> {
-        let under_way = self.progress.under_way().filter(|seq| *seq > self.sealed).min();
-        let (mut bytes, mut last) = (0, None);
-        for row in self.rows.range(self.sealed + 1..).map(|(_, row)| row) {
-            // Each takes some room beside its line.
-            bytes += row.line.len() + 256;
-            last = last.or((bytes >= size).then_some(row.seq));
-        }
-        last.filter(|last| under_way.is_none_or(|seq| seq > *last) || bytes >= 2 * size)
+    /// The last row that is in a file of its own, or has been cut.
+    pub fn last_filed(&self) -> u64 {
+        self.open.as_ref().map_or(self.sealed, |open| open.first - 1)
     }
 
-    /// Takes out the rows up to `last`. Gives them, and the outcomes for earlier segments.
+    pub fn open_segment(&self) -> Option<Segment> {
+        let open = self.open.as_ref()?;
+        Some(Segment {
+            first: open.first,
+            last: self.sealed,
+            place: Place::Memory(open.bytes.clone()),
+        })
+    }
+
+    /// All of the log's, in order.
+    pub fn segments(&self, dir: &Path) -> io::Result<Vec<Segment>> {
+        let mut segments = Segment::chain(dir, self.last_filed())?;
+        segments.extend(self.open_segment());
+        Ok(segments)
+    }
+
+    /// The last row to seal, once that would make a segment of `size`. Sealing waits a while for a
+    /// write that is under way, since its outcome would have the segment written again.
+    pub fn due(&self, size: usize) -> Option<u64> {
+        let mut bytes = self.open.as_ref().map_or(0, |open| open.size);
+        // The size may have been lowered since.
+        let mut last = (bytes >= size).then_some(self.sealed);
+        for row in self.rows.range(self.sealed + 1..).map(|(_, row)| row) {
+            bytes += row.size();
+            last = last.or((bytes >= size).then_some(row.seq));
+        }
+        last.filter(|last| *last <= self.last_final() || bytes >= 2 * size)
+    }
+
+    /// The last row before any write that is under way, if the rows up to it are at least `size`.
+    pub fn due_to_open_segment(&self, size: usize) -> Option<u64> {
+        let last = self.last_final();
+        let rows = self.rows.range(self.sealed + 1..).take_while(|(seq, _)| **seq <= last);
+        (rows.map(|(_, row)| row.size()).sum::<usize>() >= size).then_some(last)
+    }
+
+    fn last_final(&self) -> u64 {
+        let under_way = self.progress.under_way().filter(|seq| *seq > self.sealed).min();
+        under_way.map_or(self.progress.last_seq, |seq| seq - 1)
+    }
+
+    /// Takes out the open segment and the rows up to `last`. Gives them as one segment, and the
+    /// outcomes for earlier segments.
     pub fn seal(&mut self, last: u64) -> io::Result<(Sealed, Vec<Row>)> {
         let (mut contents, mut router) = (Contents::default(), self.router());
         let mut outcomes: Vec<_> = self.rows.range(..=self.sealed).map(|it| it.1.clone()).collect();
@@ -161,10 +224,21 @@ impl Tail {
             contents.add(&mut router, row);
         }
         let time = rows.last().map_or(self.time_before, |row| row.time);
-        let sealed = Sealed::new(self.sealed + 1, self.time_before, rows, contents);
+        let mut sealed = Sealed::new(self.sealed + 1, self.time_before, rows, contents);
+        if let Some(open) = self.open_segment() {
+            sealed = open.open()?.reseal(open.first, &outcomes)?.followed_by(sealed);
+            outcomes.retain(|outcome| outcome.seq < open.first);
+        }
         self.router = frame::with_json(&router, &[])?.into();
         self.rows = self.rows.split_off(&(last + 1));
-        (self.sealed, self.time_before) = (last, time);
+        (self.sealed, self.time_before, self.open) = (last, time, None);
         Ok((sealed, outcomes))
+    }
+
+    /// Takes back what [`seal`](Self::seal) has just given.
+    pub fn keep_open(&mut self, sealed: Sealed) -> io::Result<()> {
+        let (first, size) = (sealed.first, sealed.rows.iter().map(Row::size).sum());
+        self.open = Some(OpenSegment { first, size, range: 0..0, bytes: sealed.encode()?.into() });
+        Ok(())
     }
 }

@@ -177,6 +177,11 @@ impl Contents {
     }
 }
 
+/// The terms of a [text](Contents::text), each with its line ending.
+pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split_inclusive(|byte| *byte == b'\n')
+}
+
 /// Which names are sought.
 pub(super) struct Sought<'a> {
     pub term: Term,
