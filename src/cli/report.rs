@@ -30,7 +30,12 @@ pub fn report(
     let source = source.hiding(plans.as_ref().map(|plans| plans.sensitive.clone()));
     // A filter only picks findings. A child's need its parent's reads, a fight needs both writers,
     // and a loop needs its earlier writes.
-    let focus = if plans.is_some() { Focus::All } else { Focus::of(filter) };
+    let focus = match Focus::of(filter) {
+        // A page also tells of the resources that have no finding.
+        Focus::Since(_) if gate.format == ReportFormat::Html => Focus::All,
+        _ if plans.is_some() => Focus::All,
+        focus => focus,
+    };
     let (entries, mut sieve) = (source.history(&focus)?, Sieve::new(filter));
     let mut is_matched = !filter.is_choosy();
     let mut analyzer = analyse(Analyzer::counting(filter), entries, |analyzer, entry| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
 use super::index::{self, Index};
@@ -14,6 +14,7 @@ use super::terms::{Contents, Key, Sought, Term};
 use super::{LogError, look_back};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::plan::identity;
+use crate::recent::stable_hash;
 use crate::record::{Attribute, Entry, Filter, Plan};
 
 /// Whose history is wanted.
@@ -25,7 +26,7 @@ pub enum Focus {
     Run(String),
     /// The same, with the resources of a plan that the run has yet to log.
     Plan(String, Arc<Plan>),
-    /// The history of the resources that have traffic from this time on.
+    /// What there is from this time on, and the history of the resources that may have a finding then.
     Since(Timestamp),
     /// What there is from this time on, and what it takes to tell what that changed.
     ChangesSince(Timestamp),
@@ -128,9 +129,10 @@ impl Search {
             Some(found) => found,
             None => resolve(None).map_err(std::io::Error::from)?,
         };
-        let segments = self.snapshot.segments.iter().filter(|it| is_worth_reading(it)).cloned();
-        let (segments, tail) = (segments.collect(), self.tail);
-        Ok(self.snapshot.select(segments, tail, keys))
+        let since = if let Focus::Since(since) = focus { *since } else { Timestamp::MAX };
+        let is_read = |segment: &&Segment| is_worth_reading(segment) || since < Timestamp::MAX;
+        let segments = self.snapshot.segments.iter().filter(is_read).cloned().collect();
+        Ok(self.snapshot.select(segments, self.tail, keys, since))
     }
 
     pub fn names(&self, index: Option<&Index>, sought: Sought) -> sled::Result<BTreeSet<String>> {
@@ -182,8 +184,15 @@ impl Search {
             }
             Focus::Since(since) => {
                 let segments = self.snapshot.segments_since(*since)?;
-                let names = |term| self.names_in(segments.iter(), &Sought::new(term, &|_| true));
-                (names(Term::Id)?, names(Term::Address)?)
+                let keys = self.keys_with_news(*since).map_err(std::io::Error::other)?;
+                let has_news = |id: &str| {
+                    ResourceId::parse(id).is_some_and(|id| keys.contains(&Key::of_resource(&id)))
+                };
+                let names = |sought| self.names_in(segments.iter(), &sought);
+                (
+                    names(Sought::new(Term::Id, &has_news))?,
+                    names(Sought::new(Term::Address, &|_| true))?,
+                )
             }
             _ => Default::default(),
         };
@@ -192,12 +201,33 @@ impl Search {
         Ok(wanted)
     }
 
+    /// A resource has no finding at a time when it is only read, and shows what it showed before.
+    fn keys_with_news(&self, since: Timestamp) -> Result<HashSet<Key>, LogError> {
+        let horizon = look_back::horizon(since);
+        let segments = self.snapshot.segments_since(horizon)?;
+        let (mut keys, mut last_shown) = (HashSet::default(), HashMap::default());
+        for row in self.snapshot.select(segments, self.tail.clone(), HashSet::default(), horizon) {
+            let row = row?;
+            if row.keys.iter().all(|key| keys.contains(key)) {
+                continue;
+            }
+            let entry = row.entry()?;
+            let shown = (entry.status, entry.response.body.map(|body| body.node().hash()));
+            let before = last_shown.insert(stable_hash(&entry.url), shown);
+            if entry.method != "GET" || before.map_or(row.time >= since, |it| it != shown) {
+                keys.extend(row.keys);
+            }
+        }
+        Ok(keys)
+    }
+
     fn add_run(&self, index: Option<&Index>, run: &str, wanted: &mut Wanted) -> sled::Result<()> {
         let keys = HashSet::from_iter([Key::of(run)]);
         let is_worth_reading = having(index, &keys)?;
         let segments = self.snapshot.segments.iter().filter(|it| is_worth_reading(it)).cloned();
         wanted.keys.extend(&keys);
-        for row in self.snapshot.select(segments.collect(), self.tail.clone(), keys) {
+        for row in self.snapshot.select(segments.collect(), self.tail.clone(), keys, Timestamp::MAX)
+        {
             let row = row.map_err(std::io::Error::other)?;
             // Whoever reads the history will be told what is wrong with such a row.
             let Ok(entry) = row.entry() else { continue };
@@ -249,16 +279,23 @@ fn having(index: Option<&Index>, keys: &HashSet<Key>) -> sled::Result<SegmentTes
 }
 
 impl Snapshot {
-    /// The rows of these segments and of the tail that have one of the keys.
+    /// The rows of these segments and of the tail that have one of the keys, or are from `since` on.
     fn select(
         self: &Arc<Self>,
         segments: Vec<Segment>,
         tail: Vec<Row>,
         keys: HashSet<Key>,
+        since: Timestamp,
     ) -> super::Rows {
         let sought = keys.clone();
-        let read = move |segment: &Segment| segment.open()?.rows_of(&sought);
-        self.gather(segments, tail, read, move |row| row.keys.iter().any(|key| keys.contains(key)))
+        let read = move |segment: &Segment| {
+            let mut reader = segment.open()?;
+            let is_recent = reader.may_span(|_, latest| latest >= since);
+            if is_recent { reader.rows() } else { reader.rows_of(&sought) }
+        };
+        let is_wanted =
+            move |row: &Row| row.time >= since || row.keys.iter().any(|key| keys.contains(key));
+        self.gather(segments, tail, read, is_wanted)
     }
 
     /// The wanted rows among what `read` gives of these segments, and of the tail.

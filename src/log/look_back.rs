@@ -40,6 +40,11 @@ struct Needs {
     beside_deletions: HashSet<String>,
 }
 
+/// What happened from then on may still show at `since`.
+pub(super) fn horizon(since: Timestamp) -> Timestamp {
+    since.checked_sub(AFTERMATH).unwrap_or(since)
+}
+
 pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
     let snapshot = Arc::clone(&search.snapshot);
     let first =
@@ -54,7 +59,7 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
             needs.add(&mut router, &row.entry()?);
         }
     }
-    let horizon = since.checked_sub(AFTERMATH).unwrap_or(since);
+    let horizon = horizon(since);
     needs.look_at(&search.tail, start, horizon)?;
     for segment in snapshot.segments.iter().rev().filter(|segment| segment.first < start) {
         if needs.unmet.is_empty() {

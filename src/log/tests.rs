@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 use std::ops::RangeInclusive;
 
@@ -133,16 +134,53 @@ fn an_outcome_reaches_a_write_that_has_been_sealed_and_none_that_has_been_remove
     }
 }
 
+#[test]
+fn rows_that_come_a_few_at_a_time_make_full_segments_and_leave_little_to_parse() {
+    let (_dir, home) = home();
+    for last in (10..=350).step_by(10) {
+        fill(&home, last - 9..=last);
+        let foreseen = read(&home);
+        let log = merge(&home, SMALL);
+        assert!(all(&log) == foreseen && read(&home) == foreseen, "up to {last}");
+        assert!(log.read().unwrap().tail_rows().len() < 3, "up to {last}");
+    }
+    let (_other, at_once) = self::home();
+    fill(&at_once, 1..=350);
+    merge(&at_once, SMALL);
+    let files =
+        |home: &Home| sys::list(&home.log()).map(|it| it.file_name()).collect::<BTreeSet<_>>();
+    assert_eq!(files(&home), files(&at_once));
+}
+
+#[test]
+fn the_findings_of_an_hour_need_no_history_of_a_resource_that_was_only_read_and_did_not_change() {
+    let (_dir, home) = home();
+    let mut inbox = Inbox::new(home.inboxes().join("a"));
+    for n in 1..=600 {
+        let name = ["still", "changed", "written"][n as usize % 3];
+        let mut entry = entry(u64::from(n > 590 && name == "changed"), Some(200));
+        entry.method = if n > 590 && name == "written" { "PUT" } else { "GET" }.into();
+        entry.url = format!("https://arm/subscriptions/s/resourceGroups/g/providers/A.B/c/{name}");
+        (entry.time, entry.response) = (at(n * 60), entry.request.clone());
+        inbox.append(Stage::Whole, entry.time, &entry).unwrap();
+    }
+    drop(inbox);
+    let history = merge(&home, SMALL).read().unwrap().history(&Focus::Since(at(541 * 60))).unwrap();
+    let entries: Vec<_> = history.map(Result::unwrap).collect();
+    let count = |name| entries.iter().filter(|it| it.url.ends_with(name)).count();
+    assert_eq!(["still", "changed", "written"].map(count), [20, 200, 200]);
+}
+
 /// A power cut may leave any part of what had not been synced, with zeros for the rest.
 #[test]
 fn a_torn_commit_loses_no_row_and_doubles_none() {
     let (_dir, original) = home();
     fill(&original, 1..=10);
-    merge(&original, SMALL);
+    merge(&original, Retention::NONE);
     let synced = fs::read(Tail::path(&original.log())).unwrap().len();
     fill(&original, 11..=20);
     let (_kept, before) = copy_of(&original);
-    let whole = all(&merge(&original, SMALL));
+    let whole = all(&merge(&original, Retention::NONE));
     let tail = fs::read(Tail::path(&original.log())).unwrap();
     for end in (synced..tail.len()).step_by(499).chain([tail.len() - 1]) {
         for length in [end, tail.len()] {
@@ -150,9 +188,12 @@ fn a_torn_commit_loses_no_row_and_doubles_none() {
             let mut torn = tail[..end].to_vec();
             torn.resize(length, 0);
             fs::write(Tail::path(&home.log()), torn).unwrap();
-            assert!(read(&home) == whole && all(&merge(&home, SMALL)) == whole, "at {end}");
+            assert!(
+                read(&home) == whole && all(&merge(&home, Retention::NONE)) == whole,
+                "at {end}"
+            );
             fill(&home, 21..=21);
-            assert!(all(&merge(&home, SMALL))[..20] == whole && read(&home).len() == 21);
+            assert!(all(&merge(&home, Retention::NONE))[..20] == whole && read(&home).len() == 21);
         }
     }
 }

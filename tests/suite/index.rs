@@ -39,7 +39,7 @@ fn step(story: Scenario, rng: &mut Rng) -> Scenario {
     let (sent, story) = (document(n), story.after_minutes(rng.choice([0, 2, 15, 90]).unwrap()));
     let story = story.by(rng.choice([TERRAFORM, TERRAFORM, CROSSPLANE, AZ]).unwrap()).at(&id);
     let filled_in = with(&sent, json!({"properties": {"supportPlan": "KubernetesOfficial"}}));
-    match rng.u8(..17) {
+    match rng.u8(..18) {
         0 => story.reads(&sent),
         1 => story.sets(&sent),
         2 => story.loops(&sent, &filled_in),
@@ -72,6 +72,7 @@ fn step(story: Scenario, rng: &mut Rng) -> Scenario {
             story.after_minutes(2).times(2, resync)
         }),
         14 => story.exchange("PATCH", Some(&json!({"tags": {"p": n.to_string()}})), 200, &sent),
+        15 => story.times(6, |story, _| story.after_minutes(20).reads(&sent)),
         // These fill segments that say nothing about the clusters.
         _ => story.times(4, |story, n| {
             let other = format!("/subscriptions/s/resourceGroups/far/providers/A.B/others/{n}");
