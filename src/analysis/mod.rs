@@ -22,10 +22,8 @@ mod rules;
 mod advice;
 // The findings that the user does not want to see.
 mod ignore;
-// What each write did.
-mod history;
-// Who set each field.
-mod blame;
+// How much was looked at, and how much could be judged.
+mod totals;
 // What may be printed unasked.
 mod withhold;
 // Shows the rules their events, and alone handles gaps, deletion, adoption and limits.
@@ -34,15 +32,17 @@ mod engine;
 #[cfg(test)]
 mod tests;
 
-pub use blame::{Blame, blame};
-pub use compare::changes::{FieldChange, leaves_of};
+pub use compare::changes::{FieldChange, leaves, leaves_of};
 pub use compare::is_same_value;
-pub use engine::{Analyzer, Resource, Verdict};
+pub use engine::{Analyzer, Observation, Resource, Verdict};
 pub use finding::{
     Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, RuleName, Severity,
     Suspect, Turn,
 };
-pub use history::{ChangeKind, Documents, Mark, Origin, Totals, Trail, Trails, place_of};
 pub use ignore::Ignore;
 pub use join::Reason as JoinReason;
-pub use timeline::{Effect, in_finishing_order};
+pub use timeline::{
+    Effect, Episode, Event, Method, Moment, Mount, Notice, State, in_finishing_order,
+};
+pub use totals::Totals;
+pub use weight::{Scale, Weigh, abridge};

@@ -16,7 +16,7 @@ const LONGEST_UNCUT: usize = 1024;
 const KEPT_CHARACTERS: usize = 200;
 
 /// Whatever holds documents, values or paths.
-pub(super) trait Weigh {
+pub trait Weigh {
     /// Puts on the scale what this keeps alive beyond its own size.
     fn weigh(&self, scale: &mut Scale);
 
@@ -32,7 +32,7 @@ pub(super) trait Weigh {
 }
 
 #[derive(Default)]
-pub(super) struct Scale {
+pub struct Scale {
     bytes: usize,
     documents: Vec<(usize, usize)>,
 }
@@ -55,7 +55,7 @@ impl Scale {
 }
 
 /// Puts in the place of a long value a text that says so. Gives whether it did.
-pub(super) fn abridge(value: &mut Value) -> bool {
+pub fn abridge(value: &mut Value) -> bool {
     let text = value.to_string();
     let is_long = text.len() > LONGEST_UNCUT;
     if is_long {

@@ -1,31 +1,13 @@
-//! Takes the free text of bodies out of findings and marks, for output that nobody asked for.
+//! Takes the free text of bodies out of findings, for output that nobody asked for.
 
 use super::advice;
 use super::finding::{Cause, Finding, Suspect};
-use super::history::Mark;
-use super::timeline::Effect;
 use crate::arm::Profile;
 use crate::json::{Doc, Step};
 use crate::redact::anonymize::withhold::{in_error, in_path, in_value};
 
 const NO_FIX: &str =
     "The fix has values that may be sensitive, so only `armtap report` prints it in full.";
-
-impl Mark {
-    pub fn withhold_text(&mut self) {
-        let profile = Profile::of(self.resource.resource_type());
-        for change in &mut self.changes {
-            for value in change.from.iter_mut().chain(&mut change.to) {
-                in_value(value, &change.path, profile);
-            }
-            in_path(&mut change.path, profile);
-        }
-        if let Effect::Rejected(error) = &mut self.effect {
-            *error = in_error(error);
-        }
-        self.documents = None;
-    }
-}
 
 impl Finding {
     pub fn withhold_text(&mut self) {

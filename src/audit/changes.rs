@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tempfile::SpooledTempFile;
 
-use super::{Doubts, Entries, survey};
-use crate::analysis::{ChangeKind, FieldChange, Mark};
+use super::{ChangeKind, Doubts, Entries, Mark, survey};
+use crate::analysis::FieldChange;
 use crate::arm::{Url, Writer};
 use crate::record::Filter;
 

@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::analysis::{Mark, Origin, Totals};
+use super::{Mark, Origin};
+use crate::analysis::Totals;
 use crate::record::{Entry, Filter};
 
 #[derive(Clone, Copy, Default, Serialize, utoipa::ToSchema)]

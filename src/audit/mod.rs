@@ -3,28 +3,29 @@
 //! Each answer is worked out from entries, which must include the whole history of the resources
 //! concerned: what a write changed depends on what came before it. So filters apply to the answer.
 
+mod blame;
 mod changes;
 mod doubts;
 mod findings;
+mod history;
+mod mark;
 mod story;
 mod summary;
+mod trails;
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-
-use crate::analysis::{
-    self, Analyzer, Blame, ChangeKind, Mark, Trails, in_finishing_order, place_of,
-};
+use crate::analysis::{Analyzer, in_finishing_order};
 use crate::arm::{ResourceId, WriterNames};
-use crate::json::Path;
 use crate::record::{Entry, Filter};
+use history::History;
 
+pub use blame::{Blame, Blames, blame};
 pub use changes::{Change, Changes};
 pub use doubts::Doubts;
 pub use findings::Sieve;
+pub use mark::{ChangeKind, Documents, Mark, Origin, place_of};
 pub use story::{Stories, Story, Tick};
 pub use summary::Summary;
+pub use trails::{Trail, Trails};
 
 /// More than memory has room for.
 const ALL_MARKS: usize = 200_000;
@@ -62,10 +63,18 @@ pub fn trace(
     entries: impl Iterator<Item = anyhow::Result<Entry>>,
     mut keep: impl FnMut(Mark),
 ) -> anyhow::Result<Analyzer> {
-    let drain =
-        |analyzer: &mut Analyzer, _: &Entry| analyzer.take_marks().into_iter().for_each(&mut keep);
-    let mut analyzer = analyse(Analyzer::marking(), entries, drain)?;
-    analyzer.take_last_marks().into_iter().for_each(keep);
+    let mut history = History::default();
+    let mut analyzer = analyse(Analyzer::observing(), entries, |analyzer, entry| {
+        analyzer.take_observations().into_iter().for_each(|it| history.take_in(it));
+        history.marks.drain(..).for_each(&mut keep);
+        history.note_run(entry);
+    })?;
+    for observation in analyzer.take_observations().into_iter().chain(analyzer.last_observations())
+    {
+        history.take_in(observation);
+    }
+    history.finish();
+    history.marks.into_iter().for_each(keep);
     Ok(analyzer)
 }
 
@@ -95,44 +104,4 @@ pub fn survey(
 /// The top-level resource of an id.
 pub fn top_of(id: &str) -> Option<ResourceId> {
     ResourceId::parse(id).map(|id| place_of(&id).0)
-}
-
-#[derive(Serialize, utoipa::ToSchema)]
-pub struct Blames {
-    /// Of this JSON's shape.
-    version: u32,
-    /// A child's fields are listed with its top-level resource.
-    pub resources: Vec<Blame>,
-    pub doubts: Doubts,
-}
-
-/// Who set each field of the resources that `filter` names.
-pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow::Result<Blames> {
-    let mut trails = Trails::new(ALL_MARKS);
-    let mut unknown_writes = BTreeMap::<ResourceId, u64>::new();
-    let (analyzer, doubts) = survey(entries, filter, |mut mark| {
-        *unknown_writes.entry(mark.resource.clone()).or_default() +=
-            u64::from(mark.has_unknown_fields() && mark.passes(filter));
-        // Whether it exists is said whatever else is asked.
-        let is_of_life = matches!(mark.kind(), Some(ChangeKind::Created | ChangeKind::Deleted))
-            && mark.scope.is_root()
-            && filter.until.is_none_or(|until| mark.time <= until);
-        let is_picked = mark.kind().is_some() && mark.passes(filter);
-        if !is_picked {
-            mark.changes.clear();
-        }
-        if is_picked || is_of_life {
-            mark.documents = None;
-            mark.cut_changes(MOST_CHANGES);
-            trails.keep(mark);
-        }
-    })?;
-    let known = filter.resource.as_ref().map(|query| analyzer.find(query)).unwrap_or_default();
-    for id in known.iter().filter_map(|resource| top_of(&resource.id)) {
-        unknown_writes.entry(id).or_default();
-    }
-    let resources = unknown_writes
-        .iter()
-        .map(|(id, unknown)| analysis::blame(id, &trails.take(id), *unknown, field));
-    Ok(Blames { version: 1, resources: resources.collect(), doubts })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::analysis::{Mark, Trail, Trails};
+use super::{Mark, Trail, Trails};
 use crate::arm::ResourceId;
 
 /// How many of one resource's changes are kept.

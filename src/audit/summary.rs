@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::{ALL_MARKS, Entries, MOST_CHANGES, trace};
-use crate::analysis::{Effect, Mark, Origin, Totals, Trails, Verdict};
+use super::{ALL_MARKS, Entries, MOST_CHANGES, Mark, Origin, Trails, trace};
+use crate::analysis::{Effect, Totals, Verdict};
 use crate::record::Run;
 
 pub struct Summary {

@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::terminal::{BOLD, DIM, PLAIN, Screen};
 use super::words::{deed, moment, plural};
 use super::{Report, text, trail};
-use crate::analysis::{Finding, Ignore, Mark, Origin};
-use crate::audit::{Change, Summary};
+use crate::analysis::{Finding, Ignore};
+use crate::audit::{Change, Mark, Origin, Summary};
 use crate::record::Run;
 use crate::redact::HIDDEN;
 

@@ -3,8 +3,9 @@
 use super::terminal::{BAD, BOLD, DIM, FIELD, PLAIN, Screen, WIDTH, style_of};
 use super::values::{shorten, told_apart};
 use super::words::{UNCONFIRMED, author, deed, edits, moment, plural, provenance, request};
-use crate::analysis::{Blame, Effect, Mark, Severity};
+use crate::analysis::{Effect, Severity};
 use crate::arm::Url;
+use crate::audit::{Blame, Mark};
 use crate::record::Run;
 
 /// How many fields of one write a list has room for.

@@ -5,11 +5,9 @@ use jiff::Timestamp;
 use super::planned::{FORCES, sides};
 use super::values::told_apart;
 use crate::analysis::JoinReason;
-use crate::analysis::{
-    Cause, Definition, Effect, FieldChange, Finding, Mark, Origin, Reason, Suspect, Turn,
-};
+use crate::analysis::{Cause, Definition, Effect, FieldChange, Finding, Reason, Suspect, Turn};
 use crate::arm::{Url, Writer};
-use crate::audit::Doubts;
+use crate::audit::{Doubts, Mark, Origin};
 
 const MOST_MENTIONS: usize = 4;
 pub(super) const UNCONFIRMED: &str = "Azure was not seen to carry it out";

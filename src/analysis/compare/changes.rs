@@ -39,7 +39,7 @@ impl FieldChange {
         Self { path, from: old.map(Node::to_value), to: new.map(Node::to_value), identities }
     }
 
-    pub(in crate::analysis) fn is_of_secret(&self) -> bool {
+    pub fn is_of_secret(&self) -> bool {
         self.to.as_ref().and_then(Value::as_str).is_some_and(has_marker)
     }
 }
@@ -85,7 +85,7 @@ pub(in crate::analysis) fn equivalent(
 }
 
 /// Every value that a document sets, as a change from nothing.
-pub(in crate::analysis) fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldChange> {
+pub fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldChange> {
     let mut found = everything_in(profile, scope, doc);
     found
         .retain(|leaf| leaf.new.is_some_and(|new| is_value(new, profile.is_map_entry(&leaf.path))));

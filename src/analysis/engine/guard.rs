@@ -65,6 +65,7 @@ pub(super) mod tests {
 
     use crate::analysis::engine::{Analyzer, Verdict};
     use crate::analysis::finding::RuleName;
+    use crate::analysis::{Event, Observation};
     use crate::json::Doc;
     use crate::record::Entry;
 
@@ -109,14 +110,15 @@ pub(super) mod tests {
     fn a_panic_costs_one_resource_and_nothing_is_concluded_across_it() {
         // The first two lose a read, without which the write after it shows nothing.
         for (step, expected) in
-            [("push", &[3, 3][..]), ("take", &[3]), ("findings", &[4]), ("marks", &[4])]
+            [("push", &[3, 3][..]), ("take", &[3]), ("findings", &[4]), ("events", &[4])]
         {
-            let mut analyzer = Analyzer::marking();
+            let mut analyzer = Analyzer::observing();
             (0..3).for_each(|number| round(&mut analyzer, number));
             TRAP.set(Some(step));
             analyzer.fresh_findings();
-            let marks = analyzer.take_last_marks();
-            assert_eq!(marks.iter().filter(|mark| mark.target.ends_with("good")).count(), 3);
+            let all = analyzer.take_observations().into_iter().chain(analyzer.last_observations());
+            let is_good = |it: &Observation| matches!(it, Observation::Event(id, Event::Write(_)) if id.name() == "good");
+            assert_eq!(all.filter(is_good).count(), 3);
             (3..7).for_each(|number| round(&mut analyzer, number));
 
             let verdict = analyzer.final_verdict();

@@ -57,10 +57,9 @@ impl Analyzer {
 
     pub(super) fn forget(&mut self, id: &ResourceId) {
         let Some(subject) = self.remove(id.key()) else { return };
-        let pending =
-            self.history.is_some().then(|| self.draw(&subject, || subject.pending_events()));
-        if let Some((history, events)) = self.history.as_mut().zip(pending) {
-            events.into_iter().for_each(|event| history.note(id, event));
+        if let Some(mut observations) = self.observations.take() {
+            observations.extend(self.pending_observations(&subject));
+            self.observations = Some(observations);
         }
         let mut totals = self.totals.clone();
         let findings = self.findings_of(&subject, &mut totals);

@@ -20,10 +20,10 @@ use jiff::Timestamp;
 use lru::LruCache;
 
 use super::finding::{Cause, Finding, Judgement, worst_first};
-use super::history::{History, Mark, Totals};
 use super::rules::Company;
-use super::timeline::{Event, Input, Moment, Router, locate};
-use crate::arm::{ResourceId, ResourceQuery};
+use super::timeline::{Event, Input, Moment, Mount, Router, locate};
+use super::totals::Totals;
+use crate::arm::{ArmError, ResourceId, ResourceQuery};
 use crate::record::{Entry, Filter};
 use guard::Failures;
 use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
@@ -56,11 +56,22 @@ pub struct Analyzer {
     /// By a controller's object: the time of its last diff, and the resource that it stands for.
     rounds: LruCache<String, (Option<Timestamp>, Option<ResourceId>)>,
     totals: Totals,
-    /// `None` unless marks are wanted.
-    history: Option<History>,
+    /// `None` unless they are wanted.
+    observations: Option<Vec<Observation>>,
     weight: usize,
     orphans: Orphans,
     failures: Failures,
+}
+
+/// What the audit trail is made from.
+pub enum Observation {
+    /// Of the timeline with this id.
+    Event(ResourceId, Event),
+    /// One that no timeline takes for a write: an action, or a write that is out of scope or was never
+    /// sent. It went to this place in the timeline with this id.
+    Request(Box<Entry>, ResourceId, Mount),
+    /// Of such a request or of a group's deletion, by its number, with the error if it has failed.
+    OperationEnded(u64, Option<ArmError>),
 }
 
 /// What a log comes to, if it ends now.
@@ -95,7 +106,7 @@ impl Default for Analyzer {
             judgements: Vec::new(),
             rounds: LruCache::sparse(MAX_RESOURCES),
             totals: Totals::default(),
-            history: None,
+            observations: None,
             weight: 0,
             orphans: Orphans::default(),
             failures: Failures::default(),
@@ -104,9 +115,9 @@ impl Default for Analyzer {
 }
 
 impl Analyzer {
-    /// One that also makes marks. They must be taken as they come.
-    pub fn marking() -> Self {
-        Self { history: Some(History::default()), ..Self::default() }
+    /// One that also gives its observations. They must be taken as they come.
+    pub fn observing() -> Self {
+        Self { observations: Some(Vec::new()), ..Self::default() }
     }
 
     /// One whose totals count only the filter's times and resources.
@@ -206,8 +217,8 @@ impl Analyzer {
             let result = act(subject);
             subject.follow(company, |event| {
                 self.totals.judge(&event);
-                if let Some(history) = &mut self.history {
-                    history.note(id, event);
+                if let Some(observations) = &mut self.observations {
+                    observations.push(Observation::Event(id.clone(), event));
                 }
             });
             subject.reweigh_if_due();
@@ -292,20 +303,19 @@ impl Analyzer {
         all
     }
 
-    /// The marks that have been made since this was last called, in no particular order.
-    pub fn take_marks(&mut self) -> Vec<Mark> {
-        self.history.as_mut().map(|it| std::mem::take(&mut it.marks)).unwrap_or_default()
+    /// Those that have been made since this was last called.
+    pub fn take_observations(&mut self) -> Vec<Observation> {
+        self.observations.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    /// Those that are left if the log ends here. No more are made after this.
-    pub fn take_last_marks(&mut self) -> Vec<Mark> {
-        let Some(mut history) = self.history.take() else { return Vec::new() };
-        for (_, subject) in &self.subjects {
-            let events = self.draw(subject, || subject.pending_events());
-            events.into_iter().for_each(|event| history.note(&subject.timeline.id, event));
-        }
-        history.finish();
-        history.marks
+    /// Those that would still be made if the log ended here.
+    pub fn last_observations(&self) -> impl Iterator<Item = Observation> {
+        self.subjects.iter().flat_map(|(_, subject)| self.pending_observations(subject))
+    }
+
+    fn pending_observations(&self, subject: &Subject) -> Vec<Observation> {
+        let events = self.draw(subject, || subject.pending_events()).into_iter();
+        events.map(|event| Observation::Event(subject.timeline.id.clone(), event)).collect()
     }
 
     /// The resources that `query` names, or that have a child that it names.

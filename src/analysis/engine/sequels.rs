@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::Analyzer;
+use super::{Analyzer, Observation};
 use crate::analysis::timeline::locate;
 use crate::arm::operation::{Operations, Progress};
 use crate::arm::{ArmError, ResourceId};
@@ -19,14 +19,13 @@ impl Analyzer {
         if entry.method == "GET" {
             return self.note_poll(entry);
         }
-        let Some(history) = &mut self.history else { return };
-        history.note_run(entry);
+        let Some(observations) = &mut self.observations else { return };
         let is_unseen = entry.was_not_sent() || entry.request.omitted == Some(Omitted::OutOfScope);
         if (entry.is_action() || entry.is_write() && is_unseen)
             && let Some(target) = entry.url().owner()
         {
             let (id, mount) = locate(target, &|key| self.subjects.peek(key).map(|it| &it.timeline));
-            history.note_request(entry, &id, &mount);
+            observations.push(Observation::Request(entry.clone().into(), id, mount));
             entry.polls().for_each(|poll| self.sequels.follow(poll, (entry.seq, Arc::default())));
         }
     }
@@ -45,7 +44,7 @@ impl Analyzer {
 
     fn note_poll(&mut self, entry: &Entry) {
         let Some((poll, about)) = self.sequels.find(entry.url()).cloned() else { return };
-        let error = || ArmError::read(None, entry.response.body.as_ref().map(Doc::node)).summary();
+        let error = || ArmError::read(None, entry.response.body.as_ref().map(Doc::node));
         match entry.progress(poll) {
             Some(Progress::Running) => {
                 entry.polls().for_each(|next| self.sequels.follow(next, about.clone()))
@@ -62,7 +61,7 @@ impl Analyzer {
         entry: &Entry,
         request: u64,
         inside: &[ResourceId],
-        error: Option<String>,
+        error: Option<ArmError>,
     ) {
         for id in inside {
             let subject = self.subjects.peek_mut(id.key());
@@ -70,8 +69,8 @@ impl Analyzer {
                 .into_iter()
                 .for_each(|it| it.timeline.end_teardown(error.is_some(), entry.time));
         }
-        self.history
-            .iter_mut()
-            .for_each(|history| history.end_operation(request, error.as_deref()));
+        if let Some(observations) = &mut self.observations {
+            observations.push(Observation::OperationEnded(request, error));
+        }
     }
 }

@@ -8,9 +8,9 @@ use super::{background, causes};
 use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
-use crate::analysis::history::Totals;
 use crate::analysis::rules::{self, Addresses, Company, Focus};
 use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
+use crate::analysis::totals::Totals;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::record::Entry;
@@ -29,7 +29,7 @@ pub(super) struct Subject {
     intake: usize,
     pub digest: Digest,
     touched: bool,
-    /// Drawing its findings or marks has panicked.
+    /// Drawing its findings or its last events has panicked.
     pub has_failed: Cell<bool>,
 }
 
@@ -205,7 +205,7 @@ impl Subject {
     /// What would happen if the log ended now.
     pub fn pending_events(&self) -> Vec<Event> {
         #[cfg(test)]
-        super::guard::tests::spring_trap("marks", self.timeline.id.key());
+        super::guard::tests::spring_trap("events", self.timeline.id.key());
         self.concluded().map(|mut timeline| timeline.events()).unwrap_or_default()
     }
 

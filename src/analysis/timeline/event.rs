@@ -12,7 +12,7 @@ use crate::arm::{ArmError, Release, ResourceId, Writer};
 use crate::json::{Doc, Node, Path};
 
 #[derive(Clone)]
-pub(in crate::analysis) enum Event {
+pub enum Event {
     Write(Box<Episode>),
     /// A read of `mount` showed changes that no write to it made. `at` is that read, or else the
     /// request to `through` that made them, such as an action.
@@ -75,14 +75,14 @@ impl Event {
 
 /// When something happened, and who did it. Nobody did, if it happened outside the proxy.
 #[derive(Clone, Debug)]
-pub(in crate::analysis) struct Moment {
+pub struct Moment {
     pub seq: u64,
     pub time: Timestamp,
     pub writer: Option<Arc<Writer>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::analysis) enum Method {
+pub enum Method {
     Put,
     Patch,
     Delete,
@@ -99,7 +99,7 @@ impl Method {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::analysis) enum Outcome {
+pub enum Outcome {
     /// Accepted, and not seen to fail.
     Accepted,
     Refused(ArmError),
@@ -142,7 +142,7 @@ pub enum Effect {
 /// The unit of analysis: one write, with the settled state before it, its outcome, and the settled
 /// state after it. Its documents stand at its mount's scope.
 #[derive(Clone)]
-pub(in crate::analysis) struct Episode {
+pub struct Episode {
     pub at: Moment,
     pub writer: Arc<Writer>,
     pub release: Release,
@@ -186,12 +186,12 @@ impl Episode {
         self.method == Method::Put || self.mount.is_tags()
     }
 
-    pub fn request(&self) -> Option<Request<'_>> {
+    pub(in crate::analysis) fn request(&self) -> Option<Request<'_>> {
         self.mount.request(self.method, self.sent.as_ref())
     }
 
     /// How closely it asks for this value at `path`, or for none.
-    pub fn asks_for(&self, path: &Path, value: Option<&Value>) -> Likeness {
+    pub(in crate::analysis) fn asks_for(&self, path: &Path, value: Option<&Value>) -> Likeness {
         self.request().map_or(Likeness::Unlike, |it| it.asks_for(path, Wanted::Stored(value)))
     }
 

@@ -11,7 +11,7 @@ use crate::arm::ResourceId;
 use crate::record::{Action, Attribute, Planned, Stage};
 
 #[derive(Clone)]
-pub(in crate::analysis) struct Intent {
+pub struct Intent {
     /// Where the plan stands in the log. Its writer is just a tool.
     pub at: Moment,
     pub started: Option<Timestamp>,
@@ -22,9 +22,9 @@ pub(in crate::analysis) struct Intent {
     /// The resource, or a child with no address of its own that its client writes along with it.
     pub mount: Mount,
     /// The changes that belong on this timeline.
-    pub changes: Vec<Change>,
+    pub(in crate::analysis) changes: Vec<Change>,
     /// The plan's resources under the same top-level one, this among them.
-    pub neighbours: Arc<[Neighbour]>,
+    pub(in crate::analysis) neighbours: Arc<[Neighbour]>,
     /// The client's last accepted write to the resource or to such a child.
     pub last_write: Option<Moment>,
     /// That write was out of scope.
@@ -69,7 +69,11 @@ impl Intent {
     }
 
     /// The other resource of the plan that `tool` writes at this URL, if there is one.
-    pub fn other_at(&self, target: &ResourceId, tool: &str) -> Option<&Neighbour> {
+    pub(in crate::analysis) fn other_at(
+        &self,
+        target: &ResourceId,
+        tool: &str,
+    ) -> Option<&Neighbour> {
         let is_ours = *target == self.mount.target && tool == self.resource.tool;
         self.neighbours.iter().find(|it| !is_ours && it.id == *target && it.tool == tool)
     }
@@ -81,7 +85,7 @@ impl Intent {
     }
 
     /// Takes in when the client last wrote at the intent's mount, and when it last failed to.
-    pub fn note_writes(&mut self, timeline: &Timeline) {
+    pub(in crate::analysis) fn note_writes(&mut self, timeline: &Timeline) {
         let writes = timeline.writes_by(&self.resource.tool).into_iter();
         let own = writes.filter(|(mount, _)| self.owns(mount)).map(|(_, write)| &write.at);
         self.last_write = own.chain(&self.last_write).max_by_key(|at| at.seq).cloned();

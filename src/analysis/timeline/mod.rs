@@ -28,15 +28,15 @@ use notice::{Blind, Life};
 use reading::{Credit, Sighting};
 use state::{Basis, Holdings};
 
-pub use event::Effect;
-pub(super) use event::{Episode, Event, Method, Moment, Outcome};
+pub(super) use event::Outcome;
+pub use event::{Effect, Episode, Event, Method, Moment};
 pub(super) use intent::{Change, Intent, Neighbour};
 pub(super) use lane::{LastWrite, Refusal};
-pub(super) use mount::Mount;
-pub(super) use notice::Notice;
+pub use mount::Mount;
+pub use notice::Notice;
 pub use order::in_finishing_order;
 pub(super) use route::{Input, Router, locate};
-pub(super) use state::State;
+pub use state::State;
 
 const MOST_LANES: usize = 256;
 

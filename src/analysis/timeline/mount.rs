@@ -12,7 +12,7 @@ use crate::arm::{Profile, ResourceId};
 use crate::json::{Doc, Kind, Node, Path, Step};
 
 #[derive(Clone, Debug)]
-pub(in crate::analysis) struct Mount {
+pub struct Mount {
     pub target: ResourceId,
     pub scope: Path,
     place: Place,

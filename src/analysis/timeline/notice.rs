@@ -17,7 +17,7 @@ use crate::redact::has_marker;
 pub(super) const CLOSELY: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone)]
-pub(in crate::analysis) struct Notice {
+pub struct Notice {
     pub at: Moment,
     pub mount: Mount,
     pub effect: Effect,

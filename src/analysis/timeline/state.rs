@@ -13,7 +13,7 @@ use crate::json::{Doc, Kind, Node, Path, Step};
 const MOST_MEMBERS: usize = 512;
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::analysis) enum State {
+pub enum State {
     #[default]
     Unknown,
     Absent,
@@ -21,11 +21,11 @@ pub(in crate::analysis) enum State {
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::analysis) struct Seen {
+pub struct Seen {
     pub doc: Doc,
     pub basis: Basis,
     /// `None` for a document that was put together from several.
-    pub view: Option<View>,
+    pub(in crate::analysis) view: Option<View>,
     pub time: Timestamp,
 }
 
@@ -50,7 +50,7 @@ impl View {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(in crate::analysis) enum Basis {
+pub enum Basis {
     /// A read, with no operation running. Only this shows what was stored.
     Read,
     /// A read just after a write that nobody saw finish. It may show the state before.

@@ -5,8 +5,9 @@ use std::fmt;
 use foldhash::HashMap;
 use serde::Deserialize;
 
-use crate::analysis::{Mark, Severity};
+use crate::analysis::Severity;
 use crate::arm::ResourceId;
+use crate::audit::Mark;
 use crate::record::Filter;
 
 /// A query. A form sends its empty fields too, and those are left out.

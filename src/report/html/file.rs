@@ -10,8 +10,8 @@ use super::card::{self, Card};
 use super::history::{Choices, History, Section};
 use super::list::{Family, Table, Verdict};
 use super::write::Write;
-use crate::analysis::{Mark, Resource};
-use crate::audit::{Entries, Stories, Story, trace};
+use crate::analysis::Resource;
+use crate::audit::{Entries, Mark, Stories, Story, trace};
 use crate::record::Filter;
 use crate::report::{Report, failures};
 

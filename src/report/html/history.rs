@@ -10,9 +10,9 @@ use super::axis::Axis;
 use super::card::{Card, Group};
 use super::timeline::Timeline;
 use super::write::{Write, has_lost_documents};
-use crate::analysis::{Mark, Resource};
+use crate::analysis::Resource;
 use crate::arm::{ResourceId, Writer};
-use crate::audit::{Story, Tick};
+use crate::audit::{Mark, Story, Tick};
 use crate::report::trail::FEW_FIELDS;
 use crate::report::words::{author, deed, edits, moment, plural, provenance, request};
 

@@ -4,8 +4,9 @@ use askama::Template;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use crate::analysis::{Effect, FieldChange, Finding, Mark, Suspect, leaves_of, place_of};
+use crate::analysis::{Effect, FieldChange, Finding, Suspect, leaves_of};
 use crate::arm::ResourceId;
+use crate::audit::{Mark, place_of};
 use crate::json::{Doc, Node, Path, PathSet, Step};
 use crate::report::values::{brief, shorten, told_apart};
 

@@ -4,7 +4,8 @@ use askama::Template;
 
 use super::card::Group;
 use super::sides::{Sorted, Table, suspect_path};
-use crate::analysis::{Effect, Finding, Mark, Origin};
+use crate::analysis::{Effect, Finding};
+use crate::audit::{Mark, Origin};
 use crate::json::Path;
 use crate::report::words::{self, deed, moment, provenance, request};
 

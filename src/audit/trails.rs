@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Mark;
-use crate::analysis::weight::Weigh;
+use crate::analysis::Weigh;
 use crate::arm::ResourceId;
 
 /// Every resource may keep this many marks, however many the others have.
@@ -129,9 +129,9 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use crate::analysis::compare::changes::FieldChange;
-    use crate::analysis::history::{History, Origin};
-    use crate::analysis::timeline::{Effect, Moment, Mount};
+    use crate::analysis::{Effect, FieldChange, Moment, Mount};
+    use crate::audit::Origin;
+    use crate::audit::history::History;
     use crate::json::{Path, Step};
 
     fn id(name: &str) -> ResourceId {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::analysis::compare::changes::{FieldChange, leaves_of};
-use crate::analysis::timeline::{Effect, Mount};
-use crate::analysis::weight::{Scale, Weigh, abridge};
+use crate::analysis::{Effect, FieldChange, Mount, Scale, Weigh, abridge, leaves_of};
 use crate::arm::{Profile, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path, Step};
 use crate::record::Filter;
+use crate::redact::anonymize::withhold::{in_error, in_path, in_value};
 
 /// A write or an action, or a change that a read showed and that something else made.
 #[derive(Clone, Debug)]
@@ -151,6 +150,21 @@ impl Mark {
         self.more_changes += self.changes.len().saturating_sub(most);
         self.changes.truncate(most);
         self.changes.shrink_to_fit();
+    }
+
+    /// Takes out the free text of bodies, for output that nobody asked for.
+    pub fn withhold_text(&mut self) {
+        let profile = Profile::of(self.resource.resource_type());
+        for change in &mut self.changes {
+            for value in change.from.iter_mut().chain(&mut change.to) {
+                in_value(value, &change.path, profile);
+            }
+            in_path(&mut change.path, profile);
+        }
+        if let Effect::Rejected(error) = &mut self.effect {
+            *error = in_error(error);
+        }
+        self.documents = None;
     }
 
     /// Lets go of its documents and its long values.

@@ -7,14 +7,26 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::compare::changes::leaves;
-use super::history::{ChangeKind, Mark, Trail};
+use super::{
+    ALL_MARKS, ChangeKind, Doubts, Entries, MOST_CHANGES, Mark, Trail, Trails, survey, top_of,
+};
+use crate::analysis::leaves;
 use crate::arm::{Profile, ResourceId, Writer};
 use crate::json::{Doc, Path};
+use crate::record::Filter;
 
 /// The latest changes that are listed for each field, and for the fields that were asked for.
-const MOST_CHANGES: usize = 20;
-const MOST_CHANGES_IF_ASKED: usize = 1000;
+const MOST_SETTINGS: usize = 20;
+const MOST_SETTINGS_IF_ASKED: usize = 1000;
+
+#[derive(Serialize, ToSchema)]
+pub struct Blames {
+    /// Of this JSON's shape.
+    version: u32,
+    /// A child's fields are listed with its top-level resource.
+    pub resources: Vec<Blame>,
+    pub doubts: Doubts,
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct Blame {
@@ -92,7 +104,7 @@ impl Fields<'_> {
     }
 
     fn most(&self) -> usize {
-        if self.wanted.is_some() { MOST_CHANGES_IF_ASKED } else { MOST_CHANGES }
+        if self.wanted.is_some() { MOST_SETTINGS_IF_ASKED } else { MOST_SETTINGS }
     }
 
     /// Ends each field that stands under `scope`, and says whether there was any.
@@ -116,8 +128,39 @@ impl FieldHistory {
     }
 }
 
+/// Who set each field of the resources that `filter` names.
+pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow::Result<Blames> {
+    let mut trails = Trails::new(ALL_MARKS);
+    let mut unknown_writes = BTreeMap::<ResourceId, u64>::new();
+    let (analyzer, doubts) = survey(entries, filter, |mut mark| {
+        *unknown_writes.entry(mark.resource.clone()).or_default() +=
+            u64::from(mark.has_unknown_fields() && mark.passes(filter));
+        // Whether it exists is said whatever else is asked.
+        let is_of_life = matches!(mark.kind(), Some(ChangeKind::Created | ChangeKind::Deleted))
+            && mark.scope.is_root()
+            && filter.until.is_none_or(|until| mark.time <= until);
+        let is_picked = mark.kind().is_some() && mark.passes(filter);
+        if !is_picked {
+            mark.changes.clear();
+        }
+        if is_picked || is_of_life {
+            mark.documents = None;
+            mark.cut_changes(MOST_CHANGES);
+            trails.keep(mark);
+        }
+    })?;
+    let known = filter.resource.as_ref().map(|query| analyzer.find(query)).unwrap_or_default();
+    for id in known.iter().filter_map(|resource| top_of(&resource.id)) {
+        unknown_writes.entry(id).or_default();
+    }
+    let resources = unknown_writes
+        .iter()
+        .map(|(id, unknown)| of_resource(id, &trails.take(id), *unknown, field));
+    Ok(Blames { version: 1, resources: resources.collect(), doubts })
+}
+
 /// Every field that was set or changed, or those that `field` names from any of their steps on.
-pub fn blame(
+fn of_resource(
     resource: &ResourceId,
     trail: &Trail,
     unknown_writes: u64,

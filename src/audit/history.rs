@@ -1,27 +1,21 @@
 //! What each write did, and what else happened to a resource. The audit trail is made of this.
 
-mod mark;
-mod totals;
-mod trails;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::analysis::compare::changes::{self, FieldChange};
-use crate::analysis::timeline::{Effect, Episode, Event, Method, Moment, Mount, Notice, State};
+use super::mark::{ChangeKind, Documents, Mark, Origin, place_of};
+use crate::analysis::{
+    Effect, Episode, Event, FieldChange, Method, Moment, Mount, Notice, Observation, State, leaves,
+};
 use crate::arm::{ArmError, Profile, ResourceId};
 use crate::json::{Doc, Node, Path};
 use crate::record::{Entry, Omitted};
 
-pub use mark::{ChangeKind, Documents, Mark, Origin, place_of};
-pub use totals::Totals;
-pub use trails::{Trail, Trails};
-
 /// Far fewer operations than this run at once.
 const MOST_WAITING: usize = 4096;
 
-/// Turns events into marks, and holds them until they are taken. The rules need none of it.
-#[derive(Clone, Default)]
+/// Turns observations into marks, and holds them until they are taken.
+#[derive(Default)]
 pub(super) struct History {
     pub marks: Vec<Mark>,
     /// By their numbers: those that wait for their operation to end, or for a read to show what
@@ -39,9 +33,15 @@ impl History {
             .insert(entry.seq, same.unwrap_or_else(|| (id.clone(), entry.label.clone()).into()));
     }
 
-    /// Marks a request that no timeline takes for a write: an action, or a write that is out of
-    /// scope or was never sent. `mount` is what it went to, on the timeline `id`.
-    pub fn note_request(&mut self, entry: &Entry, id: &ResourceId, mount: &Mount) {
+    pub fn take_in(&mut self, observation: Observation) {
+        match observation {
+            Observation::Event(id, event) => self.note(&id, event),
+            Observation::Request(entry, id, mount) => self.note_request(&entry, &id, &mount),
+            Observation::OperationEnded(request, error) => self.end_operation(request, error),
+        }
+    }
+
+    fn note_request(&mut self, entry: &Entry, id: &ResourceId, mount: &Mount) {
         let origin = match entry.request.omitted {
             _ if entry.is_action() => Origin::Action,
             Some(Omitted::OutOfScope) => Origin::OutOfScope,
@@ -79,17 +79,15 @@ impl History {
         }
     }
 
-    /// Takes in how the operation of the request with this number ended.
-    pub fn end_operation(&mut self, request: u64, error: Option<&str>) {
+    fn end_operation(&mut self, request: u64, error: Option<ArmError>) {
         for mut mark in self.waiting.remove(&request).unwrap_or_default() {
             mark.is_confirmed = true;
-            mark.effect = error.map_or(mark.effect, |error| Effect::Rejected(error.to_owned()));
+            mark.effect = error.as_ref().map_or(mark.effect, |it| Effect::Rejected(it.summary()));
             self.hold(mark);
         }
     }
 
-    /// Takes in an event of the timeline `id`.
-    pub fn note(&mut self, id: &ResourceId, event: Event) {
+    fn note(&mut self, id: &ResourceId, event: Event) {
         match event {
             Event::Write(write) => self.write(id, *write),
             Event::Noticed(notice) => self.notice(id, *notice),
@@ -156,7 +154,7 @@ impl History {
         self.hold(mark);
     }
 
-    fn bare(
+    pub(super) fn bare(
         &self,
         id: &ResourceId,
         at: &Moment,
@@ -188,7 +186,7 @@ impl History {
 fn made(id: &ResourceId, mount: &Mount, sent: Option<&Doc>, after: &State) -> Vec<FieldChange> {
     let profile = Profile::of(id.resource_type());
     let mut fields =
-        sent.map(|sent| changes::leaves(profile, &mount.scope, sent.node())).unwrap_or_default();
+        sent.map(|sent| leaves(profile, &mount.scope, sent.node())).unwrap_or_default();
     if let Some(held) = after.stored() {
         fields.retain_mut(|field| {
             let value = field.path.below(&mount.scope).find(held);
