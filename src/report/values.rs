@@ -1,6 +1,7 @@
 //! Values in the room that there is for them. An ellipsis stands wherever something is cut.
 
 use foldhash::HashMap;
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use crate::redact::without_markers;
@@ -48,12 +49,30 @@ pub(super) fn told_apart(values: &[Option<&Value>], width: usize) -> Vec<String>
     {
         return values.iter().map(|value| brief(*value, width)).collect();
     }
-    let mut cut =
-        own_members(&present, width).unwrap_or_else(|| from_parting(&texts, width)).into_iter();
+    let cut = reordered(&present, width).or_else(|| own_members(&present, width));
+    let mut cut = cut.unwrap_or_else(|| from_parting(&texts, width)).into_iter();
     values
         .iter()
         .map(|value| value.and_then(|_| cut.next()).unwrap_or_else(|| brief(None, width)))
         .collect()
+}
+
+/// Of lists whose members stand in different orders: their names.
+fn reordered(values: &[&Value], width: usize) -> Option<Vec<String>> {
+    fn name(member: &Value) -> Option<&str> {
+        member["name"].as_str().or_else(|| member["id"].as_str()?.rsplit('/').next())
+    }
+    let lists = values.iter().map(|value| value.as_array()?.iter().map(name).collect());
+    let lists: Vec<IndexSet<_>> = lists.collect::<Option<_>>()?;
+    let is_in_order = |list: &IndexSet<&str>| {
+        lists[0].iter().filter_map(|name| list.get_index_of(name)).is_sorted()
+    };
+    let text = |list: &IndexSet<&str>| {
+        without_markers(&format!("[{}]", Vec::from_iter(list.iter().copied()).join(", ")))
+            .to_string()
+    };
+    (!lists.iter().all(is_in_order))
+        .then(|| from_parting(&lists.iter().map(text).collect::<Vec<_>>(), width))
 }
 
 /// Of lists that differ in their members: those that are not in all.
@@ -137,6 +156,18 @@ mod tests {
                 );
             }
         }
+    }
+
+    #[test]
+    fn lists_in_another_order_show_their_members_names() {
+        let pools =
+            |names: [&str; 3], size: &str| json!(names.map(|it| json!({"name": it, "size": size})));
+        let (sent, held) =
+            (pools(["web", "gpu", "batch"], "small"), pools(["batch", "gpu", "web"], "Small"));
+        assert_eq!(
+            told_apart(&[Some(&sent), Some(&held)], 60),
+            ["[web, gpu, batch]", "[batch, gpu, web]"]
+        );
     }
 
     #[test]
