@@ -219,27 +219,35 @@ impl fmt::Display for ResourceId {
 /// A name, a part of an id, or a full id, in any letter case.
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(from = "String")]
-pub struct ResourceQuery(String);
+pub struct ResourceQuery {
+    given: String,
+    comparable: String,
+}
 
 impl From<String> for ResourceQuery {
     fn from(text: String) -> Self {
-        Self(comparable(text.trim()))
+        Self { comparable: comparable(text.trim()), given: text.trim().to_owned() }
     }
 }
 
 impl ResourceQuery {
+    pub fn as_given(&self) -> &str {
+        &self.given
+    }
+
     fn is_whole_id(&self) -> bool {
-        self.0.starts_with("subscriptions/") && self.0.matches('/').count() % 2 == 1
+        self.comparable.starts_with("subscriptions/")
+            && self.comparable.matches('/').count() % 2 == 1
     }
 
     /// In lower case, if it is a full id.
     pub fn whole_id(&self) -> Option<String> {
-        self.is_whole_id().then(|| format!("/{}", self.0))
+        self.is_whole_id().then(|| format!("/{}", self.comparable))
     }
 
     /// Every id that it matches has this in its key.
     pub fn last_segment(&self) -> &str {
-        self.0.rsplit('/').next().unwrap_or_default()
+        self.comparable.rsplit('/').next().unwrap_or_default()
     }
 
     /// A match never splits a word or a number, so `aks-1` does not find `aks-10`. A full id
@@ -248,20 +256,20 @@ impl ResourceQuery {
         let path = comparable(path);
         if self.is_whole_id() {
             return path
-                .strip_prefix(&self.0)
+                .strip_prefix(&self.comparable)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
         }
         let splits = |a: Option<char>, b: Option<char>| {
             a.zip(b).is_some_and(|(a, b)| a.is_alphanumeric() && b.is_alphanumeric())
         };
         let found_in = |text: &str| {
-            text.match_indices(&self.0).any(|(at, found)| {
+            text.match_indices(&self.comparable).any(|(at, found)| {
                 !splits(text[..at].chars().last(), found.chars().next())
                     && !splits(found.chars().last(), text[at + found.len()..].chars().next())
             })
         };
         found_in(&path)
-            || self.0.contains('/')
+            || self.comparable.contains('/')
                 && ResourceId::parse_start(&path).is_some_and(|(id, _)| found_in(&id.label()))
     }
 }

@@ -1,5 +1,7 @@
 //! The filters, which are the same as flags and as parameters of the API and the page.
 
+use std::fmt;
+
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 use serde::{Deserialize, Deserializer, de};
@@ -14,11 +16,11 @@ const METHODS: [&str; 7] = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD", "OP
 #[into_params(parameter_in = Query)]
 #[serde(default)]
 pub struct Filter {
-    /// Only this resource: a name, a part of an id, or a full id
+    /// Only this resource: a name, a part of an id, a full id, or its address in a plan
     #[arg(long)]
     #[param(value_type = Option<String>)]
     pub resource: Option<ResourceQuery>,
-    /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2h
+    /// Only from this time on, or for this long: 2026-01-31T09:00:00Z, 2026-01-31, yesterday, 2h
     #[arg(long, value_parser = time, value_name = "TIME")]
     #[serde(deserialize_with = "time_parameter")]
     #[param(value_type = Option<String>)]
@@ -54,6 +56,14 @@ impl Filter {
             && self.has_writer(entry.writer.as_ref())
             && self.has_run(entry.run.as_deref(), entry.label.as_deref())
             && self.has_resource(Url::split(&entry.url).path)
+    }
+
+    /// `resource`, if it looks like a Terraform address.
+    pub fn address(&self) -> Option<&str> {
+        let text = self.resource.as_ref()?.as_given();
+        let is_type =
+            |step: &str| step.starts_with("az") && step.contains('_') && !step.contains('/');
+        text.split('.').rev().skip(1).any(is_type).then_some(text)
     }
 
     pub fn has_resource(&self, path: &str) -> bool {
@@ -115,6 +125,25 @@ impl Filter {
     }
 }
 
+/// As options of a command.
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let time = |time: Option<Timestamp>| time.map(|time| format!("{time:.0}"));
+        let values = [
+            self.resource.as_ref().map(|query| query.as_given().to_owned()),
+            time(self.since),
+            time(self.until),
+            self.writer.clone(),
+            self.method.clone(),
+            self.run.clone(),
+        ];
+        let given = Self::NAMES.iter().zip(values);
+        let given: Vec<_> =
+            given.filter_map(|(name, value)| Some(format!("--{name} {}", value?))).collect();
+        f.write_str(&given.join(" "))
+    }
+}
+
 fn method(text: &str) -> Result<String, String> {
     let known = METHODS.into_iter().find(|method| method.eq_ignore_ascii_case(text));
     known.map(str::to_owned).ok_or_else(|| format!("expected one of {}", METHODS.join(", ")))
@@ -132,7 +161,7 @@ fn time_parameter<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Timestam
     time(&String::deserialize(input)?).map(Some).map_err(de::Error::custom)
 }
 
-/// Reads a time, a date or a time without a zone (both in UTC), or an age such as `2h`.
+/// Reads a time, a date or a time without a zone (both in UTC), `today`, `yesterday`, or an age such as `2h`.
 fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let utc = |civil: civil::DateTime| {
         civil.to_zoned_datetime(TimeZone::UTC).ok().map(|at| at.timestamp())
@@ -140,12 +169,18 @@ fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let ago = |age: Span| {
         Some(now.to_zoned_datetime(TimeZone::UTC).checked_sub(age.abs()).ok()?.timestamp())
     };
-    text.parse()
-        .ok()
+    let today = now.to_zoned_datetime(TimeZone::UTC).date();
+    let day = match text {
+        "today" => Some(today),
+        "yesterday" => today.yesterday().ok(),
+        _ => None,
+    };
+    day.and_then(|day| utc(day.into()))
+        .or_else(|| text.parse().ok())
         .or_else(|| utc(text.parse().ok()?))
         .or_else(|| ago(text.parse().ok()?))
         .ok_or_else(|| {
-            "expected an age such as 30m or 2d, or a time such as 2026-01-31T09:00:00Z".into()
+            "expected an age such as 30m or 2d, today, yesterday, a date, or a time such as 2026-01-31T09:00:00Z".into()
         })
 }
 
@@ -161,6 +196,8 @@ mod tests {
         assert_eq!(at("2d").unwrap(), "2026-03-08T12:00:00Z");
         assert_eq!(at("2026-01-02").unwrap(), "2026-01-02T00:00:00Z");
         assert_eq!(at("2026-01-02T03:00:00+01:00").unwrap(), "2026-01-02T02:00:00Z");
-        assert!(at("yesterday").is_err());
+        assert_eq!(at("2026-01-02 03:00").unwrap(), "2026-01-02T03:00:00Z");
+        assert_eq!(at("yesterday").unwrap(), "2026-03-09T00:00:00Z");
+        assert!(at("soon").is_err());
     }
 }
