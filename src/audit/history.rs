@@ -1,11 +1,12 @@
 //! What each write did, and what else happened to a resource. The audit trail is made of this.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::mark::{ChangeKind, Documents, Mark, Origin, place_of};
 use crate::analysis::{
-    Effect, Episode, Event, FieldChange, Method, Moment, Mount, Notice, Observation, State, leaves,
+    Effect, Episode, Event, FieldChange, Method, Moment, Mount, Notice, Observation, State, Weigh,
+    leaves,
 };
 use crate::arm::{ArmError, Profile, ResourceId};
 use crate::json::{Doc, Node, Path};
@@ -13,6 +14,8 @@ use crate::record::{Entry, Omitted};
 
 /// Far fewer operations than this run at once.
 const MOST_WAITING: usize = 4096;
+/// In bytes. A read follows a write long before so many others do.
+const ROOM_FOR_UNEXPLAINED: usize = 16 << 20;
 
 /// Turns observations into marks, and holds them until they are taken.
 #[derive(Default)]
@@ -21,6 +24,11 @@ pub(super) struct History {
     /// By their numbers: those that wait for their operation to end, or for a read to show what
     /// their action did.
     waiting: BTreeMap<u64, Vec<Mark>>,
+    /// By their numbers: writes that seem to have done nothing, while a read may yet show otherwise.
+    unexplained: BTreeMap<u64, (Mark, usize)>,
+    unexplained_weight: usize,
+    /// The numbers of the latest writes for which a read has done so.
+    explained: BTreeSet<u64>,
     /// The id and label of the run of each request that may change something, by its number.
     runs: BTreeMap<u64, Arc<(String, Option<String>)>>,
 }
@@ -47,20 +55,19 @@ impl History {
             Some(Omitted::OutOfScope) => Origin::OutOfScope,
             _ => Origin::Write,
         };
+        let error = ArmError::read(entry.status, entry.response.body.as_ref().map(Doc::node));
         let effect = match (entry.status, entry.method.as_str()) {
             _ if entry.was_not_sent() => Effect::NotSent,
             (None, _) => Effect::Unknown,
             (Some(201), "PUT") => Effect::Created,
             (Some(200 | 202), "DELETE") => Effect::Deleted,
             (Some(200..300), _) => Effect::Unseen,
-            (status, _) => {
-                let body = entry.response.body.as_ref().map(Doc::node);
-                Effect::Rejected(ArmError::read(status, body).summary())
-            }
+            _ => Effect::Rejected(error.summary()),
         };
         let at =
             Moment { seq: entry.seq, time: entry.time, writer: entry.writer.clone().map(Arc::new) };
         let mark = Mark {
+            message: message_of(&error).filter(|_| matches!(effect, Effect::Rejected(_))),
             method: entry.method.clone(),
             target: entry.url().path.to_owned(),
             is_confirmed: !entry.is_still_running(),
@@ -71,7 +78,7 @@ impl History {
 
     fn hold(&mut self, mark: Mark) {
         if mark.is_confirmed && mark.kind() != Some(ChangeKind::Action) {
-            return self.marks.push(mark);
+            return self.give(mark);
         }
         self.waiting.entry(mark.seq).or_default().push(mark);
         if self.waiting.len() > MOST_WAITING {
@@ -79,10 +86,48 @@ impl History {
         }
     }
 
+    /// A request has one outcome. If a read shows what it did, that takes the place of "nothing".
+    fn give(&mut self, mark: Mark) {
+        if matches!(mark.origin, Origin::Through | Origin::Aftermath) {
+            self.take_unexplained(mark.seq);
+            self.explained.insert(mark.seq);
+            if self.explained.len() > MOST_WAITING {
+                self.explained.pop_first();
+            }
+        }
+        // A write to a child may show only in its parent.
+        let is_of_child = || ResourceId::parse(&mark.target).is_some_and(|id| id != mark.resource);
+        let is_open = mark.is_in_doubt() || mark.effect == Effect::Nothing && is_of_child();
+        if !is_open {
+            self.marks.push(mark);
+        } else if !self.explained.contains(&mark.seq) {
+            let earlier = self.take_unexplained(mark.seq);
+            self.marks.extend(earlier);
+            let weight = mark.weight();
+            self.unexplained_weight += weight;
+            self.unexplained.insert(mark.seq, (mark, weight));
+        }
+        while self.unexplained_weight > ROOM_FOR_UNEXPLAINED
+            && let Some(&oldest) = self.unexplained.keys().next()
+        {
+            let mark = self.take_unexplained(oldest);
+            self.marks.extend(mark);
+        }
+    }
+
+    fn take_unexplained(&mut self, seq: u64) -> Option<Mark> {
+        let (mark, weight) = self.unexplained.remove(&seq)?;
+        self.unexplained_weight -= weight;
+        Some(mark)
+    }
+
     fn end_operation(&mut self, request: u64, error: Option<ArmError>) {
         for mut mark in self.waiting.remove(&request).unwrap_or_default() {
             mark.is_confirmed = true;
-            mark.effect = error.as_ref().map_or(mark.effect, |it| Effect::Rejected(it.summary()));
+            if let Some(error) = &error {
+                (mark.effect, mark.message) =
+                    (Effect::Rejected(error.summary()), message_of(error));
+            }
             self.hold(mark);
         }
     }
@@ -103,7 +148,7 @@ impl History {
                     (mark.method, mark.target, mark.effect) =
                         (method.into(), path, Effect::Changed);
                 }
-                self.marks.push(mark);
+                self.give(mark);
             }
             _ => {}
         }
@@ -112,6 +157,8 @@ impl History {
     /// Waits for nothing any longer.
     pub fn finish(&mut self) {
         self.marks.extend(std::mem::take(&mut self.waiting).into_values().flatten());
+        self.marks
+            .extend(std::mem::take(&mut self.unexplained).into_values().map(|(mark, _)| mark));
     }
 
     fn write(&mut self, id: &ResourceId, mut write: Episode) {
@@ -128,8 +175,9 @@ impl History {
         };
         let mut mark = self.bare(id, &write.at, &write.mount, Origin::Write, effect);
         (mark.method, mark.is_confirmed) = (write.method.name().to_owned(), write.is_confirmed);
+        mark.message = write.outcome.error().and_then(message_of);
         mark.show(&write.mount, changes, &write.before, write.sent, &write.after);
-        self.marks.push(mark);
+        self.give(mark);
         doubtful.into_iter().for_each(|notice| self.notice(id, notice));
     }
 
@@ -174,12 +222,17 @@ impl History {
             resource,
             origin,
             effect,
+            message: None,
             is_confirmed: true,
             changes: Vec::new(),
             more_changes: 0,
             documents: None,
         }
     }
+}
+
+fn message_of(error: &ArmError) -> Option<String> {
+    Some(error.message.clone()).filter(|message| !message.is_empty())
 }
 
 /// The fields that a creation sent, with the values that Azure then held if a read shows them.

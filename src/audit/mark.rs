@@ -1,14 +1,15 @@
 //! One thing that happened to a resource.
 
+use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::analysis::{Effect, FieldChange, Mount, Scale, Weigh, abridge, leaves_of};
 use crate::arm::{Profile, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path, Step};
-use crate::record::Filter;
+use crate::record::{Filter, is_write};
 use crate::redact::anonymize::withhold::{in_error, in_path, in_value};
 
 /// A write or an action, or a change that a read showed and that something else made.
@@ -28,6 +29,8 @@ pub struct Mark {
     pub scope: Path,
     pub origin: Origin,
     pub effect: Effect,
+    /// What Azure said, if it failed.
+    pub message: Option<String>,
     /// Azure has shown the effect, and not just accepted the request.
     pub is_confirmed: bool,
     /// For a creation: each field that it set.
@@ -37,13 +40,40 @@ pub struct Mark {
     pub documents: Option<Documents>,
 }
 
+/// What marks are put in order by. After an import, their numbers need not follow their times.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Position {
+    pub time: Timestamp,
+    pub seq: u64,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}", self.time, self.seq)
+    }
+}
+
+impl TryFrom<String> for Position {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let parse = |(time, seq): (&str, &str)| {
+            Some(Self { time: time.parse().ok()?, seq: seq.parse().ok()? })
+        };
+        text.split_once('_')
+            .and_then(parse)
+            .ok_or("expected a time and a number, with _ between them")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     Write,
     /// A write whose bodies were not recorded.
     OutOfScope,
     Action,
-    /// A request to another URL, which has a mark of its own.
+    /// A request to another URL, such as a child's.
     Through,
     /// What a write turned out to have done, although it failed or its result was not seen.
     Aftermath,
@@ -77,6 +107,10 @@ pub fn place_of(id: &ResourceId) -> (ResourceId, Path) {
 }
 
 impl Mark {
+    pub fn position(&self) -> Position {
+        Position { time: self.time, seq: self.seq }
+    }
+
     /// `None` if it is not known to have changed anything.
     pub fn kind(&self) -> Option<ChangeKind> {
         match self.effect {
@@ -90,6 +124,12 @@ impl Mark {
             }
             _ => None,
         }
+    }
+
+    /// Whether it tells what a write within the scope did.
+    pub fn is_of_write(&self) -> bool {
+        matches!(self.origin, Origin::Write | Origin::Through | Origin::Aftermath)
+            && is_write(&self.method)
     }
 
     /// Whether it may have changed something that the log does not show.
@@ -164,7 +204,7 @@ impl Mark {
         if let Effect::Rejected(error) = &mut self.effect {
             *error = in_error(error);
         }
-        self.documents = None;
+        (self.documents, self.message) = (None, None);
     }
 
     /// Lets go of its documents and its long values.
@@ -179,7 +219,12 @@ impl Weigh for Mark {
     fn weigh(&self, scale: &mut Scale) {
         /// Itself, its method and an error's code.
         const SMALL_PARTS: usize = 384;
-        scale.allocation(SMALL_PARTS).add(&self.target).add(&self.scope).add(&self.changes);
+        scale
+            .allocation(SMALL_PARTS)
+            .add(&self.message)
+            .add(&self.target)
+            .add(&self.scope)
+            .add(&self.changes);
         if let Some(Documents { before, sent, after }) = &self.documents {
             scale.add(before).add(sent).add(after);
         }

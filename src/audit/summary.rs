@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::{ALL_MARKS, Entries, MOST_CHANGES, Mark, Origin, Trails, trace};
-use crate::analysis::{Effect, Totals, Verdict};
+use crate::analysis::{Effect, Totals, Verdict, keep_with_kin};
 use crate::record::Run;
 
 pub struct Summary {
@@ -31,15 +31,14 @@ impl Summary {
                 cited.extend((entry.is_write() || entry.plan.is_some()).then_some(entry.seq));
             }
         });
-        let (mut judged, mut unseen) = (0_u64, 0_u64);
+        let (mut judged, mut unseen) = (HashSet::default(), 0_u64);
         let analyzer = trace(entries, |mut mark| {
-            if mark.run_id() == Some(&run.id)
-                && matches!(mark.origin, Origin::Write | Origin::Action | Origin::Aftermath)
-            {
-                let is_write = mark.origin == Origin::Write;
-                judged +=
-                    u64::from(is_write && !mark.is_in_doubt() && mark.effect != Effect::NotSent);
-                unseen += u64::from(is_write && mark.effect == Effect::Unseen);
+            let is_elsewhere = matches!(mark.origin, Origin::OutOfScope | Origin::AlongWith(_));
+            if mark.run_id() == Some(&run.id) && mark.origin != Origin::Read && !is_elsewhere {
+                if mark.is_of_write() && !mark.is_in_doubt() && mark.effect != Effect::NotSent {
+                    judged.insert(mark.seq);
+                }
+                unseen += u64::from(mark.is_of_write() && mark.effect == Effect::Unseen);
                 mark.documents = None;
                 mark.cut_changes(MOST_CHANGES);
                 trails.keep(mark);
@@ -47,8 +46,10 @@ impl Summary {
         })?;
         let mut verdict =
             analyzer.verdict(run.ended.or(totals.last_time).unwrap_or(Timestamp::MIN));
-        verdict.keep_with_kin(|finding| finding.evidence.iter().any(|seq| cited.contains(seq)));
-        totals.judged_writes = judged.saturating_sub(totals.unjudged_writes);
+        keep_with_kin(&mut verdict.findings, |finding| {
+            finding.evidence.iter().any(|seq| cited.contains(seq))
+        });
+        totals.judged_writes = (judged.len() as u64).saturating_sub(totals.unjudged_writes);
         totals.unseen_writes = unseen.saturating_sub(totals.unjudged_writes);
         totals.analysis_failures = verdict.totals.analysis_failures;
         Ok(Self { marks: trails.into_marks(), verdict: Verdict { totals, ..verdict } })

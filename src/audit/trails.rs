@@ -22,7 +22,7 @@ pub struct Trails {
 
 #[derive(Default)]
 pub struct Trail {
-    /// In the order of their numbers, each with its weight.
+    /// Oldest first, each with its weight.
     marks: VecDeque<(Mark, usize)>,
     weight: usize,
     /// How many of the oldest have been slimmed.
@@ -40,7 +40,7 @@ impl Trail {
     /// A mark comes when its result is known, which may be long after those that follow it.
     fn insert(&mut self, mark: Mark) {
         let (at, weight) =
-            (self.marks.partition_point(|(it, _)| it.seq <= mark.seq), mark.weight());
+            (self.marks.partition_point(|(it, _)| it.position() <= mark.position()), mark.weight());
         (self.weight, self.slimmed) = (self.weight + weight, self.slimmed.min(at));
         self.marks.insert(at, (mark, weight));
     }

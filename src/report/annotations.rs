@@ -70,7 +70,7 @@ pub fn github(report: &Report, locate: &dyn Fn(&str) -> String) -> String {
     };
     let caveats = report.caveats().into_iter().map(|it| format!("::warning title=armtap::{it}\n"));
     annotations(report).into_iter().map(command).chain(caveats).collect::<String>()
-        + &report.verdict()
+        + &inert(&report.verdict())
         + &report.offer_to_fix().map(|offer| format!(" {offer}")).unwrap_or_default()
         + "\n"
 }
@@ -124,8 +124,9 @@ pub fn sarif(report: &Report, locate: &dyn Fn(&str) -> String) -> Value {
     };
     let remarks =
         report.caveats().into_iter().map(|it| ("warning", it)).chain([("note", report.verdict())]);
-    let remarks: Value =
-        remarks.map(|(level, text)| json!({"level": level, "message": {"text": text}})).collect();
+    let remarks: Value = remarks
+        .map(|(level, text)| json!({"level": level, "message": {"text": in_a_message(&text)}}))
+        .collect();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

@@ -3,7 +3,9 @@
 use std::fmt::Write;
 
 use super::terminal::inert;
-use super::words::{contrast, ending, facts, grounds, headline, mention, split_suspects, symptom};
+use super::words::{
+    contrast, ending, facts, grounds, headline, mention, snippet, split_suspects, symptom,
+};
 use super::{Group, Report};
 
 pub fn report(report: &Report) -> String {
@@ -40,7 +42,7 @@ pub fn report(report: &Report) -> String {
         }
         if let Some(fix) = &finding.fix {
             _ = writeln!(out, "\n**Fix:** {}", prose(&fix.advice));
-            if let (Some(snippet), Some(language)) = (&fix.snippet, &fix.language) {
+            if let (Some(snippet), Some(language)) = (&snippet(fix), &fix.language) {
                 let (fence, lines) =
                     (fence(snippet, 3), snippet.lines().map(inert).collect::<Vec<_>>());
                 _ = writeln!(out, "\n{fence}{language}\n{}\n{fence}", lines.join("\n"));

@@ -6,7 +6,7 @@ use super::terminal::{BOLD, DIM, PLAIN, Screen};
 use super::words::{deed, moment, plural};
 use super::{Report, text, trail};
 use crate::analysis::{Finding, Ignore};
-use crate::audit::{Change, Mark, Origin, Summary};
+use crate::audit::{Change, Mark, Summary};
 use crate::record::Run;
 use crate::redact::HIDDEN;
 
@@ -88,7 +88,8 @@ impl RunReport {
     }
 
     fn ending(&self, report: &Report) -> String {
-        let listed = self.marks.iter().filter(|mark| mark.origin == Origin::Write).count();
+        let listed =
+            self.marks.chunk_by(|a, b| a.seq == b.seq).filter(|same| same[0].is_of_write()).count();
         let list = match report.totals.writes.saturating_sub(listed as u64) {
             0 => String::new(),
             count => format!(

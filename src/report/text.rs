@@ -3,10 +3,11 @@
 use super::planned::{self, Details, PlannedChange};
 use super::terminal::{BOLD, DIM, FIELD, GOOD, PLAIN, Screen, inert, style_of};
 use super::words::{
-    contrast, ending, grounds, headline, mentions, particulars, plural, split_suspects, symptom,
+    contrast, ending, grounds, headline, mentions, particulars, plural, snippet, split_suspects,
+    symptom,
 };
 use super::{Group, Report, outcomes};
-use crate::analysis::{Finding, Severity};
+use crate::analysis::{Cause, Finding, Severity};
 
 const MOST_NOTES: usize = 10;
 
@@ -115,6 +116,10 @@ fn in_short(screen: &mut Screen, group @ Group { finding, .. }: &Group) {
     if let Some(suspect) = finding.culprit() {
         let (headline, cause) = (headline(finding, suspect), suspect.cause.describe());
         screen.line(2, PLAIN, &format!("{headline}: {cause}"));
+        if suspect.cause == Cause::LetterCase {
+            let sides = contrast(suspect, 60).into_iter();
+            screen.facts(2, DIM, sides.map(|(label, value)| format!("{label} {value}")));
+        }
         for reason in
             suspect.reasons.iter().filter(|it| suspect.planned.is_some() && it.name != "joined")
         {
@@ -174,15 +179,8 @@ fn in_full(screen: &mut Screen, group @ Group { finding, symptoms, .. }: &Group)
 fn fix(screen: &mut Screen, finding: &Finding) {
     if let Some(fix) = &finding.fix {
         screen.say(2, (GOOD.bold(), "fix:  "), (PLAIN, &fix.advice));
-        match (&fix.snippet, fix.language.as_deref()) {
-            (Some(line), Some("sh")) if line.len() > 90 => {
-                screen.verbatim(8, GOOD, &line.replace(" --", " \\\n  --"))
-            }
-            (Some(line), Some("powershell")) if line.len() > 90 => {
-                screen.verbatim(8, GOOD, &line.replace(" --", " `\n  --"))
-            }
-            (Some(snippet), _) => screen.verbatim(8, GOOD, snippet),
-            (None, _) => {}
+        if let Some(snippet) = snippet(fix) {
+            screen.verbatim(8, GOOD, &snippet);
         }
     }
 }

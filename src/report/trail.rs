@@ -44,6 +44,9 @@ pub fn writes(marks: &[Mark], most: usize) -> String {
     let mut screen = Screen::default();
     for mark in marks {
         happening(&mut screen, "", mark);
+        if let Some(message) = &mark.message {
+            screen.line(4, PLAIN, &format!("Azure says: {message}"));
+        }
         fields(&mut screen, mark, most);
     }
     screen.into_text()
@@ -53,14 +56,7 @@ pub fn writes(marks: &[Mark], most: usize) -> String {
 pub fn change(mark: &Mark) -> String {
     let mut screen = Screen::default();
     happening(&mut screen, &mark.time.strftime("%F %T  ").to_string(), mark);
-    let is_elsewhere = Url::split(&mark.target)
-        .owner()
-        .is_none_or(|id| id != mark.resource && !mark.resource.contains(&id));
-    screen.facts(
-        4,
-        DIM,
-        is_elsewhere.then(|| mark.resource.label()).into_iter().chain(provenance(mark)),
-    );
+    screen.facts(4, DIM, provenance(mark));
     fields(&mut screen, mark, MANY_FIELDS);
     screen.into_text()
 }

@@ -5,11 +5,14 @@ use jiff::Timestamp;
 use super::planned::{FORCES, sides};
 use super::values::told_apart;
 use crate::analysis::JoinReason;
-use crate::analysis::{Cause, Definition, Effect, FieldChange, Finding, Reason, Suspect, Turn};
-use crate::arm::{Url, Writer};
+use crate::analysis::{
+    Cause, Definition, Effect, FieldChange, Finding, Fix, Reason, Suspect, Turn,
+};
+use crate::arm::{ResourceId, Url, Writer};
 use crate::audit::{Doubts, Mark, Origin};
 
 const MOST_MENTIONS: usize = 4;
+const LONGEST_COMMAND: usize = 90;
 pub(super) const UNCONFIRMED: &str = "Azure was not seen to carry it out";
 
 pub fn plural(count: u64, noun: &str) -> String {
@@ -84,6 +87,7 @@ pub(super) fn deed(mark: &Mark) -> String {
         (_, Effect::NotSent) => "was not sent; Azure never received it",
         (Origin::Aftermath, Effect::Created) => "turned out to have created it",
         (Origin::Aftermath, _) => "turned out to have changed it",
+        (Origin::Through, _) => return format!("changed {}", mark.resource.label()),
         (_, Effect::Unmet) => "showed that Azure does not hold what an earlier write asked for",
         (_, Effect::Outside) => "showed a change made outside the proxy",
         (_, Effect::Unattributed) => "showed a change that no write is known to have made",
@@ -120,15 +124,18 @@ pub(super) fn request(mark: &Mark) -> String {
     format!("{} {}", mark.method, Url::split(&mark.target).label())
 }
 
-/// Who, and in which run.
+/// Which resource, unless its request says that. Then who, and in which run.
 pub(super) fn provenance(mark: &Mark) -> Vec<String> {
+    let is_its_own = |id: ResourceId| id == mark.resource || mark.resource.contains(&id);
+    let is_elsewhere = !Url::split(&mark.target).owner().is_some_and(is_its_own);
+    let resource = (is_elsewhere && mark.origin != Origin::Through).then(|| mark.resource.label());
     let run = mark.run_id().map(|id| match mark.label() {
         Some(label) => format!("run {id} ({label})"),
         None => format!("run {id}"),
     });
     let doubt = (mark.kind().is_some() && mark.writer.is_some() && !mark.is_confirmed)
         .then(|| UNCONFIRMED.to_owned());
-    [Some(author(mark.writer.as_deref())), run, doubt].into_iter().flatten().collect()
+    [resource, Some(author(mark.writer.as_deref())), run, doubt].into_iter().flatten().collect()
 }
 
 /// The first `most` fields that a mark changed, each with its old and its new value, and how many
@@ -150,16 +157,21 @@ pub(super) fn edits(mark: &Mark, most: usize, width: usize) -> (Vec<[String; 3]>
     )
 }
 
-/// A suspect's field: as the plan changes it, if it is in one.
+/// A suspect's field: as the plan names it, if it is in one.
+pub(super) fn field(finding: &Finding, suspect: &Suspect) -> String {
+    match &suspect.planned {
+        Some(attribute) if !attribute.path.is_root() => {
+            attribute.name(finding.background.api_version.is_some())
+        }
+        _ if suspect.path.is_empty() => "the whole resource".into(),
+        _ => suspect.path.clone(),
+    }
+}
+
+/// The same, with how the plan changes it.
 pub(super) fn headline(finding: &Finding, suspect: &Suspect) -> String {
-    let Some(attribute) = &suspect.planned else {
-        return if suspect.path.is_empty() {
-            "the whole resource".into()
-        } else {
-            suspect.path.clone()
-        };
-    };
-    let name = attribute.name(finding.background.api_version.is_some());
+    let name = field(finding, suspect);
+    let Some(attribute) = &suspect.planned else { return name };
     let [before, after] = sides(attribute, 60);
     format!("{name}: {before} → {after}{}", if attribute.forces_replacement { FORCES } else { "" })
 }
@@ -255,6 +267,16 @@ pub(super) fn mentions(finding: &Finding) -> Vec<(&'static str, String)> {
     let rest = (rest > 0)
         .then(|| ("and", format!("{}, which --format json lists", plural(rest, "more field"))));
     others.iter().take(MOST_MENTIONS).map(line).chain(rest).collect()
+}
+
+/// The end of a long command may be what matters most, so each of its options gets a line.
+pub(super) fn snippet(fix: &Fix) -> Option<String> {
+    let snippet = fix.snippet.as_ref()?;
+    Some(match fix.language.as_deref().filter(|_| snippet.len() > LONGEST_COMMAND) {
+        Some("sh") => snippet.replace(" --", " \\\n  --"),
+        Some("powershell") => snippet.replace(" --", " `\n  --"),
+        _ => snippet.clone(),
+    })
 }
 
 /// For a heading.
