@@ -22,6 +22,8 @@ use crate::record::{Attribute, Entry, Filter, Plan};
 pub enum Focus {
     All,
     Resource(ResourceQuery),
+    /// Just the plans that have this address.
+    Address(String),
     /// By its id: its entries, and the history of the resources that it wrote to or planned.
     Run(String),
     /// The same, with the resources of a plan that the run has yet to log.
@@ -194,6 +196,7 @@ impl Search {
                     names(Sought::new(Term::Address, &|_| true))?,
                 )
             }
+            Focus::Address(address) => (BTreeSet::new(), [address.clone()].into()),
             _ => Default::default(),
         };
         wanted.add(ids.iter().map(String::as_str));

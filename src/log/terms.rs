@@ -172,7 +172,7 @@ impl Contents {
                 }
                 None => self.note(Term::Address, &resource.address),
             }
-            keys.push(Key::of(&resource.address));
+            keys.extend([Key::of(&resource.address), Key::of(&resource.block())]);
         }
     }
 }

@@ -225,9 +225,20 @@ impl Planned {
         self.address.split('.').find(is_it).unwrap_or_default()
     }
 
-    /// The key of the top-level resource that its id lies in. azurerm may add to an id, after a `|`.
+    /// Its address without the keys of instances: `module.a.azurerm_subnet.b`.
+    pub fn block(&self) -> String {
+        let parts = self.address.split('[').map(|part| part.rsplit(']').next().unwrap_or(part));
+        parts.collect()
+    }
+
+    /// azurerm may add to an id, after a `|`.
+    pub fn resource_id(&self) -> Option<ResourceId> {
+        ResourceId::parse(self.id.as_ref()?.split('|').next()?)
+    }
+
+    /// The key of the top-level resource that its id lies in.
     pub fn family(&self) -> Option<String> {
-        Some(ResourceId::parse(self.id.as_ref()?.split('|').next()?)?.family_key().to_owned())
+        Some(self.resource_id()?.family_key().to_owned())
     }
 }
 

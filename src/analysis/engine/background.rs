@@ -105,7 +105,7 @@ pub(super) fn covers(intent: &Intent, finding: &Finding, around: Surroundings) -
 
 /// Whether the pool at `scope` is the one that clients define inside the cluster. That one is always
 /// a system pool. A further pool may be one too, and a write of its own may create either.
-fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> Option<bool> {
+pub(super) fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> Option<bool> {
     let is_system = |pool: Node| pool.get_str("mode").is_none_or(|mode| mode != "User");
     let (root, list) = (Path::default(), scope.parent());
     if !is_system(timeline.held(scope).node()?) {

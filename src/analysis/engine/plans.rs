@@ -10,9 +10,10 @@ use super::subject::Subject;
 use crate::analysis::compare::plain;
 use crate::analysis::compare::planned::texts;
 use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
-use crate::analysis::join::{Location, Wire};
+use crate::analysis::join::{Join, Location, Wire};
 use crate::analysis::timeline::{Change, Event, Intent, Moment, Mount, Neighbour, locate};
 use crate::arm::{Client, ResourceId, Writer};
+use crate::json::{Path, Step};
 use crate::record::{Action, Attribute, Entry, Omitted, Plan, Planned};
 use crate::redact::SecretKey;
 
@@ -250,6 +251,37 @@ impl Analyzer {
         let under = if is_group { Vec::new() } else { self.restarts.under(id) };
         let parts = under.iter().filter(is_part);
         std::iter::once(own).chain(parts.map(|it| (it.clone(), Mount::root(it.clone())))).collect()
+    }
+
+    /// The fields that a resource's attributes may stand for, each with the id of its timeline. An
+    /// attribute may also be one of the pool that a cluster has inline.
+    pub fn fields_of(&self, id: &ResourceId, resource: &Planned) -> Vec<(ResourceId, Join)> {
+        let (address, tool) = (resource.address.clone(), resource.tool.clone());
+        let itself =
+            Neighbour { id: id.clone(), address, tool, action: resource.action, applied: None };
+        let mut resource = Planned { action: Action::Update, ..resource.clone() };
+        let tables = Client::named(&resource.tool).planner().tables();
+        let inline_pool = self.subjects.peek(id.key()).and_then(|it| it.inline_pool());
+        if let Some(block) = tables.iter().find_map(|it| it.inline.as_deref()) {
+            let block = Path(vec![Step::key(block), Step::Index(0)]);
+            let whole =
+                |path: &Path| if block.covers(path) { path.clone() } else { block.join(path) };
+            let inline = resource.attributes.iter().filter(|_| inline_pool.is_some());
+            let inline: Vec<_> = inline
+                .map(|it| Attribute {
+                    path: whole(&it.path),
+                    within: inline_pool.clone(),
+                    ..it.clone()
+                })
+                .collect();
+            resource.attributes.retain(|it| !block.covers(&it.path));
+            resource.attributes.extend(inline);
+        }
+        let (places, mut fields) = (self.places(id, &[itself]), Vec::new());
+        for ((timeline, _), changes) in places.iter().zip(self.joined(&resource, &places)) {
+            fields.extend(changes.into_iter().filter_map(|it| Some((timeline.clone(), it.join?))));
+        }
+        fields
     }
 
     /// For each place, the changes that fit best there. Those that fit nowhere go to the first.

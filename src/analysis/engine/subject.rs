@@ -13,6 +13,7 @@ use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
 use crate::analysis::totals::Totals;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
+use crate::json::Step;
 use crate::record::Entry;
 
 /// A subject is weighed again once it has taken in this part of its weight, so that weighing never
@@ -77,6 +78,22 @@ impl Subject {
     /// Whether a plan has had this address here.
     pub fn knows(&self, address: &str) -> bool {
         self.addresses.intents().any(|intent| intent.resource.address == address)
+    }
+
+    /// The name of the pool that clients define inside their cluster.
+    pub fn inline_pool(&self) -> Option<String> {
+        let list = self.timeline.profile.flattened_list("agentPools")?;
+        let pools = self.timeline.held(list);
+        let is_inline = |name: &&str| {
+            let scope = list.child(Step::named(name));
+            background::is_inline(&scope, &self.timeline, &self.fields) == Some(true)
+        };
+        pools
+            .node()?
+            .children()
+            .filter_map(|pool| pool.get_str("name"))
+            .find(is_inline)
+            .map(str::to_owned)
     }
 
     /// For a subject that no traffic comes to.
