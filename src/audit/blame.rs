@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::addresses::Attributes;
 use super::{
     ALL_MARKS, ChangeKind, Doubts, Entries, MOST_CHANGES, Mark, Trail, Trails, survey, top_of,
 };
@@ -91,12 +92,12 @@ impl Setting {
 /// By their paths in lower case.
 struct Fields<'a> {
     all: BTreeMap<String, FieldHistory>,
-    wanted: Option<&'a Path>,
+    wanted: Option<&'a [Path]>,
 }
 
 impl Fields<'_> {
     fn set(&mut self, path: &Path, setting: Setting) {
-        if self.wanted.is_none_or(|wanted| wanted.occurs_in(path)) {
+        if self.wanted.is_none_or(|wanted| wanted.iter().any(|it| it.occurs_in(path))) {
             let (path, most) = (path.to_string(), self.most());
             let new = FieldHistory { path: path.clone(), count: 0, changes: VecDeque::new() };
             self.all.entry(path.to_lowercase()).or_insert(new).add(setting, most);
@@ -132,6 +133,12 @@ impl FieldHistory {
 pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow::Result<Blames> {
     let mut trails = Trails::new(ALL_MARKS);
     let mut unknown_writes = BTreeMap::<ResourceId, u64>::new();
+    let mut attributes = field.map(|field| Attributes::new(field, filter));
+    let entries = entries.inspect(|entry| {
+        if let (Ok(entry), Some(attributes)) = (entry, &mut attributes) {
+            attributes.see(entry);
+        }
+    });
     let (analyzer, doubts) = survey(entries, filter, |mut mark| {
         *unknown_writes.entry(mark.resource.clone()).or_default() +=
             u64::from(mark.has_unknown_fields() && mark.passes(filter));
@@ -153,20 +160,25 @@ pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow:
     for id in known.iter().filter_map(|resource| top_of(&resource.id)) {
         unknown_writes.entry(id).or_default();
     }
-    let resources = unknown_writes
-        .iter()
-        .map(|(id, unknown)| of_resource(id, &trails.take(id), *unknown, field));
+    let resources = unknown_writes.iter().map(|(id, unknown)| {
+        let trail = trails.take(id);
+        let blame = of_resource(id, &trail, *unknown, field.map(std::slice::from_ref));
+        match attributes.as_ref().filter(|_| blame.fields.is_empty()) {
+            Some(it) => of_resource(id, &trail, *unknown, Some(&it.fields(&analyzer, id))),
+            None => blame,
+        }
+    });
     Ok(Blames { version: 1, resources: resources.collect(), doubts })
 }
 
-/// Every field that was set or changed, or those that `field` names from any of their steps on.
+/// Every field that was set or changed, or those that `wanted` names from any of their steps on.
 fn of_resource(
     resource: &ResourceId,
     trail: &Trail,
     unknown_writes: u64,
-    field: Option<&Path>,
+    wanted: Option<&[Path]>,
 ) -> Blame {
-    let mut fields = Fields { all: BTreeMap::new(), wanted: field };
+    let mut fields = Fields { all: BTreeMap::new(), wanted };
     let (profile, mut deleted) = (Profile::of(resource.resource_type()), None::<Deletion>);
     for mark in trail.marks() {
         let by = Setting::of(mark);

@@ -3,9 +3,11 @@
 //! Each answer is worked out from entries, which must include the whole history of the resources
 //! concerned: what a write changed depends on what came before it. So filters apply to the answer.
 
+mod addresses;
 mod blame;
 mod changes;
 mod doubts;
+mod excerpt;
 mod findings;
 mod history;
 mod mark;
@@ -18,11 +20,13 @@ use crate::arm::{ResourceId, WriterNames};
 use crate::record::{Entry, Filter};
 use history::History;
 
+pub use addresses::by_address;
 pub use blame::{Blame, Blames, blame};
 pub use changes::{Change, Changes};
 pub use doubts::Doubts;
+pub use excerpt::Excerpt;
 pub use findings::Sieve;
-pub use mark::{ChangeKind, Documents, Mark, Origin, place_of};
+pub use mark::{ChangeKind, Documents, Mark, Origin, Position, place_of};
 pub use story::{Stories, Story, Tick};
 pub use summary::Summary;
 pub use trails::{Trail, Trails};
