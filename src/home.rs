@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::ProxyOptions;
 use crate::redact::SecretKey;
+use crate::shell::Shell;
 use crate::sys::{self, draft_in};
 
 const SERVE_LOCK: &str = "serve.lock";
@@ -50,6 +51,15 @@ impl Home {
 
     pub fn default_dir() -> Option<PathBuf> {
         Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("armtap"))
+    }
+
+    /// What a command needs at its end, in order to use this directory from anywhere.
+    pub fn arguments(&self) -> String {
+        let dir = std::path::absolute(self.dir()).unwrap_or_else(|_| self.dir().into());
+        match Self::default_dir() {
+            Some(default) if default == dir => String::new(),
+            _ => format!(" --data-dir{}", Shell::NATIVE.argument(&dir.to_string_lossy())),
+        }
     }
 
     pub fn dir(&self) -> &Path {

@@ -34,12 +34,23 @@ impl Shell {
         }
     }
 
-    /// The command that points this shell at a running `serve`.
-    pub fn use_of_env(self) -> &'static str {
+    /// The command that points this shell at a running `serve`, with further arguments for `env`.
+    pub fn use_of_env(self, arguments: &str) -> String {
         match self {
-            Self::Sh => r#"eval "$(armtap env)""#,
-            Self::Fish => "armtap env | source",
-            Self::Powershell => "armtap env --shell powershell | Invoke-Expression",
+            Self::Sh => format!(r#"eval "$(armtap env{arguments})""#),
+            Self::Fish => format!("armtap env{arguments} | source"),
+            Self::Powershell => {
+                format!("armtap env{arguments} --shell powershell | Invoke-Expression")
+            }
+        }
+    }
+
+    /// To be added to a command, so with a space before it.
+    pub fn argument(self, text: &str) -> String {
+        match self {
+            Self::Powershell => format!(" {}", for_powershell(text)),
+            // Only a NUL cannot be quoted, and no path has one.
+            _ => format!(" {}", shlex::try_quote(text).unwrap_or_default()),
         }
     }
 
@@ -54,12 +65,7 @@ impl Shell {
             Ok(match self {
                 Self::Sh => format!("export {name}={}\n", quote(value)?),
                 Self::Fish => format!("set -gx {name} {};\n", quote(value)?),
-                Self::Powershell => {
-                    // It takes typographic quotes for plain ones.
-                    let doubled = |text: String, it| text.replace(it, &format!("{it}{it}"));
-                    let quotes = ['\'', '‘', '’', '‚', '‛'].into_iter();
-                    format!("$env:{name} = '{}'\n", quotes.fold(value.clone(), doubled))
-                }
+                Self::Powershell => format!("$env:{name} = {}\n", for_powershell(value)),
             })
         };
         variables.iter().map(assign).collect()
@@ -79,6 +85,12 @@ impl Shell {
             false => format!("'{name}'").into(),
         })
     }
+}
+
+fn for_powershell(text: &str) -> String {
+    // It takes typographic quotes for plain ones.
+    let doubled = |text: String, quote| text.replace(quote, &format!("{quote}{quote}"));
+    format!("'{}'", ['\'', '‘', '’', '‚', '‛'].into_iter().fold(text.to_owned(), doubled))
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::State;
+use super::history::History;
 use super::problem::{Filtered, Problem, Query, blocking};
 use super::stream::{LINES, stream};
 use crate::audit::{self, Blames, Change, Changes, Mark, Summary};
@@ -33,8 +34,8 @@ pub async fn changes(
 ) -> Result<Response, Problem> {
     service.settle().await;
     let line = |mark: &Mark| Ok(serde_json::to_string(&Change::from(mark))? + "\n");
-    let mut changes = blocking(move || {
-        Ok(Changes::new(service.history(&Focus::of_changes(&filter))?, &filter, line)?)
+    let mut changes = History::with(&service, move |history| {
+        Ok(Changes::new(history.of(&Focus::of_changes(&filter))?, &filter, line)?)
     })
     .await?;
     let doubts = changes.doubts;
@@ -52,7 +53,7 @@ pub async fn changes(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct BlameQuery {
-    /// A path, or a part of one, such as `maxSurge` or `tags.owner`.
+    /// A path, or a part of one, such as `maxSurge` or `tags.owner`; or a Terraform attribute.
     #[param(value_type = Option<String>)]
     field: Option<json::Path>,
 }
@@ -71,8 +72,8 @@ pub async fn blame(
         .map(Focus::Resource)
         .ok_or_else(|| Problem::parameter("resource", "it is required"))?;
     service.settle().await;
-    let blames = blocking(move || {
-        Ok(audit::blame(service.history(&focus)?, &filter, query.field.as_ref())?)
+    let blames = History::with(&service, move |history| {
+        Ok(audit::blame(history.of(&focus)?, &filter, query.field.as_ref())?)
     })
     .await?;
     if blames.resources.is_empty() {
@@ -93,12 +94,12 @@ pub async fn runs(service: State, _: Query<Nothing>) -> Result<Json<RunList>, Pr
     (status = 200, description = "As `runs RUN --format json`", body = RunSummary), (status = 404, description = "No such run", body = Problem)))]
 pub async fn run(service: State, Path(wanted): Path<String>) -> Result<Response, Problem> {
     service.settle().await;
-    blocking(move || {
-        let run = Run::pick(service.log.read()?.runs()?, &wanted);
+    History::with(&service, move |history| {
+        let run = Run::pick(history.service.log.read()?.runs()?, &wanted);
         let run =
             run.ok_or_else(|| Problem::not_found("there is no such run; /v1/runs lists them"))?;
-        let summary = Summary::new(service.history(&Focus::Run(run.id.clone()))?, &run)?;
-        Ok(Json(RunReport::new(run, summary, &service.ignores).json()).into_response())
+        let summary = Summary::new(history.of(&Focus::Run(run.id.clone()))?, &run)?;
+        Ok(Json(RunReport::new(run, summary, &history.service.ignores).json()).into_response())
     })
     .await
 }

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::State;
+use super::history::History;
 use super::problem::{Filtered, Problem, Query, blocking, page_size};
 use super::stream::{LINES, stream};
-use crate::audit;
-use crate::log::Snapshot;
+use crate::audit::{self, Excerpt};
+use crate::log::{Focus, Snapshot};
 use crate::record::{Entry, Filter, Summary};
 use crate::report::exchange::Diff;
 use crate::report::export::{self, ExportFormat};
@@ -127,7 +128,7 @@ pub struct ExportQuery {
     format: Option<ExportFormat>,
 }
 
-/// The log, as `armtap export` gives it. The polls of a resource's writes come with it.
+/// The log, as `armtap export` gives it. With `resource`, it has all that the findings on that rest on.
 #[utoipa::path(get, path = "/v1/export", params(Filter, ExportQuery), responses(
     (status = 200, description = "JSONL or HAR", content((String = "application/x-ndjson"), (Object = "application/json"))),
     (status = 400, description = "A bad parameter", body = Problem)))]
@@ -137,8 +138,16 @@ pub async fn export(
 ) -> Result<Response, Problem> {
     let format = query.format.unwrap_or_default();
     service.settle().await;
-    let (log, times) = (service.log.clone(), filter.clone());
-    let mut rows = blocking(move || Ok(log.read()?.rows(0, &times))).await?;
+    let given = filter.clone();
+    let (excerpt, mut rows) = History::with(&service, move |history| {
+        let mut excerpt = Excerpt::of(&given);
+        if given.resource.is_some() {
+            excerpt = excerpt.with_evidence(|| history.of(&Focus::of(&given)))?;
+        }
+        let rows = history.service.log.read()?.rows(0, &excerpt.times());
+        Ok((excerpt, rows))
+    })
+    .await?;
     let kind = if format == ExportFormat::Jsonl { LINES } else { "application/json" };
     Ok(stream(kind, move |out| {
         if format == ExportFormat::Jsonl && !filter.is_choosy() {
@@ -148,9 +157,7 @@ pub async fn export(
             });
         }
         let entries = rows.map(|row| Ok(row?.entry()?));
-        let (entries, mut wanted) =
-            (audit::named(Box::new(entries), &service.names), filter.with_polls());
-        let entries = entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted));
+        let entries = excerpt.pick(audit::named(Box::new(entries), &service.names));
         export::write(entries.map(|entry| entry.map_err(io::Error::other)), format, out)
     }))
 }

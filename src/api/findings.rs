@@ -12,7 +12,8 @@ use tokio_stream::wrappers::errors::BroadcastStreamRecvError::Lagged;
 use utoipa::{IntoParams, ToSchema};
 
 use super::State;
-use super::problem::{Filtered, Problem, Query, blocking, page_size};
+use super::history::History;
+use super::problem::{Filtered, Problem, Query, page_size};
 use crate::analysis::{Resource, RuleName, Severity};
 use crate::arm::ResourceQuery;
 use crate::audit::Sieve;
@@ -73,10 +74,10 @@ pub async fn findings(
     Filtered(filter, query): Filtered<FindingsQuery>,
 ) -> Result<Json<Paged<Report>>, Problem> {
     let mut report = service.analyse(|live| live.report()).await?;
-    let sieve = blocking(move || {
+    let sieve = History::with(&service, move |history| {
         let mut sieve = Sieve::new(&filter);
         if sieve.needs_entries() {
-            for entry in service.history(&Focus::of(&filter))? {
+            for entry in history.of(&Focus::of(&filter))? {
                 sieve.see(&(&entry?).into());
             }
         }

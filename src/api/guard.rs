@@ -14,7 +14,7 @@ use http::{HeaderValue, StatusCode};
 use super::problem::Problem;
 use crate::arm::host;
 use crate::proxy::is_same_secret;
-use crate::report::html::{self, POLICY};
+use crate::report::html::{self, Address, POLICY};
 
 pub(super) struct Guard {
     token: String,
@@ -22,20 +22,25 @@ pub(super) struct Guard {
     login_code: String,
     /// `name=value`. Browsers send it to every port of the host, so it opens only the page.
     cookie: String,
+    /// What `armtap page` needs at its end.
+    source: String,
 }
 
 impl Guard {
-    pub fn new(token: &str, hosts: Vec<String>, login_code: String, port: u16) -> Self {
-        let session = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes()), b"page");
+    pub fn new(token: &str, hosts: Vec<String>, login_code: String, source: String) -> Self {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, token.as_bytes());
+        let derived = |purpose: &str| hex::encode(hmac::sign(&key, purpose.as_bytes()));
         let without_port = |name: &String| {
             host::canonical(name.parse::<Authority>().as_ref().map_or(name, Authority::host))
         };
-        let cookie = format!("armtap-{port}={}", hex::encode(session));
+        // Not named by the port: several servers with the same one may be forwarded to one host.
+        let cookie = format!("armtap-{}={}", &derived("name")[..8], derived("page"));
         Self {
             token: token.to_owned(),
             hosts: hosts.iter().map(without_port).collect(),
             login_code,
             cookie,
+            source,
         }
     }
 
@@ -66,18 +71,19 @@ impl Guard {
     }
 }
 
+/// The sign-in page takes a whole link, as the address in that may not be the browser's.
+fn code_in(login: &str) -> Option<&str> {
+    login.rsplit("login=").next()?.split('&').next().map(str::trim).filter(|code| !code.is_empty())
+}
+
 pub(super) async fn check(
     State(guard): State<Arc<Guard>>,
     request: Request,
     next: Next,
 ) -> Response {
     // The rest of a link that signs in says where to go next.
-    let query = request.uri().query().and_then(|query| query.strip_prefix("login="));
-    let login = query.map(|query| {
-        query
-            .split_once('&')
-            .map_or((query, "/".to_owned()), |(code, rest)| (code, format!("/?{rest}")))
-    });
+    let asked = Address::parse(request.uri().query().unwrap_or_default());
+    let (login, onward) = (code_in(asked.get("login")), asked.without(&["login"]));
     let is_browser = request
         .headers()
         .get(ACCEPT)
@@ -91,15 +97,16 @@ pub(super) async fn check(
             "this Host is not allowed; name it with --api-allow-host",
         )
         .into_response()
-    } else if let Some((code, onward)) = &login
+    } else if let Some(code) = login
         && (is_same_secret(code, &guard.login_code) || guard.is_signed_in(&request))
     {
         let cookie = format!("{}; HttpOnly; SameSite=Lax; Path=/", guard.cookie);
-        ([(header::SET_COOKIE, cookie)], Redirect::to(onward)).into_response()
+        ([(header::SET_COOKIE, cookie)], Redirect::to(format!("/{onward}").trim_end_matches('?')))
+            .into_response()
     } else if guard.is_signed_in(&request) {
         next.run(request).await
     } else if is_browser && request.uri().path() == "/" {
-        let page = Html(html::sign_in(login.is_some()).to_string());
+        let page = Html(html::sign_in(login.is_some(), &guard.source, &onward).to_string());
         (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
     } else {
         let advice = "send `Authorization: Bearer` with the content of api-token in the data directory, or open the link that `armtap page` prints";

@@ -5,6 +5,7 @@ mod client;
 mod exchanges;
 mod findings;
 mod guard;
+mod history;
 mod metrics;
 mod page;
 mod problem;
@@ -75,7 +76,7 @@ pub fn serve(
     // The link ends up in logs, so it has a code of its own, which dies with this process.
     let code = SecretKey::random_hex()[..32].to_owned();
     let query = format!("?login={code}");
-    let guard = Guard::new(&service.token, hosts, code, address.port());
+    let guard = Guard::new(&service.token, hosts, code, service.home.arguments());
     let serving = guarded(listener, router().with_state(Arc::clone(service)), guard);
     tokio::spawn(service.stopping.clone().run_until_cancelled_owned(serving));
     query
@@ -86,7 +87,7 @@ pub async fn share_settings(front: &Front, token: &str) -> anyhow::Result<Socket
     let ((listener, address), settings) = (front.bind_loopback().await?, front.settings());
     let routes =
         Router::new().route("/settings", get(move || std::future::ready(Json(settings.clone()))));
-    let guard = Guard::new(token, Vec::new(), SecretKey::random_hex(), address.port());
+    let guard = Guard::new(token, Vec::new(), SecretKey::random_hex(), String::new());
     tokio::spawn(guarded(listener, routes, guard));
     Ok(address)
 }

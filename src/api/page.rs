@@ -7,6 +7,7 @@ use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
 use super::State;
+use super::history::History;
 use super::problem::{Filtered, Problem, blocking};
 use crate::audit::top_of;
 use crate::log::Focus;
@@ -33,30 +34,41 @@ pub async fn page(service: State, headers: HeaderMap, RawQuery(query): RawQuery)
 
 async fn answer(service: State, address: Address) -> Result<Answer, Problem> {
     let Filtered(filter, options) = Filtered::new(address.pairs())?;
-    let mut view = View { address, filter, options };
+    let filter = History::resolve(&service, filter).await?;
+    let mut view = View { address, filter, options, source: service.home.arguments() };
     if view.is_of_list() {
         let (report, resources) =
             service.analyse(|live| (live.report(), live.analyzer.resources())).await?;
         return blocking(move || Ok(Answer::Page(html::list(&view, &report, resources)))).await;
     }
-    blocking(move || {
-        let fetch =
-            |seq| {
-                service.log.read()?.entry(seq)?.ok_or_else(|| {
-                    Problem::not_found(format_args!("the log has no exchange #{seq}"))
-                })
-            };
+    if let Some(id) = view.options.of.clone() {
+        view.filter.resource = Some(id.into());
+    }
+    // A finding on a resource that has no id is in no resource's history.
+    let report = match view.filter.resource.is_none() && view.options.finding.is_some() {
+        true => Some(service.analyse(|live| live.report()).await?),
+        false => None,
+    };
+    History::with(&service, move |history| {
+        let service = &history.service;
+        let fetch = |seq| {
+            let missing = || Problem::not_found(format_args!("the log has no exchange #{seq}"));
+            service.log.read()?.entry(seq)?.ok_or_else(missing)
+        };
         let mut exchange = view.options.write.map(fetch).transpose()?;
         exchange.iter_mut().for_each(|entry| service.names.give(entry.writer.as_mut()));
-        if let Some(id) = exchange.as_ref().and_then(|it| top_of(it.url().owner()?.as_str())) {
+        let owner = exchange.as_ref().and_then(|it| top_of(it.url().owner()?.as_str()));
+        if let Some(id) = owner.filter(|_| report.is_none()) {
             view.default_to(&id);
         }
-        let history = || service.history(&Focus::of_changes(&view.filter));
+        let entries = || history.of(&Focus::of_changes(&view.filter));
         Ok(match (&view.filter.resource, exchange) {
-            (None, Some(exchange)) => Answer::Page(html::exchange(&view, &exchange)),
-            (None, None) => Answer::Page(html::changes(&view, history()?)?),
+            (None, Some(exchange)) => {
+                Answer::Page(html::exchange(&view, &exchange, report.as_ref()))
+            }
+            (None, None) => Answer::Page(html::changes(&view, entries()?)?),
             (_, exchange) => {
-                html::resource(&view, history()?, exchange.as_ref(), &service.ignores)?
+                html::resource(&view, entries()?, exchange.as_ref(), &service.ignores)?
             }
         })
     })

@@ -1,5 +1,7 @@
 //! The API's errors, and query parameters whose errors name them.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, Response};
@@ -8,8 +10,10 @@ use http::request::Parts;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::history::History;
 use crate::log::LogError;
 use crate::record::Filter;
+use crate::service::Service;
 
 #[derive(Serialize, utoipa::ToSchema)]
 pub struct Problem {
@@ -82,11 +86,16 @@ impl<T: DeserializeOwned> Filtered<T> {
     }
 }
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Filtered<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<Service>> for Filtered<T> {
     type Rejection = Problem;
 
-    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Problem> {
-        Self::new(&parse::<Vec<_>>(request.uri.query().unwrap_or_default())?)
+    async fn from_request_parts(
+        request: &mut Parts,
+        service: &Arc<Service>,
+    ) -> Result<Self, Problem> {
+        let Self(filter, own) =
+            Self::new(&parse::<Vec<_>>(request.uri.query().unwrap_or_default())?)?;
+        Ok(Self(History::resolve(service, filter).await?, own))
     }
 }
 

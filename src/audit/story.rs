@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-
-use super::{Mark, Trail, Trails};
+use super::{Mark, Position, Trail, Trails};
 use crate::arm::ResourceId;
 
 /// How many of one resource's changes are kept.
@@ -20,7 +18,7 @@ pub struct Story {
     pub changes: Trail,
     /// The marks that were asked for by their numbers.
     pub picked: Trail,
-    /// One for every mark, in the order of their numbers.
+    /// One for every mark, oldest first.
     pub ticks: Vec<Tick>,
 }
 
@@ -30,14 +28,13 @@ impl Story {
 }
 
 pub struct Tick {
-    pub seq: u64,
-    pub time: Timestamp,
+    pub position: Position,
     pub is_change: bool,
 }
 
 impl Tick {
     pub fn of(mark: &Mark) -> Self {
-        Self { seq: mark.seq, time: mark.time, is_change: mark.kind().is_some() }
+        Self { position: mark.position(), is_change: mark.kind().is_some() }
     }
 }
 
@@ -77,7 +74,7 @@ impl Stories {
 
     pub fn take(&mut self, id: &ResourceId) -> Story {
         let mut ticks = self.ticks.remove(id).unwrap_or_default();
-        ticks.sort_unstable_by_key(|tick| tick.seq);
+        ticks.sort_unstable_by_key(|tick| tick.position);
         let [latest, changes, picked] =
             [&mut self.latest, &mut self.changes, &mut self.picked].map(|it| it.take(id));
         Story { latest, changes, picked, ticks }

@@ -260,14 +260,14 @@ pub struct Selection {
 }
 
 #[derive(Args)]
-#[command(mut_arg("resource", |arg| arg.long(None).index(1).required(true).help("A name, a part of an id, or a full id")))]
+#[command(mut_arg("resource", |arg| arg.long(None).index(1).required(true).help("A name, a part of an id, a full id, or its address in a plan")))]
 pub struct BlameArgs {
     #[command(flatten)]
     pub filter: Filter,
     /// Read these in place of the log
     #[arg(index = 2, value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Only this field and what is in it: its path, or a part of that, such as maxSurge or tags.owner
+    /// Only this field and what is in it: its path, or a part of that, such as maxSurge or tags.owner; or a Terraform attribute
     #[arg(long, value_name = "PATH")]
     pub field: Option<Path>,
     #[arg(long, value_enum, default_value_t)]

@@ -21,7 +21,7 @@ use crate::report::{blind_spots, trail};
 const FEW_SETTINGS: usize = 5;
 
 pub fn changes(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
-    let (filter, source) = (&selection.filter, Source::open(context, &selection.files)?);
+    let (source, filter) = &Source::select(context, &selection.files, &selection.filter)?;
     let render = |mark: &Mark| match format {
         Format::Text => Ok(trail::change(mark)),
         Format::Json => Ok(inert(&serde_json::to_string(&Change::from(mark))?) + "\n"),
@@ -48,7 +48,8 @@ pub fn blame(
     context: &Context,
     BlameArgs { filter, files, field, format }: &BlameArgs,
 ) -> anyhow::Result<u8> {
-    let entries = Source::open(context, files)?.history(&Focus::of(filter))?;
+    let (source, filter) = &Source::select(context, files, filter)?;
+    let entries = source.history(&Focus::of(filter))?;
     let blames = audit::blame(entries, filter, field.as_ref())?;
     if blames.resources.is_empty() {
         say_nothing_found(files, filter);

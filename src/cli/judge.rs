@@ -13,7 +13,7 @@ use super::args::Gate;
 use super::source::Source;
 use super::terraform::{Interrupted, Made, Terraform};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
-use crate::analysis::{Analyzer, Resource, Severity, Verdict};
+use crate::analysis::{Analyzer, Resource, Severity, Verdict, keep_with_kin};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
 use crate::log::{Focus, Log, Recorder};
@@ -163,7 +163,7 @@ impl Judge {
         let is_planned =
             |id: &str| ResourceId::parse(id).is_none_or(|id| families.contains(id.family_key()));
         let mut verdict = analyzer.verdict(Timestamp::now());
-        verdict.keep_with_kin(|finding| {
+        keep_with_kin(&mut verdict.findings, |finding| {
             finding.symptom_of.is_none()
                 && (finding.active
                     || finding.severity > Severity::Note && !over.contains(&finding.id))
@@ -173,6 +173,7 @@ impl Judge {
         let changes = planned::changes(&listed, &analyzer.take_judgements());
         let mut report = Report {
             is_plan_in_doubt: doubt.is_some(),
+            plan_warning: doubt.map(|doubt| format!("the plan was not judged: {doubt}")),
             follows_apply,
             ..Report::new(verdict, &self.context.config.ignore).with_plan(changes)
         };
@@ -186,6 +187,7 @@ impl Judge {
     pub fn pass(&self, judged: Judged, gate: Gate) -> anyhow::Result<u8> {
         let Judged { report, doubt, resources, sensitive, .. } = judged;
         let source = self.source(&sensitive);
+        let report = Report { made: gate.made(&source, None), ..report };
         match (gate.pass(&report, resources, &source, &self.focus(), &Filter::default())?, doubt) {
             (SUCCESS, Some(doubt)) => not_judged(doubt),
             (code, _) => Ok(code),
@@ -208,8 +210,8 @@ impl Judge {
         if !findings.is_empty() {
             let mut resources = analyzer.resources();
             resources.retain(|resource| findings.iter().any(|it| it.resource == resource.id));
-            let report =
-                Report::new(Verdict { findings, ..analyzer.verdict(Timestamp::now()) }, &[]);
+            let verdict = Verdict { findings, ..analyzer.verdict(Timestamp::now()) };
+            let report = Report { made: gate.made(&source, None), ..Report::new(verdict, &[]) };
             gate.pass(&report, resources, &source, &self.focus(), &Filter::default())?;
         }
         Ok(())

@@ -16,6 +16,9 @@ pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
     tell(
         Severity::Warning,
         match files {
+            _ if filter.address().is_some() => {
+                "no plan in the log has an id for that address; run `armtap plan`, or give the resource's name"
+            }
             _ if filter.is_set() => "no ARM traffic matches; `armtap log` shows what there is",
             [] => {
                 "no ARM traffic has been recorded in this data directory; record some with `armtap run -- terraform apply`, or name a file"
@@ -26,9 +29,9 @@ pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
 }
 
 pub fn log(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
-    let (source, mut out, mut is_empty) =
-        (Source::open(context, &selection.files)?, BufWriter::new(anstream::stdout().lock()), true);
-    for entry in source.entries(&selection.filter)? {
+    let (source, filter) = Source::select(context, &selection.files, &selection.filter)?;
+    let (mut out, mut is_empty) = (BufWriter::new(anstream::stdout().lock()), true);
+    for entry in source.entries(&filter)? {
         let summary = Summary::from(&entry?);
         match format {
             Format::Text => out.write_all(exchange::line(&summary).as_bytes())?,
@@ -38,7 +41,7 @@ pub fn log(context: &Context, selection: &Selection, format: Format) -> anyhow::
     }
     out.flush()?;
     if is_empty {
-        say_nothing_found(&selection.files, &selection.filter);
+        say_nothing_found(&selection.files, &filter);
     }
     Ok(SUCCESS)
 }

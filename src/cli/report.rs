@@ -1,21 +1,24 @@
 //! `report`, and the printing of a verdict that it shares with `plan` and `apply`.
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use askama::Template;
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::args::{Gate, ReportFormat, Selection};
 use super::read::say_nothing_found;
 use super::saved_plans::SavedPlans;
-use super::source::Source;
-use super::{Context, NOT_JUDGED, SUCCESS, print, print_json};
-use crate::analysis::{Analyzer, Resource};
+use super::source::{Source, name_of};
+use super::{Context, NOT_JUDGED, SUCCESS, print, print_json, tell};
+use crate::analysis::{Analyzer, Resource, Severity};
 use crate::audit::{Sieve, analyse};
 use crate::log::Focus;
 use crate::record::Filter;
+use crate::report::html::View;
 use crate::report::repairs::Repairs;
-use crate::report::{Report, annotations, html, markdown, text};
+use crate::report::{Made, Report, annotations, html, markdown, text};
 
 pub fn report(
     context: &Context,
@@ -23,8 +26,9 @@ pub fn report(
     plan: Option<&Path>,
     gate: Gate,
 ) -> anyhow::Result<u8> {
-    let Selection { files, filter } = selection;
-    let source = Source::open(context, files)?;
+    let files = &selection.files;
+    let (source, filter) = Source::select(context, files, &selection.filter)?;
+    let filter = &filter;
     let source = if gate.format == ReportFormat::Html { source.kept()? } else { source };
     let mut plans = plan.map(|file| SavedPlans::read(file, source.key()?)).transpose()?;
     let source = source.hiding(plans.as_ref().map(|plans| plans.sensitive.clone()));
@@ -57,7 +61,14 @@ pub fn report(
     drop(analyzer);
     verdict.findings.retain(|finding| sieve.picks(finding));
     let is_plan_in_doubt = plans.as_ref().is_some_and(SavedPlans::is_in_doubt);
-    let mut report = Report { is_plan_in_doubt, ..Report::new(verdict, &context.config.ignore) };
+    let plan_warning = plans.as_ref().and_then(SavedPlans::warning);
+    let mut report = Report {
+        is_plan_in_doubt,
+        plan_warning: plan_warning.clone(),
+        filter: filter.is_set().then(|| filter.to_string()),
+        made: gate.made(&source, plan),
+        ..Report::new(verdict, &context.config.ignore)
+    };
     if let Some((changes, plans)) = changes.zip(plans.as_mut()) {
         report = report.with_plan(changes);
         Repairs::propose(&mut report, &mut plans.configuration, None);
@@ -75,7 +86,10 @@ pub fn report(
         say_nothing_found(files, filter);
         return Ok(NOT_JUDGED);
     }
-    plans.iter().for_each(SavedPlans::warn);
+    // Unless the report itself is on the screen.
+    if let Some(warning) = plan_warning.filter(|_| report.made.is_some()) {
+        tell(Severity::Warning, &warning);
+    }
     match code? {
         SUCCESS if is_plan_in_doubt => Ok(NOT_JUDGED),
         code => Ok(code),
@@ -83,6 +97,14 @@ pub fn report(
 }
 
 impl Gate {
+    /// `None` for a report that goes straight to a terminal.
+    pub(super) fn made(self, source: &Source, plan: Option<&Path>) -> Option<Made> {
+        let is_saved = self.format != ReportFormat::Text || !io::stdout().is_terminal();
+        let date = Timestamp::now().to_zoned_datetime(TimeZone::UTC).date();
+        let from = source.names().into_iter().chain(plan.map(name_of)).collect();
+        is_saved.then_some(Made { date, from })
+    }
+
     /// Prints a report, and gives the exit status for it.
     pub(super) fn pass(
         self,
@@ -97,7 +119,9 @@ impl Gate {
             ReportFormat::Json => print_json(report),
             ReportFormat::Markdown => print(&markdown::report(report)),
             ReportFormat::Html => {
-                print(&html::file(report, resources, source.history(focus)?, filter)?.render()?)
+                let view =
+                    View { filter: filter.clone(), source: source.arguments(), ..View::default() };
+                print(&html::file(report, resources, source.history(focus)?, &view)?.render()?)
             }
             ReportFormat::Github => print(&annotations::github(report, &in_repository)),
             ReportFormat::Sarif => print_json(&annotations::sarif(report, &in_repository)),

@@ -9,9 +9,8 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 
 use super::source::open_file;
-use super::tell;
 use super::terraform::COMPARES_NOTHING;
-use crate::analysis::{Analyzer, Severity};
+use crate::analysis::Analyzer;
 use crate::plan::edit::Configuration;
 use crate::plan::{self, Dated, PlanFile};
 use crate::record::{Entry, Planned};
@@ -110,30 +109,26 @@ impl SavedPlans {
         !self.is_matched && (self.has_objects || !self.families.is_empty())
     }
 
-    pub fn warn(&self) {
+    pub fn warning(&self) -> Option<String> {
         if self.compares_nothing {
-            tell(Severity::Warning, &format!("the plan was not judged: {COMPARES_NOTHING}"));
-        } else if self.is_unmatched() {
+            return Some(format!("the plan was not judged: {COMPARES_NOTHING}"));
+        }
+        if self.is_unmatched() {
             let remedy = match self.families.is_empty() {
                 true => "the controller's traffic from the same time, as `armtap serve` records it",
                 false => {
                     "the log of an apply of this configuration, from TF_LOG=DEBUG or `armtap run`"
                 }
             };
-            tell(
-                Severity::Warning,
-                &format!(
-                    "none of the plan's resources is in the log, so it was not judged. Give armtap {remedy}"
-                ),
-            );
-        } else if let Some(seq) = self.outdated_by {
-            tell(
-                Severity::Warning,
-                &format!(
-                    "the plan is older than the write #{seq}, so it cannot show what that left to do. \
-                     Plan again, after the apply"
-                ),
-            );
+            return Some(format!(
+                "none of the plan's resources is in the log, so it was not judged. Give armtap {remedy}"
+            ));
         }
+        self.outdated_by.map(|seq| {
+            format!(
+                "the plan is older than the write #{seq}, so it cannot show what that left to do. \
+                 Plan again, after the apply"
+            )
+        })
     }
 }

@@ -100,7 +100,7 @@ async fn open(
     );
     service.announce(api::share_settings(&service.front, &service.token).await?, proxy, &page);
     service.front.serve(proxy_listener)?;
-    tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `{}` points a shell at the proxy", Shell::NATIVE.use_of_env());
+    tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `{}` points a shell at the proxy", Shell::NATIVE.use_of_env(&service.home.arguments()));
     tracing::info!(target: ALWAYS, %api, "the page is at {page}");
     Ok(())
 }

@@ -10,12 +10,14 @@ use anyhow::Context as _;
 use super::{Context, tell};
 use crate::analysis::Severity;
 use crate::audit::{self, Entries};
+use crate::home::Home;
 use crate::import::{self, Input, Merged};
 use crate::log::{Focus, Log, LogError, Snapshot};
 use crate::progress_bar;
 use crate::record::{Entry, Filter, Run, Runs, Summary};
 use crate::redact::{Redacted, SecretKey, Sensitive};
 use crate::report::exchange::Diff;
+use crate::shell::Shell;
 
 /// Smaller reads are over before a progress bar could be seen.
 const LONG_READ_BYTES: u64 = 8 << 20;
@@ -31,7 +33,7 @@ pub struct Source<'a> {
 enum Place<'a> {
     /// With the key that their secrets are hashed under.
     Files(&'a [PathBuf], Box<SecretKey>),
-    Spooled(Spool, Box<SecretKey>),
+    Spooled(&'a [PathBuf], Box<SecretKey>, Spool),
     Stored(Arc<Log>),
 }
 
@@ -43,6 +45,19 @@ impl<'a> Source<'a> {
         let log = Log::new(context.home()?);
         log.await_recorders();
         Ok(Self::of(context, log))
+    }
+
+    /// Also gives the filter, with a resource's id in place of its address in a plan.
+    pub fn select(
+        context: &'a Context,
+        files: &'a [PathBuf],
+        filter: &Filter,
+    ) -> anyhow::Result<(Self, Filter)> {
+        let source = Self::open(context, files)?;
+        let Some(address) = filter.address() else { return Ok((source, filter.clone())) };
+        let source = source.kept()?;
+        let plans = source.history(&Focus::Address(address.to_owned()))?;
+        Ok((source, audit::by_address(filter, plans)?))
     }
 
     pub fn of(context: &'a Context, log: Arc<Log>) -> Self {
@@ -60,15 +75,35 @@ impl<'a> Source<'a> {
 
     /// One that can be read again, which a pipe cannot.
     pub fn kept(self) -> anyhow::Result<Self> {
-        let Place::Files(_, key) = &self.place else { return Ok(self) };
+        let Place::Files(files, key) = &self.place else { return Ok(self) };
         let spool = Spool::new(tempfile::tempfile()?, self.all(&Filter::default())?, |_| {})?;
-        Ok(Self { place: Place::Spooled(spool, key.clone()), ..self })
+        Ok(Self { place: Place::Spooled(files, key.clone(), spool), ..self })
+    }
+
+    /// Without their folders, as a report may be passed on.
+    pub fn names(&self) -> Vec<String> {
+        match self.place {
+            Place::Files(files, _) | Place::Spooled(files, ..) => {
+                files.iter().map(|file| name_of(file)).collect()
+            }
+            Place::Stored(_) => vec!["armtap's log".into()],
+        }
+    }
+
+    /// What another command needs at its end, in order to read the same.
+    pub fn arguments(&self) -> String {
+        match self.place {
+            Place::Files(files, _) | Place::Spooled(files, ..) => {
+                files.iter().map(|file| Shell::NATIVE.argument(&file.to_string_lossy())).collect()
+            }
+            Place::Stored(_) => self.context.home().map(Home::arguments).unwrap_or_default(),
+        }
     }
 
     /// The key under which a secret has the same hash as in these entries.
     pub fn key(&self) -> anyhow::Result<SecretKey> {
         Ok(match &self.place {
-            Place::Files(_, key) | Place::Spooled(_, key) => SecretKey::clone(key),
+            Place::Files(_, key) | Place::Spooled(_, key, _) => SecretKey::clone(key),
             Place::Stored(log) if self.read(log)?.last_seq() == 0 => SecretKey::ephemeral(),
             Place::Stored(..) => self.context.home()?.redaction_key()?,
         })
@@ -80,7 +115,7 @@ impl<'a> Source<'a> {
             Place::Files(files, key) => {
                 read_ahead(warned(read_files(files, key)?).map(|it| it.map(Redacted::into_entry)))
             }
-            Place::Spooled(spool, _) => spool.entries()?,
+            Place::Spooled(.., spool) => spool.entries()?,
             Place::Stored(log) => {
                 let log = self.read(log)?;
                 with_progress(log.rows(0, filter).map(|row| row?.entry()), log.last_seq())
@@ -217,6 +252,13 @@ impl Spool {
 
 fn lines(reader: impl BufRead) -> impl Iterator<Item = anyhow::Result<Entry>> {
     reader.split(b'\n').map(|line| Ok(Entry::from_line(&line?)?))
+}
+
+pub fn name_of(file: &Path) -> String {
+    match file.file_name().unwrap_or_default().to_string_lossy() {
+        name if name == "-" => "standard input".into(),
+        name => name.into(),
+    }
 }
 
 /// `-` is standard input.

@@ -11,8 +11,9 @@ use super::read::say_nothing_found;
 use super::source::{Source, Spool, read_ahead, read_files, warned};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
+use crate::audit::Excerpt;
 use crate::import::Sightings;
-use crate::log::Log;
+use crate::log::{Focus, Log};
 use crate::record::Filter;
 use crate::redact::Redactor;
 use crate::redact::anonymize::Names;
@@ -25,8 +26,16 @@ pub fn export(
     format: ExportFormat,
     anonymize: bool,
 ) -> anyhow::Result<u8> {
-    let (source, mut count) = (Source::open(context, &selection.files)?, 0);
-    let entries = source.entries(&selection.filter)?.inspect(|_| count += 1);
+    let (mut source, filter) = Source::select(context, &selection.files, &selection.filter)?;
+    let (mut excerpt, mut count, mut plans) = (Excerpt::of(&filter), 0, 0);
+    if filter.resource.is_some() || anonymize && filter.since.is_some() {
+        source = source.kept()?;
+        excerpt = excerpt.with_evidence(|| source.history(&Focus::of(&filter)))?;
+    }
+    let entries = excerpt.pick(source.entries(&excerpt.times())?).inspect(|entry| {
+        count += 1;
+        plans += u64::from(entry.as_ref().is_ok_and(|it| it.plan.is_some()));
+    });
     let mut out = BufWriter::new(io::stdout().lock());
     if anonymize {
         let mut names = Names::default();
@@ -43,7 +52,17 @@ pub fn export(
     }
     out.flush()?;
     if count == 0 {
-        say_nothing_found(&selection.files, &selection.filter);
+        say_nothing_found(&selection.files, &filter);
+    }
+    if excerpt.is_widened() {
+        let remark =
+            "the export also has exchanges outside the filter, as its findings rest on them";
+        tell(Severity::Note, remark);
+    }
+    if plans > 0 && format == ExportFormat::Har {
+        let remark =
+            format!("HAR has no place for {}, which JSONL would keep", plural(plans, "plan"));
+        tell(Severity::Warning, &remark);
     }
     Ok(SUCCESS)
 }

@@ -43,7 +43,7 @@ fn analyse_and_render(entries: &[Entry]) -> Report {
     let report = Report::new(analyzer.final_verdict(), &[]);
     text::report(&report);
     serde_json::to_string(&report).unwrap();
-    html::file(&report, analyzer.resources(), again(entries), &Filter::default())
+    html::file(&report, analyzer.resources(), again(entries), &html::View::default())
         .unwrap()
         .render()
         .unwrap();

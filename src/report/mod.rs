@@ -39,6 +39,15 @@ pub struct Report {
     /// What the plan changes, if one was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Vec<PlannedChange>>,
+    /// Why the plan was not judged, or is out of date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_warning: Option<String>,
+    /// The options that left some findings out, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    /// Left out by the API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made: Option<Made>,
     /// The plan is not known to have compared the configuration with what the log shows of Azure.
     #[serde(skip)]
     pub is_plan_in_doubt: bool,
@@ -48,6 +57,16 @@ pub struct Report {
     /// What `plan --fix` has done, and has left.
     #[serde(skip)]
     pub(crate) outcomes: Vec<outcomes::Outcome>,
+}
+
+/// For whoever finds a saved report.
+#[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Made {
+    /// In UTC.
+    #[schema(value_type = String, format = Date)]
+    pub date: jiff::civil::Date,
+    /// The names of the files, or the log.
+    pub from: Vec<String>,
 }
 
 /// A finding that stands alone.
@@ -67,6 +86,9 @@ impl Report {
             ignored,
             totals,
             plan: None,
+            plan_warning: None,
+            filter: None,
+            made: None,
             is_plan_in_doubt: false,
             follows_apply: false,
             outcomes: Vec::new(),
@@ -155,6 +177,15 @@ impl Report {
         groups.into_values().collect()
     }
 
+    /// How many errors, and how many warnings.
+    fn count_active(&self) -> [(u64, &'static str); 2] {
+        let groups = self.grouped();
+        let count = |severity| {
+            groups.iter().filter(|(it, _)| it.active && it.severity == severity).count() as u64
+        };
+        [(count(Severity::Error), "active error"), (count(Severity::Warning), "active warning")]
+    }
+
     /// One sentence: what was found, in how much.
     fn verdict(&self) -> String {
         let groups = self.by_cause();
@@ -200,10 +231,17 @@ impl Report {
                 ),
             },
         };
+        let filter =
+            self.filter.as_ref().map(|it| format!(" Filtered by {it}.")).unwrap_or_default();
+        let made = self
+            .made
+            .as_ref()
+            .map(|it| format!(" Made on {} from {}.", it.date, it.from.join(" and ")));
+        let made = made.unwrap_or_default();
         let ignored =
             if self.ignored > 0 { format!("; {} ignored", self.ignored) } else { String::new() };
         format!(
-            "{plan}{found} in {} and {}{ignored}.{}{}",
+            "{plan}{found} in {} and {}{ignored}.{filter}{}{}{made}",
             plural(self.totals.writes, "write"),
             plural(self.totals.exchanges - self.totals.writes, "other exchange"),
             self.not_judged(),
@@ -267,6 +305,7 @@ impl Report {
             .iter()
             .filter(|(count, ..)| *count > 0)
             .map(|(count, noun, rest)| format!("{} {rest}", plural(*count, noun)))
+            .chain(self.plan_warning.clone())
             .collect()
     }
 }

@@ -16,9 +16,11 @@ fn a_page_says_which_writes_it_has_no_documents_for() {
     let page = Sandbox::new().piped(&["report", "--format=html", "-"], story.har()).out;
     assert_eq!(page.matches("class=\"mark ").count(), 10);
     assert!(page.contains("This file has no room for the documents of"));
-    assert!(
-        page.contains("armtap show 1</code> has") && !page.contains("armtap show 10</code> has")
-    );
+    let is_bare = |seq: u64| {
+        let write = page.split(&format!("id=\"w{seq}\"")).nth(1).unwrap();
+        write.split_once("</article>").unwrap().0.contains("Its documents are not here")
+    };
+    assert!(is_bare(1) && !is_bare(10));
 }
 
 #[test]

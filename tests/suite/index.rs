@@ -108,7 +108,8 @@ fn questions(times: &[String]) -> Vec<[String; 2]> {
 
 fn answer(sandbox: &Sandbox, [command, about]: &[String; 2], files: &[&str]) -> (i32, String) {
     let output = sandbox.armtap(&[&[command, about, "--format=json"], files].concat());
-    (output.code, output.out)
+    // A report names its source.
+    (output.code, output.out.replace("whole.jsonl", "armtap's log"))
 }
 
 fn replace_index(sandbox: &Sandbox, files: &[(std::path::PathBuf, Vec<u8>)]) {

@@ -1,6 +1,7 @@
 //! armtap as its users meet it: the binary, on loopback, with nothing else installed.
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
+mod addresses;
 mod advice;
 #[cfg(unix)]
 mod applying;
@@ -31,6 +32,7 @@ mod rules;
 mod running;
 #[cfg(unix)]
 mod runs;
+mod saved_reports;
 mod secrets;
 #[cfg(unix)]
 mod sensitive;

@@ -34,6 +34,10 @@ impl Resource {
         self.deleted && self.id.eq_ignore_ascii_case(id.as_str())
     }
 
+    pub fn may_have_more_writers(&self) -> bool {
+        self.writers.len() == MOST_WRITERS
+    }
+
     pub fn matches(&self, query: &ResourceQuery) -> bool {
         query.matches(&self.id) || self.children.iter().any(|child| query.matches(child))
     }

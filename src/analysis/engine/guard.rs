@@ -63,9 +63,10 @@ pub(super) mod tests {
     use jiff::Timestamp;
     use serde_json::json;
 
+    use crate::analysis::engine::Observation;
     use crate::analysis::engine::{Analyzer, Verdict};
     use crate::analysis::finding::RuleName;
-    use crate::analysis::{Event, Observation};
+    use crate::analysis::timeline::Event;
     use crate::json::Doc;
     use crate::record::Entry;
 

@@ -81,14 +81,11 @@ pub struct Verdict {
     pub totals: Totals,
 }
 
-impl Verdict {
-    /// Keeps the findings that `wanted` picks, each with its cause and all of that cause's symptoms.
-    pub fn keep_with_kin(&mut self, wanted: impl Fn(&Finding) -> bool) {
-        let root = |finding: &Finding| finding.symptom_of.as_ref().unwrap_or(&finding.id).clone();
-        let roots: foldhash::HashSet<_> =
-            self.findings.iter().filter(|it| wanted(it)).map(root).collect();
-        self.findings.retain(|finding| roots.contains(&root(finding)));
-    }
+/// Keeps the findings that `wanted` picks, each with its cause and all of that cause's symptoms.
+pub fn keep_with_kin(findings: &mut Vec<Finding>, wanted: impl Fn(&Finding) -> bool) {
+    let root = |finding: &Finding| finding.symptom_of.as_ref().unwrap_or(&finding.id).clone();
+    let roots: foldhash::HashSet<_> = findings.iter().filter(|it| wanted(it)).map(root).collect();
+    findings.retain(|finding| roots.contains(&root(finding)));
 }
 
 impl Default for Analyzer {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::analysis::Severity;
 use crate::arm::ResourceId;
-use crate::audit::Mark;
+use crate::audit::{Mark, Position};
 use crate::record::Filter;
 
 /// A query. A form sends its empty fields too, and those are left out.
@@ -28,7 +28,7 @@ impl Address {
         &self.0
     }
 
-    pub(super) fn get(&self, name: &str) -> &str {
+    pub fn get(&self, name: &str) -> &str {
         self.0.iter().find(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
@@ -38,7 +38,7 @@ impl Address {
         address
     }
 
-    pub(super) fn without(&self, names: &[&str]) -> Self {
+    pub fn without(&self, names: &[&str]) -> Self {
         Self(self.0.iter().filter(|(key, _)| !names.contains(&key.as_str())).cloned().collect())
     }
 
@@ -61,6 +61,8 @@ pub struct View {
     pub address: Address,
     pub filter: Filter,
     pub options: Options,
+    /// What a command needs at its end, in order to read the same log.
+    pub source: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,12 +71,14 @@ pub struct Options {
     pub(super) q: Option<String>,
     pub(super) severity: Option<Severity>,
     pub(super) page: Option<usize>,
-    /// For a history: leave out what changed nothing, and end before this exchange.
+    /// For a history: leave out what changed nothing, and end before this mark.
     pub(super) changes: Option<String>,
-    pub(super) before: Option<u64>,
+    pub(super) before: Option<Position>,
     /// One exchange, and the finding to lead with.
     pub write: Option<u64>,
-    pub(super) finding: Option<String>,
+    pub finding: Option<String>,
+    /// Its resource, if it was opened from the changes of all.
+    pub of: Option<String>,
 }
 
 impl View {
@@ -98,7 +102,7 @@ impl View {
     }
 
     pub(super) fn is_past_the_end(&self, mark: &Mark) -> bool {
-        self.options.before.is_some_and(|end| mark.seq >= end)
+        self.options.before.is_some_and(|end| mark.position() >= end)
     }
 }
 

@@ -33,7 +33,7 @@ struct Bar {
 
 impl Axis {
     pub fn new(ticks: &[Tick], filter: &Filter, here: Option<&Address>) -> Option<Self> {
-        let seconds = || ticks.iter().map(|tick| tick.time.as_second());
+        let seconds = || ticks.iter().map(|tick| tick.position.time.as_second());
         let (first, last) = (seconds().min()?, seconds().max()?);
         let start = filter.since.map_or(first, Timestamp::as_second);
         // With no end given, a moment's traffic is a narrow bar, and not one as wide as the page.
@@ -42,7 +42,7 @@ impl Axis {
         let mut counts = vec![(0_u64, 0_u64); ((length + step - 1) / step) as usize];
         for tick in ticks {
             if let Some((all, changes)) =
-                counts.get_mut(((tick.time.as_second() - start) / step) as usize)
+                counts.get_mut(((tick.position.time.as_second() - start) / step) as usize)
             {
                 (*all, *changes) = (*all + 1, *changes + u64::from(tick.is_change));
             }

@@ -6,7 +6,7 @@ use askama::Template;
 use regex::Regex;
 
 use super::address::Links;
-use crate::analysis::{Definition, Finding};
+use crate::analysis::{Definition, Finding, Suspect};
 use crate::arm::ResourceId;
 use crate::report::words;
 
@@ -40,13 +40,17 @@ fn citations(text: &str) -> impl Iterator<Item = (std::ops::Range<usize>, u64)> 
     found.filter_map(|it| Some((it.range(), it.as_str()[1..].parse().ok()?)))
 }
 
+/// The exchanges that are cited for one suspect.
+pub(super) fn cited_for(suspect: &Suspect) -> impl Iterator<Item = u64> {
+    let in_reasons = suspect.reasons.iter().flat_map(|it| citations(&it.text)).map(|(_, seq)| seq);
+    in_reasons.chain(suspect.turns.iter().map(|turn| turn.seq))
+}
+
 /// The exchanges that a finding's card cites.
 pub(super) fn cited(finding: &Finding) -> Vec<u64> {
-    let reasons = finding.suspects.iter().flat_map(|it| &it.reasons).map(|it| &it.text);
-    let in_texts =
-        reasons.chain(&finding.notes).flat_map(|text| citations(text)).map(|(_, seq)| seq);
-    let turns = finding.suspects.iter().flat_map(|it| &it.turns).map(|turn| turn.seq);
-    words::cited(finding).into_iter().flatten().chain(turns).chain(in_texts).collect()
+    let in_notes = finding.notes.iter().flat_map(|text| citations(text)).map(|(_, seq)| seq);
+    let for_suspects = finding.suspects.iter().flat_map(cited_for);
+    words::cited(finding).into_iter().flatten().chain(for_suspects).chain(in_notes).collect()
 }
 
 impl<'a> Card<'a> {

@@ -9,72 +9,73 @@ use super::address::{Links, View};
 use super::card::{self, Card};
 use super::history::{Choices, History, Section};
 use super::list::{Family, Table, Verdict};
-use super::write::Write;
+use super::write::{Part, Write};
 use crate::analysis::Resource;
 use crate::audit::{Entries, Mark, Stories, Story, trace};
-use crate::record::Filter;
 use crate::report::{Report, failures};
 
 /// Besides those that findings cite, and shared among the timelines.
 const MOST_WRITES: usize = 240;
 const MOST_TIMELINES: usize = 100;
 
+/// The exchanges that one section can open, by their numbers.
+type Held<'a> = BTreeMap<u64, Vec<Part<'a>>>;
+
 /// `entries` are those that the report was made from, or more.
 pub fn file(
     report: &Report,
     resources: Vec<Resource>,
     entries: Entries,
-    filter: &Filter,
+    view: &View,
 ) -> anyhow::Result<Page> {
-    let view = View { filter: filter.clone(), ..View::default() };
     let mut families = Family::all(report, resources);
     families.retain(Family::is_eventful);
     let drawn: BTreeSet<_> =
         families.iter().take(MOST_TIMELINES).map(|family| &family.id).collect();
-    let cited: HashSet<_> = report.findings.iter().flat_map(card::cited).collect();
+    let without_id = Verdict::groups(report);
+    // One for each family, and then one for the findings that have none.
+    let sections: Vec<_> = families.iter().map(|it| &it.groups).chain([&without_id]).collect();
+    let mut citing = HashMap::<u64, BTreeSet<usize>>::default();
+    for (rank, groups) in sections.iter().enumerate() {
+        for seq in groups.iter().flat_map(|(finding, _)| card::cited(finding)) {
+            citing.entry(seq).or_default().insert(rank);
+        }
+    }
+    let mut held: Vec<Held> = sections.iter().map(|_| Held::new()).collect();
+    let entries = entries.inspect(|entry| {
+        let Ok(entry) = entry else { return };
+        for &rank in citing.get(&entry.seq).into_iter().flatten() {
+            held[rank].insert(entry.seq, vec![Part::of_exchange(entry, sections[rank], None)]);
+        }
+    });
     let mut stories = Stories::new(drawn.len());
     let analyzer = trace(entries, |mark| {
-        if cited.contains(&mark.seq) {
+        if citing.contains_key(&mark.seq) {
             stories.pick(mark.clone());
         }
         let wanted = mark
-            .narrowed(filter.resource.as_ref())
+            .narrowed(view.filter.resource.as_ref())
             .filter(|it| drawn.contains(&it.resource) && view.shows(it));
         wanted.into_iter().for_each(|mark| stories.keep(mark));
     })?;
+    let stories: Vec<_> = families.iter().map(|family| stories.take(&family.id)).collect();
 
     let anchor = |rank: usize| format!("r{}", rank + 1);
-    let mut main = Verdict { report }.to_string();
+    let (mut taken, mut main) = (HashSet::default(), String::new());
     if families.len() > 1 {
         let rows = families.iter().enumerate().map(|(rank, it)| (it, format!("#{}", anchor(rank))));
         main += &Table { rows: rows.collect() }.to_string();
     }
-    let mut taken = HashSet::default();
-    for (rank, Family { id, parts, groups }) in families.iter().enumerate() {
-        let story = stories.take(id);
-        let held = held_writes(&story, MOST_WRITES / drawn.len().max(1));
-        // One exchange may concern several resources, as the deletion of a group does.
-        let name = |seq: &u64| {
-            (
-                *seq,
-                if taken.insert(*seq) { seq.to_string() } else { format!("{seq}{}", anchor(rank)) },
-            )
-        };
-        let links = Links::File(held.keys().map(name).collect::<HashMap<_, _>>());
-        let write = |(seq, marks): (&u64, &Vec<_>)| {
-            let is_drawn = story.latest.marks().any(|mark| mark.seq == *seq);
-            let back = if is_drawn {
-                format!("#m{}", links.anchor(*seq))
-            } else {
-                format!("#{}", anchor(rank))
-            };
-            Write::new(
-                marks.iter().copied(),
-                groups,
-                None,
-                links.anchor(*seq),
-                vec![("close", "Close", back)],
-            )
+    let (own, mut held) = (held.pop().unwrap_or_default(), held.into_iter());
+    for (rank, (Family { id, parts, groups }, story)) in families.iter().zip(&stories).enumerate() {
+        let mut held = held.next().unwrap_or_default();
+        for (seq, marks) in held_marks(story, MOST_WRITES / drawn.len().max(1)) {
+            held.insert(seq, marks.into_iter().map(|it| Part::of_mark(it, groups, None)).collect());
+        }
+        let links = links_to(&held, &anchor(rank), &mut taken);
+        let back = |seq| match story.latest.marks().any(|mark| mark.seq == seq) {
+            true => format!("#m{}", links.anchor(seq)),
+            false => format!("#{}", anchor(rank)),
         };
         let section = Section {
             id,
@@ -83,20 +84,47 @@ pub fn file(
             caveats: failures(analyzer.failures().saturating_sub(report.totals.analysis_failures))
                 .into_iter()
                 .collect(),
+            hidden: String::new(),
             narrowed_to: None,
             cards: groups.iter().map(|group| Card::new(group, &links)).collect(),
             history: drawn
                 .contains(id)
-                .then(|| History::of_resource(&view, &story, groups, &links, Choices::default())),
-            writes: held.iter().map(write).collect(),
+                .then(|| History::of_resource(view, story, groups, &links, Choices::default())),
+            writes: writes(held, &links, back, view),
+            source: &view.source,
         };
         main += &section.to_string();
     }
-    Ok(Page { subject: None, is_live: false, main })
+    let links = links_to(&own, &anchor(families.len()), &mut taken);
+    let own: String =
+        writes(own, &links, |_| "#".into(), view).iter().map(Write::to_string).collect();
+    let verdict = Verdict { report, groups: without_id.clone(), links };
+    Ok(Page { subject: None, is_live: false, main: format!("{verdict}{own}{main}") })
+}
+
+/// One exchange may concern several resources, as the deletion of a group does.
+fn links_to(held: &Held, section: &str, taken: &mut HashSet<u64>) -> Links {
+    let name = |&seq| (seq, format!("{seq}{}", if taken.insert(seq) { "" } else { section }));
+    Links::File(held.keys().map(name).collect())
+}
+
+fn writes<'a>(
+    held: Held<'a>,
+    links: &Links,
+    back: impl Fn(u64) -> String,
+    view: &View,
+) -> Vec<Write<'a>> {
+    let write = |(seq, parts)| Write {
+        anchor: links.anchor(seq),
+        ways: vec![("close", "Close", back(seq))],
+        parts,
+        whole: Err(format!("armtap show {seq}{}", view.source)),
+    };
+    held.into_iter().map(write).collect()
 }
 
 /// By their numbers: those that are cited, and up to `room` others. Changes come first.
-fn held_writes(story: &Story, room: usize) -> BTreeMap<u64, Vec<&Mark>> {
+fn held_marks(story: &Story, room: usize) -> BTreeMap<u64, Vec<&Mark>> {
     let mut held = BTreeMap::new();
     for (rank, trail) in [&story.picked, &story.changes, &story.latest].into_iter().enumerate() {
         let most = if rank == 0 { usize::MAX } else { story.picked.marks().len() + room };

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use jiff::Timestamp;
 
 use super::address::{Address, Links, View};
 use super::axis::Axis;
@@ -12,7 +11,7 @@ use super::timeline::Timeline;
 use super::write::{Write, has_lost_documents};
 use crate::analysis::Resource;
 use crate::arm::{ResourceId, Writer};
-use crate::audit::{Mark, Story, Tick};
+use crate::audit::{Mark, Position, Story, Tick};
 use crate::report::trail::FEW_FIELDS;
 use crate::report::words::{author, deed, edits, moment, plural, provenance, request};
 
@@ -24,11 +23,14 @@ pub(super) struct Section<'a> {
     /// It and its children.
     pub parts: &'a [Resource],
     pub caveats: Vec<String>,
+    /// The active findings that the filters leave out, in words.
+    pub hidden: String,
     /// The query, if it names only a child.
     pub narrowed_to: Option<&'a str>,
     pub cards: Vec<Card<'a>>,
     pub history: Option<History<'a>>,
     pub writes: Vec<Write<'a>>,
+    pub source: &'a str,
 }
 
 impl Section<'_> {
@@ -74,7 +76,11 @@ pub(super) struct History<'a> {
 
 /// For a menu: each writer's filter, by its name.
 #[derive(Default)]
-pub(super) struct Choices(pub BTreeMap<String, String>);
+pub(super) struct Choices {
+    pub queries: BTreeMap<String, String>,
+    /// There are more writers than it has.
+    pub is_cut: bool,
+}
 
 struct Window {
     text: String,
@@ -85,7 +91,7 @@ struct Window {
 }
 
 struct Item {
-    seq: u64,
+    position: Position,
     time: String,
     request: String,
     deed: String,
@@ -98,17 +104,21 @@ struct Item {
 impl Choices {
     const MOST: usize = 500;
 
-    /// Any other writer can be named in the address.
     pub fn add(&mut self, writer: Option<&Writer>) {
-        if self.0.len() < Self::MOST {
-            self.0.insert(author(writer), writer.map_or("unknown".to_owned(), Writer::query));
+        let name = author(writer);
+        if self.queries.len() < Self::MOST {
+            self.queries.insert(name, writer.map_or("unknown".to_owned(), Writer::query));
+        } else if !self.queries.contains_key(&name) {
+            self.is_cut = true;
         }
     }
 
     /// Whatever the address has must be in the menu.
     pub fn with(mut self, chosen: &str) -> Self {
-        if !chosen.is_empty() && self.0.values().all(|query| !query.eq_ignore_ascii_case(chosen)) {
-            self.0.insert(chosen.to_owned(), chosen.to_owned());
+        if !chosen.is_empty()
+            && self.queries.values().all(|query| !query.eq_ignore_ascii_case(chosen))
+        {
+            self.queries.insert(chosen.to_owned(), chosen.to_owned());
         }
         self
     }
@@ -138,10 +148,8 @@ impl<'a> History<'a> {
         changes: impl Iterator<Item = &'m Mark>,
         writers: Choices,
     ) -> Self {
-        let item = |mark: &Mark| Item {
-            request: format!("{} {}", mark.method, mark.resource.label()),
-            ..Item::new(mark, &Links::Live(Address::of_resource(&mark.resource)))
-        };
+        let item =
+            |mark: &Mark| Item::new(mark, &Links::Live(view.address.with("of", &mark.resource)));
         Self::new(view, ticks, changes.map(item).collect(), Some(view.address.clone()), writers)
     }
 
@@ -152,9 +160,10 @@ impl<'a> History<'a> {
         here: Option<Address>,
         writers: Choices,
     ) -> Self {
-        let oldest = changes.first().map_or(0, |item| item.seq);
-        let is_before_end =
-            |tick: &&Tick| tick.is_change && view.options.before.is_none_or(|end| tick.seq < end);
+        let oldest = changes.first().map(|item| item.position);
+        let is_before_end = |tick: &&Tick| {
+            tick.is_change && view.options.before.is_none_or(|end| tick.position < end)
+        };
         let earlier = ticks.iter().filter(is_before_end).count().saturating_sub(changes.len());
         changes.reverse();
         Self {
@@ -166,15 +175,12 @@ impl<'a> History<'a> {
             changes,
             earlier_changes: (
                 earlier,
-                here.as_ref().map(|it| it.with("changes", 1).with("before", oldest)),
+                here.as_ref()
+                    .zip(oldest)
+                    .map(|(it, oldest)| it.with("changes", 1).with("before", oldest)),
             ),
             here,
         }
-    }
-
-    /// As a field for a date and a time takes it.
-    fn local(time: &Option<Timestamp>) -> String {
-        time.map(|time| time.strftime("%FT%T").to_string()).unwrap_or_default()
     }
 
     fn ranges(&self) -> Vec<(&'static str, Address)> {
@@ -182,12 +188,15 @@ impl<'a> History<'a> {
         else {
             return Vec::new();
         };
-        let latest = [("Last hour", "1h"), ("24 hours", "24h"), ("7 days", "7d")];
-        latest
-            .map(|(text, age)| (text, all.with("since", age)))
-            .into_iter()
-            .chain([("All time", all)])
-            .collect()
+        let since = |time| all.with("since", time);
+        vec![
+            ("Last hour", since("1h")),
+            ("Today", since("today")),
+            ("Yesterday", since("yesterday").with("until", "today")),
+            ("24 hours", since("24h")),
+            ("7 days", since("7d")),
+            ("All time", all.clone()),
+        ]
     }
 }
 
@@ -195,7 +204,7 @@ impl Window {
     fn new(marks: &[&Mark], ticks: &[Tick], links: &Links) -> Option<Self> {
         let here = links.address();
         let (first, last) = (marks.first()?, marks.last()?);
-        let end = ticks.partition_point(|tick| tick.seq <= last.seq);
+        let end = ticks.partition_point(|tick| tick.position <= last.position());
         let start = end.saturating_sub(marks.len());
         let text = match marks.len() == ticks.len() {
             true => format!("All {}, in order.", ticks.len()),
@@ -208,7 +217,7 @@ impl Window {
             ),
         };
         let later = |here: &Address| match ticks.get(end + marks.len().max(Story::WINDOW)) {
-            Some(next) => here.with("before", next.seq),
+            Some(next) => here.with("before", next.position),
             None => here.without(&["before"]),
         };
         Some(Self {
@@ -217,9 +226,15 @@ impl Window {
                 .iter()
                 .filter(|it| links.to(it.seq, None).is_none() || has_lost_documents(it))
                 .count(),
-            earlier: here
-                .filter(|_| start > 0)
-                .map(|here| here.with("before", ticks[start - 1].seq + 1)),
+            earlier: here.filter(|_| start > 0).map(|here| {
+                here.with(
+                    "before",
+                    Position {
+                        seq: ticks[start - 1].position.seq + 1,
+                        ..ticks[start - 1].position
+                    },
+                )
+            }),
             later: here.filter(|_| end < ticks.len()).map(later),
         })
     }
@@ -229,7 +244,7 @@ impl Item {
     fn new(mark: &Mark, links: &Links) -> Self {
         let (edits, more_edits) = edits(mark, FEW_FIELDS, 80);
         Self {
-            seq: mark.seq,
+            position: mark.position(),
             time: mark.time.strftime("%F %T").to_string(),
             request: request(mark),
             deed: deed(mark),

@@ -17,6 +17,7 @@ use crate::audit::top_of;
 use crate::report::Report;
 
 const ROWS_A_PAGE: usize = 200;
+const MOST_LINES_OF_PLAN: usize = 12;
 
 /// A top-level resource with its children.
 pub(super) struct Family<'a> {
@@ -84,7 +85,14 @@ impl<'a> Family<'a> {
             .collect::<Vec<_>>()
             .join(" ")
             .to_lowercase();
-        words.to_lowercase().split_whitespace().all(|word| text.contains(word))
+        // Any short word may happen to be in the subscription's id, so that counts only as a whole.
+        let subscription = self.id.subscription().unwrap_or_default().to_lowercase();
+        let rest = text.replace(&format!("/subscriptions/{subscription}"), "");
+        let has = |word: &str| {
+            rest.contains(word)
+                || word.split('/').any(|it| it == subscription) && text.contains(word)
+        };
+        words.to_lowercase().split_whitespace().all(has)
     }
 }
 
@@ -92,14 +100,22 @@ impl<'a> Family<'a> {
 #[template(path = "verdict.html")]
 pub(super) struct Verdict<'a> {
     pub report: &'a Report,
+    pub groups: Vec<Group<'a>>,
+    pub links: Links,
 }
 
-impl Verdict<'_> {
+impl<'a> Verdict<'a> {
     /// The active findings on planned resources that have no ARM id, and so no section of their own.
-    fn cards(&self) -> Vec<Card<'_>> {
-        let mut groups = self.report.grouped();
+    pub fn groups(report: &'a Report) -> Vec<Group<'a>> {
+        let mut groups = report.grouped();
         groups.retain(|(finding, _)| finding.active && top_of(&finding.resource).is_none());
-        groups.iter().map(|group| Card::new(group, &Links::File(Default::default()))).collect()
+        groups
+    }
+
+    /// A longer one would push the findings out of sight.
+    fn is_plan_short(&self) -> bool {
+        let changes = self.report.plan.iter().flatten();
+        changes.map(|change| 1 + change.details().len()).sum::<usize>() <= MOST_LINES_OF_PLAN
     }
 }
 
@@ -132,6 +148,7 @@ pub fn list(view: &View, report: &Report, resources: Vec<Resource>) -> Page {
         .collect::<IndexSet<_>>()
         .into_iter()
         .for_each(|it| writers.add(Some(it)));
+    writers.is_cut |= all.iter().flat_map(|it| &it.parts).any(Resource::may_have_more_writers);
     let listed: Vec<_> = all.iter().filter(|it| options.q.is_some() || it.is_eventful()).collect();
     let is_wanted = |family: &&&Family| {
         options.q.as_ref().is_none_or(|words| family.has_words(words))
@@ -154,7 +171,11 @@ pub fn list(view: &View, report: &Report, resources: Vec<Resource>) -> Page {
     ];
     let list = List {
         view,
-        verdict: Verdict { report },
+        verdict: Verdict {
+            report,
+            groups: Verdict::groups(report),
+            links: Links::Live(view.address.clone()),
+        },
         writers: writers.with(view.address.get("writer")),
         table: Table { rows: rows.collect() },
         found: found.len(),

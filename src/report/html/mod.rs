@@ -8,6 +8,7 @@ mod history;
 mod list;
 mod live;
 mod sides;
+mod suspects;
 mod timeline;
 mod write;
 
@@ -58,7 +59,7 @@ impl Page {
 #[template(path = "notice.html")]
 enum Notice<'a> {
     #[template(block = "sign_in")]
-    SignIn { has_expired: bool },
+    SignIn { has_expired: bool, source: &'a str, onward: &'a Address },
     #[template(block = "trouble")]
     Trouble { text: &'a str },
 }
@@ -68,11 +69,12 @@ fn count(number: &usize, noun: &str) -> String {
     super::plural(*number as u64, noun)
 }
 
-pub fn sign_in(has_expired: bool) -> Page {
+/// `source` is what `armtap page` needs at its end, and `onward` is what was asked for.
+pub fn sign_in(has_expired: bool, source: &str, onward: &Address) -> Page {
     Page {
         subject: Some("Sign in".into()),
         is_live: false,
-        main: Notice::SignIn { has_expired }.to_string(),
+        main: Notice::SignIn { has_expired, source, onward }.to_string(),
     }
 }
 

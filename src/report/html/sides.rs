@@ -1,12 +1,11 @@
-//! The fields of one write, each as it was before, as it was sent, and as it was after.
+//! Fields side by side: as they were before a write, as they were sent, and as they were after.
 
 use askama::Template;
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::analysis::{Effect, FieldChange, Finding, Suspect, leaves_of};
-use crate::arm::ResourceId;
-use crate::audit::{Mark, place_of};
+use crate::analysis::{Effect, FieldChange, leaves_of};
+use crate::audit::Mark;
 use crate::json::{Doc, Node, Path, PathSet, Step};
 use crate::report::values::{brief, shorten, told_apart};
 
@@ -14,27 +13,25 @@ const MOST_ROWS: usize = 400;
 /// In characters: a value in its cell, and unfolded.
 const BRIEF: usize = 160;
 const WHOLE: usize = 20_000;
-const LABELS: [&str; 3] = ["Before", "Sent", "After"];
 
 #[derive(Template)]
 #[template(path = "sides.html")]
 pub(super) struct Table {
-    columns: Vec<&'static str>,
     pub rows: Vec<Row>,
     /// How many rows there was no room for.
     pub more: usize,
-    /// What each row is flagged as.
-    flag: Option<&'static str>,
-    seq: u64,
 }
 
 pub(super) struct Row {
     path: String,
+    pub flag: Option<&'static str>,
     cells: Vec<Cell>,
 }
 
 struct Cell {
     column: &'static str,
+    /// How this side spells the field, if the sides differ in that.
+    spelling: Option<String>,
     text: String,
     /// It is a remark, and no value.
     is_remark: bool,
@@ -42,19 +39,71 @@ struct Cell {
     whole: Option<String>,
 }
 
+/// What one column has of a field.
+pub(super) struct Side {
+    pub column: &'static str,
+    /// `Ok(None)` is absence. An error is why there is nothing to show.
+    value: Result<Option<Value>, &'static str>,
+    /// The keys and the members' names that lead to it, as this side spells them.
+    spelling: Vec<String>,
+}
+
 /// A mark's fields, other than its suspects. They are compared whole, and only then cut.
 pub(super) struct Sorted {
     pub changed: Table,
-    /// Sent with another value than Azure was seen to hold.
+    /// Sent with another value, or in another spelling, than Azure was seen to hold.
     pub unmet: Table,
     pub others: Table,
 }
 
-/// From the top-level resource, as a mark's paths are. `None` for a pattern, which has no one value.
-pub(super) fn suspect_path(finding: &Finding, suspect: &Suspect) -> Option<Path> {
-    let path = suspect.keyed_path();
-    let place = place_of(&ResourceId::parse(&finding.resource)?).1;
-    (!path.is_root() && !path.0.contains(&Step::Any)).then(|| place.join(&path))
+impl Side {
+    pub fn new(column: &'static str, value: Result<Option<Value>, &'static str>) -> Self {
+        Self { column, value, spelling: Vec::new() }
+    }
+
+    pub fn at(column: &'static str, document: Node, path: &Path) -> Self {
+        let spelt = |(at, step): (usize, &Step)| {
+            let node = path.head(at + 1).find(document)?;
+            match step {
+                Step::Member(keys) => Some(node.get(&keys[0].0)?.text().to_owned()),
+                _ => Some(node.key().to_owned()),
+            }
+        };
+        let spelling = path.0.iter().enumerate().map(spelt).collect::<Option<_>>();
+        let value = Ok(path.find(document).map(Node::to_value));
+        Self { column, value, spelling: spelling.unwrap_or_default() }
+    }
+
+    /// Before, sent if anything was, and after.
+    pub fn of_mark(mark: &Mark, path: &Path) -> Vec<Self> {
+        let [before, sent, after] = documents(mark);
+        let side = |column, document: Option<&Doc>, never: Option<Effect>| match document {
+            Some(document) if mark.scope.covers(path) => {
+                Self::at(column, document.node(), &path.below(&mark.scope))
+            }
+            Some(_) => Self::new(column, Err("not in this request")),
+            None if never.as_ref() == Some(&mark.effect) => Self::new(column, Err("did not exist")),
+            None => Self::new(column, Err("not seen")),
+        };
+        let (before, after) = (
+            side("Before", before, Some(Effect::Created)),
+            side("After", after, Some(Effect::Deleted)),
+        );
+        [before].into_iter().chain(sent.map(|_| side("Sent", sent, None))).chain([after]).collect()
+    }
+
+    pub fn of_change(mark: &Mark, change: &FieldChange) -> Vec<Self> {
+        let mut sides = Self::of_mark(mark, &change.path);
+        // A member without a name may stand at another place on each side, so its path does not find it.
+        if change.path.0.iter().any(|step| matches!(step, Step::Index(_))) {
+            for (at, value) in [(0, &change.from), (sides.len() - 1, &change.to)] {
+                if sides[at].value.is_ok() {
+                    sides[at] = Self::new(sides[at].column, Ok(value.clone()));
+                }
+            }
+        }
+        sides
+    }
 }
 
 fn documents(mark: &Mark) -> [Option<&Doc>; 3] {
@@ -63,67 +112,33 @@ fn documents(mark: &Mark) -> [Option<&Doc>; 3] {
         .map_or([None; 3], |it| [&it.before, &it.sent, &it.after].map(Option::as_ref))
 }
 
-/// On each side: `None` if the log lacks that document, and else what it has at `path`.
-fn nodes<'a>(mark: &'a Mark, path: &Path) -> [Option<Option<Node<'a>>>; 3] {
-    let below = path.below(&mark.scope);
-    documents(mark).map(|doc| Some(below.find(doc?.node())))
-}
-
-fn values(mark: &Mark, path: &Path) -> [Option<Option<Value>>; 3] {
-    nodes(mark, path).map(|side| side.map(|node| node.map(Node::to_value)))
-}
-
-fn changed_values(mark: &Mark, change: &FieldChange) -> [Option<Option<Value>>; 3] {
-    let [before, sent, after] = values(mark, &change.path);
-    // A member without a name may stand at another place on each side, so its path does not find it.
-    match change.path.0.iter().any(|step| matches!(step, Step::Index(_))) {
-        true => [before.map(|_| change.from.clone()), sent, after.map(|_| change.to.clone())],
-        false => [before, sent, after],
-    }
-}
-
 impl Table {
-    fn new(mark: &Mark, count: usize, rows: impl Iterator<Item = Row>) -> Self {
-        let columns =
-            LABELS.into_iter().filter(|it| *it != "Sent" || documents(mark)[1].is_some()).collect();
+    pub fn new(count: usize, rows: impl Iterator<Item = Row>) -> Self {
         let rows: Vec<_> = rows.take(MOST_ROWS).collect();
-        Self { columns, more: count - rows.len(), rows, flag: None, seq: mark.seq }
-    }
-
-    /// Those of the paths that the mark's documents reach.
-    pub fn flagged(mark: &Mark, paths: &[Path], flag: &'static str) -> Self {
-        let inside: Vec<_> = paths
-            .iter()
-            .filter(|it| mark.scope.covers(it) && documents(mark).iter().any(Option::is_some))
-            .collect();
-        let rows = inside.iter().map(|path| Row::new(mark, path, values(mark, path), true));
-        Self { flag: Some(flag), ..Self::new(mark, inside.len(), rows) }
+        Self { more: count - rows.len(), rows }
     }
 }
 
 impl Row {
-    fn new(mark: &Mark, path: &Path, sides: [Option<Option<Value>>; 3], unfolds: bool) -> Self {
-        let values = sides.each_ref().map(|side| side.as_ref()?.as_ref());
-        let cell = |(at, text): (usize, String)| {
-            let remark = match (at, &mark.effect) {
-                _ if sides[at].is_some() => None,
-                (1, _) => return None,
-                (0, Effect::Created) | (2, Effect::Deleted) => Some("did not exist"),
-                _ => Some("not seen"),
-            };
-            let whole = values[at].filter(|_| unfolds).map(|value| brief(Some(value), usize::MAX));
-            let whole = whole.filter(|whole| *whole != text).map(|whole| shorten(&whole, WHOLE));
-            Some(Cell {
-                column: LABELS[at],
-                text: remark.map_or(text, str::to_owned),
-                is_remark: values[at].is_none(),
-                whole,
-            })
+    pub fn new(path: String, sides: &[Side], unfolds: bool) -> Self {
+        let values: Vec<_> = sides.iter().map(|side| side.value.as_ref().ok()?.as_ref()).collect();
+        let spellings = || sides.iter().map(|side| &side.spelling).filter(|it| !it.is_empty());
+        let respelt = spellings().next().and_then(|first| {
+            (0..first.len()).find(|at| spellings().any(|other| other.get(*at) != first.get(*at)))
+        });
+        let cell = |((side, value), text): ((&Side, &Option<&Value>), String)| {
+            let whole = value.filter(|_| unfolds).map(|value| brief(Some(value), usize::MAX));
+            let spelling = respelt.and_then(|from| side.spelling.get(from..));
+            Cell {
+                column: side.column,
+                spelling: spelling.filter(|it| !it.is_empty()).map(|steps| steps.join(".")),
+                whole: whole.filter(|whole| *whole != text).map(|whole| shorten(&whole, WHOLE)),
+                text: side.value.as_ref().err().map_or(text, |remark| (*remark).to_owned()),
+                is_remark: value.is_none(),
+            }
         };
-        Self {
-            path: path.to_string(),
-            cells: told_apart(&values, BRIEF).into_iter().enumerate().filter_map(cell).collect(),
-        }
+        let cells = sides.iter().zip(&values).zip(told_apart(&values, BRIEF)).map(cell).collect();
+        Self { path, flag: None, cells }
     }
 }
 
@@ -139,29 +154,36 @@ impl Sorted {
             .into_iter()
             .flatten()
             .flat_map(|doc| leaves_of(&mark.scope, doc.node()));
-        let paths: IndexSet<_> = leaves.filter(|path| !shown.overlaps(path)).collect();
+        let mut paths = IndexMap::new();
+        for path in leaves.filter(|path| !shown.overlaps(path)) {
+            paths.entry(path.to_string().to_lowercase()).or_insert(path);
+        }
         let (unmet, others): (Vec<_>, Vec<_>) =
-            paths.iter().partition(|path| match nodes(mark, path) {
-                [before, Some(Some(sent)), after] => after
-                    .or(before)
-                    .is_some_and(|held| held.map_or(!sent.is_empty(), |held| held != sent)),
-                _ => false,
-            });
+            paths.values().partition(|path| is_unmet(mark, path));
         let table = |paths: Vec<&Path>, unfolds| {
-            Table::new(
-                mark,
-                paths.len(),
-                paths.iter().map(|path| Row::new(mark, path, values(mark, path), unfolds)),
-            )
+            let row =
+                |path: &&Path| Row::new(path.to_string(), &Side::of_mark(mark, path), unfolds);
+            Table::new(paths.len(), paths.iter().map(row))
         };
         let changed = changes
             .iter()
-            .map(|change| Row::new(mark, &change.path, changed_values(mark, change), true));
+            .map(|it| Row::new(it.path.to_string(), &Side::of_change(mark, it), true));
         let more_changes = if mark.effect == Effect::Created { 0 } else { mark.more_changes };
         Self {
-            changed: Table::new(mark, changes.len() + more_changes, changed),
+            changed: Table::new(changes.len() + more_changes, changed),
             unmet: table(unmet, true),
             others: table(others, false),
         }
     }
+}
+
+fn is_unmet(mark: &Mark, path: &Path) -> bool {
+    let below = path.below(&mark.scope);
+    let [before, Some(Some(sent)), after] =
+        documents(mark).map(|doc| Some(below.find(doc?.node())))
+    else {
+        return false;
+    };
+    let differs = |held: Node| held != sent || held.key() != sent.key();
+    after.or(before).is_some_and(|held| held.map_or(!sent.is_empty(), differs))
 }

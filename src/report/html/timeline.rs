@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::address::Links;
 use super::card::Group;
-use super::sides::suspect_path;
+use super::suspects::suspect_path;
 use crate::analysis::{Effect, Severity};
 use crate::audit::{Documents, Mark, Origin};
 use crate::json::{Doc, Node, Path};

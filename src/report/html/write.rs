@@ -1,36 +1,37 @@
-//! One write, action or outside change, opened.
+//! One exchange, opened: a write, an action, an outside change, or whatever else a finding cites.
 
 use askama::Template;
 
 use super::card::Group;
-use super::sides::{Sorted, Table, suspect_path};
+use super::sides::{Sorted, Table};
+use super::suspects::{Opened, in_mark, suspect_path};
 use crate::analysis::{Effect, Finding};
 use crate::audit::{Mark, Origin};
-use crate::json::Path;
-use crate::report::words::{self, deed, moment, provenance, request};
+use crate::record::Entry;
+use crate::report::words::{self, author, deed, moment, provenance, request};
 
-/// Of a finding that is sure of none.
-const MOST_GUESSES: usize = 4;
+/// A link around it: its class, its text and its target.
+pub(super) type Way = (&'static str, &'static str, String);
 
 #[derive(Template)]
 #[template(path = "write.html")]
 pub(super) struct Write<'a> {
-    anchor: String,
-    /// The links around it: each one's class, text and target.
-    ways: Vec<(&'static str, &'static str, String)>,
+    pub anchor: String,
+    pub ways: Vec<Way>,
     /// A read may show several things at once.
-    parts: Vec<Part<'a>>,
+    pub parts: Vec<Part<'a>>,
+    /// The exchange as text, or else the command that prints it.
+    pub whole: Result<String, String>,
 }
 
-struct Part<'a> {
-    mark: &'a Mark,
+pub(super) struct Part<'a> {
     title: String,
     facts: String,
     causes: Vec<Cause<'a>>,
-    fields: Sorted,
+    mark: Option<(&'a Mark, Sorted)>,
 }
 
-/// A finding that cites the write.
+/// A finding that cites the exchange.
 struct Cause<'a> {
     finding: &'a Finding,
     is_open: bool,
@@ -46,75 +47,64 @@ pub(super) fn has_lost_documents(mark: &Mark) -> bool {
         && matches!(mark.origin, Origin::Write | Origin::Read)
 }
 
-fn cites(finding: &Finding, mark: &Mark) -> bool {
-    let is_in_middle = finding.may_omit(mark.time)
-        && mark.target.eq_ignore_ascii_case(finding.target())
-        && mark.writer.as_ref().is_some_and(|writer| finding.writers.contains(writer));
-    is_in_middle || finding.evidence.contains(&mark.seq)
-}
-
-fn suspect_paths(finding: &Finding) -> Vec<Path> {
-    let count = if finding.culprit().is_some() { finding.culprits().len() } else { MOST_GUESSES };
-    finding
-        .suspects
-        .iter()
-        .take(count)
-        .filter_map(|suspect| suspect_path(finding, suspect))
-        .collect()
-}
-
-impl<'a> Write<'a> {
-    /// `lead` is the id of the finding that the reader came from.
-    pub fn new(
-        marks: impl Iterator<Item = &'a Mark>,
-        groups: &[Group<'a>],
-        lead: Option<&str>,
-        anchor: String,
-        ways: Vec<(&'static str, &'static str, String)>,
-    ) -> Self {
-        Self { anchor, ways, parts: marks.map(|mark| Part::new(mark, groups, lead)).collect() }
-    }
+/// `lead` is the id of the finding that the reader came from.
+fn causes<'a>(opened: Opened, groups: &[Group<'a>], lead: Option<&str>) -> Vec<Cause<'a>> {
+    let mut findings: Vec<_> =
+        groups.iter().filter(|it| opened.is_part_of(it)).map(|it| it.0).collect();
+    let lead = lead.filter(|id| findings.iter().any(|finding| finding.id == *id));
+    findings.sort_by_key(|finding| Some(finding.id.as_str()) != lead);
+    let cause = |finding: &'a Finding| {
+        let reasons = words::split_suspects(finding).0.into_iter();
+        Cause {
+            finding,
+            is_open: lead.is_none_or(|id| id == finding.id),
+            reasons: reasons
+                .map(|it| (words::headline(finding, it), it.cause.describe()))
+                .collect(),
+            suspects: opened.flagged(finding),
+        }
+    };
+    findings.into_iter().map(cause).collect()
 }
 
 impl<'a> Part<'a> {
-    fn new(mark: &'a Mark, groups: &[Group<'a>], lead: Option<&str>) -> Self {
-        let citing = groups.iter().filter(|(finding, symptoms)| {
-            symptoms.iter().chain([finding]).any(|it| cites(it, mark))
-        });
-        let mut findings: Vec<_> = citing.map(|(finding, _)| *finding).collect();
-        let lead = lead.filter(|id| findings.iter().any(|finding| finding.id == *id));
-        findings.sort_by_key(|finding| Some(finding.id.as_str()) != lead);
-        let cause = |finding: &'a Finding| {
-            let reasons = words::split_suspects(finding).0.into_iter();
-            let flag = if finding.culprit().is_some() { "suspect" } else { "perhaps" };
-            Cause {
-                finding,
-                is_open: lead.is_none_or(|id| id == finding.id),
-                reasons: reasons
-                    .map(|it| (words::headline(finding, it), it.cause.describe()))
-                    .collect(),
-                suspects: Table::flagged(mark, &suspect_paths(finding), flag),
-            }
-        };
-        let causes: Vec<_> = findings.into_iter().map(cause).collect();
-        let in_sight: Vec<_> = causes
-            .iter()
-            .filter(|it| it.is_open)
-            .flat_map(|it| suspect_paths(it.finding))
-            .collect();
+    pub fn of_mark(mark: &'a Mark, groups: &[Group<'a>], lead: Option<&str>) -> Self {
+        let (causes, mut in_sight) = (causes(Opened::Mark(mark), groups, lead), Vec::new());
+        for Cause { finding, .. } in causes.iter().filter(|it| it.is_open) {
+            let suspects = Opened::Mark(mark).suspects(finding);
+            in_sight.extend(
+                suspects.filter_map(|suspect| Some(in_mark(mark, suspect_path(finding, suspect)?))),
+            );
+        }
         let facts: Vec<_> = [moment(mark.time)].into_iter().chain(provenance(mark)).collect();
         Self {
-            mark,
             title: format!("#{} {} {}", mark.seq, request(mark), deed(mark)),
             facts: facts.join(" · "),
-            fields: Sorted::new(mark, &in_sight),
             causes,
+            mark: Some((mark, Sorted::new(mark, &in_sight))),
+        }
+    }
+
+    pub fn of_exchange(entry: &Entry, groups: &[Group<'a>], lead: Option<&str>) -> Self {
+        let request = format!("{} {}", entry.method, entry.url().label());
+        let title = match entry.status {
+            _ if entry.plan.is_some() => "is a plan".to_owned(),
+            _ if entry.gap.is_some() => "is a gap in the log".to_owned(),
+            Some(status) => format!("{request} was answered with {status}"),
+            None => format!("{request} got no response"),
+        };
+        let writer = entry.is_exchange().then(|| author(entry.writer.as_ref()));
+        Self {
+            title: format!("#{} {title}", entry.seq),
+            facts: [moment(entry.time)].into_iter().chain(writer).collect::<Vec<_>>().join(" · "),
+            causes: causes(Opened::Exchange(entry), groups, lead),
+            mark: None,
         }
     }
 
     fn has_only_others(&self) -> bool {
-        self.causes.is_empty()
-            && self.fields.changed.rows.is_empty()
-            && self.fields.unmet.rows.is_empty()
+        let is_bare =
+            |(_, it): &(_, Sorted)| it.changed.rows.is_empty() && it.unmet.rows.is_empty();
+        self.causes.is_empty() && self.mark.as_ref().is_some_and(is_bare)
     }
 }

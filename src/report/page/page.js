@@ -19,20 +19,30 @@ function setTabStops() {
 
 // In a file, a link from a finding names that finding in the write.
 function followFragment() {
-  const target = document.getElementById(location.hash.slice(1));
+  const name = location.hash.slice(1);
+  const target = document.getElementById(name) ?? all("[data-anchor]").find((it) => it.dataset.anchor === name);
+  const close = target?.closest(".write")?.querySelector(".close");
+  if (close) close.href = close.dataset.usual ??= close.getAttribute("href");
   if (target?.matches(".write .finding")) {
     for (const other of target.parentNode.children) other.open = other === target;
     target.parentNode.prepend(target);
     target.closest(".write").scrollIntoView();
     target.closest(".write").focus({ preventScroll: true });
-  } else if (target?.matches(".mark")) {
-    target.focus();
+    close.href = `#${name.slice(name.indexOf("-") + 1)}`;
+  } else if (target?.matches(".mark, li")) {
+    (target.querySelector("a") ?? target).focus();
     target.scrollIntoView({ block: "center", inline: "nearest" });
   }
 }
 
+function goBack() {
+  const close = all(".close").find((link) => link.offsetParent);
+  if (close) close.click();
+  else if (isLive && document.querySelector(".resource")) location.assign(sessionStorage.getItem("list") || "?");
+}
+
 document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") all(".close").find((link) => link.offsetParent)?.click();
+  if (event.key === "Escape" && !event.target.matches("input, select")) goBack();
   const timeline = event.target.closest?.(".timeline");
   if (!timeline || event.altKey || event.metaKey) return;
   const marks = marksOf(timeline);
@@ -58,6 +68,13 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+// A row, a choice or a link to a write is never turned into another.
+const opensWrite = (node) => node.matches?.(":not(nav) > a[href*='write=']");
+function kindOf(node) {
+  const key = node.id || node.dataset?.key || (opensWrite(node) && node.search) || (node.nodeName === "OPTION" && node.value);
+  return `${node.nodeName}#${key || ""}`;
+}
+
 // Makes `old` like `fresh` in place, so that focus, scrolling and what is unfolded stay as they are.
 function morph(old, fresh) {
   if (old.isEqualNode(fresh)) return;
@@ -68,7 +85,6 @@ function morph(old, fresh) {
     if (value !== null) old.setAttribute(name, value);
     else if (name !== "tabindex") old.removeAttribute(name);
   }
-  const kindOf = (node) => `${node.nodeName}#${node.id ?? ""}`;
   const spare = new Map();
   for (const node of [...old.childNodes].reverse()) {
     if (!spare.has(kindOf(node))) spare.set(kindOf(node), []);
@@ -90,58 +106,91 @@ function morph(old, fresh) {
   }
 }
 
-function say(text) {
+function say(text, isCutOff = false) {
   const status = document.getElementById("status");
   if (status.textContent !== text) status.textContent = text;
   status.classList.toggle("stale", text !== "live");
+  status.classList.toggle("cut-off", isCutOff);
+}
+
+function offerSignIn() {
+  if (document.querySelector("#status a")) return;
+  say("signed out: ", true);
+  const link = Object.assign(document.createElement("a"), { href: location.search || "?", textContent: "sign in" });
+  link.addEventListener("click", () => location.reload());
+  document.getElementById("status").append(link);
 }
 
 let isPressed = false;
 addEventListener("pointerdown", () => { isPressed = true; });
 for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, () => { isPressed = false; });
 
-// Why an update would take something from under the reader.
-function reasonToWait(fresh) {
-  const mark = document.activeElement.closest(".mark");
-  if (!getSelection().isCollapsed) return "paused while text is selected";
-  if (isPressed) return "paused";
-  if (mark && !fresh.getElementById(mark.id)) return "paused while a mark has the focus";
+function twinOf(link, page) {
+  return all("main a", page).find((it) => it.id === link.id && it.getAttribute("href") === link.getAttribute("href"));
 }
 
+// Why an update would take something from under the reader.
+function reasonToWait(fresh) {
+  if (!getSelection().isCollapsed) return "paused while text is selected";
+  if (isPressed) return "paused";
+  if (opensWrite(document.activeElement) && !twinOf(document.activeElement, fresh)) return "paused while a write has the focus";
+}
+
+function show(fresh) {
+  const atEnd = all(".timeline").filter((it) => it.scrollLeft + it.clientWidth > it.scrollWidth - 5 && !it.matches(":focus-within"));
+  const chosen = all("select").map((menu) => [menu, menu.value]);
+  const focus = opensWrite(document.activeElement) && document.activeElement.cloneNode();
+  morph(document.querySelector("main"), fresh.querySelector("main"));
+  for (const [menu, value] of chosen) if ([...menu.options].some((it) => it.value === value)) menu.value = value;
+  if (focus && !opensWrite(document.activeElement)) twinOf(focus, document)?.focus({ preventScroll: true });
+  for (const timeline of atEnd) timeline.scrollLeft = timeline.scrollWidth;
+  setTabStops();
+}
+
+const NO_ANSWER = "not updating: armtap does not answer";
 let shown = {};
+// In milliseconds: between two updates, and what the last one took.
+let pause = 1000;
+let took = 0;
 
 // `isAsked` if the reader has just changed the address.
 async function refresh(isAsked) {
   const address = location.search;
   const headers = shown.address === address ? { "If-None-Match": shown.version } : {};
   const response = await fetch(address || "?", { headers });
-  if (response.status === 304) return say("live");
-  if (!response.ok) return say(response.status === 401 ? "signed out" : `not updating: error ${response.status}`);
+  const sayLive = () => say(pause > 5000 ? `updated every ${Math.round(pause / 5000) * 5} s` : "live");
+  if (response.status === 304) return sayLive();
+  if (response.status === 401) return offerSignIn();
+  if (!response.ok) return say(`not updating: error ${response.status}`, true);
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (address !== location.search) return;
-  if (response.redirected) return say("not updating: reload the page");
+  if (response.redirected) return say("not updating: reload the page", true);
   const reason = !isAsked && reasonToWait(fresh);
   if (reason) return say(reason);
-  const atEnd = all(".timeline").filter((it) => it.scrollLeft + it.clientWidth > it.scrollWidth - 5 && !it.matches(":focus-within"));
-  morph(document.querySelector("main"), fresh.querySelector("main"));
-  for (const timeline of atEnd) timeline.scrollLeft = timeline.scrollWidth;
-  setTabStops();
+  show(fresh);
   shown = { address, version: response.headers.get("ETag") };
-  say("live");
+  sayLive();
 }
 
 // It asks, and holds no stream open: a browser allows only six connections for all its tabs.
 async function follow() {
   const started = performance.now();
-  if (!document.hidden) await refresh().catch(() => say("not updating: armtap does not answer"));
-  // However long a page takes to make, that is a small share of the server's time.
-  setTimeout(follow, Math.max(1000, 10 * (performance.now() - started)));
+  const overdue = setTimeout(() => say(NO_ANSWER, true), 3000 + pause / 5);
+  if (!document.hidden) await refresh().catch(() => say(NO_ANSWER, true));
+  clearTimeout(overdue);
+  // However long a page takes to make, that is a small share of the server's time. One slow answer
+  // says nothing of that: the server may have been suspended.
+  const before = took;
+  took = performance.now() - started;
+  pause = Math.max(1000, 10 * Math.min(before, took));
+  setTimeout(follow, pause);
 }
 
 function search(event) {
   const given = [...new FormData(event.currentTarget)].filter(([, value]) => value);
   history.replaceState(null, "", `?${new URLSearchParams(given)}`);
-  refresh(true).catch(() => say("not updating: armtap does not answer"));
+  sessionStorage.setItem("list", location.search);
+  refresh(true).catch(() => say(NO_ANSWER, true));
 }
 
 for (const kind of ["input", "change"]) document.getElementById("search")?.addEventListener(kind, search);
@@ -150,6 +199,12 @@ document.getElementById("filters")?.addEventListener("change", (event) => {
   if (event.target.matches("select, [type=checkbox]")) event.currentTarget.requestSubmit();
 });
 
+// Whoever gives a day as the end means all of it.
+document.getElementById("filters")?.addEventListener("submit", ({ target: { elements: { until } } }) => {
+  if (/^\d{4}-\d\d-\d\d$/.test(until.value.trim())) until.value = `${until.value.trim()} 23:59:59.999`;
+});
+
+if (document.getElementById("search")) sessionStorage.setItem("list", location.search);
 addEventListener("hashchange", followFragment);
 for (const timeline of all(".timeline")) timeline.scrollLeft = timeline.scrollWidth;
 followFragment();
