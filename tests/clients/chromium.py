@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from selenium import webdriver
+from selenium.webdriver.remote.webdriver import WebDriver
 from selenium.webdriver.support.ui import WebDriverWait
 
 WIDTHS = {"desktop": (1240, 1000), "phone": (390, 844)}
@@ -22,21 +23,21 @@ def chromium() -> webdriver.Chrome:
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
-def script(browser: webdriver.Chrome, code: str) -> Any:
+def script(browser: WebDriver, code: str) -> Any:
     return browser.execute_script(f"return {code}")
 
 
-def wait(browser: webdriver.Chrome, holds: Callable[[], bool]) -> None:
+def wait(browser: WebDriver, holds: Callable[[], bool]) -> None:
     WebDriverWait(browser, 30).until(lambda _: holds())
 
 
-def text(browser: webdriver.Chrome, selector: str) -> str:
+def text(browser: WebDriver, selector: str) -> str:
     """What can be seen of the elements that match."""
     shown = f"[...document.querySelectorAll('{selector}')].filter(it => it.checkVisibility())"
     return str(script(browser, f"{shown}.map(it => it.innerText).join('\\n')"))
 
 
-def press(browser: webdriver.Chrome, *keys: str) -> None:
+def press(browser: WebDriver, *keys: str) -> None:
     webdriver.ActionChains(browser).send_keys(*keys).perform()
 
 

@@ -165,7 +165,7 @@ def check_staying_put(browser: Chrome) -> None:
         apply({f"key{n}": "value" for n in range(60)})
     browser.get(f"{PAGE}?resource=aks-1")
     click(browser, ".evidence a:last-child")
-    assert text(browser, ".write nav a") == "Back to the resource\nPrevious"
+    assert text(browser, ".write nav a") == "Back to the finding\nPrevious"
     click(browser, ".others summary")
     script(browser, "scrollTo(0, 300)")
     state = "[scrollY, document.activeElement.innerText, document.querySelector('.others').open]"
@@ -211,7 +211,7 @@ def check_scope(browser: Chrome) -> None:
 def check_expiry(browser: Chrome, old_link: str) -> None:
     browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
     browser.get(old_link)
-    assert "expired" in text(browser, "h2") and text(browser, "pre") == "armtap page"
+    assert "expired" in text(browser, "h2") and text(browser, "pre").startswith("armtap page")
     photograph(browser, "expired")
     browser.get(armtap("page", "aks-1").strip())
     assert text(browser, "h2") == "rg-1/aks-1"

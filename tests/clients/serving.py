@@ -13,21 +13,29 @@ CLUSTER = f"{GROUP}/providers/Microsoft.ContainerService/managedClusters/aks-1"
 
 
 @contextmanager
-def serving(*command: str, env: dict[str, str] | None = None) -> Iterator[str]:
-    """Runs a server, and gives the link that it prints."""
-    server = subprocess.Popen(
+def server(
+    *command: str, env: dict[str, str] | None = None
+) -> Iterator[tuple[subprocess.Popen[str], str]]:
+    """Runs a server, and gives it with the link that it prints."""
+    process = subprocess.Popen(
         [*command, *os.environ["TO_FAKE"].split()],
         env=os.environ | (env or {}),
         stderr=subprocess.PIPE,
         text=True,
     )
     try:
-        assert server.stderr
-        line = next(line for line in server.stderr if "the page is at " in line)
-        yield line.split("the page is at ")[1].split()[0].split('"')[0]
+        assert process.stderr
+        line = next(line for line in process.stderr if "the page is at " in line)
+        yield process, line.split("the page is at ")[1].split()[0].split('"')[0]
     finally:
-        server.terminate()
-        assert server.wait(40) == 0
+        process.terminate()
+        assert process.wait(40) == 0
+
+
+@contextmanager
+def serving(*command: str, env: dict[str, str] | None = None) -> Iterator[str]:
+    with server(*command, env=env) as (_, link):
+        yield link
 
 
 def curl(*arguments: str) -> str:
