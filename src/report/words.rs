@@ -8,7 +8,7 @@ use crate::analysis::JoinReason;
 use crate::analysis::{
     Cause, Definition, Effect, FieldChange, Finding, Fix, Reason, Suspect, Turn,
 };
-use crate::arm::{ResourceId, Url, Writer};
+use crate::arm::{Url, Writer};
 use crate::audit::{Doubts, Mark, Origin};
 
 const MOST_MENTIONS: usize = 4;
@@ -87,7 +87,7 @@ pub(super) fn deed(mark: &Mark) -> String {
         (_, Effect::NotSent) => "was not sent; Azure never received it",
         (Origin::Aftermath, Effect::Created) => "turned out to have created it",
         (Origin::Aftermath, _) => "turned out to have changed it",
-        (Origin::Through, _) => return format!("changed {}", mark.resource.label()),
+        (Origin::Through, _) if is_in_its_resource(mark) => "changed its parent",
         (_, Effect::Unmet) => "showed that Azure does not hold what an earlier write asked for",
         (_, Effect::Outside) => "showed a change made outside the proxy",
         (_, Effect::Unattributed) => "showed a change that no write is known to have made",
@@ -124,11 +124,15 @@ pub(super) fn request(mark: &Mark) -> String {
     format!("{} {}", mark.method, Url::split(&mark.target).label())
 }
 
+fn is_in_its_resource(mark: &Mark) -> bool {
+    Url::split(&mark.target)
+        .owner()
+        .is_some_and(|id| id == mark.resource || mark.resource.contains(&id))
+}
+
 /// Which resource, unless its request says that. Then who, and in which run.
 pub(super) fn provenance(mark: &Mark) -> Vec<String> {
-    let is_its_own = |id: ResourceId| id == mark.resource || mark.resource.contains(&id);
-    let is_elsewhere = !Url::split(&mark.target).owner().is_some_and(is_its_own);
-    let resource = (is_elsewhere && mark.origin != Origin::Through).then(|| mark.resource.label());
+    let resource = (!is_in_its_resource(mark)).then(|| mark.resource.label());
     let run = mark.run_id().map(|id| match mark.label() {
         Some(label) => format!("run {id} ({label})"),
         None => format!("run {id}"),

@@ -251,6 +251,7 @@ fn a_write_whose_effect_shows_only_in_the_parent_is_drawn_once() {
     let page = open(&serving(&story).1, "/?resource=thing");
     assert_eq!(page.matches("<a class=\"mark").count(), 6, "{page}");
     assert_eq!(page.matches("<a class=\"mark changed").count(), 6, "{page}");
+    assert!(!page.contains("changed nothing</h3>"), "{page}");
 }
 
 #[test]

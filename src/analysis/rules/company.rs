@@ -46,6 +46,12 @@ impl Company {
         self.0.push_back(Update { time: at.time, writer, target, method, is_repeat });
     }
 
+    /// Whether one of these writes has itself made a change, which showed at another URL.
+    pub fn includes(&self, focus: &Focus, times: &VecDeque<Timestamp>) -> bool {
+        let mut elsewhere = self.0.iter().filter(|update| update.method.is_none());
+        elsewhere.any(|it| focus.writer.as_ref() == Some(&it.writer) && times.contains(&it.time))
+    }
+
     /// How many of the writes in focus, at these times, each went with an update by their writer.
     pub fn accompanied(&self, focus: &Focus, times: &VecDeque<Timestamp>) -> usize {
         let own = &focus.mount.target;

@@ -92,6 +92,9 @@ impl Rule for WriteLoop {
         if run.is_by_timer() {
             run.judge_resync(&mut finding, cx);
         } else if run.has_company(cx) {
+            if cx.company.includes(cx.focus, &tally.recent) {
+                return None;
+            }
             finding.severity = Severity::Note;
             finding.suspects.clear();
             finding.notes.push(COMPANY.into());
