@@ -1,7 +1,8 @@
 //! The part of a log that an export has: what a filter picks, and what the findings of that rest on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Entries, Sieve, analyse};
@@ -23,8 +24,8 @@ pub struct Excerpt {
     since: Option<Timestamp>,
 }
 
-/// What a finding must keep: its resource, and in a text the rest.
-type Gist = (String, String);
+/// What must stay the same of each finding, with the resources that it rests on.
+type Gists = BTreeMap<String, BTreeSet<String>>;
 
 impl Excerpt {
     /// Just what the filter picks.
@@ -52,11 +53,15 @@ impl Excerpt {
         let (expected, mut reach) = (self.gists(whole)?, FIRST_REACH);
         loop {
             let found = self.gists(self.pick(history()?))?;
-            if found == expected {
+            if found.keys().eq(expected.keys()) {
                 return Ok(self);
             }
             let known = self.further.len();
-            self.further.extend(found.symmetric_difference(&expected).map(|gist| gist.0.clone()));
+            for (gist, resources) in found.iter().chain(&expected) {
+                if found.contains_key(gist) != expected.contains_key(gist) {
+                    self.further.extend(resources.iter().cloned());
+                }
+            }
             if self.further.len() == known {
                 let Some(since) = self.since.filter(|since| *since > first) else {
                     return Ok(self);
@@ -77,27 +82,26 @@ impl Excerpt {
         Filter { since: self.since, ..self.filter.times() }
     }
 
-    fn gists(
-        &self,
-        entries: impl Iterator<Item = anyhow::Result<Entry>>,
-    ) -> anyhow::Result<BTreeSet<Gist>> {
-        let (analyzer, sieve) =
-            (analyse(Analyzer::default(), entries, |_, _| {})?, Sieve::new(&self.filter));
+    fn gists(&self, entries: impl Iterator<Item = anyhow::Result<Entry>>) -> anyhow::Result<Gists> {
+        let key = |id: ResourceId| id.outermost().key().to_owned();
+        // A resource that is replaced again and again may have a new name each time.
+        let mut replaced = HashMap::default();
+        let analyzer = analyse(Analyzer::default(), entries, |_, entry| {
+            if entry.method == "DELETE" || entry.status == Some(201) {
+                replaced.extend(entry.url().owner().map(|id| (entry.seq, key(id))));
+            }
+        })?;
         let gist = |finding: &Finding| {
-            let id = ResourceId::parse(&finding.resource);
             let suspect = finding.suspects.first().map(|it| (&it.path, it.cause, it.likely));
+            let own = ResourceId::parse(&finding.resource).map_or(finding.resource.clone(), key);
+            let earlier = finding.evidence.iter().filter_map(|seq| replaced.get(seq).cloned());
             (
-                id.map_or(finding.resource.clone(), |id| id.outermost().key().to_owned()),
                 format!("{} {} {} {suspect:?}", finding.rule, finding.severity, finding.target()),
+                earlier.chain([own]).collect(),
             )
         };
-        Ok(analyzer
-            .final_verdict()
-            .findings
-            .iter()
-            .filter(|it| sieve.picks(it))
-            .map(gist)
-            .collect())
+        let (findings, sieve) = (analyzer.final_verdict().findings, Sieve::new(&self.filter));
+        Ok(findings.iter().filter(|it| sieve.picks(it)).map(gist).collect())
     }
 
     /// Takes entries in order. A plan keeps only the resources that are wanted.

@@ -122,3 +122,15 @@ fn a_filtered_export_gives_the_same_findings_and_nothing_of_other_resources() {
         expected
     );
 }
+
+#[test]
+fn the_export_of_a_resource_that_keeps_being_replaced_has_its_earlier_names() {
+    let (named, body) = (|n: usize| cluster(&format!("aks-{n}")), properties(json!({"size": 1})));
+    let story = Scenario::aks().at(&named(0)).creates(&body, &body).times(4, |story, n| {
+        story.after_minutes(5).at(&named(n)).deletes().at(&named(n + 1)).creates(&body, &body)
+    });
+    let export = story.armtap(&["export", "--resource=aks-4"]).out;
+    let report = Sandbox::new().piped(&["report", "--format=json", "-"], export).json();
+    assert!(story.verdict()[0].starts_with("error recreate-loop"));
+    assert_eq!(verdict(report["findings"].as_array().unwrap()), story.verdict());
+}
