@@ -9,7 +9,7 @@ use super::address::{Links, View};
 use super::card::{self, Card};
 use super::history::{Choices, History, Section};
 use super::list::{Family, Table, Verdict};
-use super::write::{Part, Write};
+use super::write::{Part, Whole, Write};
 use crate::analysis::Resource;
 use crate::audit::{Entries, Mark, Stories, Story, trace};
 use crate::report::{Report, failures};
@@ -118,7 +118,7 @@ fn writes<'a>(
         anchor: links.anchor(seq),
         ways: vec![("close", "Close", back(seq))],
         parts,
-        whole: Err(format!("armtap show {seq}{}", view.source)),
+        whole: Whole::command(seq, view),
     };
     held.into_iter().map(write).collect()
 }

@@ -9,10 +9,10 @@ use super::Page;
 use super::address::{Address, Links, View};
 use super::card::Card;
 use super::history::{Choices, History, Section};
-use super::write::{Part, Way, Write};
+use super::write::{Part, Way, Whole, Write};
 use crate::analysis::{Ignore, keep_with_kin};
 use crate::arm::{ResourceId, ResourceQuery};
-use crate::audit::{Entries, Sieve, Stories, Tick, survey, top_of};
+use crate::audit::{Entries, Sieve, Stories, Story, Tick, survey, top_of};
 use crate::record::Entry;
 use crate::report::{Report, blind_spots, exchange, plural, trail};
 
@@ -76,45 +76,21 @@ pub fn resource(
     };
     let is_whole = query.is_some_and(|query| query.matches(id.as_str()));
     // A name may come to stand for more than one resource, and the links are to last.
-    let is_renamed = is_whole && view.options.of.is_none();
-    let here = if is_renamed { view.address.with("resource", id) } else { view.address.clone() };
+    let here = match is_whole && view.options.of.is_none() {
+        true => view.address.with("resource", id),
+        false => view.address.clone(),
+    };
     let here = here.without(&["write", "finding"]);
     let (story, mut verdict) = (stories.take(id), analyzer.verdict(Timestamp::now()));
     keep_with_kin(&mut verdict.findings, |it| top_of(&it.resource).as_ref() == Some(id));
     let mut report = Report::new(verdict, ignores);
     if let Some(entry) = exchange {
-        let Some(mark) = story.picked.marks().next() else {
-            return Ok(Answer::Page(self::exchange(view, entry, Some(&report))));
-        };
-        let (groups, lead) = (report.grouped(), view.options.finding.as_deref());
-        let to = |class, text, tick: Option<&Tick>| {
-            Some((class, text, here.with("write", tick?.position.seq).to_string()))
-        };
-        let ways = [
-            Some(way_back(view, &here, entry.seq)),
-            to(
-                "previous",
-                "Previous",
-                story.ticks.iter().rfind(|it| it.position < mark.position()),
-            ),
-            to("next", "Next", story.ticks.iter().find(|it| it.position > mark.position())),
-        ];
-        let write = Write {
-            anchor: entry.seq.to_string(),
-            ways: ways.into_iter().flatten().collect(),
-            parts: story.picked.marks().map(|mark| Part::of_mark(mark, &groups, lead)).collect(),
-            whole: Err(format!("armtap show {}{}", entry.seq, view.source)),
-        };
-        return Ok(Answer::Page(Page::live(
-            Some(format!("#{} · {}", entry.seq, id.label())),
-            write,
-        )));
+        let page = write(view, &here, &story, &report);
+        return Ok(Answer::Page(
+            page.unwrap_or_else(|| self::exchange(view, entry, Some(&report))),
+        ));
     }
-    let before = report.count_active();
-    keep_with_kin(&mut report.findings, |finding| sieve.picks(finding));
-    let hidden = before.iter().zip(report.count_active());
-    let hidden = hidden.map(|((all, noun), (shown, _))| (all - shown, noun)).filter(|it| it.0 > 0);
-    let hidden: Vec<_> = hidden.map(|(count, noun)| plural(count, noun)).collect();
+    let hidden = leave_out(&mut report, &sieve);
     let groups = report.grouped();
     let (links, mut parts) = (Links::Live(here), analyzer.resources());
     parts.retain(|it| top_of(&it.id).as_ref() == Some(id));
@@ -123,7 +99,7 @@ pub fn resource(
         anchor: "resource".into(),
         parts: &parts,
         caveats: blind_spots(&doubts),
-        hidden: hidden.join(" and "),
+        hidden,
         narrowed_to: (!is_whole).then_some(asked),
         cards: groups.iter().map(|group| Card::new(group, &links)).collect(),
         history: Some(History::of_resource(view, &story, &groups, &links, writers)),
@@ -131,6 +107,38 @@ pub fn resource(
         source: &view.source,
     };
     Ok(Answer::Page(Page::live(Some(id.label()), section)))
+}
+
+/// Takes out the findings that the filters do not pick, and says how many of those are active.
+fn leave_out(report: &mut Report, sieve: &Sieve) -> String {
+    let before = report.count_active();
+    keep_with_kin(&mut report.findings, |finding| sieve.picks(finding));
+    let mut hidden = Vec::new();
+    for ((all, noun), (shown, _)) in before.into_iter().zip(report.count_active()) {
+        if all > shown {
+            hidden.push(plural(all - shown, noun));
+        }
+    }
+    hidden.join(" and ")
+}
+
+/// What the exchange that was asked for did to the resource. `None` if it did nothing.
+fn write(view: &View, here: &Address, story: &Story, report: &Report) -> Option<Page> {
+    let mark = story.picked.marks().next()?;
+    let (groups, lead) = (report.grouped(), view.options.finding.as_deref());
+    let previous = story.ticks.iter().rfind(|tick| tick.position < mark.position());
+    let next = story.ticks.iter().find(|tick| tick.position > mark.position());
+    let mut ways = vec![way_back(view, here, mark.seq)];
+    for (class, text, tick) in [("previous", "Previous", previous), ("next", "Next", next)] {
+        ways.extend(tick.map(|it| (class, text, here.with("write", it.position.seq).to_string())));
+    }
+    let write = Write {
+        anchor: mark.seq.to_string(),
+        ways,
+        parts: story.picked.marks().map(|mark| Part::of_mark(mark, &groups, lead)).collect(),
+        whole: Whole::command(mark.seq, view),
+    };
+    Some(Page::live(Some(format!("#{} · {}", mark.seq, mark.resource.label())), write))
 }
 
 /// To where the reader came from: a finding, the changes of all resources, or a timeline.
@@ -151,7 +159,7 @@ pub fn exchange(view: &View, entry: &Entry, report: Option<&Report>) -> Page {
         anchor: entry.seq.to_string(),
         ways: vec![way_back(view, &view.address.without(&["write", "finding"]), entry.seq)],
         parts: vec![Part::of_exchange(entry, &groups, view.options.finding.as_deref())],
-        whole: Ok(anstream::adapter::strip_str(&exchange::show(entry)).to_string()),
+        whole: Whole::Text(anstream::adapter::strip_str(&exchange::show(entry)).to_string()),
     };
     Page::live(Some(format!("#{}", entry.seq)), write)
 }

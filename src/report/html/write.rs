@@ -2,6 +2,7 @@
 
 use askama::Template;
 
+use super::address::View;
 use super::card::Group;
 use super::sides::{Sorted, Table};
 use super::suspects::{Opened, in_mark, suspect_path};
@@ -20,8 +21,20 @@ pub(super) struct Write<'a> {
     pub ways: Vec<Way>,
     /// A read may show several things at once.
     pub parts: Vec<Part<'a>>,
-    /// The exchange as text, or else the command that prints it.
-    pub whole: Result<String, String>,
+    pub whole: Whole,
+}
+
+/// All that the log has of the exchange.
+pub(super) enum Whole {
+    Text(String),
+    /// The command that prints it.
+    Command(String),
+}
+
+impl Whole {
+    pub fn command(seq: u64, view: &View) -> Self {
+        Self::Command(format!("armtap show {seq}{}", view.source))
+    }
 }
 
 pub(super) struct Part<'a> {
