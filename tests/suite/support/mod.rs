@@ -211,6 +211,7 @@ impl Server {
     }
 
     /// Nobody reads its standard error until this is dropped.
+    #[cfg(target_os = "linux")]
     pub fn leave_log_unread(&self) -> impl Sized {
         self.log.lock().unwrap()
     }
