@@ -77,9 +77,9 @@ impl Wanted {
 
     fn add_plan(&mut self, plan: &Plan) {
         for resource in &plan.resources {
-            match &resource.id {
-                Some(id) => self.add(id.split('|').next()),
-                None => _ = self.keys.insert(Key::of(&resource.address)),
+            self.resources.extend(resource.resource_id().map(|id| id.outermost()));
+            if resource.id.is_none() {
+                self.keys.insert(Key::of(&resource.address));
             }
             self.has_removal |= resource.attributes.iter().any(Attribute::is_removal);
         }
