@@ -33,8 +33,11 @@ impl Summary {
         });
         let (mut judged, mut unseen) = (HashSet::default(), 0_u64);
         let analyzer = trace(entries, |mut mark| {
-            let is_elsewhere = matches!(mark.origin, Origin::OutOfScope | Origin::AlongWith(_));
-            if mark.run_id() == Some(&run.id) && mark.origin != Origin::Read && !is_elsewhere {
+            let is_listed = matches!(
+                mark.origin,
+                Origin::Write | Origin::Action | Origin::Through | Origin::Aftermath
+            );
+            if mark.run_id() == Some(&run.id) && is_listed {
                 if mark.is_of_write() && !mark.is_in_doubt() && mark.effect != Effect::NotSent {
                     judged.insert(mark.seq);
                 }
