@@ -11,7 +11,6 @@ use crate::log::Focus;
 use crate::record::Filter;
 use crate::service::Service;
 
-#[derive(Clone)]
 pub struct History {
     pub service: Arc<Service>,
     abandoned: CancellationToken,

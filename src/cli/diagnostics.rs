@@ -27,6 +27,7 @@ static FROM_PROXY: LazyLock<SyncSender<String>> = LazyLock::new(|| {
     sender
 });
 
+/// Prints on standard error, which may have been closed.
 pub(super) fn eprint(text: &str) {
     if std::thread::current().name() == Some(crate::proxy::THREAD) {
         _ = FROM_PROXY.try_send(text.to_owned());

@@ -140,7 +140,6 @@ fn print_json(value: &impl serde::Serialize) -> anyhow::Result<u8> {
     Ok(SUCCESS)
 }
 
-/// Prints on standard error, which may have been closed.
 /// Says something on standard error. Further lines of `message` are indented under the first.
 fn tell(severity: Severity, message: &str) {
     let mut screen = Screen::default();

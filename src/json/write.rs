@@ -1,4 +1,4 @@
-//! Writes a [`Doc`] as compact JSON. Every exchange is written, and serde takes three times as long.
+//! Writes a [`Doc`] as compact JSON. Every exchange is written, and serde is slower at that.
 
 use super::{Doc, Kind, Node};
 
