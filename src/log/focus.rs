@@ -131,8 +131,8 @@ impl Search {
             Some(found) => found,
             None => resolve(None).map_err(std::io::Error::from)?,
         };
-        let since = if let Focus::Since(since) = focus { *since } else { Timestamp::MAX };
-        let is_read = |segment: &&Segment| is_worth_reading(segment) || since < Timestamp::MAX;
+        let since = if let Focus::Since(since) = focus { Some(*since) } else { None };
+        let is_read = |segment: &&Segment| since.is_some() || is_worth_reading(segment);
         let segments = self.snapshot.segments.iter().filter(is_read).cloned().collect();
         Ok(self.snapshot.select(segments, self.tail, keys, since))
     }
@@ -209,7 +209,8 @@ impl Search {
         let horizon = look_back::horizon(since);
         let segments = self.snapshot.segments_since(horizon)?;
         let (mut keys, mut last_shown) = (HashSet::default(), HashMap::default());
-        for row in self.snapshot.select(segments, self.tail.clone(), HashSet::default(), horizon) {
+        let tail = self.tail.clone();
+        for row in self.snapshot.select(segments, tail, HashSet::default(), Some(horizon)) {
             let row = row?;
             if row.keys.iter().all(|key| keys.contains(key)) {
                 continue;
@@ -229,8 +230,7 @@ impl Search {
         let is_worth_reading = having(index, &keys)?;
         let segments = self.snapshot.segments.iter().filter(|it| is_worth_reading(it)).cloned();
         wanted.keys.extend(&keys);
-        for row in self.snapshot.select(segments.collect(), self.tail.clone(), keys, Timestamp::MAX)
-        {
+        for row in self.snapshot.select(segments.collect(), self.tail.clone(), keys, None) {
             let row = row.map_err(std::io::Error::other)?;
             // Whoever reads the history will be told what is wrong with such a row.
             let Ok(entry) = row.entry() else { continue };
@@ -288,16 +288,17 @@ impl Snapshot {
         segments: Vec<Segment>,
         tail: Vec<Row>,
         keys: HashSet<Key>,
-        since: Timestamp,
+        since: Option<Timestamp>,
     ) -> super::Rows {
         let sought = keys.clone();
+        let is_recent = move |time| since.is_some_and(|since| time >= since);
         let read = move |segment: &Segment| {
             let mut reader = segment.open()?;
-            let is_recent = reader.may_span(|_, latest| latest >= since);
-            if is_recent { reader.rows() } else { reader.rows_of(&sought) }
+            let has_recent = reader.may_span(|_, latest| is_recent(latest));
+            if has_recent { reader.rows() } else { reader.rows_of(&sought) }
         };
         let is_wanted =
-            move |row: &Row| row.time >= since || row.keys.iter().any(|key| keys.contains(key));
+            move |row: &Row| is_recent(row.time) || row.keys.iter().any(|key| keys.contains(key));
         self.gather(segments, tail, read, is_wanted)
     }
 
