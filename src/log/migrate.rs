@@ -19,14 +19,15 @@ use bytes::Buf;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 
-use super::LogError;
 use super::appender::Appender;
 use super::inbox::DISK_FAILED;
 use super::intake::Progress;
 use super::retention::{DEFAULT_SIZE, Retention};
 use super::row::{Row, decompress};
 use super::tail::Tail;
+use super::{Log, LogError, Warning, held};
 use crate::home::Home;
 use crate::{progress_bar, sys};
 
@@ -48,18 +49,57 @@ struct Cut {
     time: Timestamp,
 }
 
-pub(super) fn old_store(home: &Home) -> Option<PathBuf> {
+impl Log {
+    /// Where the log's files can be read.
+    pub(super) fn folder(&self) -> Result<PathBuf, LogError> {
+        let mut stand_in = held(&self.stand_in);
+        if stand_in.is_none()
+            && (is_due(&self.home) || is_unfinished(&self.home))
+            && let Ok(Some(_lock)) = self.lock()
+            && let Err(error) = self.migrate(&mut stand_in)
+        {
+            tracing::warn!("the log cannot be moved to its new format yet: {error}");
+        }
+        let Some(store) = old_store(&self.home) else { return Ok(self.home.log()) };
+        if stand_in.is_none() && is_due(&self.home) {
+            let dir = sys::private_temporary_dir("armtap-log-")?;
+            let is_whole = convert(&store, dir.path());
+            // Whoever has the lock may have finished meanwhile, and taken the store away.
+            if is_due(&self.home) {
+                is_whole?;
+                *stand_in = Some(dir);
+            }
+        }
+        if let Some(dir) = stand_in.as_ref().filter(|_| is_due(&self.home)) {
+            return Ok(dir.path().to_owned());
+        }
+        if !is_unfinished(&self.home) && store.exists() {
+            self.warn(Warning::OldStore);
+        }
+        Ok(self.home.log())
+    }
+
+    /// Needs the lock. While it holds `_stand_in`, no other thread makes one.
+    pub(super) fn migrate(&self, _stand_in: &mut Option<TempDir>) -> Result<(), LogError> {
+        if is_due(&self.home) || is_unfinished(&self.home) {
+            in_place(&self.home)?;
+        }
+        Ok(())
+    }
+}
+
+fn old_store(home: &Home) -> Option<PathBuf> {
     // The second is what was left if a repair was cut short at its last step.
     let folders = ["store", "store.mended"].map(|name| home.dir().join(name));
     folders.into_iter().find(|folder| folder.join("db").is_file())
 }
 
-pub(super) fn is_due(home: &Home) -> bool {
+fn is_due(home: &Home) -> bool {
     !Tail::path(&home.log()).exists() && old_store(home).is_some()
 }
 
 /// Needs the lock. Whenever it is cut short, either the store or the log is whole.
-pub(super) fn in_place(home: &Home) -> Result<(), LogError> {
+fn in_place(home: &Home) -> Result<(), LogError> {
     let (dir, draft) = (home.log(), home.log().join("migrating"));
     let Some(store) = old_store(home) else {
         tidy(home);
@@ -91,7 +131,7 @@ pub(super) fn in_place(home: &Home) -> Result<(), LogError> {
 }
 
 /// Whether a migration has yet to deal with the store.
-pub(super) fn is_unfinished(home: &Home) -> bool {
+fn is_unfinished(home: &Home) -> bool {
     [WHOLE, IN_PART].iter().any(|name| home.log().join(name).exists())
 }
 
@@ -124,7 +164,7 @@ fn tidy(home: &Home) {
 }
 
 /// Makes a log in `dir`, and says whether it has all that the store has had.
-pub(super) fn convert(store: &Path, dir: &Path) -> Result<bool, LogError> {
+fn convert(store: &Path, dir: &Path) -> Result<bool, LogError> {
     let copy = dir.join("sled");
     sys::create_private_dir(&copy.join("blobs"))?;
     let is_data = |file: &fs::DirEntry| {

@@ -29,7 +29,7 @@ mod terms;
 mod tests;
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
@@ -277,43 +277,6 @@ impl Log {
         let mut tail = held(&self.tail);
         tail.refresh(dir)?;
         Ok(tail.clone())
-    }
-
-    /// Where the log's files can be read.
-    fn folder(&self) -> Result<PathBuf, LogError> {
-        let mut stand_in = held(&self.stand_in);
-        if stand_in.is_none()
-            && (migrate::is_due(&self.home) || migrate::is_unfinished(&self.home))
-            && let Ok(Some(_lock)) = self.lock()
-            && let Err(error) = self.migrate(&mut stand_in)
-        {
-            tracing::warn!("the log cannot be moved to its new format yet: {error}");
-        }
-        let Some(store) = migrate::old_store(&self.home) else { return Ok(self.home.log()) };
-        if stand_in.is_none() && migrate::is_due(&self.home) {
-            let dir = sys::private_temporary_dir("armtap-log-")?;
-            let is_whole = migrate::convert(&store, dir.path());
-            // Whoever has the lock may have finished meanwhile, and taken the store away.
-            if migrate::is_due(&self.home) {
-                is_whole?;
-                *stand_in = Some(dir);
-            }
-        }
-        if let Some(dir) = stand_in.as_ref().filter(|_| migrate::is_due(&self.home)) {
-            return Ok(dir.path().to_owned());
-        }
-        if !migrate::is_unfinished(&self.home) && store.exists() {
-            self.warn(Warning::OldStore);
-        }
-        Ok(self.home.log())
-    }
-
-    /// Needs the lock. While it holds `_stand_in`, no other thread makes one.
-    fn migrate(&self, _stand_in: &mut Option<TempDir>) -> Result<(), LogError> {
-        if migrate::is_due(&self.home) || migrate::is_unfinished(&self.home) {
-            migrate::in_place(&self.home)?;
-        }
-        Ok(())
     }
 
     fn warn(&self, warning: Warning) {
