@@ -116,7 +116,9 @@ impl ProxyOptions {
             max_age: self.max_age.or(other.max_age),
         };
         // So that another process can take these options over.
-        options.paths().for_each(|path| *path = std::path::absolute(&path).unwrap_or(path.clone()));
+        for path in options.paths() {
+            *path = std::path::absolute(&path).unwrap_or(path.clone());
+        }
         options
     }
 
@@ -321,8 +323,8 @@ mod tests {
     fn the_example_file_parses_as_it_is_and_with_every_setting_switched_on() {
         let example = include_str!("../config/armtap.toml");
         let unset = |config: &Config| {
-            let (options, unset) =
-                (serde_json::json!(config.proxy), serde_json::json!(ProxyOptions::default()));
+            let options = serde_json::json!(config.proxy);
+            let unset = serde_json::json!(ProxyOptions::default());
             options
                 .as_object()
                 .unwrap()

@@ -86,8 +86,9 @@ impl Recording {
     /// What `armtap report` finds in it, worst first.
     pub fn findings(&self) -> Vec<Finding> {
         let mut analyzer = Analyzer::default();
-        analysis::in_finishing_order(self.0.iter().cloned())
-            .for_each(|entry| analyzer.push(&entry));
+        for entry in analysis::in_finishing_order(self.0.iter().cloned()) {
+            analyzer.push(&entry);
+        }
         analyzer.final_verdict().findings.into_iter().map(Finding).collect()
     }
 
@@ -184,8 +185,8 @@ impl ReplayServer {
                 entries.iter().filter_map(|entry| entry.url().host.parse().ok()).collect();
             let further: Vec<_> = recorded.iter().map(ArmHost::as_str).chain(LOGIN_HOSTS).collect();
             let authority = Authority::throwaway(&[&ARM_HOSTS[..], &further].concat())?;
-            let (ca_pem, dir) =
-                (authority.pem(), tempfile::Builder::new().prefix("armtap-replay-").tempdir()?);
+            let ca_pem = authority.pem();
+            let dir = tempfile::Builder::new().prefix("armtap-replay-").tempdir()?;
             std::fs::write(dir.path().join("ca.pem"), &ca_pem)?;
             let playback = Arc::new(Playback::new(Player::new(entries, exempt)));
             let proxy =
@@ -193,7 +194,8 @@ impl ReplayServer {
 
             let listener = std::net::TcpListener::bind(listen)
                 .map_err(|cause| error(format!("cannot listen on {listen}: {cause}")))?;
-            let (address, stop) = (listener.local_addr()?, CancellationToken::new());
+            let address = listener.local_addr()?;
+            let stop = CancellationToken::new();
             proxy.start(listener, stop.clone().cancelled_owned())?;
             Ok(Self { address, playback, ca_pem, dir, _running: stop.drop_guard() })
         };

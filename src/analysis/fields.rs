@@ -219,7 +219,9 @@ impl Weigh for Fields {
         for (path, moved) in &self.changes {
             scale.allocation(size_of_val(moved)).add(path);
         }
-        self.births.iter().for_each(|(_, body, _)| body.weigh(scale));
+        for (_, body, _) in &self.births {
+            body.weigh(scale);
+        }
         scale.add(&self.edits);
     }
 }

@@ -47,10 +47,11 @@ fn traffic(rng: &mut Rng) -> Vec<Entry> {
     let cluster = format!("{PROVIDERS}/Microsoft.ContainerService/managedClusters/c");
     let urls = [format!("{cluster}/agentPools/p"), cluster, format!("{PROVIDERS}/A.B/things/t")];
     let wishes: Vec<_> = AGENTS.iter().map(|_| wish(rng)).collect();
-    let (mut states, mut time) = (vec![Some(stored(&wishes[0])); urls.len()], Timestamp::default());
+    let mut states = vec![Some(stored(&wishes[0])); urls.len()];
+    let mut time = Timestamp::default();
     let exchange = |_| {
-        let (at, writer) =
-            (rng.usize(..urls.len()), rng.usize(..AGENTS.len()).saturating_sub(rng.usize(..2)));
+        let at = rng.usize(..urls.len());
+        let writer = rng.usize(..AGENTS.len()).saturating_sub(rng.usize(..2));
         time += SignedDuration::from_millis(rng.i64(100..3000));
         let (method, sent) = match rng.u8(..20) {
             0 => ("DELETE", None),
@@ -91,7 +92,9 @@ fn as_stored(mut entries: Vec<Entry>) -> Vec<Entry> {
 
 fn findings(entries: impl Iterator<Item = Entry>) -> Value {
     let mut analyzer = Analyzer::default();
-    entries.for_each(|entry| analyzer.push(&entry));
+    for entry in entries {
+        analyzer.push(&entry);
+    }
     serde_json::to_value(analyzer.final_verdict().findings).unwrap()
 }
 

@@ -67,7 +67,8 @@ impl Totals {
         self.exchanges += u64::from(entry.is_exchange());
         self.writes += u64::from(entry.is_write());
         if entry.was_not_sent() {
-            return self.unsent_writes += u64::from(entry.is_write());
+            self.unsent_writes += u64::from(entry.is_write());
+            return;
         }
         if entry.is_write() {
             self.unanswered_writes += u64::from(entry.status.is_none());

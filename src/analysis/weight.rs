@@ -117,7 +117,9 @@ impl Weigh for Attribute {
 
 impl<T: Weigh> Weigh for Option<T> {
     fn weigh(&self, scale: &mut Scale) {
-        self.iter().for_each(|part| part.weigh(scale));
+        if let Some(part) = self {
+            part.weigh(scale);
+        }
     }
 }
 

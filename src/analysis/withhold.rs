@@ -41,7 +41,8 @@ impl Finding {
         } else {
             return;
         }
-        (fix.snippet, fix.language) = (None, None);
+        fix.snippet = None;
+        fix.language = None;
     }
 }
 

@@ -49,7 +49,8 @@ pub async fn list(
     let limit = page_size(query.limit)?;
     service.settle().await;
     blocking(move || {
-        let (mut exchanges, mut cursor) = (Vec::new(), query.cursor.unwrap_or(0));
+        let mut exchanges = Vec::new();
+        let mut cursor = query.cursor.unwrap_or(0);
         for (scanned, row) in service.log.read()?.rows(cursor, &filter).enumerate() {
             if exchanges.len() == limit || scanned == MOST_SCANNED {
                 return Ok(Json(Exchanges { exchanges, next_cursor: Some(cursor) }));

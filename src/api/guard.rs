@@ -83,7 +83,8 @@ pub(super) async fn check(
 ) -> Response {
     // The rest of a link that signs in says where to go next.
     let asked = Address::parse(request.uri().query().unwrap_or_default());
-    let (login, onward) = (code_in(asked.get("login")), asked.without(&["login"]));
+    let login = code_in(asked.get("login"));
+    let onward = asked.without(&["login"]);
     let is_browser = request
         .headers()
         .get(ACCEPT)

@@ -42,7 +42,8 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
                 .set(found.count() as i64);
         }
     }
-    let (mut registry, totals) = (Registry::with_prefix("armtap"), &report.totals);
+    let mut registry = Registry::with_prefix("armtap");
+    let totals = &report.totals;
     registry.register("requests", "ARM requests, by method and class of status", requests);
     registry.register(
         "writes",

@@ -84,7 +84,8 @@ pub fn serve(
 
 /// Gives a proxy's settings to other armtap commands, on a loopback port, and says where.
 pub async fn share_settings(front: &Front, token: &str) -> anyhow::Result<SocketAddr> {
-    let ((listener, address), settings) = (front.bind_loopback().await?, front.settings());
+    let (listener, address) = front.bind_loopback().await?;
+    let settings = front.settings();
     let routes =
         Router::new().route("/settings", get(move || std::future::ready(Json(settings.clone()))));
     let guard = Guard::new(token, Vec::new(), SecretKey::random_hex(), String::new());

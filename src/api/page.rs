@@ -56,7 +56,9 @@ async fn answer(service: State, address: Address) -> Result<Answer, Problem> {
             service.log.read()?.entry(seq)?.ok_or_else(missing)
         };
         let mut exchange = view.options.write.map(fetch).transpose()?;
-        exchange.iter_mut().for_each(|entry| service.names.give(entry.writer.as_mut()));
+        if let Some(entry) = &mut exchange {
+            service.names.give(entry.writer.as_mut());
+        }
         let owner = exchange.as_ref().and_then(|it| top_of(it.url().owner()?.as_str()));
         if let Some(id) = owner.filter(|_| report.is_none()) {
             view.default_to(&id);

@@ -102,7 +102,8 @@ impl<T: DeserializeOwned + Send> FromRequestParts<Arc<Service>> for Filtered<T> 
 fn parse<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
     let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
     serde_path_to_error::deserialize(pairs).map_err(|error| {
-        let (path, message) = (error.path().to_string(), error.inner().to_string());
+        let path = error.path().to_string();
+        let message = error.inner().to_string();
         // A missing or repeated parameter is named only in the message.
         let name = if path == "." { message.split('`').nth(1).unwrap_or_default() } else { &path };
         Problem::parameter(name, &message)

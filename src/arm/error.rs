@@ -52,7 +52,8 @@ impl ArmError {
 
     /// What the client is waiting for, if this is an error that a correct client waits out.
     pub fn wait(&self) -> Option<&'static str> {
-        let (code, message) = (self.code.to_lowercase(), self.message.to_lowercase());
+        let code = self.code.to_lowercase();
+        let message = self.message.to_lowercase();
         let busy = ["in progress", "in-progress", "another operation"];
         if self.status == Some(429) || code.contains("throttl") {
             Some("Azure is throttling the client")

@@ -111,7 +111,9 @@ mod tests {
             "microsoftonline.com",
             "login.windows.net",
         ];
-        bad.iter().for_each(|text| assert!(text.parse::<ArmHost>().is_err(), "{text}"));
+        for text in &bad {
+            assert!(text.parse::<ArmHost>().is_err(), "{text}");
+        }
     }
 
     #[test]

@@ -20,7 +20,10 @@ struct Parts {
 
 /// How far a path is an id: the segments that belong to it, and the type that they come to.
 fn scan<'a>(segments: &[&'a str]) -> (usize, Vec<&'a str>) {
-    let (mut end, mut at, mut types, mut namespace) = (0, 0, Vec::new(), None);
+    let mut end = 0;
+    let mut at = 0;
+    let mut types = Vec::new();
+    let mut namespace = None;
     while let [kind, name, ..] = segments[at..] {
         at += 2;
         if kind.eq_ignore_ascii_case("providers") {
@@ -61,9 +64,11 @@ impl ResourceId {
         let (end, types) = scan(&segments);
         let rest = segments.split_off(end);
         let mut text = String::with_capacity(path.len() + 1);
-        segments.iter().for_each(|segment| text.extend(["/", &unescaped(segment)]));
-        let (key, resource_type) =
-            (text.to_ascii_lowercase(), types.join("/").to_ascii_lowercase());
+        for segment in &segments {
+            text.extend(["/", &unescaped(segment)]);
+        }
+        let key = text.to_ascii_lowercase();
+        let resource_type = types.join("/").to_ascii_lowercase();
         (end > 0).then(|| (Self(Arc::new(Parts { text, key, resource_type })), rest))
     }
 
@@ -172,7 +177,8 @@ impl ResourceId {
         let chosen = |kind: &str| {
             !["providers", "subscriptions"].iter().any(|k| kind.eq_ignore_ascii_case(k))
         };
-        let (kinds, names) = (self.0.text.split('/').skip(1), self.0.text.split('/').skip(2));
+        let kinds = self.0.text.split('/').skip(1);
+        let names = self.0.text.split('/').skip(2);
         kinds.zip(names).step_by(2).filter(move |(kind, _)| chosen(kind)).map(|(_, name)| name)
     }
 

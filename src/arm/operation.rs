@@ -45,7 +45,7 @@ impl<T> Operations<T> {
     }
 
     pub fn find(&self, url: Url) -> Option<&(Poll, T)> {
-        (!self.0.is_empty()).then(|| self.0.get(&url.key()))?
+        if self.0.is_empty() { None } else { self.0.get(&url.key()) }
     }
 }
 

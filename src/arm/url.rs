@@ -42,7 +42,9 @@ impl<'a> Url<'a> {
     /// The path as ARM compares it. Polls are joined by this, as their queries are signatures.
     pub fn key(self) -> String {
         let mut key = String::with_capacity(self.path.len());
-        self.segments().for_each(|segment| key.extend(["/", &unescaped(segment)]));
+        for segment in self.segments() {
+            key.extend(["/", &unescaped(segment)]);
+        }
         key.make_ascii_lowercase();
         key
     }

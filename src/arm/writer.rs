@@ -105,7 +105,8 @@ impl Writer {
     /// the start of the principal's id.
     pub fn matches(&self, query: &str) -> bool {
         let names = [&self.tool, self.tool_title(), self.name.as_deref().unwrap_or_default()];
-        let (names, query) = (names.join(" ").to_lowercase(), query.to_lowercase());
+        let names = names.join(" ").to_lowercase();
+        let query = query.to_lowercase();
         let fits = |word: &str| {
             let is_id =
                 |id: &String| id == word || word.len() >= 4 && id.to_lowercase().starts_with(word);

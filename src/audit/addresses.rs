@@ -13,7 +13,8 @@ use crate::record::{Attribute, Entry, Filter, Planned};
 
 /// The filter with an id in place of its address. It is as it was if no plan has an id for that.
 pub fn by_address(filter: &Filter, plans: Entries) -> anyhow::Result<Filter> {
-    let (address, mut ids) = (filter.address().unwrap_or_default(), BTreeMap::new());
+    let address = filter.address().unwrap_or_default();
+    let mut ids = BTreeMap::new();
     for entry in plans {
         let resources = entry?.plan.into_iter().flat_map(|plan| plan.resources);
         let named = resources.filter(|it| it.address == address || it.block() == address);

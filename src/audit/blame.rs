@@ -84,7 +84,8 @@ pub struct Setting {
 impl Setting {
     /// With no value.
     fn of(mark: &Mark) -> Self {
-        let (writer, confirmed) = (mark.writer.as_deref().cloned(), mark.is_confirmed);
+        let writer = mark.writer.as_deref().cloned();
+        let confirmed = mark.is_confirmed;
         Self { seq: mark.seq, time: mark.time, writer, confirmed, value: None, replaced: None }
     }
 }
@@ -98,7 +99,8 @@ struct Fields<'a> {
 impl Fields<'_> {
     fn set(&mut self, path: &Path, setting: Setting) {
         if self.wanted.is_none_or(|wanted| wanted.iter().any(|it| it.occurs_in(path))) {
-            let (path, most) = (path.to_string(), self.most());
+            let path = path.to_string();
+            let most = self.most();
             let new = FieldHistory { path: path.clone(), count: 0, changes: VecDeque::new() };
             self.all.entry(path.to_lowercase()).or_insert(new).add(setting, most);
         }
@@ -110,7 +112,8 @@ impl Fields<'_> {
 
     /// Ends each field that stands under `scope`, and says whether there was any.
     fn remove_under(&mut self, scope: &Path, removal: &Setting) -> bool {
-        let (start, most) = (scope.to_string().to_lowercase(), self.most());
+        let start = scope.to_string().to_lowercase();
+        let most = self.most();
         let near =
             self.all.range_mut(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
         let under = near.filter(|(key, field)| {
@@ -179,7 +182,8 @@ fn of_resource(
     wanted: Option<&[Path]>,
 ) -> Blame {
     let mut fields = Fields { all: BTreeMap::new(), wanted };
-    let (profile, mut deleted) = (Profile::of(resource.resource_type()), None::<Deletion>);
+    let profile = Profile::of(resource.resource_type());
+    let mut deleted = None::<Deletion>;
     for mark in trail.marks() {
         let by = Setting::of(mark);
         match mark.kind() {

@@ -87,8 +87,11 @@ impl Changes {
         render: impl Fn(&Mark) -> serde_json::Result<String>,
     ) -> anyhow::Result<Self> {
         let mut texts = BufWriter::new(SpooledTempFile::new(MOST_IN_MEMORY));
-        let (mut places, mut end, mut written) = (Vec::new(), 0, Ok(()));
-        let (mut is_known, mut is_marked) = (false, false);
+        let mut places = Vec::new();
+        let mut end = 0;
+        let mut written = Ok(());
+        let mut is_known = false;
+        let mut is_marked = false;
         let entries = entries.inspect(|entry| {
             is_known = is_known
                 || entry

@@ -26,7 +26,8 @@ impl Doubts {
         {
             let mut totals = Totals::default();
             totals.count(entry);
-            (self.gaps, self.batches) = (self.gaps + totals.gaps, self.batches + totals.batches);
+            self.gaps += totals.gaps;
+            self.batches += totals.batches;
         }
     }
 

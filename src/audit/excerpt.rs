@@ -44,13 +44,14 @@ impl Excerpt {
         {
             return Ok(self);
         }
-        let (until, mut first) =
-            (Filter { until: self.filter.until, ..Filter::default() }, Timestamp::MAX);
+        let until = Filter { until: self.filter.until, ..Filter::default() };
+        let mut first = Timestamp::MAX;
         let whole =
             history()?.filter(|it| it.as_ref().map_or(true, |it| until.spans(it.time, it.time)));
         let whole =
             whole.inspect(|entry| first = entry.iter().map(|it| it.time).fold(first, Ord::min));
-        let (expected, mut reach) = (self.gists(whole)?, FIRST_REACH);
+        let expected = self.gists(whole)?;
+        let mut reach = FIRST_REACH;
         loop {
             let found = self.gists(self.pick(history()?))?;
             if found.keys().eq(expected.keys()) {
@@ -100,13 +101,15 @@ impl Excerpt {
                 earlier.chain([own]).collect(),
             )
         };
-        let (findings, sieve) = (analyzer.final_verdict().findings, Sieve::new(&self.filter));
+        let findings = analyzer.final_verdict().findings;
+        let sieve = Sieve::new(&self.filter);
         Ok(findings.iter().filter(|it| sieve.picks(it)).map(gist).collect())
     }
 
     /// Takes entries in order. A plan keeps only the resources that are wanted.
     pub fn pick(&self, entries: Entries) -> Entries {
-        let (excerpt, mut is_picked) = (self.clone(), self.filter.clone().with_polls());
+        let excerpt = self.clone();
+        let mut is_picked = self.filter.clone().with_polls();
         let mut polls = Operations::default();
         let mut pick = move |mut entry: Entry| {
             if let Some(mut plan) = entry.plan.take() {
@@ -136,7 +139,8 @@ impl Excerpt {
     }
 
     fn has_planned(&self, entry: &Entry, resource: &Planned) -> bool {
-        let (filter, id) = (&self.filter, resource.resource_id());
+        let filter = &self.filter;
+        let id = resource.resource_id();
         let is_picked = filter.spans(entry.time, entry.time)
             && filter.method.is_none()
             && filter.has_run(entry.run.as_deref(), entry.label.as_deref())

@@ -125,8 +125,8 @@ impl History {
         for mut mark in self.waiting.remove(&request).unwrap_or_default() {
             mark.is_confirmed = true;
             if let Some(error) = &error {
-                (mark.effect, mark.message) =
-                    (Effect::Rejected(error.summary()), message_of(error));
+                mark.effect = Effect::Rejected(error.summary());
+                mark.message = message_of(error);
             }
             self.hold(mark);
         }
@@ -143,10 +143,11 @@ impl History {
                 let [before, after] = *states;
                 mark.show(&mount, changes, &before, None, &after);
                 if let Some((method, path)) = through.filter(|_| doubt.is_none()) {
-                    let action = (method == "POST").then(|| self.waiting.remove(&at.seq)).flatten();
+                    let action = if method == "POST" { self.waiting.remove(&at.seq) } else { None };
                     mark.origin = if action.is_some() { Origin::Action } else { Origin::Through };
-                    (mark.method, mark.target, mark.effect) =
-                        (method.into(), path, Effect::Changed);
+                    mark.method = method.into();
+                    mark.target = path;
+                    mark.effect = Effect::Changed;
                 }
                 self.give(mark);
             }
@@ -174,11 +175,14 @@ impl History {
             effect => (effect, write.changes),
         };
         let mut mark = self.bare(id, &write.at, &write.mount, Origin::Write, effect);
-        (mark.method, mark.is_confirmed) = (write.method.name().to_owned(), write.is_confirmed);
+        mark.method = write.method.name().to_owned();
+        mark.is_confirmed = write.is_confirmed;
         mark.message = write.outcome.error().and_then(message_of);
         mark.show(&write.mount, changes, &write.before, write.sent, &write.after);
         self.give(mark);
-        doubtful.into_iter().for_each(|notice| self.notice(id, notice));
+        if let Some(notice) = doubtful {
+            self.notice(id, notice);
+        }
     }
 
     fn notice(&mut self, id: &ResourceId, notice: Notice) {
@@ -264,10 +268,13 @@ impl Mark {
     ) {
         let place: Path = self.scope.head(self.scope.0.len() - mount.scope.0.len());
         if !place.is_root() {
-            changes.iter_mut().for_each(|change| change.path = place.join(&change.path));
+            for change in &mut changes {
+                change.path = place.join(&change.path);
+            }
         }
         // An echo is the request over again, and need not be what Azure holds.
         let [before, after] = [before, after].map(|state| state.stored().map(|it| it.to_doc()));
-        (self.changes, self.documents) = (changes, Some(Documents { before, sent, after }));
+        self.changes = changes;
+        self.documents = Some(Documents { before, sent, after });
     }
 }

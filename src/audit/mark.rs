@@ -170,8 +170,8 @@ impl Mark {
         let is_named =
             |it: &&ResourceQuery| it.matches(&self.target) || it.matches(self.resource.as_str());
         let Some(query) = query.filter(|query| !is_named(query)) else { return Some(self) };
-        let (whole, profile) =
-            (Mount::root(self.resource.clone()), Profile::of(self.resource.resource_type()));
+        let whole = Mount::root(self.resource.clone());
+        let profile = Profile::of(self.resource.resource_type());
         let is_its = |path: &Path| {
             whole.child_at(path, profile).is_some_and(|it| query.matches(it.as_str()))
         };
@@ -204,14 +204,17 @@ impl Mark {
         if let Effect::Rejected(error) = &mut self.effect {
             *error = in_error(error);
         }
-        (self.documents, self.message) = (None, None);
+        self.documents = None;
+        self.message = None;
     }
 
     /// Lets go of its documents and its long values.
     pub(super) fn slim(&mut self) {
         self.documents = None;
         let sides = self.changes.iter_mut().flat_map(|change| [&mut change.from, &mut change.to]);
-        sides.flatten().for_each(|value| _ = abridge(value));
+        for value in sides.flatten() {
+            _ = abridge(value);
+        }
     }
 }
 

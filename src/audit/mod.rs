@@ -55,10 +55,10 @@ pub fn analyse(
 ) -> anyhow::Result<Analyzer> {
     let mut failure = Ok(());
     let entries = entries.map_while(|entry| entry.map_err(|error| failure = Err(error)).ok());
-    in_finishing_order(entries).for_each(|entry| {
+    for entry in in_finishing_order(entries) {
         before(&mut analyzer, &entry);
         analyzer.push(&entry);
-    });
+    }
     failure.map(|()| analyzer)
 }
 
@@ -69,8 +69,12 @@ pub fn trace(
 ) -> anyhow::Result<Analyzer> {
     let mut history = History::default();
     let mut analyzer = analyse(Analyzer::observing(), entries, |analyzer, entry| {
-        analyzer.take_observations().into_iter().for_each(|it| history.take_in(it));
-        history.marks.drain(..).for_each(&mut keep);
+        for it in analyzer.take_observations() {
+            history.take_in(it);
+        }
+        for mark in history.marks.drain(..) {
+            keep(mark);
+        }
         history.note_run(entry);
     })?;
     for observation in analyzer.take_observations().into_iter().chain(analyzer.last_observations())
@@ -78,7 +82,9 @@ pub fn trace(
         history.take_in(observation);
     }
     history.finish();
-    history.marks.into_iter().for_each(keep);
+    for mark in history.marks {
+        keep(mark);
+    }
     Ok(analyzer)
 }
 
@@ -89,12 +95,21 @@ pub fn survey(
     filter: &Filter,
     mut keep: impl FnMut(Mark),
 ) -> anyhow::Result<(Analyzer, Doubts)> {
-    let (mut in_log, mut of_marks) = (Doubts::default(), Doubts::default());
-    let entries = entries.inspect(|entry| entry.iter().for_each(|entry| in_log.see(entry, filter)));
+    let mut in_log = Doubts::default();
+    let mut of_marks = Doubts::default();
+    let entries = entries.inspect(|entry| {
+        if let Ok(entry) = entry {
+            in_log.see(entry, filter);
+        }
+    });
     let analyzer = trace(entries, |mark| {
         let own = mark.narrowed(filter.resource.as_ref());
-        own.iter().filter(|mark| mark.passes(filter)).for_each(|mark| of_marks.count(mark));
-        own.into_iter().for_each(&mut keep);
+        for mark in own.iter().filter(|mark| mark.passes(filter)) {
+            of_marks.count(mark);
+        }
+        if let Some(mark) = own {
+            keep(mark);
+        }
     })?;
     let doubts = Doubts {
         gaps: in_log.gaps,

@@ -48,7 +48,8 @@ pub struct Stories {
 impl Stories {
     pub fn new(resources: usize) -> Self {
         let share = |each: usize| Trails::new((each * resources).min(MOST_MARKS));
-        let (picked, ticks) = (Trails::new(MOST_PICKED), BTreeMap::new());
+        let picked = Trails::new(MOST_PICKED);
+        let ticks = BTreeMap::new();
         Self { latest: share(Story::WINDOW), changes: share(CHANGES), picked, ticks }
     }
 

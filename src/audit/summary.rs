@@ -17,8 +17,9 @@ pub struct Summary {
 impl Summary {
     /// As things stood when the run ended.
     pub fn new(entries: Entries, run: &Run) -> anyhow::Result<Self> {
-        let (mut totals, mut cited, mut trails) =
-            (Totals::default(), HashSet::default(), Trails::new(ALL_MARKS));
+        let mut totals = Totals::default();
+        let mut cited = HashSet::default();
+        let mut trails = Trails::new(ALL_MARKS);
         let is_later = |seq| run.last_seq.is_some_and(|last| seq > last);
         let entries = entries.take_while(|entry| !entry.as_ref().is_ok_and(|it| is_later(it.seq)));
         let entries = entries.inspect(|entry| {
@@ -28,10 +29,13 @@ impl Summary {
                 || entry.gap.is_some() && entry.time >= run.started
             {
                 totals.count(entry);
-                cited.extend((entry.is_write() || entry.plan.is_some()).then_some(entry.seq));
+                if entry.is_write() || entry.plan.is_some() {
+                    cited.insert(entry.seq);
+                }
             }
         });
-        let (mut judged, mut unseen) = (HashSet::default(), 0_u64);
+        let mut judged = HashSet::default();
+        let mut unseen = 0_u64;
         let analyzer = trace(entries, |mut mark| {
             let is_listed = matches!(
                 mark.origin,

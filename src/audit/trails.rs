@@ -39,15 +39,17 @@ impl Trail {
 
     /// A mark comes when its result is known, which may be long after those that follow it.
     fn insert(&mut self, mark: Mark) {
-        let (at, weight) =
-            (self.marks.partition_point(|(it, _)| it.position() <= mark.position()), mark.weight());
-        (self.weight, self.slimmed) = (self.weight + weight, self.slimmed.min(at));
+        let at = self.marks.partition_point(|(it, _)| it.position() <= mark.position());
+        let weight = mark.weight();
+        self.weight += weight;
+        self.slimmed = self.slimmed.min(at);
         self.marks.insert(at, (mark, weight));
     }
 
     fn drop_oldest(&mut self) {
         self.weight -= self.marks.pop_front().map_or(0, |(_, weight)| weight);
-        (self.slimmed, self.dropped) = (self.slimmed.saturating_sub(1), self.dropped + 1);
+        self.slimmed = self.slimmed.saturating_sub(1);
+        self.dropped += 1;
     }
 
     fn alter(&mut self, at: usize, change: impl FnOnce(&mut Mark)) {
@@ -140,7 +142,8 @@ mod tests {
 
     fn write(trails: &mut Trails, name: &str, seq: u64, fields: usize, length: usize) {
         let at = Moment { seq, time: Timestamp::default(), writer: None };
-        let (path, to) = (Path(vec![Step::key("k")]), Some("v".repeat(length).into()));
+        let path = Path(vec![Step::key("k")]);
+        let to = Some("v".repeat(length).into());
         let changes = vec![FieldChange { path, from: None, to, identities: (0, 1) }; fields];
         let bare = History::default().bare(
             &id(name),
@@ -157,7 +160,9 @@ mod tests {
     fn long_values_go_first_and_then_the_oldest_marks_of_the_heaviest() {
         let mut trails = Trails::new(6000);
         write(&mut trails, "quiet", 0, 1, 5000);
-        (0..70).for_each(|seq| write(&mut trails, "long", seq, 1, 1 << 20));
+        for seq in 0..70 {
+            write(&mut trails, "long", seq, 1, 1 << 20);
+        }
         let texts = |trail: Trail| -> Vec<_> {
             trail
                 .marks()
@@ -168,7 +173,9 @@ mod tests {
         assert!(long.len() == 70 && long[0].starts_with("(cut from 1048578 bytes) vvv"));
         assert_eq!(long[69].len(), 1 << 20);
 
-        (0..90).for_each(|seq| write(&mut trails, "wide", seq, 5000, 20));
+        for seq in 0..90 {
+            write(&mut trails, "wide", seq, 5000, 20);
+        }
         let wide = trails.take(&id("wide"));
         assert!(wide.dropped > 0 && wide.dropped + wide.marks().len() == 90);
         assert_eq!(texts(trails.take(&id("quiet")))[0].len(), 5000);
@@ -177,7 +184,9 @@ mod tests {
     #[test]
     fn a_mark_that_comes_late_does_not_push_a_later_one_out() {
         let mut trails = Trails::new(4);
-        [2, 3, 5, 6, 1, 4].into_iter().for_each(|seq| write(&mut trails, "a", seq, 1, 1));
+        for seq in [2, 3, 5, 6, 1, 4] {
+            write(&mut trails, "a", seq, 1, 1);
+        }
         assert_eq!(trails.into_marks().iter().map(|it| it.seq).collect::<Vec<_>>(), [3, 4, 5, 6]);
     }
 }

@@ -40,7 +40,9 @@ pub fn changes(context: &Context, selection: &Selection, format: Format) -> anyh
 
 /// Gives the exit status.
 fn warn_of(doubts: &Doubts) -> u8 {
-    blind_spots(doubts).iter().for_each(|text| tell(Severity::Warning, text));
+    for text in &blind_spots(doubts) {
+        tell(Severity::Warning, text);
+    }
     if doubts.analysis_failures > 0 { NOT_JUDGED } else { SUCCESS }
 }
 
@@ -102,6 +104,8 @@ pub fn runs(
         Format::Text => print(&report.whole_text()),
         Format::Json => print_json(&report.json()),
     };
-    report.shortfall().inspect(|text| tell(Severity::Warning, text));
+    if let Some(text) = report.shortfall() {
+        tell(Severity::Warning, &text);
+    }
     printed
 }

@@ -88,7 +88,8 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
 
 /// Adds the plan to the log, as the one that follows an apply which has done `applied`.
 async fn judge_plan(service: &Service, applied: Action) -> anyhow::Result<Report> {
-    let (root, key) = (service.home.dir(), service.home.redaction_key()?);
+    let root = service.home.dir();
+    let key = service.home.redaction_key()?;
     std::fs::write(root.join("main.tf"), CONFIGURATION)?;
     let input = Input { name: "the demo's plan".into(), reader: Box::new(PLAN) };
     let mut plan =

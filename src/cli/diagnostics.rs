@@ -23,7 +23,11 @@ pub const ALWAYS: &str = "armtap::always";
 /// proxy has to say waits here, and is dropped if there is no room.
 static FROM_PROXY: LazyLock<SyncSender<String>> = LazyLock::new(|| {
     let (sender, texts) = mpsc::sync_channel::<String>(1024);
-    _ = std::thread::Builder::new().spawn(move || texts.iter().for_each(|text| eprint(&text)));
+    _ = std::thread::Builder::new().spawn(move || {
+        for text in texts {
+            eprint(&text);
+        }
+    });
     sender
 });
 

@@ -44,10 +44,8 @@ pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     })?;
     let bundle = home.dir().join("ca-bundle.pem");
     home::publish(&bundle, &tls::bundle(&holder.ca_pem)).map_err(|error| home.error(error))?;
-    let (proxy_url, no_proxy) = (
-        proxy_url(holder.proxy, holder.credential.as_deref()),
-        ClientEnvironment::users_no_proxy(),
-    );
+    let proxy_url = proxy_url(holder.proxy, holder.credential.as_deref());
+    let no_proxy = ClientEnvironment::users_no_proxy();
     let environment = ClientEnvironment {
         proxy_url: &proxy_url,
         bundle: &bundle,

@@ -21,7 +21,8 @@ pub async fn fix(
     mut made: Made,
     gate: Gate,
 ) -> anyhow::Result<u8> {
-    let (mut repairs, mut rounds) = (Repairs::default(), 0);
+    let mut repairs = Repairs::default();
+    let mut rounds = 0;
     let outcome = loop {
         let (mut first, mut judged) = match judge.first(made, &mut terraform.proxy.signals).await {
             Ok((first, Ok(judged))) => (first, judged),
@@ -97,14 +98,16 @@ struct Attempt<'a, 'b> {
 impl Attempt<'_, '_> {
     /// All edits go together at first. If the plan refutes them, those at fault are set apart.
     async fn run(&mut self) -> anyhow::Result<()> {
-        let (mut batches, mut next_ways) = (VecDeque::from([self.repairs.trials()]), Vec::new());
+        let mut batches = VecDeque::from([self.repairs.trials()]);
+        let mut next_ways = Vec::new();
         while let Some(batch) = batches.pop_front() {
             let refutations =
                 if batch.is_empty() { Vec::new() } else { self.refutations(&batch).await? };
             if refutations.iter().all(Option::is_none) {
                 self.repairs.keep(batch);
             } else {
-                let (mut innocent, mut suspected) = (Vec::new(), Vec::new());
+                let mut innocent = Vec::new();
+                let mut suspected = Vec::new();
                 for (trial, refutation) in batch.iter().cloned().zip(refutations) {
                     match refutation {
                         None => innocent.push(trial),

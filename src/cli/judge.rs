@@ -126,10 +126,12 @@ impl Judge {
     }
 
     fn judge(&self, made: &mut Made) -> anyhow::Result<Judged> {
-        let (mut plan, sensitive) = (made.plan.clone(), Arc::clone(&made.sensitive));
+        let mut plan = made.plan.clone();
+        let sensitive = Arc::clone(&made.sensitive);
         self.settle();
         let exchanges = self.recorder.tally.exchanges.load(Relaxed);
-        let (mut last_seq, mut logged) = (0, 0);
+        let mut last_seq = 0;
+        let mut logged = 0;
         let entries = self
             .source(&sensitive)
             .history(&Focus::Plan(self.run_id.clone(), plan.clone().into()))?;
@@ -144,8 +146,8 @@ impl Judge {
             plan.resources.retain(Planned::is_listed);
             plan.partial = true;
         }
-        let (listed, follows_apply) =
-            (self.key.listed(&plan), plan.stage == Some(Stage::AfterApply));
+        let listed = self.key.listed(&plan);
+        let follows_apply = plan.stage == Some(Stage::AfterApply);
         plan.resources.retain(|it| doubt.is_none() || it.action != Action::NoOp);
         analyzer.vet(&mut plan, &self.key);
         let entry = self.log(plan, last_seq);
@@ -197,12 +199,15 @@ impl Judge {
     /// Prints a report of the run's writes that Azure refused, if there are any.
     pub fn tell_of_refusals(&self, sensitive: Arc<Sensitive>, gate: Gate) -> anyhow::Result<()> {
         self.settle();
-        let (source, mut writes) = (self.source(&sensitive), HashSet::default());
+        let source = self.source(&sensitive);
+        let mut writes = HashSet::default();
         let analyzer = analyse(
             Analyzer::counting(&self.counted),
             source.history(&self.focus())?,
             |_, entry| {
-                writes.extend((self.has_made(entry) && entry.is_write()).then_some(entry.seq));
+                if self.has_made(entry) && entry.is_write() {
+                    writes.insert(entry.seq);
+                }
             },
         )?;
         let mut findings = analyzer.refusals();

@@ -150,6 +150,8 @@ fn tell(severity: Severity, message: &str) {
     };
     let mut lines = message.lines();
     screen.say(0, (style_of(severity), &label), (PLAIN, lines.next().unwrap_or_default()));
-    lines.for_each(|line| screen.line(4, PLAIN, line.trim_start()));
+    for line in lines {
+        screen.line(4, PLAIN, line.trim_start());
+    }
     eprint(&screen.into_text());
 }

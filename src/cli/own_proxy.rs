@@ -54,13 +54,12 @@ impl OwnProxy {
         options: &ProxyOptions,
         label: String,
     ) -> anyhow::Result<Self> {
-        let (home, options) = (context.home()?, options.clone().or(context.config.proxy.clone()));
+        let home = context.home()?;
+        let options = options.clone().or(context.config.proxy.clone());
         home.create()?;
         let id = SecretKey::random_hex()[..RUN_ID_DIGITS].to_owned();
-        let (label, notes) = (
-            home.redaction_key().unwrap_or_else(|_| SecretKey::ephemeral()).label(label),
-            home.run_notes(),
-        );
+        let label = home.redaction_key().unwrap_or_else(|_| SecretKey::ephemeral()).label(label);
+        let notes = home.run_notes();
         let run = Run { id, label, started: Timestamp::now(), ..Run::default() };
         let retention = options.retention();
         let front = Front::start(home, settings(home, options).await?, Some(run.clone()), None)?;
@@ -70,7 +69,9 @@ impl OwnProxy {
         let control = api::share_settings(&front, &home.api_token()?).await?;
         let log = Log::with_retention(home, retention);
 
-        let ((upkeep, stop), inboxes, merged) = (mpsc::channel(), home.inboxes(), Arc::clone(&log));
+        let (upkeep, stop) = mpsc::channel();
+        let inboxes = home.inboxes();
+        let merged = Arc::clone(&log);
         std::thread::Builder::new().name("upkeep".into()).spawn(move || {
             let mut pause = UPKEEP;
             while stop.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -80,7 +81,8 @@ impl OwnProxy {
                 }
             }
         })?;
-        let (signals, upkeep) = (Signals::catch()?, Some(upkeep));
+        let signals = Signals::catch()?;
+        let upkeep = Some(upkeep);
         Ok(Self { run, notes, front, log, signals, address, control, upkeep })
     }
 
@@ -90,16 +92,15 @@ impl OwnProxy {
         context: &Context,
         words: &[OsString],
     ) -> anyhow::Result<(Command, TempPath)> {
-        let (home, settings) = (context.home()?, self.front.settings());
+        let home = context.home()?;
+        let settings = self.front.settings();
         let builder = || tempfile::Builder::new().prefix("armtap-ca-").suffix(".pem").tempfile();
         let mut bundle = builder()
             .or_else(|_| NamedTempFile::new_in(home.dir()))
             .map_err(|error| home.error(error))?;
         bundle.write_all(tls::bundle(&self.front.proxy.authority().pem()).as_bytes())?;
-        let (proxy_url, no_proxy) = (
-            proxy_url(self.address, settings.credential.as_deref()),
-            ClientEnvironment::users_no_proxy(),
-        );
+        let proxy_url = proxy_url(self.address, settings.credential.as_deref());
+        let no_proxy = ClientEnvironment::users_no_proxy();
         let mut command = child::command(words);
         command.env(ENCLOSING, self.control.to_string()).envs(
             ClientEnvironment {
@@ -118,9 +119,10 @@ impl OwnProxy {
     pub async fn finish(&mut self, exit_code: u8) {
         self.front.recorder.stop().await;
         let tally = &self.front.recorder.tally;
-        (self.run.exchanges, self.run.writes) =
-            (tally.exchanges.load(Relaxed), tally.writes.load(Relaxed));
-        (self.run.ended, self.run.exit_code) = (Some(Timestamp::now()), Some(exit_code));
+        self.run.exchanges = tally.exchanges.load(Relaxed);
+        self.run.writes = tally.writes.load(Relaxed);
+        self.run.ended = Some(Timestamp::now());
+        self.run.exit_code = Some(exit_code);
         _ = run_notes::write(&self.notes, &self.run);
     }
 

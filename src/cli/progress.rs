@@ -15,7 +15,9 @@ const LISTING: [&str; 6] = [
 
 /// It reads to the end whatever becomes of `output`, as Terraform would die of a closed pipe.
 pub fn relay(input: impl Read, mut output: impl Write) -> io::Result<()> {
-    let (mut input, mut line, mut is_listing) = (BufReader::new(input), Vec::new(), false);
+    let mut input = BufReader::new(input);
+    let mut line = Vec::new();
+    let mut is_listing = false;
     loop {
         let ready = input.fill_buf()?;
         let part = ready.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default().to_vec();

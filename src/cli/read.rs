@@ -30,7 +30,8 @@ pub fn say_nothing_found(files: &[PathBuf], filter: &Filter) {
 
 pub fn log(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
     let (source, filter) = Source::select(context, &selection.files, &selection.filter)?;
-    let (mut out, mut is_empty) = (BufWriter::new(anstream::stdout().lock()), true);
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    let mut is_empty = true;
     for entry in source.entries(&filter)? {
         let summary = Summary::from(&entry?);
         match format {

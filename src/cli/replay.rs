@@ -5,7 +5,7 @@ use anyhow::ensure;
 use super::args::{Level, ReplayArgs};
 use super::source::read_files;
 use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, child, eprint, print, tell};
-use crate::analysis::{Finding, Severity, Verdict};
+use crate::analysis::{Severity, Verdict};
 use crate::library::{ReplayServer, whole_log};
 use crate::redact::SecretKey;
 use crate::replay::REAL_CREDENTIALS;
@@ -64,7 +64,9 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
         );
     }
     let failures = outcome.failures(args.allow_unused_writes);
-    failures.iter().for_each(|failure| tell(Severity::Error, failure));
+    for failure in &failures {
+        tell(Severity::Error, failure);
+    }
     tell(
         Severity::Note,
         &format!(
@@ -77,7 +79,9 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
         Verdict { findings: outcome.findings, totals: outcome.totals },
         &context.config.ignore,
     );
-    report.findings.iter_mut().for_each(Finding::withhold_text);
+    for finding in &mut report.findings {
+        finding.withhold_text();
+    }
     eprint(&text::report(&report));
     Ok(match args.fail_on {
         _ if code != SUCCESS => code,

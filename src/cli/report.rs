@@ -40,14 +40,17 @@ pub fn report(
         _ if plans.is_some() => Focus::All,
         focus => focus,
     };
-    let (entries, mut sieve) = (source.history(&focus)?, Sieve::new(filter));
+    let entries = source.history(&focus)?;
+    let mut sieve = Sieve::new(filter);
     let mut is_matched = !filter.is_choosy();
     let mut analyzer = analyse(Analyzer::counting(filter), entries, |analyzer, entry| {
         if sieve.needs_entries() {
             sieve.see(&entry.into());
         }
         is_matched = is_matched || entry.is_exchange() && filter.matches(&entry.into());
-        plans.iter_mut().for_each(|plans| plans.before(analyzer, entry))
+        if let Some(plans) = &mut plans {
+            plans.before(analyzer, entry);
+        }
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
     let mut verdict = if files.is_empty() {

@@ -41,7 +41,6 @@ impl SavedPlans {
             plan::read(open_file(file)?, &roots, &key, None, Timestamp::now())?;
         let resources = plans.iter().flat_map(|dated| &dated.plan.resources);
         let families = resources.filter_map(Planned::family).collect();
-        let (latest, last_entry) = Default::default();
         Ok(Self {
             waiting: plans.into(),
             key,
@@ -50,9 +49,9 @@ impl SavedPlans {
             compares_nothing,
             families,
             is_matched: false,
-            latest,
+            latest: IndexMap::default(),
             has_objects: false,
-            last_entry,
+            last_entry: Default::default(),
             outdated_by: None,
         })
     }

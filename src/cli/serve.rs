@@ -24,8 +24,8 @@ pub async fn serve(
     serve: ServeOptions,
     proxy: ProxyOptions,
 ) -> anyhow::Result<u8> {
-    let (serve, options) =
-        (serve.or(context.config.serve.clone()), proxy.or(context.config.proxy.clone()));
+    let serve = serve.or(context.config.serve.clone());
+    let options = proxy.or(context.config.proxy.clone());
     let listen = serve.listen.unwrap_or((Ipv4Addr::LOCALHOST, PROXY_PORT).into());
     let api_listen: SocketAddr = serve.api_listen.unwrap_or((Ipv4Addr::LOCALHOST, API_PORT).into());
     match serve.proxy_auth.as_ref().map(|credential| credential.split_once(':')) {

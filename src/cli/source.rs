@@ -176,9 +176,9 @@ impl<'a> Source<'a> {
             let previous = found.iter().rfind(|it| Summary::from(*it).is_earlier_version_of(write));
             entries.insert(0, previous.cloned().with_context(|| Diff::no_previous(write))?);
         }
-        entries
-            .iter_mut()
-            .for_each(|entry| self.context.config.writers.give(entry.writer.as_mut()));
+        for entry in &mut entries {
+            self.context.config.writers.give(entry.writer.as_mut());
+        }
         Ok(entries)
     }
 
@@ -189,7 +189,8 @@ impl<'a> Source<'a> {
             let entries = self.all(&Filter::default())?;
             return entries.filter(|entry| entry.as_ref().map_or(true, is_wanted)).collect();
         };
-        let (log, mut found) = (self.read(log)?, Vec::new());
+        let log = self.read(log)?;
+        let mut found = Vec::new();
         for seq in seqs {
             let Some(entry) = log.entry(*seq)? else { continue };
             if with_previous {
@@ -292,7 +293,7 @@ pub fn warned(log: Merged) -> impl Iterator<Item = anyhow::Result<Redacted>> + S
         let entry = log.as_mut()?.next();
         if entry.is_none() {
             let warnings = log.take()?.warnings();
-            warnings.iter().for_each(|warning| {
+            for warning in &warnings {
                 tell(
                     Severity::Warning,
                     &format!(
@@ -301,7 +302,7 @@ pub fn warned(log: Merged) -> impl Iterator<Item = anyhow::Result<Redacted>> + S
                         if warning.cut_off { "; the rest was read" } else { "" }
                     ),
                 )
-            });
+            }
         }
         entry.map(|entry| Ok(entry?))
     })
@@ -314,7 +315,8 @@ pub fn read_ahead(
     let (batches, received) = mpsc::sync_channel(4);
     let mut reader = Some(std::thread::spawn(move || {
         loop {
-            let (mut batch, mut weight) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut weight = 0;
             while weight < 256 << 10
                 && let Some(entry) = entries.next()
             {

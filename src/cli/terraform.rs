@@ -91,7 +91,8 @@ impl<'a> Terraform<'a> {
     pub async fn plan(&mut self, purpose: Purpose<'_>) -> anyhow::Result<Made> {
         let recorder = self.proxy.front.recorder.clone();
         recorder.hide(Hiding::UntilPlanned);
-        let (started, exchanges) = (Timestamp::now(), recorder.tally.exchanges.load(Relaxed));
+        let started = Timestamp::now();
+        let exchanges = recorder.tally.exchanges.load(Relaxed);
         let made = self.make(purpose).await;
         let sensitive = made.as_ref().map(|made| Arc::clone(&made.sensitive));
         recorder.hide(sensitive.map_or(Hiding::Bodies, Hiding::Sensitive));
@@ -131,12 +132,15 @@ impl<'a> Terraform<'a> {
                 words.extend(users(&[Wrapper, Variable, Planning, PlanningAndApplying]));
                 words.extend(self.arguments.value("state-out").map(|it| option("-state=", it)));
                 let is_saved = !self.arguments.operands.is_empty();
-                words.extend((is_saved && applied.is_destruction).then(|| "-destroy".into()));
+                if is_saved && applied.is_destruction {
+                    words.push("-destroy".into());
+                }
                 (own_file("second"), words, Some(applied))
             }
         };
         // Terraform's listing can show a copy of a sensitive value, so it is never passed on.
-        let (mut output, mut relay) = (Stdio::null(), None);
+        let mut output = Stdio::null();
+        let mut relay = None;
         if let Purpose::BeforeApply = purpose {
             let (reader, writer) = io::pipe()?;
             output = writer.into();
@@ -186,23 +190,26 @@ impl<'a> Terraform<'a> {
         let mut is_shown = false;
         self.show_takes_variables &= !self.arguments.words(&[Kind::Variable]).is_empty();
         if self.show_takes_variables {
-            let (words, output) =
-                (self.arguments.words(&[Kind::Wrapper, Kind::Variable]), json.try_clone()?);
+            let words = self.arguments.words(&[Kind::Wrapper, Kind::Variable]);
+            let output = json.try_clone()?;
             let quietly = |command: &mut Command| _ = command.stdout(output).stderr(Stdio::null());
             is_shown = self.run("show", [words, ours.to_vec()].concat(), quietly).await.is_ok();
             self.show_takes_variables = is_shown;
         }
         if !is_shown {
             json = tempfile::tempfile_in(self.folder.path())?;
-            let (words, output) = (self.arguments.words(&[Kind::Wrapper]), json.try_clone()?);
+            let words = self.arguments.words(&[Kind::Wrapper]);
+            let output = json.try_clone()?;
             self.run("show", [words, ours.to_vec()].concat(), |it| _ = it.stdout(output)).await?;
         }
         json.rewind()?;
         let name = format!("the output of {} show", self.program.display());
-        let (input, roots) = (Input { name, reader: Box::new(json) }, [self.arguments.folder()]);
+        let input = Input { name, reader: Box::new(json) };
+        let roots = [self.arguments.folder()];
         let PlanFile { mut plans, sensitive, compares_nothing, application, mut configuration } =
             plan::read(input, &roots, &self.key, applied, Timestamp::now())?;
-        let (plan, doubt) = (plans.remove(0).plan, compares_nothing.then_some(COMPARES_NOTHING));
+        let plan = plans.remove(0).plan;
+        let doubt = compares_nothing.then_some(COMPARES_NOTHING);
         configuration.is_partial |= self.arguments.is_targeted();
         Ok(Made { plan, file, sensitive: sensitive.into(), application, configuration, doubt })
     }

@@ -27,7 +27,9 @@ pub fn export(
     anonymize: bool,
 ) -> anyhow::Result<u8> {
     let (mut source, filter) = Source::select(context, &selection.files, &selection.filter)?;
-    let (mut excerpt, mut count, mut plans) = (Excerpt::of(&filter), 0, 0);
+    let mut excerpt = Excerpt::of(&filter);
+    let mut count = 0;
+    let mut plans = 0;
     if filter.resource.is_some() || anonymize && filter.since.is_some() {
         source = source.kept()?;
         excerpt = excerpt.with_evidence(|| source.history(&Focus::of(&filter)))?;
@@ -70,7 +72,9 @@ pub fn export(
 pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let home = context.home()?;
     home.create()?;
-    let (key, mut times, mut count) = (home.redaction_key()?, None, 0);
+    let key = home.redaction_key()?;
+    let mut times = None;
+    let mut count = 0;
     // The log is not so much as opened until every file has been read to its end.
     let log = read_ahead(warned(read_files(files, &key)?).map(|entry| Ok(entry?.into_entry())));
     let entries = Spool::new(
@@ -78,7 +82,8 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
         log,
         |entry| {
             let (first, last) = times.unwrap_or((entry.time, entry.time));
-            (times, count) = (Some((entry.time.min(first), entry.time.max(last))), count + 1);
+            times = Some((entry.time.min(first), entry.time.max(last)));
+            count += 1;
         },
     )?
     .entries()?;
@@ -87,11 +92,11 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
         return Ok(NOT_JUDGED);
     };
 
-    let (log, unusable) =
-        (Log::new(home), || format!("the log in {} cannot be used", home.dir().display()));
+    let log = Log::new(home);
+    let unusable = || format!("the log in {} cannot be used", home.dir().display());
     let import = log.import().with_context(unusable)?;
-    let (mut sightings, margin) =
-        (Sightings::new(NonZeroUsize::MAX), jiff::SignedDuration::from_secs(2));
+    let mut sightings = Sightings::new(NonZeroUsize::MAX);
+    let margin = jiff::SignedDuration::from_secs(2);
     let same_time = Filter {
         since: first.checked_sub(margin).ok(),
         until: last.checked_add(margin).ok(),

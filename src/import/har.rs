@@ -72,7 +72,8 @@ pub(super) fn read(
     text: impl Read,
     keep: &mut dyn FnMut(RawExchange),
 ) -> Result<(), ImportError> {
-    let (entry_bytes, mut count) = (Cell::new(0), 0);
+    let entry_bytes = Cell::new(0);
+    let mut count = 0;
     let mut each = |entry: HarEntry| {
         entry_bytes.set(0);
         count += 1;
@@ -117,7 +118,8 @@ fn message(
     content: Option<Content>,
     omitted: Option<Omitted>,
 ) -> RawMessage {
-    let (mut message, content) = (RawMessage::default(), content.unwrap_or_default());
+    let mut message = RawMessage::default();
+    let content = content.unwrap_or_default();
     for header in headers.into_iter().flatten() {
         message.add_header(&header.name, &header.value.unwrap_or_default());
     }

@@ -62,7 +62,8 @@ impl Iterator for Merged {
                 Some((file.entries.peek()?.as_ref().ok().map(|entry| entry.time), index))
             });
             let (_, index) = heads.min()?;
-            let (count, file) = (self.files.len(), &mut self.files[index]);
+            let count = self.files.len();
+            let file = &mut self.files[index];
             let entry = match file.entries.next()? {
                 Ok(entry) => entry,
                 Err(error) => {

@@ -60,17 +60,25 @@ pub(super) fn read(
     text: impl BufRead,
     keep: &mut dyn FnMut(RawExchange),
 ) -> Result<(), ImportError> {
-    let (mut reader, mut records) = (Reader::default(), Records::default());
-    let (mut lines, mut is_blank) = (Lines::new(text), true);
+    let mut reader = Reader::default();
+    let mut records = Records::default();
+    let mut lines = Lines::new(text);
+    let mut is_blank = true;
     while let Some(line) = lines.read(origin)? {
         is_blank &= line.trim_ascii().is_empty();
-        records.take(line).for_each(|item| reader.take(item));
+        for item in records.take(line) {
+            reader.take(item);
+        }
     }
-    records.finish().into_iter().for_each(|item| reader.take(item));
+    if let Some(item) = records.finish() {
+        reader.take(item);
+    }
     if records.last.is_none() && !is_blank {
         return Err(origin.unknown_format());
     }
-    reader.finish(origin, lines.number).into_iter().for_each(keep);
+    for entry in reader.finish(origin, lines.number) {
+        keep(entry);
+    }
     Ok(())
 }
 
@@ -93,7 +101,9 @@ impl Reader {
         match item {
             Item::Record(piece) => {
                 self.source.clone_from(&piece.source);
-                self.pieces.take(piece).into_iter().for_each(|item| self.take_whole(item))
+                for item in self.pieces.take(piece) {
+                    self.take_whole(item);
+                }
             }
             other => self.take_whole(other),
         }
@@ -126,7 +136,9 @@ impl Reader {
             let tangle = self.tangles.entry(source.clone()).or_default();
             let over = tangle.make_way(*time);
             tangle.begin(*time, answers);
-            over.into_iter().for_each(|open| self.close(open));
+            for open in over {
+                self.close(open);
+            }
         } else if let Some(json) = after(AZAPI, first) {
             let Some(exchange) = azapi::exchange(*time, json) else { return self.broken(record) };
             self.note_traffic(*time, false);
@@ -143,7 +155,9 @@ impl Reader {
             }
             tangle.push(*time, &line, first);
         }
-        lines.for_each(|line| self.bare(line));
+        for line in lines {
+            self.bare(line);
+        }
     }
 
     fn broken(&mut self, Record { time, message, .. }: &Record) {
@@ -183,7 +197,10 @@ impl Reader {
         let method = dump.word(0).to_owned();
         if Url::split(&url).host.is_empty() {
             self.losses.broken_records += 1;
-            return self.losses.gaps.extend((method != "GET").then_some(time));
+            if method != "GET" {
+                self.losses.gaps.push(time);
+            }
+            return;
         }
         let waiting = self.unanswered.entry(place(&url)).or_default();
         let request = dump.into_message();
@@ -192,7 +209,8 @@ impl Reader {
     }
 
     fn answer(&mut self, time: Timestamp, url: &str, dump: Dump, is_presumed: bool) {
-        let (status, mut response) = (dump.status(), dump.into_message());
+        let status = dump.status();
+        let mut response = dump.into_message();
         self.note_traffic(time, status.is_none() || response.omitted == Some(Omitted::Incomplete));
         let waiting = self.unanswered.entry(place(url)).or_default();
         // Each process has an id of its own, and Azure sends that back.
@@ -218,7 +236,9 @@ impl Reader {
             }
             None if is_arm(url) => {
                 self.losses.responses_alone += 1;
-                self.losses.gaps.extend(evidence::is_a_resource(Url::split(url)).then_some(time));
+                if evidence::is_a_resource(Url::split(url)) {
+                    self.losses.gaps.push(time);
+                }
             }
             None => {}
         }
@@ -226,9 +246,13 @@ impl Reader {
 
     /// The exchanges with ARM, in the order of their times.
     fn finish(mut self, origin: &Origin, last_line: usize) -> Vec<RawExchange> {
-        std::mem::take(&mut self.pieces).finish().for_each(|item| self.take_whole(item));
+        for item in std::mem::take(&mut self.pieces).finish() {
+            self.take_whole(item);
+        }
         for mut tangle in std::mem::take(&mut self.tangles).into_values() {
-            tangle.close(usize::MAX).into_iter().for_each(|open| self.close(open));
+            for open in tangle.close(usize::MAX) {
+                self.close(open);
+            }
         }
         let Self { mut exchanges, mut losses, unanswered, latest, .. } = self;
         match latest {
@@ -256,7 +280,9 @@ impl Reader {
             );
         }
         losses.bodies = lacking(Omitted::Incomplete);
-        losses.warning().inspect(|warning| origin.warn(warning));
+        if let Some(warning) = losses.warning() {
+            origin.warn(&warning);
+        }
         losses.mark_gaps(&mut exchanges);
         exchanges
     }

@@ -57,7 +57,8 @@ impl<'k> Differ<'k> {
             Some((Kind::Array, a, Kind::Array, b)) if a.holds_objects() && b.holds_objects() => {
                 let pairs = pair_members(a, b, self.keys);
                 for pair in &pairs {
-                    let (old, new) = (pair.old.map(|side| side.1), pair.new.map(|side| side.1));
+                    let old = pair.old.map(|side| side.1);
+                    let new = pair.new.map(|side| side.1);
                     if old != new {
                         descend(path, pair.step(), old, new);
                     }
@@ -100,7 +101,8 @@ mod tests {
     use crate::json::{Doc, random};
 
     fn changes(old: &Value, new: &Value) -> Vec<String> {
-        let (old, new) = (Doc::from_value(old).unwrap(), Doc::from_value(new).unwrap());
+        let old = Doc::from_value(old).unwrap();
+        let new = Doc::from_value(new).unwrap();
         let show = |change: &Change| match change.reordered {
             true => format!("{} order", change.path),
             false => format!("{} {:?} {:?}", change.path, change.old, change.new),
@@ -137,7 +139,8 @@ mod tests {
             let rng = &mut fastrand::Rng::with_seed(seed);
             let a = random::value(rng, 4);
             let b = random::mutated(rng, &a);
-            let (old, new) = (Doc::from_value(&a).unwrap(), Doc::from_value(&b).unwrap());
+            let old = Doc::from_value(&a).unwrap();
+            let new = Doc::from_value(&b).unwrap();
             let found = Differ::new(&keys).diff(&Path::default(), old.node(), new.node());
             assert_eq!(found.is_empty(), a == b, "seed {seed}");
             for change in found.iter().filter(|change| change.new.is_some()) {
@@ -152,7 +155,8 @@ mod tests {
         for key in ["name", "nameless"] {
             let fastest = |count: usize| {
                 let members = |n| (0..count).map(move |i| json!({key: i.to_string(), "n": n}));
-                let (old, new) = (members(1).collect(), members(2).rev().collect());
+                let old = members(1).collect();
+                let new = members(2).rev().collect();
                 let time = |_| {
                     let start = Instant::now();
                     assert!(changes(&old, &new).len() >= count);

@@ -152,8 +152,8 @@ impl<'a> Node<'a> {
     /// Where the key starts, where it ends, and where the scalar after it ends.
     #[inline]
     fn bounds(self) -> (usize, usize, usize) {
-        let (start, end) =
-            (self.slot().start as usize, self.tape.slots[self.at + 1].start as usize);
+        let start = self.slot().start as usize;
+        let end = self.tape.slots[self.at + 1].start as usize;
         (start, if self.is_container() { end } else { start + self.slot().length() }, end)
     }
 
@@ -199,7 +199,8 @@ impl<'a> Node<'a> {
 
     /// An object's values or an array's members, in order.
     pub fn children(self) -> impl Iterator<Item = Node<'a>> + Clone {
-        let (mut at, last) = (self.at + 1, self.at + self.inside());
+        let mut at = self.at + 1;
+        let last = self.at + self.inside();
         std::iter::from_fn(move || {
             let child = (at <= last).then_some(Node { at, ..self })?;
             at += child.inside() + 1;

@@ -65,7 +65,8 @@ impl Filler<'_> {
     }
 
     fn close(self, at: usize, kind: Kind, contents: u64) -> u64 {
-        let (hash, inside) = (HASHER.hash_one((kind, contents)), self.tape.slots.len() - at - 1);
+        let hash = HASHER.hash_one((kind, contents));
+        let inside = self.tape.slots.len() - at - 1;
         self.tape.slots[at] = Slot::new(kind, hash, self.start, inside);
         hash
     }
@@ -112,7 +113,8 @@ impl<'de> Visitor<'de> for Filler<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut members: A) -> Result<u64, A::Error> {
-        let (at, mut contents) = (self.open(Kind::Array)?, 0);
+        let at = self.open(Kind::Array)?;
+        let mut contents = 0;
         while let Some(hash) = members.next_element_seed(self.child(self.tape.text.len()))? {
             contents = HASHER.hash_one((contents, hash));
         }
@@ -120,7 +122,8 @@ impl<'de> Visitor<'de> for Filler<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut fields: A) -> Result<u64, A::Error> {
-        let (at, mut contents) = (self.open(Kind::Object)?, 0_u64);
+        let at = self.open(Kind::Object)?;
+        let mut contents = 0_u64;
         loop {
             let start = self.tape.text.len();
             let Some(key) = fields.next_key_seed(KeyFiller(&mut self.tape.text))? else {

@@ -30,7 +30,10 @@ impl Label<'_> {
         let mut write = |text: &str| hasher.write(text.to_ascii_lowercase().as_bytes());
         match self {
             Self::Key(key) => write(key),
-            Self::Field(key, text) => [key, text].into_iter().for_each(write),
+            Self::Field(key, text) => {
+                write(key);
+                write(text);
+            }
             Self::Place(place) => return place as u32,
         }
         // The top bit keeps these apart from places.
@@ -52,7 +55,9 @@ impl Index {
                 }
                 add(Label::Place(place));
                 let fields = child.children().filter(|_| child.kind() == Kind::Object);
-                fields.for_each(|field| add(Label::Field(field.key(), field.text())));
+                for field in fields {
+                    add(Label::Field(field.key(), field.text()));
+                }
             }
         }
         rows.sort_unstable();

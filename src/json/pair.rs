@@ -46,7 +46,8 @@ pub(super) fn pair_fields<'a>(
     new: Node<'a>,
     mut visit: impl FnMut(&'a str, Option<Node<'a>>, Option<Node<'a>>),
 ) {
-    let (mut olds, mut news) = (old.children().peekable(), new.children().peekable());
+    let mut olds = old.children().peekable();
+    let mut news = new.children().peekable();
     while let (Some(&a), Some(&b)) = (olds.peek(), news.peek())
         && a.key() == b.key()
     {
@@ -128,7 +129,8 @@ fn nameless_partners(olds: &[Node], news: &[Node]) -> Vec<Option<usize>> {
     let mut taken = vec![false; olds.len()];
     for (old, new) in candidates.drain(..) {
         if !taken[old] && partner[new].is_none() {
-            (taken[old], partner[new]) = (true, Some(old));
+            taken[old] = true;
+            partner[new] = Some(old);
         }
     }
     partner
@@ -144,6 +146,8 @@ fn likeness(old: Node, new: Node) -> usize {
 
 fn unclaimed(count: usize, partner: &[Option<usize>]) -> Vec<usize> {
     let mut claimed = vec![false; count];
-    partner.iter().flatten().for_each(|&old| claimed[old] = true);
+    for &old in partner.iter().flatten() {
+        claimed[old] = true;
+    }
     (0..count).filter(|&old| !claimed[old]).collect()
 }

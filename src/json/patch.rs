@@ -60,7 +60,8 @@ mod tests {
             let rng = &mut fastrand::Rng::with_seed(seed);
             let mut a = random::value(rng, 4);
             let b = random::mutated(rng, &a);
-            let (old, new) = (Doc::from_value(&a).unwrap(), Doc::from_value(&b).unwrap());
+            let old = Doc::from_value(&a).unwrap();
+            let new = Doc::from_value(&b).unwrap();
             json_patch::patch(&mut a, &to_patch(old.node(), new.node(), &ArrayKeys::new()))
                 .unwrap();
             assert_eq!(a, b, "seed {seed}");

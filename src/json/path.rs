@@ -159,7 +159,8 @@ impl FromStr for Path {
     type Err = BadPath;
 
     fn from_str(text: &str) -> Result<Self, BadPath> {
-        let (mut rest, mut steps) = (text, Vec::new());
+        let mut rest = text;
+        let mut steps = Vec::new();
         while !rest.is_empty() {
             let step = take_step(&mut rest, steps.is_empty());
             steps.push(step.ok_or_else(|| BadPath(text.to_owned()))?);

@@ -110,7 +110,8 @@ impl Snapshot {
 
 impl Search {
     fn new(snapshot: &Arc<Snapshot>) -> Self {
-        let (mut contents, mut router) = (Contents::default(), snapshot.tail.router());
+        let mut contents = Contents::default();
+        let mut router = snapshot.tail.router();
         let mut tail = snapshot.tail_rows();
         let outcomes = snapshot.tail.rows.range(..=snapshot.tail.sealed);
         for mut outcome in outcomes.map(|(_, row)| row.clone()) {
@@ -208,7 +209,8 @@ impl Search {
     fn keys_with_news(&self, since: Timestamp) -> Result<HashSet<Key>, LogError> {
         let horizon = look_back::horizon(since);
         let segments = self.snapshot.segments_since(horizon)?;
-        let (mut keys, mut last_shown) = (HashSet::default(), HashMap::default());
+        let mut keys = HashSet::default();
+        let mut last_shown = HashMap::default();
         let tail = self.tail.clone();
         for row in self.snapshot.select(segments, tail, HashSet::default(), Some(horizon)) {
             let row = row?;

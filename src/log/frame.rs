@@ -48,7 +48,9 @@ pub(super) fn put(out: &mut Vec<u8>, kind: Kind, content: &[u8]) {
 
 fn parse(bytes: &Bytes, start: usize) -> Option<Frame> {
     let mut header = bytes.get(start..start + HEADER)?.strip_prefix(MAGIC)?;
-    let (kind, length, sum) = (header.get_u8(), header.get_u32(), header.get_u32());
+    let kind = header.get_u8();
+    let length = header.get_u32();
+    let sum = header.get_u32();
     let end = start + HEADER + length as usize;
     let content = bytes.slice_ref(bytes.get(start + HEADER..end)?);
     (checksum(kind, &content) == sum).then_some(Frame { kind, content, end })

@@ -26,7 +26,8 @@ pub struct Import {
 impl Log {
     pub fn import(self: &Arc<Self>) -> Result<Import, LogError> {
         let turn = sys::lock_file(&self.home.dir().join("import.lock"))?;
-        let (mut length, mut moved) = (0, Instant::now());
+        let mut length = 0;
+        let mut moved = Instant::now();
         while turn.try_lock().is_err() && moved.elapsed() < LONGEST_STALL {
             std::thread::sleep(Duration::from_millis(10));
             let now = turn.metadata()?.len();
@@ -47,11 +48,14 @@ impl Import {
     ) -> Result<u64, LogError> {
         let inboxes = self.log.home.inboxes();
         let dir = inboxes.join(&SecretKey::random_hex()[..16]);
-        let (mut inbox, mut count, mut weight) = (Inbox::new(dir.clone()), 0, 0);
+        let mut inbox = Inbox::new(dir.clone());
+        let mut count = 0;
+        let mut weight = 0;
         for entry in entries {
             let entry = entry?.numbered(0);
             inbox.append(Stage::Whole, Timestamp::now(), &entry)?;
-            (count, weight) = (count + 1, weight + entry.weight());
+            count += 1;
+            weight += entry.weight();
             if weight > BETWEEN_MERGES && has_backlog(&inboxes) {
                 weight = 0;
                 _ = self.turn.set_len(count);

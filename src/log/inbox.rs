@@ -61,7 +61,8 @@ impl Line {
             Stage::Ended(ticket) => ('e', ticket),
             Stage::Whole => ('w', 0),
         };
-        let (logged, time) = (logged.as_microsecond(), entry.time.as_microsecond());
+        let logged = logged.as_microsecond();
+        let time = entry.time.as_microsecond();
         let mut line = Vec::with_capacity(entry.weight() * 2 / 3);
         write!(line, "00000000 {letter} {ticket} {logged} {time} ")?;
         entry.append_line(&mut line)?;
@@ -84,7 +85,8 @@ impl Line {
             _ => Stage::Whole,
         };
         let mut time = || Timestamp::from_microsecond(word()?.parse().ok()?).ok();
-        let (logged, time) = (time()?, time()?);
+        let logged = time()?;
+        let time = time()?;
         Some(Self { sum, stage, logged, time, entry: line.slice_ref(fields.next()?) })
     }
 }
@@ -196,7 +198,8 @@ impl Inbox {
             self.waiting.extend(self.part.replace(next).map(|part| part.contents));
         }
         if self.lost > 0 {
-            let (lost, reason) = (self.lost, self.lost_because);
+            let lost = self.lost;
+            let reason = self.lost_because;
             let gap = Entry::gap(0, Timestamp::now(), reason, lost);
             self.write(&Line::encode(Stage::Whole, gap.time, &gap)?.0, lost)?;
             tracing::warn!("recording again; up to {lost} exchanges are missing, as {reason}");
@@ -209,7 +212,8 @@ impl Inbox {
     /// Counts exchanges that are missing, in a way that outlasts this process if anything can.
     pub fn lose(&mut self, count: u64) {
         if count > 0 && (self.note_loss(count).is_ok() || self.lengthen_lost_file(count).is_err()) {
-            (self.lost, self.lost_because) = (self.lost + count, DISK_FAILED);
+            self.lost += count;
+            self.lost_because = DISK_FAILED;
         }
     }
 
@@ -262,7 +266,8 @@ impl Inbox {
             return Err(io::Error::other("a gibibyte is waiting to be merged into the log"));
         }
         let path = self.dir.join(format!("{}.{PART}", self.parts + 1));
-        let (file, contents) = (File::create_new(&path)?, Contents { path, entries: 0 });
+        let file = File::create_new(&path)?;
+        let contents = Contents { path, entries: 0 };
         self.parts += 1;
         Ok(Part {
             file,

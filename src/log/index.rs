@@ -133,7 +133,8 @@ impl Index {
         meta: &mut Meta,
         known: &mut HashSet<Vec<u8>>,
     ) -> sled::Result<()> {
-        let (mut postings, mut texts) = (vec![Vec::new(); 256], BTreeMap::<_, Vec<u8>>::new());
+        let mut postings = vec![Vec::new(); 256];
+        let mut texts = BTreeMap::<_, Vec<u8>>::new();
         let end = segments.last().map_or(0, |segment| segment.last);
         for segment in segments {
             let mut reader = segment.open()?;
@@ -151,7 +152,8 @@ impl Index {
                 }
             }
             if let Some(directory) = reader.directory {
-                (meta.last, meta.id) = (segment.last, directory.id);
+                meta.last = segment.last;
+                meta.id = directory.id;
             }
         }
         let mut batch = sled::Batch::default();
@@ -169,7 +171,8 @@ impl Index {
     }
 
     fn each_text(&self, term: Term, mut take: impl FnMut(&[u8])) -> sled::Result<()> {
-        let (letter, first) = (term as u8, if is_recurring(term as u8) { 0 } else { self.first });
+        let letter = term as u8;
+        let first = if is_recurring(term as u8) { 0 } else { self.first };
         for packed in self.db.range(sled_key(b't', letter, first)..sled_key(b't', letter, u64::MAX))
         {
             take(&decompress(&packed?.1).ok_or_else(|| doubt("it is damaged"))?);
@@ -183,7 +186,8 @@ impl Index {
 
     /// A test for the segments that may have a row with one of these keys.
     pub fn having(&self, keys: &HashSet<Key>) -> sled::Result<impl Fn(&Segment) -> bool + use<>> {
-        let (mut found, last) = (HashSet::default(), self.last);
+        let mut found = HashSet::default();
+        let last = self.last;
         for byte in keys.iter().map(|key| (key.0 >> 24) as u8).collect::<BTreeSet<_>>() {
             for postings in self.db.scan_prefix([b'k', byte]).values() {
                 let postings = postings?;

@@ -60,14 +60,19 @@ impl Progress {
     }
 
     pub fn advance(&mut self, later: Self) {
-        (self.last_seq, self.lost) = (later.last_seq, later.lost);
+        self.last_seq = later.last_seq;
+        self.lost = later.lost;
         self.inboxes.extend(later.inboxes);
     }
 
     pub fn forget_the_oldest(&mut self) {
         let done = self.inboxes.values().filter(|place| place.is_done).count();
-        let surplus = self.inboxes.extract_if(.., |_, place| place.is_done);
-        surplus.take(done.saturating_sub(MOST_REMEMBERED)).for_each(drop);
+        let mut surplus = done.saturating_sub(MOST_REMEMBERED);
+        self.inboxes.retain(|_, place| {
+            let goes = place.is_done && surplus > 0;
+            surplus -= usize::from(goes);
+            !goes
+        });
     }
 
     /// Deletes what has been read. That must be on the device by now. What cannot be deleted, as on
@@ -174,7 +179,8 @@ impl Intake {
     /// About `size` bytes of rows, and the progress that they make. The outcome of a write has the
     /// number of its start.
     pub fn next_batch(&mut self, size: usize) -> io::Result<Option<(Vec<Row>, Progress)>> {
-        let (mut rows, mut bytes) = (BTreeMap::new(), 0);
+        let mut rows = BTreeMap::new();
+        let mut bytes = 0;
         while bytes < size
             && let Some(row) = self.next()?
         {
@@ -197,7 +203,8 @@ impl Intake {
                 // Its writes will never get their outcomes.
                 place.begun.clear();
             } else if reader.last_part > place.part {
-                (place.part, place.offset) = (reader.last_part, 0);
+                place.part = reader.last_part;
+                place.offset = 0;
             }
         }
         let logged = |reader: &&mut Reader| reader.head.as_ref().map(|(line, ..)| line.logged);
@@ -214,7 +221,9 @@ impl Intake {
             return Ok(None);
         };
         let place = self.progress.inboxes.entry(reader.name.clone()).or_default();
-        (place.part, place.offset, place.is_done) = (part, offset, false);
+        place.part = part;
+        place.offset = offset;
+        place.is_done = false;
         let known =
             if let Stage::Ended(ticket) = line.stage { place.begun.remove(&ticket) } else { None };
         self.progress.last_seq += u64::from(known.is_none());
@@ -296,7 +305,8 @@ impl Reader {
                 return Ok(Some((line, part, self.offset)));
             }
             self.parts.pop_front();
-            (self.file, self.offset) = (None, 0);
+            self.file = None;
+            self.offset = 0;
         }
         let Some(lost) = self.lost.take() else { return Ok(None) };
         Ok(Some((gap(Timestamp::now(), DISK_FAILED, lost), Self::AFTER_ALL, 0)))

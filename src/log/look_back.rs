@@ -50,8 +50,9 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
     let first =
         snapshot.segments_since(since)?.first().map_or(snapshot.tail.sealed + 1, |it| it.first);
     // Without any row, a quiet hour would look like an empty log.
-    let (mut start, mut needs, mut router) =
-        (snapshot.last_seq(), Needs::default(), Router::default());
+    let mut start = snapshot.last_seq();
+    let mut needs = Needs::default();
+    let mut router = Router::default();
     for row in snapshot.rows(first - 1, &Filter::default()) {
         let row = row?;
         if row.time >= since || row.seq >= start {

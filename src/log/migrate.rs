@@ -100,7 +100,8 @@ fn is_due(home: &Home) -> bool {
 
 /// Needs the lock. Whenever it is cut short, either the store or the log is whole.
 fn in_place(home: &Home) -> Result<(), LogError> {
-    let (dir, draft) = (home.log(), home.log().join("migrating"));
+    let dir = home.log();
+    let draft = home.log().join("migrating");
     let Some(store) = old_store(home) else {
         tidy(home);
         return Ok(());
@@ -179,7 +180,8 @@ fn convert(store: &Path, dir: &Path) -> Result<bool, LogError> {
     // The last row that is known to have reached the disk, and how many exchanges never did.
     let mark = fs::read_to_string(store.join("armtap-mark")).unwrap_or_default();
     let mut mark = mark.split_whitespace().map(|number| number.parse().unwrap_or(0));
-    let (synced, lost) = (mark.next().unwrap_or(0), mark.next().unwrap_or(0));
+    let synced = mark.next().unwrap_or(0);
+    let lost = mark.next().unwrap_or(0);
 
     let segment_size = Retention::default().segment_size();
     let mut log =
@@ -302,7 +304,8 @@ fn values(db: &sled::Db, kind: u8) -> impl Iterator<Item = io::Result<Option<Vec
 
 /// Each row is its number, its time in microseconds and its length, and then its line.
 fn unpack(packed: &[u8]) -> Option<Vec<Row>> {
-    let (mut plain, mut rows) = (decompress(packed)?, Vec::new());
+    let mut plain = decompress(packed)?;
+    let mut rows = Vec::new();
     while plain.has_remaining() {
         let seq = plain.try_get_u64().ok()?;
         let time = Timestamp::from_microsecond(plain.try_get_i64().ok()?).ok()?;

@@ -167,7 +167,9 @@ impl Log {
 
     /// Says whether it has sealed anything.
     fn merge_locked(&self) -> Result<bool, LogError> {
-        let (dir, inboxes, retention) = (self.home.log(), self.home.inboxes(), self.retention()?);
+        let dir = self.home.log();
+        let inboxes = self.home.inboxes();
+        let retention = self.retention()?;
         self.migrate(&mut held(&self.stand_in))?;
         let mut log = Appender {
             dir: &dir,
@@ -191,7 +193,8 @@ impl Log {
         let mut intake = Intake::new(Waiting::list(&inboxes)?, log.tail.progress.clone())?;
         intake.spares = self.spares.clone();
         // Sealing has waited until now, so that whoever follows the log has had its rows from the tail.
-        let (mut has_sealed, mut has_merged) = (log.seal_what_is_due()?, false);
+        let mut has_sealed = log.seal_what_is_due()?;
+        let mut has_merged = false;
         if has_sealed {
             held(&self.tail).clone_from(&log.tail);
             self.retain(&mut log, retention)?;
@@ -280,7 +283,8 @@ impl Log {
     }
 
     fn warn(&self, warning: Warning) {
-        let (dir, log) = (self.home.dir().display(), self.home.log());
+        let dir = self.home.dir().display();
+        let log = self.home.log();
         self.warnings[warning as usize].call_once(|| match warning {
             Warning::Damaged => tracing::warn!(
                 "the log in {} is damaged. A gap marks whatever cannot be read",

@@ -101,8 +101,10 @@ impl Recorder {
         run: Option<Run>,
         spares: Option<Spares>,
     ) -> io::Result<Self> {
-        let ((jobs, queue), (wake_syncer, demands)) = (mpsc::channel(), mpsc::sync_channel(1));
-        let (dir, tally) = (inboxes.join(&SecretKey::random_hex()[..16]), Arc::<Tally>::default());
+        let (jobs, queue) = mpsc::channel();
+        let (wake_syncer, demands) = mpsc::sync_channel(1);
+        let dir = inboxes.join(&SecretKey::random_hex()[..16]);
+        let tally = Arc::<Tally>::default();
         let queue_lock = Arc::new(QueueLock::new(inboxes));
         let writer = Writer {
             queue_lock: Arc::clone(&queue_lock),
@@ -139,7 +141,8 @@ impl Recorder {
     fn make_room(&self, raw: &mut RawExchange) -> bool {
         let queued = self.tally.queue_of(raw).load(Relaxed);
         if queued > MOST_QUEUED_BODIES {
-            [&mut raw.request, &mut raw.response].into_iter().for_each(drop_body);
+            drop_body(&mut raw.request);
+            drop_body(&mut raw.response);
         }
         queued < MOST_QUEUED
     }
@@ -204,7 +207,9 @@ fn sync(dir: &Path, demands: &Receiver<u64>, tally: &Tally) {
         // With a new part, the inbox and the data directory may be new as well. What lies above those
         // need not be ours to read.
         if parts != std::mem::replace(&mut synced_parts, parts) {
-            dir.ancestors().skip(1).take(3).for_each(|above| _ = sys::sync_names(above));
+            for above in dir.ancestors().skip(1).take(3) {
+                _ = sys::sync_names(above);
+            }
         }
         // The recorder deals with an inbox that has been deleted.
         let error = sys::sync_folder(dir).err().filter(|it| it.kind() != io::ErrorKind::NotFound);

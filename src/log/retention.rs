@@ -145,9 +145,11 @@ impl Retention {
 fn last_expired(log: &Appender, age: Duration) -> io::Result<u64> {
     let now = Timestamp::now();
     let before = |age: Duration| now.checked_sub(age).unwrap_or(Timestamp::MIN);
-    let (expiry, overdue) = (before(age), before(age + LONGEST_GRACE.min(age / 20)));
+    let expiry = before(age);
+    let overdue = before(age + LONGEST_GRACE.min(age / 20));
     let is_fresh = |time| expiry <= time && time <= now + SignedDuration::from_mins(1);
-    let (mut last, mut is_due) = (0, false);
+    let mut last = 0;
+    let mut is_due = false;
     let mut goes_on = |rows: &[(u64, Timestamp)]| {
         for &(seq, time) in rows {
             if is_fresh(time) {

@@ -100,7 +100,9 @@ impl Sealed {
     pub fn encode(self) -> io::Result<Vec<u8>> {
         let Self { id, first, time_before, mut rows, terms, runs } = self;
         rows.sort_by_key(|row| (row.keys.first().copied(), row.seq));
-        let (mut out, mut table, mut size) = (Vec::new(), BTreeSet::new(), 0);
+        let mut out = Vec::new();
+        let mut table = BTreeSet::new();
+        let mut size = 0;
         let goes_on = |row: &Row, next: &Row| {
             size += row.line.len();
             let room = if row.keys.first() == next.keys.first() { MOST_FRAME } else { LEAST_FRAME };
@@ -156,7 +158,8 @@ impl Segment {
         let parse = |file: std::fs::DirEntry| {
             let name = file.file_name();
             let (first, last) = name.to_str()?.strip_suffix(".seg")?.split_once('-')?;
-            let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+            let first = first.parse().ok()?;
+            let last = last.parse().ok()?;
             (0 < first && first <= last).then(|| Self {
                 first,
                 last,
@@ -168,7 +171,9 @@ impl Segment {
 
     /// Those that lead up to the row `sealed`, in order and with no hole between them.
     pub fn chain(dir: &Path, sealed: u64) -> io::Result<Vec<Self>> {
-        let (mut files, mut chain, mut end) = (Self::files(dir)?, Vec::new(), sealed);
+        let mut files = Self::files(dir)?;
+        let mut chain = Vec::new();
+        let mut end = sealed;
         files.sort_by_key(|file| (file.last, file.first));
         for file in files.into_iter().rev() {
             if file.last < end {
@@ -219,7 +224,8 @@ impl Reader<'_> {
         let Segment { mut first, last, .. } = *self.segment;
         let directory = self.directory.as_ref();
         let time = directory.map(|it| it.time_before).or(found.first().map(|row| row.time));
-        let (mut rows, time) = (Vec::new(), time.unwrap_or_else(Timestamp::now));
+        let mut rows = Vec::new();
+        let time = time.unwrap_or_else(Timestamp::now);
         if let Some(kept) = directory.map(|it| it.first).filter(|kept| *kept > first) {
             rows.push(Row::gap(kept - 1, time, REMOVED, kept - first));
             first = kept;
@@ -284,7 +290,8 @@ impl Reader<'_> {
 }
 
 fn contents_of(rows: &[Row]) -> Contents {
-    let (mut contents, mut router) = (Contents::default(), Router::default());
+    let mut contents = Contents::default();
+    let mut router = Router::default();
     for row in rows {
         contents.add(&mut router, &mut row.clone());
     }
@@ -298,14 +305,16 @@ pub(super) fn with_gaps(
     mut time: Timestamp,
     reason: &str,
 ) -> Vec<Row> {
-    let (mut whole, mut next) = (Vec::new(), *numbers.start());
+    let mut whole = Vec::new();
+    let mut next = *numbers.start();
     for row in rows.into_iter().filter(|row| numbers.contains(&row.seq)) {
         // A gap has the last of the numbers that it stands for.
         let stands_for = || row.summary().ok().and_then(|it| it.gap).map_or(0, |gap| gap.lost);
         if row.seq > next && stands_for() <= row.seq - next {
             whole.push(Row::gap(row.seq - 1, time, reason, row.seq - next));
         }
-        (next, time) = (row.seq + 1, row.time);
+        next = row.seq + 1;
+        time = row.time;
         whole.push(row);
     }
     if next <= *numbers.end() {

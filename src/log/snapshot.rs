@@ -70,7 +70,8 @@ impl Snapshot {
     /// Finds both ends: the open segment, and where retention has cut.
     fn complete(mut self) -> io::Result<Self> {
         self.segments.extend(self.tail.open_segment());
-        let (mut cut, mut time) = (self.tail.sealed, self.tail.time_before);
+        let mut cut = self.tail.sealed;
+        let mut time = self.tail.time_before;
         if let Some(oldest) = self.segments.first_mut() {
             let directory = oldest.open()?.directory;
             (oldest.first, time) = directory
@@ -99,7 +100,8 @@ impl Snapshot {
     pub(super) fn finish(&self, mut rows: Vec<Row>) -> Vec<Row> {
         for row in &mut rows {
             if let Some(outcome) = self.tail.rows.get(&row.seq) {
-                (row.line, row.parsed) = (outcome.line.clone(), outcome.parsed.clone());
+                row.line = outcome.line.clone();
+                row.parsed = outcome.parsed.clone();
             }
         }
         let is_damage = |row: &Row| {
@@ -118,7 +120,8 @@ impl Snapshot {
 
     /// The rows after `after`. Some that lie outside the filter's times are left out.
     pub fn rows(self: &Arc<Self>, after: u64, filter: &Filter) -> Rows {
-        let (snapshot, filter) = (Arc::clone(self), filter.times());
+        let snapshot = Arc::clone(self);
+        let filter = filter.times();
         let read = move |segment: Segment| {
             let mut reader = segment.open()?;
             let is_wanted = reader.may_span(|first, last| filter.spans(first, last));

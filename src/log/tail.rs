@@ -99,7 +99,8 @@ impl Tail {
                     let found = bytes.slice_ref(bytes.get(open.range.clone()).unwrap_or_default());
                     self.open = Some(OpenSegment { bytes: found, ..open });
                 }
-                (self.sealed, self.time_before) = (commit.sealed, commit.time_before);
+                self.sealed = commit.sealed;
+                self.time_before = commit.time_before;
                 self.add(unpack(&rows).unwrap_or_default(), commit.progress);
                 self.length = read + frame.end as u64;
             }
@@ -138,7 +139,8 @@ impl Tail {
     /// A file that holds all of it, and that it is from now on taken to have been read from.
     pub fn encode(&mut self) -> io::Result<Vec<u8>> {
         self.progress.forget_the_oldest();
-        let (mut out, router) = (Vec::new(), self.router());
+        let mut out = Vec::new();
+        let router = self.router();
         let state = frame::with_json(&router, SecretKey::random_hex().as_bytes())?;
         frame::put(&mut out, Kind::Router, &state);
         if let Some(open) = &mut self.open {
@@ -212,7 +214,8 @@ impl Tail {
     /// Takes out the open segment and the rows up to `last`. Gives them as one segment, and the
     /// outcomes for earlier segments.
     pub fn seal(&mut self, last: u64) -> io::Result<(Sealed, Vec<Row>)> {
-        let (mut contents, mut router) = (Contents::default(), self.router());
+        let mut contents = Contents::default();
+        let mut router = self.router();
         let mut outcomes: Vec<_> = self.rows.range(..=self.sealed).map(|it| it.1.clone()).collect();
         for outcome in &mut outcomes {
             contents.add(&mut router, outcome);
@@ -231,13 +234,16 @@ impl Tail {
         }
         self.router = frame::with_json(&router, &[])?.into();
         self.rows = self.rows.split_off(&(last + 1));
-        (self.sealed, self.time_before, self.open) = (last, time, None);
+        self.sealed = last;
+        self.time_before = time;
+        self.open = None;
         Ok((sealed, outcomes))
     }
 
     /// Takes back what [`seal`](Self::seal) has just given.
     pub fn keep_open(&mut self, sealed: Sealed) -> io::Result<()> {
-        let (first, size) = (sealed.first, sealed.rows.iter().map(Row::size).sum());
+        let first = sealed.first;
+        let size = sealed.rows.iter().map(Row::size).sum();
         self.open = Some(OpenSegment { first, size, range: 0..0, bytes: sealed.encode()?.into() });
         Ok(())
     }

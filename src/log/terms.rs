@@ -84,7 +84,8 @@ impl Contents {
     }
 
     fn route(&mut self, router: &mut Router<Key>, entry: &Entry, row: &mut Row) {
-        let (mut keys, mut is_noted) = (Vec::new(), false);
+        let mut keys = Vec::new();
+        let mut is_noted = false;
         // A list or an action of a whole group says nothing about the group.
         let mut owner = entry.url().owner().filter(|id| !id.is_container());
         match router.route(entry) {
@@ -137,7 +138,9 @@ impl Contents {
     /// Says whether it has any document.
     fn note_members(&mut self, id: &ResourceId, entry: &Entry) -> bool {
         let bodies = [&entry.request.body, &entry.response.body].into_iter().flatten();
-        bodies.clone().for_each(|body| self.note_document(id, Doc::node(body)));
+        for body in bodies.clone() {
+            self.note_document(id, Doc::node(body));
+        }
         bodies.count() > 0
     }
 
@@ -197,7 +200,8 @@ impl<'a> Sought<'a> {
 
     /// Adds those that a [text](Contents::text) has.
     pub fn find(&self, text: &[u8], found: &mut BTreeSet<String>) {
-        let (part, mut from) = (memchr::memmem::Finder::new(self.part), 0);
+        let part = memchr::memmem::Finder::new(self.part);
+        let mut from = 0;
         while let Some(at) = text.get(from..).and_then(|rest| part.find(rest)).map(|at| from + at) {
             let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1);
             let end = memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |end| at + end);

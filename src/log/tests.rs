@@ -29,13 +29,16 @@ fn entry(n: u64, status: Option<u16>) -> Entry {
     let mut rng = fastrand::Rng::with_seed(n);
     let noise: String = (0..1000).map(|_| rng.alphanumeric()).collect();
     let mut entry = Entry { v: 1, time: at(n), status, method: "PUT".into(), ..Entry::default() };
-    (entry.url, entry.request.body) = (format!("/{n}"), Doc::from_value(&json!(noise)));
+    entry.url = format!("/{n}");
+    entry.request.body = Doc::from_value(&json!(noise));
     entry
 }
 
 fn fill(home: &Home, numbers: RangeInclusive<u64>) {
     let mut inbox = Inbox::new(home.inboxes().join(numbers.start().to_string()));
-    numbers.for_each(|n| _ = inbox.append(Stage::Whole, at(n), &entry(n, Some(200))).unwrap());
+    for n in numbers {
+        _ = inbox.append(Stage::Whole, at(n), &entry(n, Some(200))).unwrap();
+    }
 }
 
 fn all(log: &Arc<Log>) -> Vec<Entry> {
@@ -86,7 +89,8 @@ fn inboxes_are_merged_by_time_and_a_write_keeps_its_number_until_it_ends() {
     b.append(Stage::Ended(7), at(4), &entry(1, Some(201))).unwrap();
     a.lose(3);
     drop((a, b));
-    let (foreseen, log) = (read(&home), merge(&home, SMALL));
+    let foreseen = read(&home);
+    let log = merge(&home, SMALL);
     let entries = all(&log);
     assert_eq!(urls(&entries), ["/1", "/2", "/3", "the disk failed"]);
     assert_eq!((entries[0].status, entries[1].status), (Some(201), None));
@@ -161,7 +165,8 @@ fn the_findings_of_an_hour_need_no_history_of_a_resource_that_was_only_read_and_
         let mut entry = entry(u64::from(n > 590 && name == "changed"), Some(200));
         entry.method = if n > 590 && name == "written" { "PUT" } else { "GET" }.into();
         entry.url = format!("https://arm/subscriptions/s/resourceGroups/g/providers/A.B/c/{name}");
-        (entry.time, entry.response) = (at(n * 60), entry.request.clone());
+        entry.time = at(n * 60);
+        entry.response = entry.request.clone();
         inbox.append(Stage::Whole, entry.time, &entry).unwrap();
     }
     drop(inbox);
@@ -220,7 +225,8 @@ fn bad_bytes_anywhere_cost_only_the_frame_that_they_hit_and_leave_a_gap() {
         fill(&original, numbers);
         merge(&original, SMALL);
     }
-    let (whole, mut gaps) = (read(&original), 0);
+    let whole = read(&original);
+    let mut gaps = 0;
     for file in sys::list(&original.log()) {
         let bytes = fs::read(file.path()).unwrap();
         let places = (0..bytes.len()).step_by(bytes.len() / 7);
@@ -229,7 +235,8 @@ fn bad_bytes_anywhere_cost_only_the_frame_that_they_hit_and_leave_a_gap() {
             let mut bad = bytes.clone();
             bad[place] ^= 0x55;
             fs::write(home.log().join(file.file_name()), bad).unwrap();
-            let (entries, place) = (read(&home), format!("{:?} at {place}", file.file_name()));
+            let entries = read(&home);
+            let place = format!("{:?} at {place}", file.file_name());
             let (lost, kept): (Vec<_>, Vec<_>) = entries.iter().partition(|it| it.gap.is_some());
             let lost = lost.iter().flat_map(|it| &it.gap).filter(|gap| gap.reason == DAMAGED);
             let lost: u64 = lost.map(|gap| gap.lost).sum();
@@ -268,7 +275,9 @@ fn whoever_keeps_the_lock_holds_up_no_reader_and_a_writer_only_once() {
     let lock = FolderLock::take(home.dir(), "lock").unwrap();
     fill(&home, 301..=600);
     let started = Instant::now();
-    (0..20).for_each(|_| log.merge().unwrap());
+    for _ in 0..20 {
+        log.merge().unwrap();
+    }
     assert!(!log.is_merged() && started.elapsed() < LONGEST_HOLD * 10);
     let waiting = all(&log);
     drop(lock);
@@ -289,7 +298,8 @@ fn a_reader_misses_nothing_while_the_log_is_merged_and_sealed() {
             }
         });
         while !writer.is_finished() {
-            let (least, entries) = (written.load(Relaxed), read(&home));
+            let least = written.load(Relaxed);
+            let entries = read(&home);
             assert!(entries.len() as u64 >= least);
             assert!(entries.iter().zip(1..).all(|(it, n)| it.seq == n && it.time == at(n)));
         }
@@ -304,7 +314,8 @@ fn a_lower_limit_gives_room_back_at_once_and_four_fifths_of_it_is_traffic() {
     for limit in [12 << 20, 4 << 20, 1 << 20] {
         let before = read(&home).iter().filter(|it| it.gap.is_none()).count();
         let log = merge(&home, Retention { max_size: Some(limit), max_age: None });
-        let (size, entries) = (sys::size_on_disk(home.dir()), read(&home));
+        let size = sys::size_on_disk(home.dir());
+        let entries = read(&home);
         assert!(size <= limit && sys::size_on_disk(&home.log()) >= limit / 5 * 4, "{size}");
         assert_eq!((urls(&entries)[0], entries[entries.len() - 1].seq), (REMOVED, 20_000));
         let said = log.take_removed().unwrap().to_string();
@@ -324,7 +335,8 @@ fn retention_is_remembered_and_each_limit_changes_only_when_it_is_given() {
 
 #[test]
 fn an_entry_from_the_future_does_not_keep_older_ones_and_one_from_the_past_takes_no_fresh_one() {
-    let (now, hours) = (Timestamp::now(), SignedDuration::from_hours);
+    let now = Timestamp::now();
+    let hours = SignedDuration::from_hours;
     // In the tail, and in segments.
     for count in [20, 1000] {
         let (_dir, home) = home();

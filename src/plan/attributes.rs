@@ -23,14 +23,18 @@ fn each_marked(value: &mut Value, mask: &Value, adds: bool, act: &dyn Fn(&mut Va
     match (value, mask) {
         (value, Value::Bool(true)) => act(value),
         (Value::Array(members), Value::Array(masks)) => {
-            members.iter_mut().zip(masks).for_each(|(it, mask)| each_marked(it, mask, adds, act))
+            for (it, mask) in members.iter_mut().zip(masks) {
+                each_marked(it, mask, adds, act);
+            }
         }
         (Value::Object(fields), Value::Object(masks)) => {
             for (key, mask) in masks {
                 if adds && mask == true {
                     fields.entry(key).or_insert(Value::Null);
                 }
-                fields.get_mut(key).into_iter().for_each(|it| each_marked(it, mask, adds, act));
+                if let Some(it) = fields.get_mut(key) {
+                    each_marked(it, mask, adds, act);
+                }
             }
         }
         _ => {}
@@ -150,7 +154,8 @@ fn without_unknowns(value: &Value) -> Value {
 
 impl Search {
     fn note(&mut self, before: &Value, after: &Value) {
-        let (before, after) = (before.clone(), without_unknowns(after));
+        let before = before.clone();
+        let after = without_unknowns(after);
         // A member is no secret for having one inside it.
         let secret = [&before, &after].iter().any(|it| !it.is_object() && has(it, &is_marker));
         self.found.push(Attribute { before, after, secret, ..self.here.clone() });
@@ -175,7 +180,9 @@ impl Search {
         let is_null_block =
             after.is_null() && self.here.path.0.len() > 1 && is_in_body(&self.here.path);
         if is_unset(before) && is_unset(after) {
-            self.is_strict.then(|| self.note(before, after));
+            if self.is_strict {
+                self.note(before, after);
+            }
         } else if is_null_block {
             self.note(before, after);
         } else if is_map(before) && is_map(after) {
@@ -199,7 +206,8 @@ impl Search {
         let none = Map::new();
         let [old, new] = [before, after].map(|side| side.as_object().unwrap_or(&none));
         for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
-            let (before, after) = (&before[key], &after[key]);
+            let before = &before[key];
+            let after = &after[key];
             if before != after && !(self.here.path.is_root() && LOCAL.contains(&key.as_str())) {
                 self.within(Step::key(key), |search| search.compare(before, after));
             }
@@ -232,7 +240,8 @@ impl Search {
                 }
             }
             ([], [_], _) | ([_], [], _) => {
-                let (start, was_strict) = (self.found.len(), std::mem::take(&mut self.is_strict));
+                let start = self.found.len();
+                let was_strict = std::mem::take(&mut self.is_strict);
                 let [old, new] = [before, after].map(|side| side.first().unwrap_or(&Value::Null));
                 self.within(Step::Index(0), |search| search.compare(old, new));
                 self.is_strict = was_strict;
@@ -259,7 +268,9 @@ impl Search {
             search.compare(old, new);
             search.found.len()
         };
-        let (start, mut olds, mut is_in_order) = (self.found.len(), Vec::from_iter(before), true);
+        let start = self.found.len();
+        let mut olds = Vec::from_iter(before);
+        let mut is_in_order = true;
         let mut news = Vec::from_iter(after);
         news.retain(|new| {
             let twin = olds.iter().take(MOST_MEMBERS).position(|old| distance(old, new) == 0);
@@ -274,7 +285,9 @@ impl Search {
             let old = near.min_by_key(|&at| distance(olds[at], new)).map(|at| olds.remove(at));
             self.within(Step::Any, |search| search.member(old, Some(new)));
         }
-        olds.into_iter().for_each(|old| self.within(Step::Any, |it| it.member(Some(old), None)));
+        for old in olds {
+            self.within(Step::Any, |it| it.member(Some(old), None));
+        }
         if self.found.len() == start && !is_in_order {
             self.note(&before.into(), &after.into());
         }

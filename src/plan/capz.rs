@@ -29,7 +29,8 @@ static TIME: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn read(log: &str, now: Timestamp) -> Result<Vec<Dated>, String> {
-    let (mut rounds, mut drifting) = (Vec::new(), HashSet::default());
+    let mut rounds = Vec::new();
+    let mut drifting = HashSet::default();
     for (line, number) in
         log.lines().zip(1..).filter(|(it, _)| it.contains(DIFF) || it.contains(CLEAN))
     {
@@ -59,8 +60,8 @@ pub(super) fn read(log: &str, now: Timestamp) -> Result<Vec<Dated>, String> {
         };
         match sides {
             Some([desired, existing]) => {
-                (planned.action, planned.attributes) =
-                    (Action::Update, attributes::in_a_diff(&existing, &desired));
+                planned.action = Action::Update;
+                planned.attributes = attributes::in_a_diff(&existing, &desired);
                 drifting.insert(planned.address.clone());
             }
             None if drifting.remove(&planned.address) => {}

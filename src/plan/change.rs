@@ -59,7 +59,8 @@ pub(super) struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn read(&mut self, resource: &Resource) -> serde_json::Result<Planned> {
-        let (change, drift) = (&resource.change, self.drift.get(&*resource.address).copied());
+        let change = &resource.change;
+        let drift = self.drift.get(&*resource.address).copied();
         let applied = self.applied.and_then(|it| it.changes.get(&resource.address));
         let mut planned = Planned {
             address: resource.address.clone(),
@@ -104,7 +105,8 @@ impl Reader<'_> {
         }
         match (resource.is_azures(), planned.action) {
             (true, Action::Create) => {
-                let (client, after) = (Client::named(&planned.tool), parse(change.after)?);
+                let client = Client::named(&planned.tool);
+                let after = parse(change.after)?;
                 planned.attributes = attributes::left_to_azure(client, &resource.kind, &after);
                 planned.only_listed = found;
             }
@@ -116,8 +118,9 @@ impl Reader<'_> {
 
     /// Before and after.
     fn redacted(&self, change: &Change) -> serde_json::Result<(Value, Value)> {
-        let (mut before, mut after, id) =
-            (parse(change.before)?, parse(change.after)?, change.id());
+        let mut before = parse(change.before)?;
+        let mut after = parse(change.after)?;
+        let id = change.id();
         self.key.redact_side(&mut before, id.as_deref());
         self.key.redact_side(&mut after, id.as_deref());
         Ok((before, after))

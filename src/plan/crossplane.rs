@@ -44,7 +44,8 @@ struct InJson {
 }
 
 pub(super) fn read(log: &str, key: &SecretKey) -> Result<Vec<Dated>, String> {
-    let (mut rounds, mut external_names) = (Vec::new(), HashMap::default());
+    let mut rounds = Vec::new();
+    let mut external_names = HashMap::default();
     // The objects whose last round had a diff, by their uid.
     let mut drifting = HashMap::<String, Planned>::default();
     for (line, number) in log.lines().zip(1..) {
@@ -132,7 +133,8 @@ fn changed(flat: BTreeMap<String, Flat>, key: &SecretKey) -> Vec<Attribute> {
         }
         value
     };
-    let (mut before, mut after) = (Value::Null, Value::Null);
+    let mut before = Value::Null;
+    let mut after = Value::Null;
     for (name, it) in flat.iter().filter(|(name, _)| name.split('.').count() <= MOST_STEPS) {
         match name.rsplit_once('.') {
             _ if it.new_computed => {
@@ -151,9 +153,9 @@ fn changed(flat: BTreeMap<String, Flat>, key: &SecretKey) -> Vec<Attribute> {
                 let is_set = |text: &&String| !text.is_empty();
                 let new = Some(&it.new).filter(|_| !it.new_removed);
                 for (side, text) in [(&mut before, Some(&it.old)), (&mut after, new)] {
-                    text.filter(is_set)
-                        .into_iter()
-                        .for_each(|text| put(side, name, typed(text, it.sensitive)));
+                    if let Some(text) = text.filter(is_set) {
+                        put(side, name, typed(text, it.sensitive));
+                    }
                 }
             }
         }
@@ -164,7 +166,8 @@ fn changed(flat: BTreeMap<String, Flat>, key: &SecretKey) -> Vec<Attribute> {
 /// A name is followed by a number if it is a list's, and else by a map's key, which may have dots.
 fn put(side: &mut Value, flat_name: &str, value: Value) {
     let is_index = |step: &str| step.bytes().all(|byte| byte.is_ascii_digit());
-    let (mut place, mut rest) = (side, flat_name);
+    let mut place = side;
+    let mut rest = flat_name;
     let mut steps = Vec::new();
     while let Some((name, tail)) = rest.split_once('.') {
         let (index, inside) = tail.split_once('.').unwrap_or((tail, ""));

@@ -56,7 +56,8 @@ fn composite<'a>(
     tokens: &mut Peekable<impl Iterator<Item = &'a str>>,
     depth: usize,
 ) -> Option<Value> {
-    let (mut members, mut fields) = (Vec::new(), Map::new());
+    let mut members = Vec::new();
+    let mut fields = Map::new();
     loop {
         let first = *tokens.peek()?;
         if tokens.next_if(|it| [",", "}"].contains(it)).is_some() {

@@ -99,7 +99,8 @@ impl<'a> Tracer<'a> {
         let mut awaited = self.first_of(module, mentions);
         for (at, call) in module.iter().enumerate().rev() {
             if awaited.is_none() {
-                let (outer, call) = (&module[..at], format!("module.{call}"));
+                let outer = &module[..at];
+                let call = format!("module.{call}");
                 let declared = self.sources.declaration(outer, &call).unwrap_or_default();
                 awaited = self.first_of(outer, texts(&declared["depends_on"]).collect());
             }
@@ -143,10 +144,16 @@ struct Mentions(Vec<String>);
 impl Mentions {
     fn in_json(&mut self, expression: &Value) {
         match expression {
-            Value::Array(blocks) => blocks.iter().for_each(|block| self.in_json(block)),
+            Value::Array(blocks) => {
+                for block in blocks {
+                    self.in_json(block);
+                }
+            }
             Value::Object(fields) if !fields.contains_key("constant_value") => {
                 self.0.extend(texts(&expression["references"]));
-                fields.values().for_each(|inner| self.in_json(inner));
+                for inner in fields.values() {
+                    self.in_json(inner);
+                }
             }
             _ => {}
         }

@@ -49,7 +49,8 @@ pub(super) type Variables = BTreeMap<String, Value>;
 
 impl State<'_> {
     pub fn resources(&self) -> Vec<&StateResource<'_>> {
-        let (mut found, mut modules) = (Vec::new(), vec![&self.values.root_module]);
+        let mut found = Vec::new();
+        let mut modules = vec![&self.values.root_module];
         while let Some(module) = modules.pop() {
             found.extend(&module.resources);
             modules.extend(&module.child_modules);
@@ -85,7 +86,9 @@ pub(super) fn in_resource(
 ) -> serde_json::Result<()> {
     let sides: Vec<_> = distinct(sides).into_iter().map(attributes).collect();
     let id = sides.iter().find_map(id_of);
-    id.iter().for_each(|id| found.add_id(id));
+    if let Some(id) = &id {
+        found.add_id(id);
+    }
     for mask in distinct(masks) {
         let marks = attributes(mask);
         for (name, value) in sides.iter().flatten() {

@@ -131,7 +131,8 @@ impl Sources {
     }
 
     pub fn folder(&self, calls: &[String]) -> Folder {
-        let (mut module, mut folder) = (Some(&self.root_module), Some(PathBuf::new()));
+        let mut module = Some(&self.root_module);
+        let mut folder = Some(PathBuf::new());
         for name in calls {
             let call = module.and_then(|module| module.module_calls.get(name));
             folder = folder.zip(call).and_then(|(outer, call)| call.folder(&outer));

@@ -162,7 +162,9 @@ pub(super) fn read(
         let block = (reader.sources.folder(&resource.module()), resource.name());
         if planned.action == Action::NoOp {
             let siblings = clean.entry(block.clone()).or_default();
-            siblings.extend((siblings.len() < MOST_SIBLINGS).then(|| resource.address.clone()));
+            if siblings.len() < MOST_SIBLINGS {
+                siblings.push(resource.address.clone());
+            }
         }
         if planned.is_listed() || planned.id.is_some() || resource.is_azures() {
             resources.push((planned, block));

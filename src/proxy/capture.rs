@@ -146,7 +146,8 @@ impl Tap {
             if is_write(&raw.method) {
                 let (ticket, logged) = self.recorder.begin(raw.clone());
                 if ticket.is_some() {
-                    (self.ticket, raw.request) = (ticket, RawMessage::default());
+                    self.ticket = ticket;
+                    raw.request = RawMessage::default();
                 }
                 logged.await;
             }
@@ -158,7 +159,8 @@ impl Tap {
     pub fn response(mut self, head: &http::response::Parts, body: Incoming, turn: Turn) -> Tee {
         if let Some(raw) = &mut self.raw {
             self.copy = Some(Copy::of(&body, self.in_scope, raw.method == "GET"));
-            (raw.status, raw.response) = (Some(head.status.as_u16()), raw_message(&head.headers));
+            raw.status = Some(head.status.as_u16());
+            raw.response = raw_message(&head.headers);
         }
         let remaining = body.size_hint().exact();
         if body.is_end_stream() || remaining == Some(0) {
@@ -176,8 +178,8 @@ impl Tap {
                 error.is_none(),
             );
         }
-        (raw.error, raw.duration_ms) =
-            (error, Some(self.started.elapsed().as_micros() as f64 / 1000.0));
+        raw.error = error;
+        raw.duration_ms = Some(self.started.elapsed().as_micros() as f64 / 1000.0);
         tracing::debug!(method = %raw.method, status = raw.status, "forwarded");
         self.recorder.finish(self.ticket, raw);
     }
@@ -208,7 +210,8 @@ pub(super) struct Outgoing {
 impl Outgoing {
     /// `None` unless all of it has been read.
     pub fn try_clone(&self) -> Option<Self> {
-        let (read, trailers) = (self.read.clone(), self.trailers.clone());
+        let read = self.read.clone();
+        let trailers = self.trailers.clone();
         self.rest.is_none().then_some(Self { read, trailers, rest: None, size: self.size })
     }
 }
@@ -259,7 +262,9 @@ impl hyper::body::Body for Tee {
         match &frame {
             Some(Ok(frame)) => {
                 let data = frame.data_ref().map_or(&[][..], |data| data);
-                self.tap.copy.iter_mut().for_each(|copy| copy.push(data));
+                if let Some(copy) = &mut self.tap.copy {
+                    copy.push(data);
+                }
                 self.remaining =
                     self.remaining.map(|remaining| remaining.saturating_sub(data.len() as u64));
                 // Before the client has the last byte, so that whatever it does next can see this.

@@ -85,7 +85,8 @@ impl Forwarder {
         };
 
         // The client's version belongs to its own leg; the pool picks the best one for this leg.
-        (head.uri, head.version) = (uri, Version::HTTP_11);
+        head.uri = uri;
+        head.version = Version::HTTP_11;
         remove_hop_headers(&mut head.headers);
         head.headers.remove(HOST);
         // Unless it is told otherwise, hyper takes a GET of unknown length to have no body.

@@ -162,7 +162,8 @@ impl Proxy {
         dial::tune(&client);
         let permit = Arc::new(permit);
         let service = service_fn(|request| {
-            let (proxy, permit) = (Arc::clone(&self), Arc::clone(&permit));
+            let proxy = Arc::clone(&self);
+            let permit = Arc::clone(&permit);
             async move { Ok::<_, Infallible>(proxy.connect(request, permit).await) }
         });
         let mut http = hyper::server::conn::http1::Builder::new();

@@ -61,7 +61,9 @@ mod tests {
             "10.0.0.5:8480",
             "10.0.0.6:8481",
         ];
-        refused.iter().for_each(|address| assert!(is_refused(address), "{address}"));
+        for address in &refused {
+            assert!(is_refused(address), "{address}");
+        }
     }
 
     #[test]

@@ -80,7 +80,8 @@ impl Upstream {
         head: &http::request::Parts,
         mut body: Outgoing,
     ) -> Result<(Response<Incoming>, Turn), Failure> {
-        let (turn, host) = (self.take_turn(), head.uri.host().unwrap_or_default());
+        let turn = self.take_turn();
+        let host = head.uri.host().unwrap_or_default();
         let mut offers = 1..MOST_OFFERS;
         loop {
             let again = body.try_clone().filter(|_| offers.next().is_some());

@@ -118,7 +118,9 @@ impl Filter {
             }
             let chosen = self.matches(&entry.into());
             if chosen && self.resource.is_some() && self.method.is_none() {
-                entry.polls().for_each(|poll| polls.follow(poll, ()));
+                for poll in entry.polls() {
+                    polls.follow(poll, ());
+                }
             }
             chosen || polls.find(entry.url()).is_some()
         }

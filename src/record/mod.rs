@@ -224,8 +224,10 @@ impl Entry {
 
     /// The JSON that serde would give, but with bodies that write themselves.
     pub fn append_line(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        let (request, response) = Default::default();
-        serde_json::to_writer(&mut *out, &Self { request, response, ..self.clone() })?;
+        serde_json::to_writer(
+            &mut *out,
+            &Self { request: Message::default(), response: Message::default(), ..self.clone() },
+        )?;
         for (name, message) in [("request", &self.request), ("response", &self.response)] {
             if !message.is_empty() {
                 add_field(out, name, |out| message.write_to(out))?;

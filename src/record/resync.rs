@@ -43,7 +43,8 @@ impl Resyncs {
         let writer = writer.identity();
         let name = format!("{writer} {}", target.key());
         let Some(last) = self.last_puts.put(&name, entry.time) else { return false };
-        let (writer, target) = (stable_hash(&writer), stable_hash(target.key()));
+        let writer = stable_hash(&writer);
+        let target = stable_hash(target.key());
         let interval = entry.time.duration_since(last);
         let is_in_step = self.repeats.iter().any(|other| {
             other.writer == writer

@@ -71,7 +71,8 @@ impl Runs {
             first_seq: Some(entry.seq),
             ..Run::default()
         });
-        (run.started, run.last_seq) = (run.started.min(entry.time), Some(entry.seq));
+        run.started = run.started.min(entry.time);
+        run.last_seq = Some(entry.seq);
         run.exchanges += u64::from(!entry.method.is_empty());
         run.writes += u64::from(is_write(&entry.method));
     }

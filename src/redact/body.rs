@@ -74,17 +74,16 @@ impl<'a> Walk<'a> {
     pub fn new(key: &'a SecretKey, echoes: &'a mut Echoes, origin: Origin, url: Url<'a>) -> Self {
         let providers = provider(url.path).into_iter().chain(["*"]);
         let marked = providers.filter_map(Marked::of).collect();
-        let (trail, errors, edits) = Default::default();
         Self {
             key,
             echoes,
             origin,
             url,
             resource_type: url.resource_type(),
-            trail,
+            trail: Vec::new(),
             marked,
-            errors,
-            edits,
+            errors: Vec::new(),
+            edits: Edits::default(),
         }
     }
 
@@ -149,7 +148,8 @@ impl<'a> Walk<'a> {
 
     /// `given` is the purpose that a request around the object says it has.
     fn object(&mut self, object: Node<'a>, around: Trust, is_error: bool, given: Purpose) {
-        let (siblings, providers) = (Siblings::of(object), self.marked.len());
+        let siblings = Siblings::of(object);
+        let providers = self.marked.len();
         let purpose = self.enter(&siblings).max(given);
         let is_holder = around == Trust::Open && purpose >= Purpose::Holder;
         let around = if is_holder { Trust::Holder } else { around };
@@ -217,7 +217,9 @@ impl<'a> Walk<'a> {
 
     fn scrub(&mut self, text: &str) -> Option<String> {
         let spans = Some(shapes::find(text)).filter(|spans| !spans.is_empty())?;
-        spans.iter().for_each(|span| self.echoes.remember(&text[span.clone()], Origin::Known));
+        for span in &spans {
+            self.echoes.remember(&text[span.clone()], Origin::Known);
+        }
         mask_spans(text, spans, |secret| self.key.marker(secret))
     }
 }

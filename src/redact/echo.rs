@@ -79,7 +79,9 @@ impl Echoes {
             let parts = value.split(|c| separators.contains(c)).filter(|it| it.len() < value.len());
             // The plain words of a script are those of any message.
             let telling = parts.filter(|it| it.bytes().skip(1).any(|it| !it.is_ascii_lowercase()));
-            telling.take(MOST_PARTS).for_each(|part| _ = self.add(part, in_doubt));
+            for part in telling.take(MOST_PARTS) {
+                _ = self.add(part, in_doubt);
+            }
         }
         if let Some((_, password)) = value.split_once(':').filter(|_| origin == Origin::Known) {
             self.add(password, in_doubt);
@@ -118,7 +120,8 @@ impl Echoes {
     }
 
     fn find(&self, text: &str, url: Url, is_code: bool) -> Spans {
-        let (mut spans, hashes) = (Spans::new(), markers(text).collect::<Spans>());
+        let mut spans = Spans::new();
+        let hashes = markers(text).collect::<Spans>();
         let mut view = Unescaped::new(text);
         for _ in 0..=MOST_ESCAPES {
             for (origin, span) in self.quoted_in(&view.bytes) {
@@ -128,7 +131,9 @@ impl Echoes {
                 let is_hash =
                     next_hash.is_some_and(|it| it.start <= span.start && span.end <= it.end);
                 let is_public = is_public(&text[span.clone()], origin, url, is_code);
-                spans.extend((!is_hash && !is_public).then_some(span));
+                if !is_hash && !is_public {
+                    spans.push(span);
+                }
             }
             let Some(next) = view.unescaped() else { break };
             view = next;

@@ -19,10 +19,14 @@ impl Unescaped {
     /// `None` if there is nothing left to undo.
     pub fn unescaped(&self) -> Option<Self> {
         memchr::memchr3(b'\\', b'%', b'&', &self.bytes)?;
-        let (mut bytes, mut starts, mut at) = (Vec::new(), Vec::new(), 0);
+        let mut bytes = Vec::new();
+        let mut starts = Vec::new();
+        let mut at = 0;
         while at < self.bytes.len() {
             let length = unescape(&self.bytes[at..], &mut bytes);
-            bytes.extend(length.is_none().then_some(self.bytes[at]));
+            if length.is_none() {
+                bytes.push(self.bytes[at]);
+            }
             starts.resize(bytes.len(), self.start(at) as u32);
             at += length.unwrap_or(1);
         }

@@ -53,7 +53,9 @@ pub(super) fn clean_url(url: &mut String, echoes: &mut Echoes) {
     for _ in 0..4 {
         mask_parameters(url, echoes);
         let spans = shapes::find(url);
-        spans.iter().for_each(|span| remember(&url[span.clone()], echoes));
+        for span in &spans {
+            remember(&url[span.clone()], echoes);
+        }
         match mask_spans(url, spans, |_| MASK.to_owned()) {
             Some(masked) => *url = masked,
             None => return,

@@ -32,7 +32,8 @@ fn is_in_name(c: char) -> bool {
 
 /// `name=value` and `name: value`.
 fn assignments(text: &str, spans: &mut Spans) {
-    let (mut done, mut is_announced) = (0, false);
+    let mut done = 0;
+    let mut is_announced = false;
     for at in memchr::memchr2_iter(b'=', b':', text.as_bytes()) {
         if at < done {
             continue;
@@ -105,7 +106,9 @@ fn after_colon(text: &str, start: usize, before: &str) -> Option<Range<usize>> {
 
 /// `--password value`, `Bearer value` and their like.
 fn arguments(text: &str, spans: &mut Spans) {
-    let (mut next, mut done, mut previous) = (0, 0, "");
+    let mut next = 0;
+    let mut done = 0;
+    let mut previous = "";
     for this in text.split([' ', '\t', '\n']) {
         let start = next;
         next += this.len() + 1;
@@ -123,7 +126,9 @@ fn arguments(text: &str, spans: &mut Spans) {
         } else if this.starts_with("-p") && this.len() > 7 && is_unlike_prose(&this[2..]) {
             // As MySQL takes it. A flag such as `-profileName` has no digit.
             let has_digit = this.contains(|c: char| c.is_ascii_digit());
-            spans.extend(has_digit.then(|| start + 2..start + this.len()));
+            if has_digit {
+                spans.push(start + 2..start + this.len());
+            }
         }
         previous = match (previous, this) {
             ("mkdir", "-p") => "",
@@ -153,7 +158,8 @@ pub(super) fn is_argument(flag: &str, value: &str) -> bool {
 
 /// `<Password>value</Password>`.
 fn elements(text: &str, spans: &mut Spans) {
-    let (mut done, mut unclosed) = (0, 0);
+    let mut done = 0;
+    let mut unclosed = 0;
     for at in memchr::memchr_iter(b'<', text.as_bytes()) {
         let name = until(text, at + 1, |c| !is_in_name(c) && c != ':');
         // HTML's script is not one that sets a machine up.

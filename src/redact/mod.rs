@@ -114,8 +114,10 @@ impl Redactor {
 
     /// Adds the outcome in `raw` to a request that was redacted when it was sent.
     pub fn complete(&mut self, Redacted(mut entry): Redacted, raw: RawExchange) -> Redacted {
-        (entry.status, entry.duration_ms) = (raw.status, raw.duration_ms);
-        (entry.error, entry.response) = (raw.error, raw.response.decode());
+        entry.status = raw.status;
+        entry.duration_ms = raw.duration_ms;
+        entry.error = raw.error;
+        entry.response = raw.response.decode();
         self.response(&mut entry);
         Redacted(entry)
     }
@@ -131,7 +133,9 @@ impl Redactor {
         // armtap makes it up, but a file may have anything there.
         entry.run.take_if(|id| id.len() != RUN_ID_DIGITS || hex::decode(id).is_err());
         entry.label = entry.label.filter(|_| entry.run.is_some()).map(|it| self.key.label(it));
-        entry.plan.iter_mut().for_each(|plan| self.key.scrub_plan(plan));
+        if let Some(plan) = &mut entry.plan {
+            self.key.scrub_plan(plan);
+        }
         if let Some(body) = &entry.request.body {
             // What an action is sent is hidden for want of knowing better; most of it is harmless.
             let trust = if entry.method == "POST" { Trust::Sealed } else { Trust::Open };
@@ -149,9 +153,12 @@ impl Redactor {
         // Any action may answer with credentials, under any name: listKeys, regenerateKey, runCommand.
         let is_action = entry.method == "POST" || self.action_polls.find(entry.url()).is_some();
         if is_action {
-            entry.polls().for_each(|poll| self.action_polls.follow(poll, ()));
+            for poll in entry.polls() {
+                self.action_polls.follow(poll, ());
+            }
         }
-        let (url, is_error) = (Url::split(&entry.url), entry.status.is_some_and(|it| it >= 400));
+        let url = Url::split(&entry.url);
+        let is_error = entry.status.is_some_and(|it| it >= 400);
         if let Some(body) = &entry.response.body {
             let trust = if is_action && !is_error { Trust::Sealed } else { Trust::Open };
             let walk = Walk::new(&self.key, &mut self.echoes, Origin::Received, url);

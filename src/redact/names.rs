@@ -54,7 +54,11 @@ static BY_LAST_LETTERS: LazyLock<Vec<Vec<(Meaning, &str)>>> = LazyLock::new(|| {
         for ending in endings.split_whitespace() {
             match *ending.trim_start_matches('-').as_bytes() {
                 [.., y, z] => table[slot(y, z)].push((meaning, ending)),
-                [z] => (0..32).for_each(|y| table[slot(y, z)].push((meaning, ending))),
+                [z] => {
+                    for y in 0..32 {
+                        table[slot(y, z)].push((meaning, ending));
+                    }
+                }
                 [] => {}
             }
         }
@@ -102,7 +106,8 @@ fn ending(name: &[u8]) -> Option<(Meaning, &[u8])> {
         _ => (last.next()?, last.next()?),
     };
     BY_LAST_LETTERS[slot(y, z)].iter().find_map(|&(meaning, ending)| {
-        let (mut letters, mut start) = (letters(), 0);
+        let mut letters = letters();
+        let mut start = 0;
         for wanted in ending.trim_start_matches('-').bytes().rev() {
             start = letters.next().filter(|(_, it)| it.to_ascii_lowercase() == wanted)?.0;
         }

@@ -90,7 +90,8 @@ impl Purpose {
     /// `path` is a URL's, an id, or a type.
     pub fn of(path: &str) -> Self {
         let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
-        let (last, before) = (segments.next().unwrap_or(""), segments.next().unwrap_or(""));
+        let last = segments.next().unwrap_or("");
+        let before = segments.next().unwrap_or("");
         // In an id, types and names take turns.
         let is_named = path.starts_with('/') && segments.count() % 2 == 0;
         if is_any(before, &["config"]) && is_settings(last) {

@@ -40,7 +40,9 @@ impl SecretKey {
     fn conceal_value(&self, value: &mut Value, is_named: bool, is_shown: &dyn Fn(&str) -> bool) {
         match value {
             Value::Array(members) => {
-                members.iter_mut().for_each(|it| self.conceal_value(it, is_named, is_shown))
+                for it in members {
+                    self.conceal_value(it, is_named, is_shown);
+                }
             }
             Value::Object(fields) => {
                 let field = |(mut key, mut value): (String, Value)| {
@@ -64,7 +66,8 @@ impl SecretKey {
     /// Redacts one side of a resource's change as any body is. `id` is the resource's.
     pub fn redact_side(&self, side: &mut Value, id: Option<&str>) {
         let redact = |value: &Value| {
-            let (doc, mut echoes) = (Doc::from_value(value)?, Echoes::default());
+            let doc = Doc::from_value(value)?;
+            let mut echoes = Echoes::default();
             let walk =
                 Walk::new(self, &mut echoes, Origin::Sent, Url::split(id.unwrap_or_default()));
             Some(walk.redact(&doc, Trust::Open, false)?.node().to_value())
@@ -97,7 +100,9 @@ impl SecretKey {
                     match step {
                         Step::Key(key) => self.scrub_in_place(key),
                         Step::Member(keys) => {
-                            keys.iter_mut().for_each(|(_, name)| self.scrub_in_place(name))
+                            for (_, name) in keys {
+                                self.scrub_in_place(name);
+                            }
                         }
                         Step::Index(_) | Step::Any => {}
                     }

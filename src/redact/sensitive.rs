@@ -60,8 +60,14 @@ fn is_id(text: &str) -> bool {
 
 impl Sensitive {
     pub fn new(key: SecretKey) -> Self {
-        let (values, parts, names, fields) = Default::default();
-        Self { key, id: SecretKey::random_hex(), values, parts, names, fields }
+        Self {
+            key,
+            id: SecretKey::random_hex(),
+            values: HashSet::default(),
+            parts: Echoes::default(),
+            names: HashSet::default(),
+            fields: HashMap::default(),
+        }
     }
 
     pub fn add_id(&mut self, id: &ResourceId) {
@@ -141,7 +147,8 @@ impl Sensitive {
     /// A plan has no mark on a copy of a value, such as one under a key that Azure has respelt.
     pub fn hide_in(&self, attribute: &mut Attribute, id: Option<&str>) {
         let mut names = attribute.path.0.iter().rev().filter_map(Step::as_key);
-        let (name, block) = (names.next().unwrap_or_default(), names.next().unwrap_or_default());
+        let name = names.next().unwrap_or_default();
+        let block = names.next().unwrap_or_default();
         for value in [&mut attribute.before, &mut attribute.after] {
             let hidden = Doc::from_value(value).and_then(|doc| {
                 let search = self.search(&doc, Url::split(id.unwrap_or_default()), [block, name]);
@@ -241,7 +248,8 @@ impl Search<'_> {
         if !self.sensitive.may_be_in(name) {
             return false;
         }
-        let (Sensitive { key, values, parts, names, .. }, name) = (self.sensitive, folded(name));
+        let Sensitive { key, values, parts, names, .. } = self.sensitive;
+        let name = folded(name);
         (values.contains(&name) || !is_id(&name) && parts.mask(&name, self.url, key).is_some())
             && !names.contains(&name)
             && self.url.key() != name
@@ -249,7 +257,8 @@ impl Search<'_> {
     }
 
     fn hidden(&mut self, node: Node, [block, name]: [&str; 2]) -> Option<String> {
-        let (Sensitive { key, values, parts, .. }, text) = (self.sensitive, node.text());
+        let Sensitive { key, values, parts, .. } = self.sensitive;
+        let text = node.text();
         if text.is_empty() || is_marker(text) {
             return None;
         }

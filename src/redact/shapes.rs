@@ -71,7 +71,8 @@ fn replace(text: &str, mut spans: Spans, mask: &impl Fn(&str) -> String) -> Stri
         }
         overlaps
     });
-    let (mut clean, mut done) = (String::new(), 0);
+    let mut clean = String::new();
+    let mut done = 0;
     for span in spans {
         clean.extend([&text[done..span.start], &mask(&text[span.clone()])]);
         done = span.end;
@@ -115,7 +116,8 @@ fn find_within(text: &str, layers: usize) -> Spans {
 
 /// Finds keys, and base64 that has a secret inside.
 fn in_base64(text: &str, layers: usize, spans: &mut Spans) {
-    let (bytes, mut end) = (text.as_bytes(), 0);
+    let bytes = text.as_bytes();
+    let mut end = 0;
     let is_digit = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
     let line = |at: usize| bytes[at..].iter().take_while(|byte| is_digit(byte)).count();
     while let Some(gap) = bytes[end..].iter().position(is_digit) {
@@ -210,7 +212,8 @@ fn user_info(before: &str) -> Option<usize> {
     };
     // In a list of addresses, an earlier one may have no credentials.
     loop {
-        let (scheme, rest) = (&before[..at], &before[at + 3..]);
+        let scheme = &before[..at];
+        let rest = &before[at + 3..];
         let (authority, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let is_secret = match authority.split_once(':') {
             // A password may have a slash in it, so only a port says that this is a host.

@@ -35,9 +35,11 @@ pub(super) struct Siblings<'a> {
 
 impl<'a> Siblings<'a> {
     pub fn of(object: Node<'a>) -> Self {
-        let (mut found, mut has_document) = (Self::default(), false);
+        let mut found = Self::default();
+        let mut has_document = false;
         for field in object.children() {
-            let (key, text) = (field.key(), field.text());
+            let key = field.key();
+            let text = field.text();
             found.is_pair |= is_any(key, &["value", "values", "operator", "effect"]);
             match field.kind() {
                 Kind::Object => has_document |= is_any(key, &["properties", "content", "body"]),

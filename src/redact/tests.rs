@@ -111,7 +111,8 @@ fn an_error_that_quotes_a_secret_loses_only_the_secret() {
 
 #[test]
 fn a_changed_secret_shows_only_under_one_key() {
-    let (ours, theirs) = (SecretKey::new(b"ours"), SecretKey::new(b"theirs"));
+    let ours = SecretKey::new(b"ours");
+    let theirs = SecretKey::new(b"theirs");
     assert_eq!(ours.marker("a"), ours.marker("a"));
     assert_ne!(ours.marker("a"), ours.marker("b"));
     assert!(comparable(&ours.marker("a"), &ours.marker("b")));
@@ -190,7 +191,8 @@ fn every_marked_field_is_hidden_wherever_its_resource_stands() {
         };
         let (provider, types) = kind.split_once('/').unwrap();
         let own = format!("{provider}/{}/n", types.replace('/', "/n/"));
-        let (list, body) = (own.strip_suffix("/n").unwrap(), document(str::to_owned));
+        let list = own.strip_suffix("/n").unwrap();
+        let body = document(str::to_owned);
         let mut typed = body.clone();
         typed["type"] = kind.into();
         assert_hidden(&own.to_uppercase(), &document(str::to_uppercase));
@@ -315,7 +317,8 @@ fn refusal(redactor: &mut Redactor, sent: &Value, quote: &str) -> String {
     let error = json!({"Message": said, "additionalInfo": [{"info": {quote: [quote]}}]});
     let mut raw = raw("PUT", "Some.Provider/things/t", sent, &error);
     raw.response.add_header("x-ms-error-code", &said);
-    (raw.status, raw.error) = (Some(400), Some(said));
+    raw.status = Some(400);
+    raw.error = Some(said);
     serde_json::to_string(&*redactor.exchange(raw)).unwrap()
 }
 
@@ -347,7 +350,8 @@ fn a_flood_of_hidden_values_neither_buries_a_secret_nor_garbles_an_error() {
     let azures = ["OperationNotAllowed", "another operation", "westeurope", "vmSize", "progress"];
     for round in 0..100 {
         let values = |count| Vec::from_iter((0..count).map(|at| format!("value-{round}-{at}")));
-        let (sent, answer) = (json!([values(100), azures]), json!(values(500)));
+        let sent = json!([values(100), azures]);
+        let answer = json!(values(500));
         redactor.exchange(raw("POST", "Some.Provider/things/t/act", &sent, &answer));
     }
     let message = "Cannot set vmSize in westeurope: another operation is in progress";

@@ -68,7 +68,8 @@ pub(super) enum Trust {
 
 impl Walk<'_> {
     pub fn trust_in(&self, field: Node, object: Node, siblings: &Siblings, around: Trust) -> Trust {
-        let (key, meaning) = (field.key(), meaning(field.key()));
+        let key = field.key();
+        let meaning = meaning(field.key());
         let is = |name: &str| name.eq_ignore_ascii_case(key);
         let is_block = field.kind() == Kind::Object || field.holds_objects();
         if around == Trust::Secret {
@@ -145,7 +146,8 @@ fn is_long(key: &str) -> bool {
 
 /// A private key that follows a public certificate is found by its shape.
 fn is_carried(field: Node, siblings: &Siblings) -> bool {
-    let (key, is_public) = (field.key(), field.text().starts_with("-----BEGIN CERTIFICATE"));
+    let key = field.key();
+    let is_public = field.text().starts_with("-----BEGIN CERTIFICATE");
     let is_name = ends_with(key, "key") && (siblings.is_pair || key.len() > 3);
     is_payload(key) && !is_name && !is_public && !ends_with(key, "metadata")
 }

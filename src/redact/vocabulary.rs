@@ -107,7 +107,8 @@ pub(super) fn is_prose(text: &str) -> bool {
 pub(super) fn is_composed(text: &str) -> bool {
     let is_word = |word: &str| VOCABULARY.words.contains(&word.to_ascii_lowercase());
     let is_name = |name: &str| {
-        let (mut letters, mut short) = (0, 0);
+        let mut letters = 0;
+        let mut short = 0;
         is_word(name)
             || pieces(name).all(|piece| {
                 letters += usize::from(piece.len() == 1);
@@ -153,7 +154,8 @@ pub(super) fn is_azures(text: &str, is_code: bool) -> bool {
 
 /// The words of a name in camel case. Digits go with the letters before them.
 pub(super) fn pieces(name: &str) -> impl Iterator<Item = &str> {
-    let (bytes, mut start) = (name.as_bytes(), 0);
+    let bytes = name.as_bytes();
+    let mut start = 0;
     let is_lower = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_lowercase);
     // The `R` of `IPRanges` starts a word, and the `P` of `IPs` does not.
     let starts_word = move |at: usize| {

@@ -127,7 +127,8 @@ impl Identity {
             form_urlencoded::parse(&request.request.body).find(|(name, _)| name == "client_id");
         let client = client.map_or_else(|| self.application.clone(), |(_, id)| id.into_owned());
         let known = self.principals.iter().find(|writer| writer.appid.as_ref() == Some(&client));
-        let (now, audience) = (request.time.as_second(), format!("https://{}/", self.arm_host));
+        let now = request.time.as_second();
+        let audience = format!("https://{}/", self.arm_host);
         let object = known.and_then(|writer| writer.oid.as_deref()).unwrap_or(NO_ID);
         let claims = json!({"aud": audience, "tid": tenant, "appid": client, "oid": object, "idtyp": "app", "iat": now, "exp": now + 86_400});
         let token = [json!({"alg": "RS256", "typ": "JWT"}), claims, json!("unsigned")]

@@ -32,7 +32,8 @@ pub(super) fn differences(recorded: &Entry, request: &Entry, exempt: &[Path]) ->
     });
     let line = |Change { mut path, old, new, .. }| {
         // The recording is the user's own file. What a client sends now may be sensitive.
-        let (recorded, mut sent) = (old.map(Node::to_value), new.map(Node::to_value));
+        let recorded = old.map(Node::to_value);
+        let mut sent = new.map(Node::to_value);
         if let Some(sent) = &mut sent {
             withhold::in_value(sent, &path, profile);
         }

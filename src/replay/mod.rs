@@ -146,18 +146,18 @@ pub struct Player {
 impl Player {
     /// Differences at the `exempt` paths do not make a write miss.
     pub fn new(entries: Vec<Entry>, exempt: Vec<Path>) -> Self {
-        let (polls, analyzer, misses, refused_hosts) = Default::default();
-        let (identity, redactor) = (Identity::of(&entries), Redactor::new(SecretKey::ephemeral()));
+        let identity = Identity::of(&entries);
+        let redactor = Redactor::new(SecretKey::ephemeral());
         Self {
             script: Script::new(entries),
             identity,
             exempt,
             redactor,
-            polls,
-            analyzer,
+            polls: Operations::default(),
+            analyzer: Analyzer::default(),
             requests: 0,
-            misses,
-            refused_hosts,
+            misses: Vec::new(),
+            refused_hosts: BTreeSet::new(),
         }
     }
 
@@ -179,7 +179,8 @@ impl Player {
         let mut request = self.redactor.exchange(raw).numbered(self.requests).into_entry();
         match self.look_up(&request) {
             Ok(answer) => {
-                (request.status, request.response) = (Some(answer.status), answer.message.clone());
+                request.status = Some(answer.status);
+                request.response = answer.message.clone();
                 self.analyzer.push(&request);
                 answer.ready()
             }

@@ -77,7 +77,8 @@ impl Script {
     pub fn new(mut entries: Vec<Entry>) -> Self {
         // A request that got no answer was sent again, if it mattered.
         entries.retain(|entry| entry.status.is_some());
-        let (mut writes, mut reads) = (Vec::new(), HashMap::<String, Vec<usize>>::default());
+        let mut writes = Vec::new();
+        let mut reads = HashMap::<String, Vec<usize>>::default();
         for (position, entry) in entries.iter().enumerate() {
             if is_write(entry) {
                 writes.push(Write {
@@ -112,7 +113,8 @@ impl Script {
     }
 
     fn due(&self, request: &Entry) -> Option<usize> {
-        let (owner, path) = (owner(request), request.url().key());
+        let owner = owner(request);
+        let path = request.url().key();
         self.writes.iter().position(|write| {
             !write.is_made
                 && write.owner == owner
@@ -146,7 +148,8 @@ impl Script {
     }
 
     pub fn read(&mut self, request: &Entry) -> Found<'_> {
-        let (question, owner) = (question(request), owner(request));
+        let question = question(request);
+        let owner = owner(request);
         let was_taken = |write: &&Write| write.was_taken;
         let related = || {
             self.writes

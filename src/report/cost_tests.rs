@@ -24,10 +24,13 @@ fn entries(exchanges: impl IntoIterator<Item = Exchange>) -> Vec<Entry> {
         if method == "gap" {
             return Entry::gap(seq, time, "test", 1);
         }
-        let (method, url) = (method.into(), format!("https://management.azure.com{path}"));
+        let method = method.into();
+        let url = format!("https://management.azure.com{path}");
         let writer = Some(Writer::identify("terraform-provider-azapi/v2.0.1", ""));
         let mut entry = Entry { seq, time, method, url, writer, ..Entry::default() };
-        (entry.request.body, entry.status, entry.response.body) = (sent, Some(status), held);
+        entry.request.body = sent;
+        entry.status = Some(status);
+        entry.response.body = held;
         entry
     };
     exchanges.into_iter().zip(1..).map(entry).collect()
@@ -39,7 +42,9 @@ fn again(entries: &[Entry]) -> Entries {
 
 fn analyse_and_render(entries: &[Entry]) -> Report {
     let mut analyzer = Analyzer::default();
-    entries.iter().for_each(|entry| analyzer.push(entry));
+    for entry in entries {
+        analyzer.push(entry);
+    }
     let report = Report::new(analyzer.final_verdict(), &[]);
     text::report(&report);
     serde_json::to_string(&report).unwrap();

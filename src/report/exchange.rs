@@ -29,7 +29,9 @@ pub fn line(entry: &Summary) -> String {
     let status = entry.status.map_or(no_status.to_owned(), |status| status.to_string());
     let tool = shorten(&inert(entry.writer.as_ref().map_or("", |writer| &writer.tool)), 10);
     let mut screen = Screen::default();
-    entry.error.iter().for_each(|error| screen.line(8, BAD, error));
+    if let Some(error) = &entry.error {
+        screen.line(8, BAD, error);
+    }
     // A cluster and its network often have one name.
     let url = Url::split(&entry.url);
     let kind = url.owner().filter(|id| !id.is_container() && id.group().is_some());
@@ -49,7 +51,8 @@ pub fn show(entry: &Entry) -> String {
         return line(&entry.into());
     }
     if let Some(plan) = &entry.plan {
-        let (mut screen, changes) = (Screen::default(), planned::changes(&plan.resources, &[]));
+        let mut screen = Screen::default();
+        let changes = planned::changes(&plan.resources, &[]);
         planned::list(&mut screen, &changes, planned::PlannedChange::details);
         let is_judged = !(plan.partial && plan.resources.is_empty());
         screen.line(0, PLAIN, &planned::summary(&changes, is_judged));
@@ -69,7 +72,9 @@ pub fn show(entry: &Entry) -> String {
             .into_iter()
             .flatten(),
     );
-    entry.error.iter().for_each(|error| screen.line(0, BAD, error));
+    if let Some(error) = &entry.error {
+        screen.line(0, BAD, error);
+    }
     message(&mut screen, "Request", &entry.request);
     match entry.status {
         Some(status) => message(&mut screen, &format!("Response {status}"), &entry.response),
@@ -84,14 +89,12 @@ pub fn show(entry: &Entry) -> String {
 fn message(screen: &mut Screen, title: &str, message: &Message) {
     screen.blank();
     screen.line(0, BOLD, title);
-    message
-        .headers
-        .iter()
-        .for_each(|(name, value)| screen.say(2, (DIM, &format!("{name:.60}: ")), (PLAIN, value)));
-    message
-        .omitted
-        .iter()
-        .for_each(|reason| screen.line(2, DIM, &format!("(body omitted: {reason})")));
+    for (name, value) in &message.headers {
+        screen.say(2, (DIM, &format!("{name:.60}: ")), (PLAIN, value));
+    }
+    if let Some(reason) = &message.omitted {
+        screen.line(2, DIM, &format!("(body omitted: {reason})"));
+    }
     for line in message
         .body
         .iter()
@@ -126,10 +129,11 @@ pub struct Difference {
 
 impl Diff {
     pub fn between(from: &Entry, to: &Entry) -> Result<Self, String> {
-        let (old, new) = (document(from)?.node(), document(to)?.node());
+        let old = document(from)?.node();
+        let new = document(to)?.node();
         let resource_type = to.url().resource_type();
-        let (keys, profile) =
-            (&Profile::of_family(&resource_type).array_keys, Profile::of(&resource_type));
+        let keys = &Profile::of_family(&resource_type).array_keys;
+        let profile = Profile::of(&resource_type);
         let changes =
             Differ::new(keys).diff(&Path::default(), old, new).into_iter().map(|change| {
                 Difference {

@@ -28,7 +28,8 @@ pub fn write<E: From<io::Error>>(
     }
     let creator = json!({"name": "armtap", "version": env!("CARGO_PKG_VERSION")});
     write!(out, r#"{{"log":{{"version":"1.2","creator":{creator},"entries":["#)?;
-    let (mut separator, mut gap) = ("", None);
+    let mut separator = "";
+    let mut gap = None;
     for entry in entries {
         let entry = entry?;
         if entry.gap.is_some() {
@@ -46,13 +47,15 @@ pub fn write<E: From<io::Error>>(
 }
 
 fn to_har(entry: &Entry, gap_before: Option<Gap>) -> io::Result<Value> {
-    let (sent, received) = (text(&entry.request)?, text(&entry.response)?);
+    let sent = text(&entry.request)?;
+    let received = text(&entry.response)?;
     let query: Vec<_> = entry
         .url()
         .parameters()
         .map(|(name, value)| json!({"name": name, "value": value}))
         .collect();
-    let (status, taken) = (entry.status.unwrap_or(0), entry.duration_ms.unwrap_or(0.0));
+    let status = entry.status.unwrap_or(0);
+    let taken = entry.duration_ms.unwrap_or(0.0);
     let mut har = json!({
         "startedDateTime": format!("{:.6}", entry.time),
         "time": taken,

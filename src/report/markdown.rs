@@ -10,7 +10,9 @@ use super::{Group, Report};
 
 pub fn report(report: &Report) -> String {
     let mut out = format!("## armtap report\n\n{}\n", prose(&report.verdict()));
-    report.caveats().iter().for_each(|caveat| _ = writeln!(out, "\nIncomplete: {caveat}."));
+    for caveat in &report.caveats() {
+        _ = writeln!(out, "\nIncomplete: {caveat}.");
+    }
     for Group { finding, symptoms, others: elsewhere } in report.by_cause() {
         let ended = ending(finding);
         _ = writeln!(
@@ -21,7 +23,9 @@ pub fn report(report: &Report) -> String {
             prose(&finding.title)
         );
         // In code spans, `#12` is not taken for a link to an issue.
-        facts(finding).iter().for_each(|fact| _ = writeln!(out, "- {}", code(fact)));
+        for fact in &facts(finding) {
+            _ = writeln!(out, "- {}", code(fact));
+        }
         for definition in elsewhere.iter().flat_map(|it| &it.client) {
             let place: Vec<_> = definition.whereabouts().map(|it| code(&it)).collect();
             _ = writeln!(out, "- the same on {}", place.join(" "));
@@ -35,16 +39,18 @@ pub fn report(report: &Report) -> String {
                 code(&headline(finding, suspect)),
                 suspect.cause.describe()
             );
-            contrast(suspect, 400).iter().for_each(|(label, value)| {
+            for (label, value) in &contrast(suspect, 400) {
                 _ = writeln!(out, "- {}: {}", prose(label), code(value))
-            });
-            grounds(suspect).skip(1).for_each(|(_, text)| _ = writeln!(out, "- {}", prose(&text)));
+            }
+            for (_, text) in grounds(suspect).skip(1) {
+                _ = writeln!(out, "- {}", prose(&text));
+            }
         }
         if let Some(fix) = &finding.fix {
             _ = writeln!(out, "\n**Fix:** {}", prose(&fix.advice));
             if let (Some(snippet), Some(language)) = (&snippet(fix), &fix.language) {
-                let (fence, lines) =
-                    (fence(snippet, 3), snippet.lines().map(inert).collect::<Vec<_>>());
+                let fence = fence(snippet, 3);
+                let lines = snippet.lines().map(inert).collect::<Vec<_>>();
                 _ = writeln!(out, "\n{fence}{language}\n{}\n{fence}", lines.join("\n"));
             }
         }
@@ -63,7 +69,9 @@ pub fn report(report: &Report) -> String {
         let facts: Vec<_> = change.facts().iter().map(|it| code(it)).collect();
         let heading = if at == 0 { "\n### The plan\n\n" } else { "" };
         _ = writeln!(out, "{heading}- **{}** {}", change.verb(), facts.join(" "));
-        change.details().iter().for_each(|detail| _ = writeln!(out, "  - {}", code(detail)));
+        for detail in &change.details() {
+            _ = writeln!(out, "  - {}", code(detail));
+        }
     }
     out.extend(report.offer_to_fix().map(|offer| format!("\n{offer}\n")));
     out
@@ -75,7 +83,8 @@ fn fence(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let (fence, pad) = (fence(text, 1), if text.contains('`') { " " } else { "" });
+    let fence = fence(text, 1);
+    let pad = if text.contains('`') { " " } else { "" };
     format!("{fence}{pad}{}{pad}{fence}", inert(text))
 }
 

@@ -88,9 +88,13 @@ impl PlannedChange {
             (Action::NoOp | Action::Create | Action::Update, _) => None,
         };
         let mut remarks = Vec::from_iter(effect.map(str::to_owned));
-        remarks.extend(resource.imported.then(|| "imports it".to_owned()));
+        if resource.imported {
+            remarks.push("imports it".to_owned());
+        }
         remarks.extend(resource.previous_address.iter().map(|it| format!("moves it from {it}")));
-        remarks.extend(judgement.is_some_and(|it| it.is_unclear).then(|| CANNOT_TELL.to_owned()));
+        if judgement.is_some_and(|it| it.is_unclear) {
+            remarks.push(CANNOT_TELL.to_owned());
+        }
         Self {
             action: resource.action,
             verdict: judgement.map(|it| it.verdict),

@@ -46,7 +46,8 @@ impl Repairs {
         for (at, finding) in
             report.findings.iter_mut().enumerate().filter(|(_, it)| is_of_a_plan(it))
         {
-            let (start, address) = (all.len(), finding.address().to_owned());
+            let start = all.len();
+            let address = finding.address().to_owned();
             for (rank, suspect) in finding.suspects.iter().enumerate() {
                 let Some(attribute) = suspect.planned.clone() else { continue };
                 let mut changes = listed.get(&address).into_iter().copied().flatten();
@@ -200,7 +201,8 @@ impl Repairs {
         finding: &mut Finding,
         repairs: impl Iterator<Item = &'a Repair>,
     ) -> Vec<String> {
-        let (mut reasons, mut is_refuted) = (indexmap::IndexSet::new(), false);
+        let mut reasons = indexmap::IndexSet::new();
+        let mut is_refuted = false;
         for Repair { edits, answers, .. } in repairs {
             is_refuted |= !answers.is_empty();
             reasons.extend(answers.iter().cloned());
@@ -213,7 +215,9 @@ impl Repairs {
         if let Some(fix) = &mut finding.fix {
             fix.replacement = None;
             if is_refuted {
-                (fix.tried, fix.snippet, fix.language) = (Some(false), None, None);
+                fix.tried = Some(false);
+                fix.snippet = None;
+                fix.language = None;
             }
         }
         finding.notes.retain(|note| !reasons.contains(note));
@@ -224,7 +228,8 @@ impl Repairs {
 
 impl Repair {
     fn is_in(&self, trial: &Trial) -> bool {
-        let (ours, its) = (&self.attribute, &trial.edit.attribute);
+        let ours = &self.attribute;
+        let its = &trial.edit.attribute;
         trial.addresses.contains(&self.address)
             && ours.path == its.path
             && (ours.before == its.before || trial.addresses.len() > 1)
@@ -283,7 +288,8 @@ fn as_fixed(mut finding: Finding, done: &[(&Repair, &Trial)]) -> Finding {
     finding
         .suspects
         .retain(|it| done.iter().any(|(repair, _)| it.planned.as_ref() == Some(&repair.attribute)));
-    (finding.active, finding.ended) = (false, Some(Ending::Resolved));
+    finding.active = false;
+    finding.ended = Some(Ending::Resolved);
     finding.notes = done.iter().flat_map(|(repair, _)| repair.answers.clone()).collect();
     if let Some(definition) = &mut finding.client {
         definition.attributes = done.iter().map(|(it, _)| it.attribute.name(false)).collect();
@@ -295,7 +301,8 @@ fn as_fixed(mut finding: Finding, done: &[(&Repair, &Trial)]) -> Finding {
             format!("armtap has made this edit, and {CONFIRMED}: {}", summaries.join("; "));
         fix.snippet = done[0].1.target.snippet(&edits);
         fix.language = fix.snippet.as_ref().map(|_| "hcl".to_owned());
-        (fix.tried, fix.replacement) = (Some(true), None);
+        fix.tried = Some(true);
+        fix.replacement = None;
     }
     finding
 }

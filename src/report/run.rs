@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::terminal::{BOLD, DIM, PLAIN, Screen};
 use super::words::{deed, moment, plural};
 use super::{Report, text, trail};
-use crate::analysis::{Finding, Ignore};
+use crate::analysis::Ignore;
 use crate::audit::{Change, Mark, Summary};
 use crate::record::Run;
 use crate::redact::HIDDEN;
@@ -50,15 +50,21 @@ impl RunReport {
 
     /// As the run prints it when it ends, perhaps into a CI log, and so without free text.
     pub fn short_text(&self) -> String {
-        let (mut screen, id) = (Screen::default(), &self.run.id);
+        let mut screen = Screen::default();
+        let id = &self.run.id;
         let earlier = self.marks.len().saturating_sub(LATEST_WRITES);
         if earlier > 0 {
             let count = plural(earlier as u64, "earlier write");
             screen.line(0, DIM, &format!("{count} left out; `armtap runs {id}` lists them."));
         }
-        let (mut marks, mut report) = (self.marks[earlier..].to_vec(), self.report.clone());
-        marks.iter_mut().for_each(Mark::withhold_text);
-        report.findings.iter_mut().for_each(Finding::withhold_text);
+        let mut marks = self.marks[earlier..].to_vec();
+        let mut report = self.report.clone();
+        for mark in &mut marks {
+            mark.withhold_text();
+        }
+        for finding in &mut report.findings {
+            finding.withhold_text();
+        }
         let text =
             screen.into_text() + &trail::writes(&marks, trail::FEW_FIELDS) + &self.ending(&report);
 
@@ -72,7 +78,8 @@ impl RunReport {
     }
 
     pub fn whole_text(&self) -> String {
-        let (mut screen, run) = (Screen::default(), &self.run);
+        let mut screen = Screen::default();
+        let run = &self.run;
         screen.say(0, (BOLD, &format!("Run {} ", run.id)), (PLAIN, &run.label));
         let ended = run.ended.map_or("its end was not recorded".to_owned(), |time| {
             format!("ended {}", moment(time))

@@ -53,7 +53,8 @@ impl Screen {
     pub fn say(&mut self, indent: usize, label: (Style, &str), text: (Style, &str)) {
         let label = (label.0, inert(label.1));
         let width = textwrap::core::display_width(&label.1);
-        let (first, rest) = (" ".repeat(indent + width), " ".repeat(indent + width.min(30)));
+        let first = " ".repeat(indent + width);
+        let rest = " ".repeat(indent + width.min(30));
         let options = textwrap::Options::new(WIDTH)
             .initial_indent(&first)
             .subsequent_indent(&rest)
@@ -73,8 +74,9 @@ impl Screen {
 
     /// Text that is to be copied, so that wrapping would break it.
     pub fn verbatim(&mut self, indent: usize, style: Style, text: &str) {
-        text.lines()
-            .for_each(|line| _ = writeln!(self.0, "{:indent$}{style}{}{style:#}", "", inert(line)));
+        for line in text.lines() {
+            _ = writeln!(self.0, "{:indent$}{style}{}{style:#}", "", inert(line));
+        }
     }
 
     /// Parts with dots between them, broken only between parts where they fit.
@@ -88,7 +90,9 @@ impl Screen {
                 _ => lines.push(part),
             }
         }
-        lines.iter().for_each(|line| self.line(indent, style, line));
+        for line in &lines {
+            self.line(indent, style, line);
+        }
     }
 
     pub fn blank(&mut self) {

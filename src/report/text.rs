@@ -18,9 +18,9 @@ pub fn report(report: &Report) -> String {
     listing(&mut screen, heading, changes, PlannedChange::details);
     let worst = findings(&mut screen, report);
     outcomes::list(&mut screen, &report.outcomes);
-    report.caveats().iter().for_each(|caveat| {
+    for caveat in &report.caveats() {
         screen.say(0, (style_of(Severity::Warning), "incomplete: "), (PLAIN, caveat))
-    });
+    }
     screen.line(0, BOLD, &report.verdict());
     let is_pending = changes.iter().any(|change| change.is_azures);
     if is_pending && !report.follows_apply && !report.fails_at(Severity::Error) {
@@ -114,7 +114,8 @@ fn in_one_line(finding: &Finding) -> String {
 fn in_short(screen: &mut Screen, group @ Group { finding, .. }: &Group) {
     heading(screen, group);
     if let Some(suspect) = finding.culprit() {
-        let (headline, cause) = (headline(finding, suspect), suspect.cause.describe());
+        let headline = headline(finding, suspect);
+        let cause = suspect.cause.describe();
         screen.line(2, PLAIN, &format!("{headline}: {cause}"));
         if suspect.cause == Cause::LetterCase {
             let sides = contrast(suspect, 60).into_iter();
@@ -127,12 +128,14 @@ fn in_short(screen: &mut Screen, group @ Group { finding, .. }: &Group) {
         }
     }
     fix(screen, finding);
-    finding.notes.iter().for_each(|text| screen.line(2, DIM, text));
+    for text in &finding.notes {
+        screen.line(2, DIM, text);
+    }
 }
 
 fn heading(screen: &mut Screen, Group { finding, others, .. }: &Group) {
-    let (style, ended) =
-        (if finding.active { style_of(finding.severity) } else { DIM }, ending(finding));
+    let style = if finding.active { style_of(finding.severity) } else { DIM };
+    let ended = ending(finding);
     screen.say(
         0,
         (style, &format!("{}[{}]: ", finding.severity, finding.rule)),

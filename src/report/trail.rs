@@ -27,9 +27,9 @@ fn happening(screen: &mut Screen, start: &str, mark: &Mark) {
 
 fn fields(screen: &mut Screen, mark: &Mark, most: usize) {
     let (edits, more) = edits(mark, most, 60);
-    edits
-        .iter()
-        .for_each(|[path, from, to]| screen.line(4, PLAIN, &format!("{path}: {from} → {to}")));
+    for [path, from, to] in &edits {
+        screen.line(4, PLAIN, &format!("{path}: {from} → {to}"));
+    }
     if more > 0 {
         screen.line(
             4,
@@ -70,8 +70,8 @@ pub fn blame(blame: &Blame, most: usize) -> String {
             .deleted_with
             .as_ref()
             .map(|id| format!("with the group {}", Url::split(id).label()));
-        let (by, when) =
-            (&deletion.by, format!("{} #{}", moment(deletion.by.time), deletion.by.seq));
+        let by = &deletion.by;
+        let when = format!("{} #{}", moment(deletion.by.time), deletion.by.seq);
         let facts = group
             .into_iter()
             .chain([author(by.writer.as_ref()), when])
@@ -138,7 +138,8 @@ pub fn runs(runs: &[Run]) -> String {
             format!("{}:{:02}:{:02}", it / 3600, it / 60 % 60, it % 60)
         });
         let exit = run.exit_code.map_or("?".to_owned(), |code| code.to_string());
-        let (started, writes) = (run.started.strftime("%F %T").to_string(), run.writes.to_string());
+        let started = run.started.strftime("%F %T").to_string();
+        let writes = run.writes.to_string();
         screen.verbatim(
             0,
             PLAIN,

@@ -132,7 +132,8 @@ mod tests {
 
     #[test]
     fn long_lists_show_the_members_that_they_do_not_share() {
-        let (short, long) = (ranges(&[]), ranges(&["192.0.2.7/32"]));
+        let short = ranges(&[]);
+        let long = ranges(&["192.0.2.7/32"]);
         assert_eq!(
             told_apart(&[Some(&short), None, Some(&long)], 60),
             ["[… 200 in common]", "(absent)", r#"["192.0.2.7/32", … 200 in common]"#]
@@ -162,8 +163,8 @@ mod tests {
     fn lists_in_another_order_show_their_members_names() {
         let pools =
             |names: [&str; 3], size: &str| json!(names.map(|it| json!({"name": it, "size": size})));
-        let (sent, held) =
-            (pools(["web", "gpu", "batch"], "small"), pools(["batch", "gpu", "web"], "Small"));
+        let sent = pools(["web", "gpu", "batch"], "small");
+        let held = pools(["batch", "gpu", "web"], "Small");
         assert_eq!(
             told_apart(&[Some(&sent), Some(&held)], 60),
             ["[web, gpu, batch]", "[batch, gpu, web]"]
@@ -172,7 +173,8 @@ mod tests {
 
     #[test]
     fn short_values_are_whole() {
-        let (old, new) = (json!(["a", "b"]), json!(["a"]));
+        let old = json!(["a", "b"]);
+        let new = json!(["a"]);
         assert_eq!(told_apart(&[Some(&old), Some(&new)], 60), [r#"["a","b"]"#, r#"["a"]"#]);
     }
 }

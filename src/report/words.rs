@@ -254,7 +254,8 @@ pub(super) fn mention(finding: &Finding, suspect: &Suspect) -> (&'static str, St
         );
     }
     let sides = told_apart(&[suspect.sent.as_ref(), suspect.held.as_ref()], 60);
-    let (sent, held) = (&sides[0], &sides[1]);
+    let sent = &sides[0];
+    let held = &sides[1];
     let reason = suspect.reasons.first().map(|it| format!("; {} [{}]", it.text, it.name));
     let label = if finding.culprit().is_some() { "less likely" } else { "suspect" };
     (label, format!("sent {sent}, held {held}{}", reason.unwrap_or_default()))
@@ -297,7 +298,9 @@ pub(super) fn symptom(finding: &Finding) -> String {
         .take(2)
         .map(|suspect| suspect.path.trim_start_matches("properties."))
         .collect();
-    paths.extend((finding.suspects.len() > 2).then_some("…"));
+    if finding.suspects.len() > 2 {
+        paths.push("…");
+    }
     let fields = if paths.is_empty() { String::new() } else { format!(" ({})", paths.join(", ")) };
     format!(
         "{}{fields}. That is a symptom of this, not its cause [{}]",

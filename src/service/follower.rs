@@ -34,10 +34,12 @@ impl Follower {
         let now = self.log.read()?;
         let under_way = now.under_way();
         let last = now.get(now.last_seq())?.map(|row| (row.seq, row.time));
-        let (mut after, mut awaited) = (0, HashSet::default());
+        let mut after = 0;
+        let mut awaited = HashSet::default();
         let goes_on = self.seen.is_some() && self.is_start_of(&now)?;
         if let Some(seen) = self.seen.as_ref().filter(|_| goes_on) {
-            (after, awaited) = (seen.last_seq(), seen.under_way());
+            after = seen.last_seq();
+            awaited = seen.under_way();
         }
         let mut finished: Vec<_> = awaited.difference(&under_way).copied().collect();
         finished.sort_unstable();
@@ -46,7 +48,8 @@ impl Follower {
             move |row: &Result<Row, _>| !row.as_ref().is_ok_and(|row| under_way.contains(&row.seq));
         let further = now.rows(after, &Filter::default()).filter(is_over);
         let rows = Box::new(finished.into_iter().map(Ok).chain(further));
-        (self.seen, self.last) = (Some(now), last);
+        self.seen = Some(now);
+        self.last = last;
         Ok(Some(if goes_on { News::Further(rows) } else { News::Whole(rows) }))
     }
 

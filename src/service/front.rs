@@ -65,10 +65,14 @@ impl Front {
             options.upstream_proxy.as_deref(),
             &settings.no_proxy,
         )?;
-        settings.listeners.iter().for_each(|listener| dialer.avoid(*listener));
+        for listener in &settings.listeners {
+            dialer.avoid(*listener);
+        }
         let trust = tls::client_config(&options.upstream_ca)?;
         let authority = Authority::choose(home, options)?;
-        authority.expiry_warning(Timestamp::now()).inspect(|warning| tracing::warn!("{warning}"));
+        if let Some(warning) = authority.expiry_warning(Timestamp::now()) {
+            tracing::warn!("{warning}");
+        }
 
         let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, spares)?;
         let timeout = options.upstream_timeout.filter(|age| !age.0.is_zero());
@@ -85,7 +89,8 @@ impl Front {
     pub fn settings(&self) -> Settings {
         let mut settings = Settings { listeners: self.dialer.avoided(), ..self.settings.clone() };
         settings.options.upstream_proxy = Some(self.dialer.upstream_proxy().to_owned());
-        (settings.options.max_size, settings.options.max_age) = (None, None);
+        settings.options.max_size = None;
+        settings.options.max_age = None;
         settings
     }
 

@@ -43,7 +43,8 @@ impl Keeper {
 }
 
 fn work(log: &Arc<Log>, queue: &Receiver<oneshot::Sender<()>>, is_failing: &AtomicBool) {
-    let (mut waiting, mut due) = (Vec::new(), Instant::now());
+    let mut waiting = Vec::new();
+    let mut due = Instant::now();
     loop {
         let started = Instant::now();
         if started >= due {

@@ -46,12 +46,14 @@ impl Service {
         config: &Config,
     ) -> anyhow::Result<Arc<Self>> {
         let log = Log::with_retention(home, settings.options.retention());
-        let (ignores, names) = (config.ignore.clone(), config.writers.clone());
+        let ignores = config.ignore.clone();
+        let names = config.writers.clone();
         let monitor = Monitor::start(Arc::clone(&log), ignores.clone(), names.clone())?;
         let front = Front::start(home, settings, None, Some(log.spares.clone()))?;
         let token = home.api_token()?;
         let keeper = Keeper::start(Arc::clone(&log))?;
-        let (home, stopping) = (home.clone(), CancellationToken::new());
+        let home = home.clone();
+        let stopping = CancellationToken::new();
         Ok(Arc::new(Self {
             home,
             token,

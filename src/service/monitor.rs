@@ -63,20 +63,20 @@ pub struct Live {
 
 impl Monitor {
     pub fn start(log: Arc<Log>, ignores: Vec<Ignore>, names: WriterNames) -> std::io::Result<Self> {
-        let ((questions, queue), events) = (mpsc::channel(), broadcast::channel(1024).0);
+        let (questions, queue) = mpsc::channel();
+        let events = broadcast::channel(1024).0;
         let monitor = Self { questions, events: events.clone() };
-        let (analyzer, inherited, failures, requests, announced) = Default::default();
         let started = Timestamp::now();
         let mut live = Live {
-            analyzer,
+            analyzer: Analyzer::default(),
             ignores,
             names,
-            inherited,
+            inherited: None,
             started,
-            failures,
-            requests,
+            failures: 0,
+            requests: Family::default(),
             events,
-            announced,
+            announced: HashMap::default(),
         };
         std::thread::Builder::new()
             .name("monitor".into())
@@ -105,8 +105,9 @@ impl Live {
     }
 
     fn follow(&mut self, queue: &Receiver<Question>, log: &Arc<Log>) {
-        let (mut follower, mut pause, mut due) =
-            (Follower::new(Arc::clone(log)), POLL, Instant::now());
+        let mut follower = Follower::new(Arc::clone(log));
+        let mut pause = POLL;
+        let mut due = Instant::now();
         loop {
             let questions: Vec<_> = match queue.recv_timeout(pause) {
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -193,7 +194,9 @@ impl Live {
     fn announce(&mut self) {
         for (resource, mut findings) in self.analyzer.fresh_findings() {
             Ignore::apply(&self.ignores, &mut findings);
-            findings.iter_mut().for_each(|finding| finding.end_if_quiet(Timestamp::now()));
+            for finding in &mut findings {
+                finding.end_if_quiet(Timestamp::now());
+            }
             let known = self.announced.remove(resource.key()).unwrap_or_default();
             let state = |finding: &Finding| {
                 (finding.id.clone(), finding.severity, finding.count, finding.active)

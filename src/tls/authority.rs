@@ -51,7 +51,8 @@ fn params(name: &str, now: Timestamp, expires: Timestamp) -> CertificateParams {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, name);
     // From yesterday, for clients whose clocks are behind.
-    (params.not_before, params.not_after) = (date(now - DAY), date(expires));
+    params.not_before = date(now - DAY);
+    params.not_after = date(expires);
     params
 }
 
@@ -170,7 +171,8 @@ impl Authority {
             }
             _ => None,
         });
-        let (name, domains) = (name.unwrap_or_default().to_owned(), domains.collect());
+        let name = name.unwrap_or_default().to_owned();
+        let domains = domains.collect();
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes())
             .ok()
             .and_then(|key| KeyPair::try_from(&key).ok());
@@ -262,7 +264,8 @@ mod tests {
     #[test]
     fn a_ca_lasts_warns_of_its_end_and_is_then_replaced() {
         let dir = tempfile::tempdir().unwrap();
-        let (home, now) = (Home::new(dir.path()), Timestamp::now());
+        let home = Home::new(dir.path());
+        let now = Timestamp::now();
         let first = Authority::of_home(&home, &[], now).unwrap();
         assert_eq!(first.expiry_warning(now), None);
         let late = first.expires - DAY * 30;

@@ -23,8 +23,8 @@ impl Interceptor {
     }
 
     pub fn config_for(&self, host: &str) -> Result<Arc<ServerConfig>, TlsError> {
-        let (mut configs, now) =
-            (self.configs.lock().unwrap_or_else(PoisonError::into_inner), Timestamp::now());
+        let mut configs = self.configs.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = Timestamp::now();
         if let Some((_, config)) =
             configs.get(host).filter(|(issued, _)| now.duration_since(*issued) < REISSUE_AFTER)
         {

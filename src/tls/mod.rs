@@ -60,7 +60,8 @@ mod tests {
     #[test]
     fn a_client_that_prefers_a_post_quantum_key_exchange_gets_one() {
         let interceptor = Interceptor::new(Authority::throwaway(&[HOST]).unwrap());
-        let (mut roots, ca) = (RootCertStore::empty(), interceptor.authority.pem());
+        let mut roots = RootCertStore::empty();
+        let ca = interceptor.authority.pem();
         roots.add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
         let mut preferring = rustls::crypto::CryptoProvider::clone(&provider());
         preferring.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519MLKEM768);

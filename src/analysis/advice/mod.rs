@@ -44,8 +44,10 @@ pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
 
 /// The fix for the culprits that have this cause.
 fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
-    let (background, writer) = (&finding.background, finding.writers.first()?);
-    let (resource, client) = (ResourceId::parse(&finding.resource)?, writer.client());
+    let background = &finding.background;
+    let writer = finding.writers.first()?;
+    let resource = ResourceId::parse(&finding.resource)?;
+    let client = writer.client();
     let profile = Profile::of(resource.resource_type());
     let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == cause);
     let mut spots: Vec<_> =
@@ -74,7 +76,8 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
     let is_owned = |spot: &Spot| spot.suspect.has_reason("owned");
     let is_mixed = !spots.iter().all(is_owned);
     let owned: Vec<_> = spots.extract_if(.., |spot| is_mixed && is_owned(spot)).collect();
-    let (first, (recipe, mut sentences)) = (spots.first()?.suspect, recipe_for(&spots)?);
+    let first = spots.first()?.suspect;
+    let (recipe, mut sentences) = recipe_for(&spots)?;
     if let Some(ownership) = owned.first().and_then(|spot| spot.suspect.reason("owned")) {
         let names = listed(owned.iter().map(Spot::in_arm).collect());
         sentences
@@ -148,7 +151,9 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
                 .into(),
         );
     }
-    sentences.iter().for_each(|sentence| advice.extend([" ", sentence]));
+    for sentence in &sentences {
+        advice.extend([" ", sentence]);
+    }
     let mut spellings =
         named.iter().flat_map(|(_, spelling)| spelling).filter(|_| !is_owned(&spots[0]));
     if let Some(warning) = spellings.find_map(Spelling::immutability) {

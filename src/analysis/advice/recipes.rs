@@ -61,7 +61,8 @@ pub(super) fn choose(
     is_guard: bool,
     is_possible: impl Fn(Action) -> bool,
 ) -> Option<(Recipe, Vec<String>)> {
-    let (path, client) = (suspect.keyed_path(), finding.writers.first()?.client());
+    let path = suspect.keyed_path();
+    let client = finding.writers.first()?.client();
     let fits = |recipe: &Recipe| {
         recipe.rules.as_ref().is_none_or(|rules| rules.contains(&finding.rule))
             && recipe.causes.as_ref().is_none_or(|causes| causes.contains(&suspect.cause))

@@ -36,7 +36,8 @@ pub(super) fn write<'a>(
     action: Action,
     fields: impl Iterator<Item = &'a Spelling<'a>>,
 ) -> Option<String> {
-    let (mut tree, mut lines) = (Branches::new(), Vec::new());
+    let mut tree = Branches::new();
+    let mut lines = Vec::new();
     match (action, form.ignore) {
         (Action::Set, _) => {
             for field in fields {
@@ -110,7 +111,8 @@ fn insert(tree: &mut Branches, root: Option<&str>, steps: &[(String, Level)], va
 
 /// A path to a field, up to the first list: its members cannot be named.
 fn reference(root: Option<&str>, steps: &[(String, Level)], first: &str, syntax: Syntax) -> String {
-    let (mut text, mut around) = (root.unwrap_or_default().to_owned(), None);
+    let mut text = root.unwrap_or_default().to_owned();
+    let mut around = None;
     for (name, level) in steps.iter().take_while(|(_, level)| !matches!(level, Level::Member(_))) {
         text += if around == Some(&Level::Block) { first } else { "" };
         match around {

@@ -49,7 +49,8 @@ impl<'a> Spot<'a> {
         client: &'static Client,
         profile: &'static Profile,
     ) -> Self {
-        let (background, path) = (&finding.background, suspect.keyed_path());
+        let background = &finding.background;
+        let path = suspect.keyed_path();
         Self { path, suspect, background, address: finding.address(), client, profile }
     }
 
@@ -157,7 +158,8 @@ fn name_in(field: &'static Field, client: &Client, release: Release) -> &'static
 
 impl<'a> Spelling<'a> {
     fn spell_setting(&mut self, setting: Setting) {
-        let (Spot { path, client, background, profile, .. }, field) = (self.spot, setting.field);
+        let Spot { path, client, background, profile, .. } = self.spot;
+        let field = setting.field;
         let inline = setting.resource.inline.as_deref();
         let name = match (inline, self.is_inline) {
             (Some(block), Some(true)) => {
@@ -214,7 +216,8 @@ impl<'a> Spelling<'a> {
     }
 
     fn spell_as_arm(&mut self) {
-        let (whole, start) = (&self.spot.path, self.owner.scope.0.len());
+        let whole = &self.spot.path;
+        let start = self.owner.scope.0.len();
         // A member without a name cannot be pointed at, so its whole list is given.
         let nameless = whole.0.iter().skip(start).position(|step| matches!(step, Step::Index(_)));
         self.path = whole.head(nameless.map_or(whole.0.len(), |at| start + at));
@@ -285,8 +288,8 @@ impl<'a> Spelling<'a> {
         if let Some(attribute) = self.planned.filter(|_| self.enclosing_list().is_some()) {
             return attribute.name(self.spot.background.api_version.is_some());
         }
-        let (Spot { client, background, path, suspect, .. }, mut text) =
-            (self.spot, self.dotted(&self.steps));
+        let Spot { client, background, path, suspect, .. } = self.spot;
+        let mut text = self.dotted(&self.steps);
         let is_inside = self.path != *path && self.setting.is_some() && suspect.turns.is_empty();
         if is_inside || self.names_only_its_block() {
             text += &format!(" ({})", path.below(&self.path));
@@ -306,7 +309,8 @@ impl<'a> Spelling<'a> {
         let id = ResourceId::parse(&self.owner.id).filter(|_| is_apart)?;
         let table = self.spot.client.table(id.resource_type());
         let table = table.filter(|table| self.setting.is_some() || table.fields.is_empty());
-        let (name, kind) = (Value::from(id.name()), table.and_then(|it| it.kind.as_deref()));
+        let name = Value::from(id.name());
+        let kind = table.and_then(|it| it.kind.as_deref());
         let kind = kind.unwrap_or("resource");
         let inline = table.and_then(|it| it.inline.as_deref());
         Some(match (inline, self.owner.is_inline, self.is_inline) {
@@ -353,7 +357,8 @@ impl<'a> Spelling<'a> {
         }
         let value = match self.path == self.spot.path {
             true => self.spot.suspect.held.clone(),
-            false => self.setting.is_none().then(|| self.held_at(&self.path))?,
+            false if self.setting.is_none() => self.held_at(&self.path),
+            false => None,
         };
         self.written(value?).filter(|_| !self.is_refused())
     }
@@ -397,10 +402,9 @@ impl<'a> Spelling<'a> {
         let fields = setting.resource.fields.iter();
         let held = |arm: &Path| {
             let mut path = self.owner.scope.join(&arm.below(&self.owner.prefix));
-            path.0
-                .iter_mut()
-                .filter(|step| **step == Step::Any)
-                .for_each(|it| *it = Step::Index(0));
+            for it in path.0.iter_mut().filter(|step| **step == Step::Any) {
+                *it = Step::Index(0);
+            }
             self.held_at(&path)
         };
         let has_rival = |field: &Field| {

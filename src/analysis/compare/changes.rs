@@ -118,7 +118,9 @@ pub(in crate::analysis) fn settings<'a>(
         match change.old.zip(change.new) {
             Some((old, new)) if differ_only_in_redaction(old, new) => {}
             Some(_) if profile.is_read_only(&change.path) => {
-                splitter.found.extend(is_writable(&change).then_some(change));
+                if is_writable(&change) {
+                    splitter.found.push(change);
+                }
             }
             // ARM respells the ids that it uses as keys.
             None if change.path.last_key().is_some_and(|key| key.starts_with('/'))

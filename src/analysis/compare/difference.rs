@@ -75,7 +75,8 @@ struct Search<'p, 'a> {
 
 impl<'a> Search<'_, 'a> {
     fn note(&mut self, shape: Shape, sent: Option<Node<'a>>, held: Option<Node<'a>>) {
-        let (path, block) = (self.path.clone(), self.block);
+        let path = self.path.clone();
+        let block = self.block;
         self.found.push(Difference { path, shape, sent, held, block });
     }
 
@@ -136,7 +137,8 @@ impl<'a> Search<'_, 'a> {
 
     fn members(&mut self, sent: Node<'a>, held: Node<'a>) {
         let whole = |search: &mut Self, shape| search.note(shape, Some(sent), Some(held));
-        let (ours, theirs) = (sent.children().count(), held.children().count());
+        let ours = sent.children().count();
+        let theirs = held.children().count();
         if ours == 0 {
             return whole(self, Shape::SentEmpty);
         }
@@ -161,7 +163,8 @@ impl<'a> Search<'_, 'a> {
             whole(self, Shape::Reordered);
         }
         for pair in &pairs {
-            let (ours, theirs) = (pair.new.map(|side| side.1), pair.old.map(|side| side.1));
+            let ours = pair.new.map(|side| side.1);
+            let theirs = pair.old.map(|side| side.1);
             self.within(pair.step(), |search| match (ours, theirs) {
                 (Some(_), Some(_)) => search.compare(ours, theirs),
                 (Some(_), None) => search.note(Shape::Dropped, ours, None),
@@ -231,7 +234,8 @@ fn of_unlike_lists(sent: Node, held: Node) -> Option<Shape> {
         |list: Node| -> foldhash::HashSet<_> { list.children().map(member_key).collect() };
     let [hidden, also_hidden] =
         [sent, held].map(|it| it.children().map(Node::text).find(|it| has_marker(it)));
-    let (ours, theirs) = (members(sent), members(held));
+    let ours = members(sent);
+    let theirs = members(held);
     Some(match () {
         () if hidden.zip(also_hidden).is_some_and(|(a, b)| !comparable(a, b)) => return None,
         () if ours.is_empty() => Shape::SentEmpty,

@@ -88,8 +88,10 @@ pub(in crate::analysis) fn plain(text: &str) -> String {
 
 /// The ways in which Azure is known to restate a value without changing what it says.
 fn is_restated(key: &str, sent: &str, held: &str) -> bool {
-    let (ours, theirs) = (plain(sent), plain(held));
-    let (ours, theirs) = (ours.trim_matches('/'), theirs.trim_matches('/'));
+    let ours = plain(sent);
+    let theirs = plain(held);
+    let ours = ours.trim_matches('/');
+    let theirs = theirs.trim_matches('/');
     // `1.5` is another amount than `1`, unless the field is a version.
     let is_version =
         || key.to_ascii_lowercase().contains("version") || theirs.matches('.').count() > 1;

@@ -10,7 +10,8 @@ use crate::arm::Client;
 use crate::json::{Node, Path};
 
 pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Background {
-    let (mut background, root) = (finding.background.clone(), Mount::root(timeline.id.clone()));
+    let mut background = finding.background.clone();
+    let root = Mount::root(timeline.id.clone());
     let Some(writer) = finding.writers.first().filter(|_| finding.culprit().is_some()) else {
         return background;
     };
@@ -75,7 +76,8 @@ pub(super) fn note_owners(finding: &mut Finding, timeline: &Timeline, fields: &F
 
 /// Whether a finding is about what the client of a plan writes for one of the plan's resources.
 pub(super) fn covers(intent: &Intent, finding: &Finding, around: Surroundings) -> bool {
-    let (Surroundings { timeline, fields, .. }, tool) = (around, &intent.resource.tool);
+    let Surroundings { timeline, fields, .. } = around;
+    let tool = &intent.resource.tool;
     // An address that the plan no longer has may have been renamed to this one.
     if let Some(definition) = &finding.client
         && intent.neighbours.iter().any(|it| it.address == definition.address)
@@ -107,7 +109,8 @@ pub(super) fn covers(intent: &Intent, finding: &Finding, around: Surroundings) -
 /// a system pool. A further pool may be one too, and a write of its own may create either.
 pub(super) fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> Option<bool> {
     let is_system = |pool: Node| pool.get_str("mode").is_none_or(|mode| mode != "User");
-    let (root, list) = (Path::default(), scope.parent());
+    let root = Path::default();
+    let list = scope.parent();
     if !is_system(timeline.held(scope).node()?) {
         return Some(false);
     }
@@ -124,8 +127,8 @@ pub(super) fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> O
 
 /// Says so, if the writes of a finding are draining their target's allowance of PUTs.
 pub(super) fn put_limit(finding: &Finding, timeline: &Timeline) -> Option<String> {
-    let (limit, used) =
-        (f64::from(timeline.profile.put_limit?), timeline.puts_used_at(finding.last)?);
+    let limit = f64::from(timeline.profile.put_limit?);
+    let used = timeline.puts_used_at(finding.last)?;
     // A few quick writes are any apply.
     let is_draining = used > limit / 5.0 && finding.count > 2;
     (is_draining && finding.symptom_of.is_none() && !finding.writers.is_empty()).then(|| {

@@ -106,13 +106,17 @@ fn merge_fields(findings: &mut Vec<Finding>) {
         };
         // A field with an older story of its own joins this one, and does not rename it.
         if age < *oldest && group.evidence.contains(&field.evidence[0]) {
-            (*oldest, group.id) = (age, field.id);
+            *oldest = age;
+            group.id = field.id;
         }
         let is_peer = field.severity == group.severity;
         if field.active && is_peer {
-            (group.active, group.ended) = (true, None);
+            group.active = true;
+            group.ended = None;
         }
-        field.suspects.iter_mut().for_each(|suspect| suspect.likely &= is_peer);
+        for suspect in &mut field.suspects {
+            suspect.likely &= is_peer;
+        }
         group.suspects.extend(field.suspects);
         group.suspects.truncate(MOST_SUSPECTS);
     }
@@ -148,10 +152,13 @@ fn file_symptoms(findings: &mut [Finding]) {
         else {
             continue;
         };
-        let (id, ended) = (findings[root].id.clone(), findings[root].ended);
+        let id = findings[root].id.clone();
+        let ended = findings[root].ended;
         let symptom = &mut findings[at];
         symptom.symptom_of = Some(id);
-        ended.inspect(|why| symptom.end(*why));
+        if let Some(why) = ended {
+            symptom.end(why);
+        }
         // Whatever it would be alone, it is now worth a mention, and no more.
         symptom.severity = Severity::Warning;
     }

@@ -65,7 +65,8 @@ impl Digest {
 
     pub fn note_unsent(&mut self, entry: &Entry) {
         self.note_request(entry);
-        (self.unsent, self.last_unsent) = (self.unsent + 1, Some(entry.time));
+        self.unsent += 1;
+        self.last_unsent = Some(entry.time);
     }
 
     pub fn observe(&mut self, event: &Event) {

@@ -38,7 +38,7 @@ impl Analyzer {
 
     /// Draws something from a subject. One that fails gives nothing more, until it starts afresh.
     pub(super) fn draw<T: Default>(&self, subject: &Subject, work: impl FnOnce() -> T) -> T {
-        let drawn = (!subject.has_failed.get()).then(|| self.failures.guard(work)).flatten();
+        let drawn = if subject.has_failed.get() { None } else { self.failures.guard(work) };
         subject.has_failed.set(drawn.is_none());
         drawn.unwrap_or_default()
     }
@@ -114,13 +114,17 @@ pub(super) mod tests {
             [("push", &[3, 3][..]), ("take", &[3]), ("findings", &[4]), ("events", &[4])]
         {
             let mut analyzer = Analyzer::observing();
-            (0..3).for_each(|number| round(&mut analyzer, number));
+            for number in 0..3 {
+                round(&mut analyzer, number);
+            }
             TRAP.set(Some(step));
             analyzer.fresh_findings();
             let all = analyzer.take_observations().into_iter().chain(analyzer.last_observations());
             let is_good = |it: &Observation| matches!(it, Observation::Event(id, Event::Write(_)) if id.name() == "good");
             assert_eq!(all.filter(is_good).count(), 3);
-            (3..7).for_each(|number| round(&mut analyzer, number));
+            for number in 3..7 {
+                round(&mut analyzer, number);
+            }
 
             let verdict = analyzer.final_verdict();
             let mut bad = counts(&verdict, "bad");
@@ -137,7 +141,9 @@ pub(super) mod tests {
     #[test]
     fn a_verdict_counts_the_panic_that_struck_while_it_was_drawn_and_so_does_the_next() {
         let mut analyzer = Analyzer::default();
-        (0..3).for_each(|number| round(&mut analyzer, number));
+        for number in 0..3 {
+            round(&mut analyzer, number);
+        }
         TRAP.set(Some("findings"));
         for verdict in [analyzer.final_verdict(), analyzer.final_verdict()] {
             assert_eq!((counts(&verdict, "bad"), counts(&verdict, "good")), (vec![], vec![3]));

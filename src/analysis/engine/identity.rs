@@ -69,7 +69,8 @@ impl Analyzer {
         let is_prompt = |written: Timestamp| {
             last_round.is_some_and(|at| at <= written && written.duration_since(at) <= PROMPTLY)
         };
-        let (mut named, mut prompt) = (Vec::new(), Vec::new());
+        let mut named = Vec::new();
+        let mut prompt = Vec::new();
         for (_, subject) in &self.subjects {
             let timeline = &subject.timeline;
             let written = timeline
@@ -77,11 +78,12 @@ impl Analyzer {
                 .flat_map(|(target, time)| [(target, time), (&timeline.id, time)]);
             for (id, time) in written.filter(|(id, _)| is_of_kind(id)) {
                 let found = (timeline.id.clone(), id.clone());
-                named.extend(
-                    (id.name().eq_ignore_ascii_case(&object.name) && !named.contains(&found))
-                        .then(|| found.clone()),
-                );
-                prompt.extend((is_prompt(time) && !prompt.contains(&found)).then_some(found));
+                if id.name().eq_ignore_ascii_case(&object.name) && !named.contains(&found) {
+                    named.push(found.clone());
+                }
+                if is_prompt(time) && !prompt.contains(&found) {
+                    prompt.push(found);
+                }
             }
         }
         if let [(_, only)] = &named[..] {

@@ -97,13 +97,16 @@ mod tests {
             writer: Some(Writer::identify("terraform-provider-azapi/v2.0.1", "")),
             ..Entry::default()
         };
-        (entry.request.body, entry.response.body) = (sent.clone(), held.clone());
+        entry.request.body = sent.clone();
+        entry.response.body = held.clone();
         entry
     }
 
     #[test]
     fn many_large_resources_are_forgotten_by_weight() {
-        let (mut analyzer, sent, held) = (Analyzer::default(), large("a"), large("b"));
+        let mut analyzer = Analyzer::default();
+        let sent = large("a");
+        let held = large("b");
         for seq in 0..600 {
             analyzer.push(&put(seq, &format!("A.B/things/t{}", seq / 2), &sent, &held));
         }
@@ -114,7 +117,8 @@ mod tests {
 
     #[test]
     fn a_resource_that_grows_too_heavy_goes_before_the_others() {
-        let (mut analyzer, small) = (Analyzer::default(), Doc::from_value(&json!({})));
+        let mut analyzer = Analyzer::default();
+        let small = Doc::from_value(&json!({}));
         analyzer.push(&put(0, "A.B/things/idle", &small, &small));
         let body = Doc::from_value(&json!({"properties": {"text": "a".repeat(4 * MEGABYTE)}}));
         for seq in 1..60 {
@@ -127,7 +131,9 @@ mod tests {
 
     #[test]
     fn findings_past_their_room_lose_long_values_and_say_so() {
-        let (mut analyzer, sent, held) = (Analyzer::default(), large("a"), large("b"));
+        let mut analyzer = Analyzer::default();
+        let sent = large("a");
+        let held = large("b");
         for seq in 0..80 {
             analyzer.push(&put(seq, &format!("A.B/things/t{}", seq / 4), &sent, &held));
         }

@@ -130,7 +130,8 @@ impl Analyzer {
     }
 
     fn gap(&mut self) {
-        (self.router, self.renames) = Default::default();
+        self.router = Router::default();
+        self.renames = Renames::default();
         self.unread.clear();
         self.restart(&self.restarts.awake(), &Event::Gap);
         self.restarts.put_all_to_sleep();
@@ -178,12 +179,13 @@ impl Analyzer {
                     self.update(&mount.target, |child| child.timeline.conclude(true));
                     let child = self.remove(mount.target.key());
                     self.update(&id, |parent| {
-                        child.into_iter().for_each(|it| parent.adopt(*it, &mount))
+                        if let Some(it) = child {
+                            parent.adopt(*it, &mount);
+                        }
                     });
                 }
             }
-            let written =
-                matches!(input, Input::Write { .. }).then(|| input.mount().cloned()).flatten();
+            let written = input.mount().filter(|_| matches!(input, Input::Write { .. })).cloned();
             self.update(&id, |subject| subject.take(input, entry));
             if let Some(mount) = written.filter(|_| matches!(entry.status, Some(200..300))) {
                 self.follow_renaming(&id, mount, entry);
@@ -257,12 +259,14 @@ impl Analyzer {
         let mut findings = fitted(current, &mut room);
         for mut finding in fitted(self.findings_of(&self.without_id, &mut totals), &mut room) {
             let address = finding.client.as_ref().map(|it| it.address.clone());
-            (finding.resource, finding.resource_type) =
-                (address.unwrap_or_default(), String::new());
+            finding.resource = address.unwrap_or_default();
+            finding.resource_type = String::new();
             findings.push(finding);
         }
         findings.extend_from_slice(&self.orphans.findings);
-        findings.iter_mut().for_each(|finding| finding.end_if_quiet(now));
+        for finding in &mut findings {
+            finding.end_if_quiet(now);
+        }
         findings.sort_by(worst_first);
         Verdict { findings, totals: Totals { analysis_failures: self.failures(), ..totals } }
     }
@@ -287,7 +291,8 @@ impl Analyzer {
             self.subjects.iter_mut().filter_map(|(key, it)| it.take_touched().then(|| key.clone()));
         let touched: Vec<_> = touched.collect();
         let subjects = touched.iter().filter_map(|key| self.subjects.peek(key));
-        let (mut room, mut totals) = (ROOM_FOR_FINDINGS, Totals::default());
+        let mut room = ROOM_FOR_FINDINGS;
+        let mut totals = Totals::default();
         let mut findings = |subject| fitted(self.findings_of(subject, &mut totals), &mut room);
         subjects.map(|it| (it.timeline.id.clone(), findings(it))).collect()
     }

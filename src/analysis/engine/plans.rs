@@ -159,10 +159,12 @@ impl Analyzer {
                 && intent.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
         };
         if let Some(unread) = self.unread.peek(id.key()).filter(is_later) {
-            (intent.last_write, intent.is_unread) = (Some(unread.clone()), true);
+            intent.last_write = Some(unread.clone());
+            intent.is_unread = true;
         }
 
-        let (mut heard, joined) = (Vec::new(), self.joined(resource, &places));
+        let mut heard = Vec::new();
+        let joined = self.joined(resource, &places);
         for (index, ((timeline, mount), changes)) in places.into_iter().zip(joined).enumerate() {
             let intent = Intent { mount, changes, ..intent.clone() };
             self.update(&timeline, |subject| {
@@ -256,7 +258,8 @@ impl Analyzer {
     /// The fields that a resource's attributes may stand for, each with the id of its timeline. An
     /// attribute may also be one of the pool that a cluster has inline.
     pub fn fields_of(&self, id: &ResourceId, resource: &Planned) -> Vec<(ResourceId, Join)> {
-        let (address, tool) = (resource.address.clone(), resource.tool.clone());
+        let address = resource.address.clone();
+        let tool = resource.tool.clone();
         let itself =
             Neighbour { id: id.clone(), address, tool, action: resource.action, applied: None };
         let mut resource = Planned { action: Action::Update, ..resource.clone() };
@@ -277,7 +280,8 @@ impl Analyzer {
             resource.attributes.retain(|it| !block.covers(&it.path));
             resource.attributes.extend(inline);
         }
-        let (places, mut fields) = (self.places(id, &[itself]), Vec::new());
+        let places = self.places(id, &[itself]);
+        let mut fields = Vec::new();
         for ((timeline, _), changes) in places.iter().zip(self.joined(&resource, &places)) {
             fields.extend(changes.into_iter().filter_map(|it| Some((timeline.clone(), it.join?))));
         }
@@ -286,7 +290,8 @@ impl Analyzer {
 
     /// For each place, the changes that fit best there. Those that fit nowhere go to the first.
     fn joined(&self, resource: &Planned, places: &[Place]) -> Vec<Vec<Change>> {
-        let (mut joined, tool) = (vec![Vec::new(); places.len()], &resource.tool);
+        let mut joined = vec![Vec::new(); places.len()];
+        let tool = &resource.tool;
         let is_joinable = !resource.attributes.is_empty() && resource.action != Action::Create;
         let seen =
             places.iter().enumerate().filter(|_| is_joinable).filter_map(|(at, (id, mount))| {
@@ -353,7 +358,9 @@ fn neighbours(plan: &Plan) -> HashMap<String, Arc<[Neighbour]>> {
     let mut families = HashMap::<_, Vec<_>>::default();
     for Planned { id, address, tool, action, applied, .. } in &plan.resources {
         if let Some(id) = id.as_deref().and_then(ResourceId::parse) {
-            let (address, tool, action) = (address.clone(), tool.clone(), *action);
+            let address = address.clone();
+            let tool = tool.clone();
+            let action = *action;
             let family = families.entry(id.family_key().to_owned()).or_default();
             family.push(Neighbour { id, address, tool, action, applied: *applied });
         }

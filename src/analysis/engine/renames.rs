@@ -85,7 +85,8 @@ impl Analyzer {
         mount: Mount,
         entry: &Entry,
     ) -> Option<()> {
-        let (timeline, writer) = (&self.subjects.peek(id.key())?.timeline, entry.writer.as_ref()?);
+        let timeline = &self.subjects.peek(id.key())?.timeline;
+        let writer = entry.writer.as_ref()?;
         let is_deletion = entry.method == "DELETE";
         let body = match is_deletion {
             true => timeline.last_body(writer, &mount.target),

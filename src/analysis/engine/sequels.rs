@@ -26,17 +26,18 @@ impl Analyzer {
         {
             let (id, mount) = locate(target, &|key| self.subjects.peek(key).map(|it| &it.timeline));
             observations.push(Observation::Request(entry.clone().into(), id, mount));
-            entry.polls().for_each(|poll| self.sequels.follow(poll, (entry.seq, Arc::default())));
+            for poll in entry.polls() {
+                self.sequels.follow(poll, (entry.seq, Arc::default()));
+            }
         }
     }
 
     /// Takes in a deletion that has been accepted, once the resources inside have been torn down.
     pub(super) fn note_teardown(&mut self, entry: &Entry, inside: &[ResourceId]) {
         if entry.is_still_running() {
-            entry
-                .polls()
-                .filter(|_| !inside.is_empty())
-                .for_each(|poll| self.sequels.follow(poll, (entry.seq, inside.into())));
+            for poll in entry.polls().filter(|_| !inside.is_empty()) {
+                self.sequels.follow(poll, (entry.seq, inside.into()));
+            }
         } else {
             self.end_sequel(entry, entry.seq, inside, None);
         }
@@ -47,7 +48,9 @@ impl Analyzer {
         let error = || ArmError::read(None, entry.response.body.as_ref().map(Doc::node));
         match entry.progress(poll) {
             Some(Progress::Running) => {
-                entry.polls().for_each(|next| self.sequels.follow(next, about.clone()))
+                for next in entry.polls() {
+                    self.sequels.follow(next, about.clone());
+                }
             }
             Some(end) => {
                 self.end_sequel(entry, about.0, &about.1, (end == Progress::Failed).then(error))
@@ -65,9 +68,9 @@ impl Analyzer {
     ) {
         for id in inside {
             let subject = self.subjects.peek_mut(id.key());
-            subject
-                .into_iter()
-                .for_each(|it| it.timeline.end_teardown(error.is_some(), entry.time));
+            if let Some(it) = subject {
+                it.timeline.end_teardown(error.is_some(), entry.time);
+            }
         }
         if let Some(observations) = &mut self.observations {
             observations.push(Observation::OperationEnded(request, error));

@@ -36,12 +36,11 @@ pub(super) struct Subject {
 
 impl Subject {
     pub fn new(id: ResourceId) -> Self {
-        let (watches, fields, addresses) = Default::default();
         Self {
             timeline: Timeline::new(id),
-            watches,
-            fields,
-            addresses,
+            watches: Watches::default(),
+            fields: Fields::default(),
+            addresses: Addresses::default(),
             known_weight: 0,
             intake: 0,
             digest: Digest::default(),
@@ -56,12 +55,15 @@ impl Subject {
         let digest = std::mem::take(&mut self.digest);
         *self = Self { digest, touched: true, ..Self::new(self.timeline.id.clone()) };
         let timeline = &mut self.timeline;
-        (timeline.reads, timeline.writes, timeline.last_time) = (reads, writes, last_time);
+        timeline.reads = reads;
+        timeline.writes = writes;
+        timeline.last_time = last_time;
     }
 
     pub fn reweigh_if_due(&mut self) {
         if self.intake >= self.known_weight / REWEIGHED_AFTER_ONE_IN {
-            (self.known_weight, self.intake) = (self.weight(), 0);
+            self.known_weight = self.weight();
+            self.intake = 0;
         }
     }
 
@@ -150,7 +152,8 @@ impl Subject {
         #[cfg(test)]
         super::guard::tests::spring_trap("findings", self.timeline.id.key());
         let concluded = self.timeline.is_pending().then(|| {
-            let (watches, fields) = (self.watches.clone(), self.fields.clone());
+            let watches = self.watches.clone();
+            let fields = self.fields.clone();
             let mut copy = Self {
                 timeline: self.timeline.clone(),
                 watches,
@@ -176,7 +179,9 @@ impl Subject {
         }
         findings.extend(addresses.findings(|target| timeline.is_being_written(target)));
         causes::relate(&mut findings);
-        findings.iter_mut().for_each(|finding| subject.complete(finding, around));
+        for finding in &mut findings {
+            subject.complete(finding, around);
+        }
         findings
     }
 
@@ -189,7 +194,9 @@ impl Subject {
         let mut findings =
             refusals.map(|(mount, it)| rules::refusal(mount, it, timeline.profile)).collect();
         causes::relate(&mut findings);
-        findings.iter_mut().for_each(|finding| self.complete(finding, around));
+        for finding in &mut findings {
+            self.complete(finding, around);
+        }
         findings
     }
 
@@ -200,8 +207,8 @@ impl Subject {
     /// Gives a finding its resource, its address and its fix.
     fn complete(&self, finding: &mut Finding, around: Surroundings) {
         let Surroundings { timeline, fields, .. } = around;
-        (finding.resource, finding.resource_type) =
-            (timeline.id.to_string(), timeline.id.spelt_type());
+        finding.resource = timeline.id.to_string();
+        finding.resource_type = timeline.id.spelt_type();
         finding.notes.extend(background::put_limit(finding, timeline));
         if finding.client.is_none() {
             let intent = self.intent_for(finding, around);
@@ -227,8 +234,11 @@ impl Subject {
     }
 
     pub fn resource(&self) -> Option<Resource> {
-        let (mut concluded, mut digest) = (self.concluded(), self.digest.clone());
-        concluded.iter_mut().flat_map(Timeline::events).for_each(|event| digest.observe(&event));
+        let mut concluded = self.concluded();
+        let mut digest = self.digest.clone();
+        for event in concluded.iter_mut().flat_map(Timeline::events) {
+            digest.observe(&event);
+        }
         digest.into_resource(concluded.as_ref().unwrap_or(&self.timeline))
     }
 }

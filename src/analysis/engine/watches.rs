@@ -119,13 +119,17 @@ impl Watches {
         let has_ended = |watch: &Watch| watch.finding(around).is_some_and(|it| is_covered(&it));
         self.retire(has_ended, Some(Ending::CleanPlan), around);
         let cut_off = self.past.iter_mut().filter(|finding| finding.active && is_covered(finding));
-        cut_off.for_each(|finding| Arc::make_mut(finding).end(Ending::CleanPlan));
+        for finding in cut_off {
+            Arc::make_mut(finding).end(Ending::CleanPlan);
+        }
     }
 
     /// Ends what a gap had cut off, now that the resource is gone.
     fn end_past(&mut self) {
         let active = self.past.iter_mut().filter(|finding| finding.active);
-        active.for_each(|finding| Arc::make_mut(finding).end(Ending::Deleted));
+        for finding in active {
+            Arc::make_mut(finding).end(Ending::Deleted);
+        }
     }
 
     /// Starts each rule that has yet to watch what this event is about.
@@ -162,7 +166,8 @@ impl Watches {
                     && !self.watches.iter().any(|watch| watch.is(name, focus))
                 {
                     self.make_room(about.grain, around);
-                    let (focus, rule) = (focus.clone(), start());
+                    let focus = focus.clone();
+                    let rule = start();
                     self.watches.reserve_exact(1);
                     self.watches.push(Watch { name, focus, rule, is_deleted: false });
                 }
@@ -178,7 +183,9 @@ impl Watches {
         if rivals().count() >= if grain == Grain::Field { MOST_FIELDS } else { MOST_WATCHES } {
             let idle = rivals().find(|(_, watch)| watch.finding(around).is_none());
             let oldest = idle.or(rivals().next()).map_or(0, |(at, _)| at);
-            self.watches.remove(oldest).finding(around).into_iter().for_each(|it| self.keep(it));
+            if let Some(it) = self.watches.remove(oldest).finding(around) {
+                self.keep(it);
+            }
         }
     }
 
@@ -190,7 +197,9 @@ impl Watches {
     ) {
         let retired = self.watches.extract_if(.., |watch| wanted(watch));
         for mut finding in retired.filter_map(|watch| watch.finding(around)).collect::<Vec<_>>() {
-            why.inspect(|why| finding.end(*why));
+            if let Some(why) = why {
+                finding.end(why);
+            }
             self.keep(finding);
         }
     }

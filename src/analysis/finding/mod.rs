@@ -221,13 +221,16 @@ pub struct Owner {
 impl Finding {
     /// A finding keeps the first reason for which it ended.
     pub(super) fn end(&mut self, why: Ending) {
-        (self.active, self.ended) = (false, self.ended.or(Some(why)));
+        self.active = false;
+        self.ended = self.ended.or(Some(why));
     }
 
     /// For a child that now stands at `mount` in its parent.
     pub(super) fn remount(&mut self, mount: &Mount) {
         self.child = Some(mount.target.to_string());
-        self.suspects.iter_mut().for_each(|suspect| suspect.remount(mount));
+        for suspect in &mut self.suspects {
+            suspect.remount(mount);
+        }
     }
 
     /// A finding ends once it has been quiet for three of its periods, and at least an hour. One
@@ -278,7 +281,8 @@ impl Finding {
     /// in it. A pool is fought over through its cluster's URL as well as its own.
     pub(crate) fn reaches_into(&self, query: &ResourceQuery) -> bool {
         let Some(id) = ResourceId::parse(&self.resource) else { return false };
-        let (profile, whole) = (Profile::of(id.resource_type()), Mount::root(id));
+        let profile = Profile::of(id.resource_type());
+        let whole = Mount::root(id);
         self.suspects.iter().any(|suspect| {
             let path = suspect.keyed_path();
             let lists =

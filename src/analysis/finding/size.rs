@@ -11,7 +11,8 @@ impl Finding {
     /// Takes its weight out of `room` or, if it does not fit there, cuts its long values.
     pub(in crate::analysis) fn fit_into(&mut self, room: &mut usize) {
         if let Some(left) = room.checked_sub(self.weight()) {
-            return *room = left;
+            *room = left;
+            return;
         }
         let values = self.suspects.iter_mut().flat_map(|suspect| {
             let turns = suspect.turns.iter_mut().flat_map(|turn| &mut turn.value);
@@ -20,7 +21,8 @@ impl Finding {
         });
         let is_cut = values.map(abridge).filter(|is_cut| *is_cut).count() > 0;
         if let Some(fix) = self.fix.as_mut().filter(|fix| is_cut && fix.snippet.is_some()) {
-            (fix.snippet, fix.language) = (None, None);
+            fix.snippet = None;
+            fix.language = None;
             fix.advice += NO_SNIPPET;
         }
         let documents = self.background.owners.iter_mut().filter_map(|owner| owner.held.take());
@@ -34,7 +36,9 @@ impl Weigh for Finding {
         if let Some(fix) = &self.fix {
             scale.add(&fix.field).add(&fix.advice).add(&fix.snippet);
         }
-        self.background.owners.iter().for_each(|owner| owner.held.weigh(scale));
+        for owner in &self.background.owners {
+            owner.held.weigh(scale);
+        }
     }
 }
 

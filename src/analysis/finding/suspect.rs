@@ -139,7 +139,9 @@ impl Suspect {
         sent: Option<Value>,
         held: Option<Value>,
     ) -> Self {
-        let (path, reasons, turns) = (path.to_string(), Vec::new(), Vec::new());
+        let path = path.to_string();
+        let reasons = Vec::new();
+        let turns = Vec::new();
         Self { path, cause, likely: true, reasons, sent, held, turns, planned: None }
     }
 

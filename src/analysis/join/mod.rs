@@ -186,7 +186,8 @@ impl<'a> Wire<'a> {
             None => true,
         };
         let is_by_table = hint.as_ref().is_some_and(|hint| hint.is_exact);
-        let (mut joins, mut holders) = (Vec::new(), Vec::<&Path>::new());
+        let mut joins = Vec::new();
+        let mut holders = Vec::<&Path>::new();
         for field in self.fields.iter().filter(is_hinted) {
             if let Some(fit) = self.fit(attribute, &name, field, is_by_table) {
                 if fit.is_read_there {
@@ -276,7 +277,8 @@ fn other_members(attribute: &Attribute, field: &[Step]) -> Option<usize> {
         });
         named.collect()
     };
-    let (ours, theirs) = (names(&attribute.path.0), names(field));
+    let ours = names(&attribute.path.0);
+    let theirs = names(field);
     let is_member = |path: &[Step]| path.last().and_then(Step::as_key).is_none();
     let is_mentioned = |name: &String| {
         let mut mentions =

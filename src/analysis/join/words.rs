@@ -42,15 +42,20 @@ pub(super) struct Agreement {
 }
 
 fn split(name: &str) -> Vec<String> {
-    let (letters, mut words) = (Vec::from_iter(name.chars()), vec![String::new()]);
+    let letters = Vec::from_iter(name.chars());
+    let mut words = vec![String::new()];
     for (at, letter) in letters.iter().enumerate() {
         let is_lower = |at: usize| letters.get(at).is_some_and(|it| it.is_lowercase());
         // The `R` of `IPRanges` starts a word, and the `P` of `IPs` does not.
         let ends_initials = is_lower(at + 1) && (letters[at + 1] != 's' || is_lower(at + 2));
         let starts_word = letter.is_uppercase() && at > 0 && (is_lower(at - 1) || ends_initials);
-        words.extend((starts_word || !letter.is_alphanumeric()).then(String::new));
+        if starts_word || !letter.is_alphanumeric() {
+            words.push(String::new());
+        }
         let word = words.last_mut().filter(|_| letter.is_alphanumeric());
-        word.into_iter().for_each(|word| word.extend(letter.to_lowercase()));
+        if let Some(word) = word {
+            word.extend(letter.to_lowercase());
+        }
     }
     words.retain(|word| !word.is_empty());
     words

@@ -72,7 +72,8 @@ impl<'a> Clue<'a> {
 
     /// What was seen is the shape. This is why, as far as the log shows.
     pub fn cause(&self) -> Cause {
-        let (profile, path) = (self.case.profile, &self.it.path);
+        let profile = self.case.profile;
+        let path = &self.it.path;
         let is_azures = self.is_default(self.it.held) == Some(true)
             || profile.is_server_filled(path)
             || profile.is_read_only(path);

@@ -57,7 +57,8 @@ impl Loop {
     }
 
     fn fields(&self, mount: &Mount) -> Fields {
-        let (mut timeline, mut seq) = (Timeline::new(mount.target.clone()), 0);
+        let mut timeline = Timeline::new(mount.target.clone());
+        let mut seq = 0;
         let earlier = self.history.iter().map(|(agent, held)| (*agent, held, held));
         for (agent, sent, held) in earlier.chain([(Some(self.agent), &self.sent, &self.held)]) {
             for method in agent.map(|_| "PUT").into_iter().chain(["GET"]) {
@@ -70,8 +71,8 @@ impl Loop {
                     writer: agent.map(|it| Writer::identify(it, "")),
                     ..Entry::default()
                 };
-                (entry.request.body, entry.response.body) =
-                    (Doc::from_value(sent), Doc::from_value(held));
+                entry.request.body = Doc::from_value(sent);
+                entry.response.body = Doc::from_value(held);
                 let input = match method {
                     "PUT" => Input::Write { mount: mount.clone(), is_in_step: false },
                     _ => Input::Read(mount.clone()),
@@ -461,7 +462,8 @@ fn scenarios() -> Vec<(&'static str, Loop, &'static str)> {
 
 #[test]
 fn each_reason_has_a_scenario_that_comes_out_wrong_without_it() {
-    let (scenarios, mut faults) = (scenarios(), Vec::new());
+    let scenarios = scenarios();
+    let mut faults = Vec::new();
     for reason in TABLE {
         let Some((_, story, right)) = scenarios.iter().find(|(name, ..)| *name == reason.name)
         else {
@@ -469,7 +471,8 @@ fn each_reason_has_a_scenario_that_comes_out_wrong_without_it() {
             continue;
         };
         let others: Vec<_> = TABLE.iter().filter(|it| it.name != reason.name).cloned().collect();
-        let (with, without) = (story.verdict(TABLE), story.verdict(&others));
+        let with = story.verdict(TABLE);
+        let without = story.verdict(&others);
         if with != *right || without == *right {
             faults.push(format!("{}: `{with}` with it, and `{without}` without", reason.name));
         }

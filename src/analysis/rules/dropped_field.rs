@@ -45,9 +45,14 @@ impl Rule for DroppedField {
             let is_back = |(path, lost): &(Path, Doc)| {
                 path.find(held.node()).map(count) >= Some(count(lost.node()))
             };
-            return run.dropped.iter().all(is_back).then(|| self.end(Ending::Resolved, cx))?;
+            return if run.dropped.iter().all(is_back) {
+                self.end(Ending::Resolved, cx)
+            } else {
+                None
+            };
         };
-        let (sent, before) = (write.sent.as_ref()?.node(), write.before.node()?);
+        let sent = write.sent.as_ref()?.node();
+        let before = write.before.node()?;
         let omission = Omission { write, sent, cx };
         let mut found: Vec<_> =
             omission.add_ons(before).chain(omission.collections(before)).collect();
@@ -56,7 +61,8 @@ impl Rule for DroppedField {
             // What was lost is no longer there to omit, so only sending it again mends that.
             let run = self.0.as_ref().filter(|_| write.outcome == Outcome::Accepted)?;
             let sends_it = run.dropped.iter().any(|(path, _)| !omission.omits(path));
-            return (run.fate != Fate::Lost || sends_it).then(|| self.end(Ending::Resolved, cx))?;
+            let is_mended = run.fate != Fate::Lost || sends_it;
+            return if is_mended { self.end(Ending::Resolved, cx) } else { None };
         };
         let run = self.0.get_or_insert_with(|| {
             Box::new(Run { tally: Tally::default(), fate, dropped: Vec::new() })
@@ -201,6 +207,8 @@ impl<'a> Omission<'a> {
 
 impl Weigh for DroppedField {
     fn weigh(&self, scale: &mut Scale) {
-        self.0.iter().for_each(|run| run.dropped.weigh(scale));
+        if let Some(run) = &self.0 {
+            run.dropped.weigh(scale);
+        }
     }
 }

@@ -130,8 +130,9 @@ impl FieldFlap {
         let is_present = change.new.filter(filled).is_some();
         let is_it = |flap: &Flap| flap.cause == cause && flap.path == change.path;
         if !self.fields.iter().any(is_it) && self.fields.len() < MOST_FIELDS {
-            let (path, value, tally) =
-                (change.path.clone(), value.to_value().into(), Tally::default());
+            let path = change.path.clone();
+            let value = value.to_value().into();
+            let tally = Tally::default();
             self.fields.push(Flap { path, cause, value, is_present: !is_present, tally });
         }
         if let Some(flap) =

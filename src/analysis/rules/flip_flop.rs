@@ -297,7 +297,8 @@ impl Cycle {
     }
 
     fn count_return(&mut self, writer: &Arc<Writer>, undoes_another: bool) {
-        (self.returns, self.is_broken) = (self.returns.saturating_add(1), false);
+        self.returns = self.returns.saturating_add(1);
+        self.is_broken = false;
         let has_room = self.reverts.len() < MOST_VALUES;
         match self.reverts.iter_mut().find(|(party, _)| party == writer) {
             Some((_, reverts)) => *reverts = reverts.saturating_add(undoes_another.into()),

@@ -41,10 +41,15 @@ struct Ignored {
 impl Rule for IgnoredWrite {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
         let Some(write) = cx.own_write(event) else {
-            let (run, held) = (self.0.as_ref()?, cx.changed_to(event)?);
+            let run = self.0.as_ref()?;
+            let held = cx.changed_to(event)?;
             let is_held =
                 |it: &Ignored| it.path.find(held.node()) == it.sent.as_ref().map(Doc::node);
-            return run.ignored.iter().all(is_held).then(|| self.end(Ending::Resolved, cx))?;
+            return if run.ignored.iter().all(is_held) {
+                self.end(Ending::Resolved, cx)
+            } else {
+                None
+            };
         };
         let is_update = !matches!(write.effect, Effect::Created | Effect::Deleted);
         if write.outcome != Outcome::Accepted || !is_update || write.is_repeat && self.0.is_none() {
@@ -104,8 +109,10 @@ impl IgnoredWrite {
 
     /// What the write changed and Azure did not take, or `None` if the log does not show that.
     fn ignored_in(&self, write: &Episode, cx: &Context) -> Option<Vec<Ignored>> {
-        let (before, after) = (write.before.stored()?, write.after.settled()?);
-        let (intended, scope) = (write.intended(Some(before))?, cx.scope());
+        let before = write.before.stored()?;
+        let after = write.after.settled()?;
+        let intended = write.intended(Some(before))?;
+        let scope = cx.scope();
         let is_taken = |path: &Path| {
             let held = path.below(scope).find(after).map(Node::to_value);
             write.asks_for(path, held.as_ref()).is_same()
@@ -124,8 +131,8 @@ impl IgnoredWrite {
         let edited: Option<PathSet> =
             write.edits.as_ref().map(|edits| edits.iter().map(|edit| &edit.path).collect());
         let ignored = differences.iter().filter_map(|it| {
-            let (path, cause) =
-                (it.path.below(scope), contradiction(it, write, intended.node(), cx)?);
+            let path = it.path.below(scope);
+            let cause = contradiction(it, write, intended.node(), cx)?;
             let old = path.find(before);
             let is_edited = edited.as_ref().is_none_or(|edited| edited.overlaps(&it.path));
             let is_shown = [old, it.held].into_iter().flatten().any(|value| !value.is_empty())
@@ -149,7 +156,8 @@ impl IgnoredWrite {
 
 /// How Azure goes against the request here, unless the difference has an innocent explanation.
 fn contradiction(it: &Difference, write: &Episode, request: Node, cx: &Context) -> Option<Cause> {
-    let (profile, sent) = (cx.profile, it.sent?);
+    let profile = cx.profile;
+    let sent = it.sent?;
     let is_hidden = |node: Node| node.descendants().any(|each| has_marker(each.text()));
     let was_asked_for = |twin: &Path| twin.find(request).is_some_and(|twin| Some(twin) == it.held);
     let sent_before =

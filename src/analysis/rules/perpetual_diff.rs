@@ -86,7 +86,9 @@ impl Addresses {
         let why = if intent.is_clean() { Ending::CleanPlan } else { Ending::MovedOn };
         let mut ended = earlier.map(|it| it.findings).unwrap_or_default();
         ended.retain(|it| it.severity == Severity::Error && !address.goes_on(it));
-        ended.iter_mut().for_each(|finding| finding.end(why));
+        for finding in &mut ended {
+            finding.end(why);
+        }
         if self.0.len() == MOST_ADDRESSES {
             let idle = self.0.iter().position(|it| it.findings.is_empty());
             self.0.remove(idle.unwrap_or(0));
@@ -194,9 +196,13 @@ impl Addresses {
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         for mut address in child.0 {
             Arc::make_mut(&mut address.intent).mount = mount.clone();
-            address.findings.iter_mut().for_each(|finding| finding.remount(mount));
+            for finding in &mut address.findings {
+                finding.remount(mount);
+            }
             let proofs = address.pasts.iter_mut().flat_map(|past| &mut past.proof);
-            proofs.flat_map(|proof| &mut proof.suspects).for_each(|it| it.remount(mount));
+            for it in proofs.flat_map(|proof| &mut proof.suspects) {
+                it.remount(mount);
+            }
             self.0.push(address);
         }
     }
@@ -212,7 +218,8 @@ impl Address {
     fn following(earlier: Option<&Self>, intent: &Arc<Intent>) -> Self {
         let past_of = |change: &Change| {
             let is_same = |(known, past): &(&Change, &Past)| {
-                let (known, now) = (&known.attribute, &change.attribute);
+                let known = &known.attribute;
+                let now = &change.attribute;
                 let is_whole_again = || {
                     earlier.is_some_and(|it| it.intent.resource.action == intent.resource.action)
                 };

@@ -132,8 +132,10 @@ impl Rule for RecreateLoop {
 
 impl RecreateLoop {
     fn begin_with(&mut self, write: &Episode) {
-        (self.body, self.id) = (write.sent.clone(), Some(write.target().clone()));
-        (self.since, self.release) = (write.at.time, write.release);
+        self.body = write.sent.clone();
+        self.id = Some(write.target().clone());
+        self.since = write.at.time;
+        self.release = write.release;
     }
 
     fn created(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
@@ -166,8 +168,12 @@ impl RecreateLoop {
         }
         if !is_repeat {
             let mut ended = self.finding(cx);
-            ended.iter_mut().for_each(|finding| finding.end(Ending::MovedOn));
-            (self.tally, self.held, self.is_renamed) = Default::default();
+            if let Some(finding) = &mut ended {
+                finding.end(Ending::MovedOn);
+            }
+            self.tally = Tally::default();
+            self.held = None;
+            self.is_renamed = false;
             return ended;
         }
         self.deleted_outside = deleted.writer.is_none();

@@ -14,7 +14,8 @@ const MOST_SUSPECTS: usize = 5;
 
 /// For the write that made an apply fail. Nobody need have repeated it.
 pub(in crate::analysis) fn alone(mount: &Mount, refusal: &Refusal, profile: &Profile) -> Finding {
-    let (mut tally, method) = (Tally::default(), refusal.method.name());
+    let mut tally = Tally::default();
+    let method = refusal.method.name();
     tally.add(&refusal.at);
     let title = match refusal.error.status {
         Some(_) => format!("Azure refused this {method}"),

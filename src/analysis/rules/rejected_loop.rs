@@ -64,7 +64,8 @@ impl Rule for RejectedLoop {
             })
         });
         run.tally.add(&write.at);
-        (run.sent, run.held) = (write.sent.clone(), write.before.doc().cloned());
+        run.sent = write.sent.clone();
+        run.held = write.before.doc().cloned();
         if error.wait().is_none() {
             run.refusals += 1;
             run.error = error.clone();

@@ -41,7 +41,8 @@ pub(in crate::analysis) fn share_a_field(a: &Finding, b: &Finding) -> bool {
         let foremost = finding.suspects.iter().take(finding.culprits().len().max(1));
         foremost.map(|suspect| suspect.keyed_path()).collect()
     };
-    let (ours, theirs) = (paths(a), paths(b));
+    let ours = paths(a);
+    let theirs = paths(b);
     ours.iter().any(|path| theirs.iter().any(|other| other.overlaps(path)))
         || ours.is_empty() && theirs.is_empty()
 }

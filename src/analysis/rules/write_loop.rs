@@ -54,11 +54,12 @@ impl Rule for WriteLoop {
         match (cx.own_write(event), event) {
             (Some(write), _) => {
                 // A loop is often throttled or told to wait; that does not end it.
-                let ended = (write.outcome == Outcome::Accepted).then(|| self.write(write, cx));
+                let is_accepted = write.outcome == Outcome::Accepted;
+                let ended = if is_accepted { self.write(write, cx) } else { None };
                 if let Some(run) = &mut self.0 {
                     run.pace.attempt(write);
                 }
-                ended?
+                ended
             }
             (None, Event::Checked { at, scope }) => {
                 if at.writer == cx.focus.writer && scope.covers(cx.scope()) {
@@ -67,16 +68,20 @@ impl Rule for WriteLoop {
                 None
             }
             (None, _) => {
-                let (run, held) = (self.0.as_ref()?, cx.changed_to(event)?);
-                is_mended(&run.suspects(cx), run.sent.as_ref()?, &held, cx)
-                    .then(|| self.end(Ending::Resolved, cx))?
+                let run = self.0.as_ref()?;
+                let held = cx.changed_to(event)?;
+                if !is_mended(&run.suspects(cx), run.sent.as_ref()?, &held, cx) {
+                    return None;
+                }
+                self.end(Ending::Resolved, cx)
             }
         }
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
         let run = self.0.as_ref()?;
-        let (tally, method) = (&run.tally, cx.focus.method?.name());
+        let tally = &run.tally;
+        let method = cx.focus.method?.name();
         let by_hand = tally.writers.first()?.client().by_hand;
         let severity = match tally.count.saturating_sub(MORE_BY_HAND * u64::from(by_hand)) {
             ERROR_FROM.. => Severity::Error,
@@ -99,7 +104,9 @@ impl Rule for WriteLoop {
             finding.suspects.clear();
             finding.notes.push(COMPANY.into());
         } else if !run.is_stored {
-            finding.suspects.iter_mut().for_each(|suspect| suspect.likely = false);
+            for suspect in &mut finding.suspects {
+                suspect.likely = false;
+            }
             finding.notes.push("no read in the log shows what Azure stored".into());
         } else if let Some(setting) = run.sync_setting() {
             finding.notes.push(format!(
@@ -215,7 +222,8 @@ impl Run {
 
     fn ranked(&self, cx: &Context, rank: fn(&Case) -> Vec<Suspect>) -> Vec<Suspect> {
         let (Some(sent), Some(held)) = (&self.sent, &self.held) else { return Vec::new() };
-        let (read, since) = (self.read.as_ref().map(Doc::node), Some(self.tally.evidence[0]));
+        let read = self.read.as_ref().map(Doc::node);
+        let since = Some(self.tally.evidence[0]);
         rank(&Case { read, since, ..cx.case(&self.tally.writers[0], sent, held) })
     }
 }

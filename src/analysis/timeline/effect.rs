@@ -12,14 +12,15 @@ use crate::json::{Change, Node, Path};
 /// Gives an episode its changes and its effect. `left_by_twin` is the state that the same write
 /// left the time before.
 pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>) -> Episode {
-    let (is_deletion, is_finished) = (open.is_deletion(), open.is_finished());
+    let is_deletion = open.is_deletion();
+    let is_finished = open.is_finished();
     let Open { mut episode, is_creation, is_before_stale, shadowed, .. } = open;
     let Episode { mount, before, after, .. } = &episode;
     let sent = episode.request();
     let is_accepted = episode.outcome == Outcome::Accepted;
     let mut changes = between(profile, &mount.scope, before, after, sent)
         .filter(|_| is_accepted && !is_before_stale);
-    changes.iter_mut().for_each(|changes| {
+    if let Some(changes) = &mut changes {
         changes.retain(|change| {
             // A counter or a stamp: nobody sends it, nobody else touched it, and it moves every time.
             let is_churn = |left: &State| {
@@ -33,7 +34,7 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
             !left_by_twin.is_some_and(is_churn)
                 && !shadowed.iter().any(|member| member.covers(&change.path))
         })
-    });
+    }
     // Reads never show a secret, so only the requests can show that one changed.
     if is_accepted && !is_creation && changes.as_ref().is_none_or(Vec::is_empty) {
         let is_hidden =
@@ -99,7 +100,9 @@ pub(super) fn between(
         (State::Absent, State::Absent) => Vec::new(),
         _ if scope.is_root() => Vec::new(),
         _ => {
-            let (path, old, new) = (scope.clone(), before.node(), after.node());
+            let path = scope.clone();
+            let old = before.node();
+            let new = after.node();
             vec![Change { path, old, new, reordered: false }]
         }
     };

@@ -157,7 +157,8 @@ impl Open {
             }
         }
         if progress == Progress::Failed {
-            (self.episode.outcome, self.episode.after) = (Outcome::Failed(error()), State::Unknown);
+            self.episode.outcome = Outcome::Failed(error());
+            self.episode.after = State::Unknown;
         }
     }
 
@@ -181,7 +182,8 @@ impl Open {
             _ if self.is_deletion() && is_gone => Reading::Settles,
             _ if waited > patience => Reading::Follows,
             Work::Queued | Work::Running if progress == Some(Progress::Running) => {
-                (self.work, self.episode.last_sign) = (Work::Running, time);
+                self.work = Work::Running;
+                self.episode.last_sign = time;
                 Reading::Irrelevant
             }
             _ if progress == Some(Progress::Running) => Reading::Irrelevant,

@@ -207,7 +207,8 @@ impl Episode {
         let (false, Some(sent), Some(before)) = (self.is_whole(), &self.sent, state) else {
             return self.sent.clone();
         };
-        let (mut merged, patch) = (before.to_value(), sent.node().to_value());
+        let mut merged = before.to_value();
+        let patch = sent.node().to_value();
         if let Value::Object(fields) = &mut merged
             && patch.get("tags").is_some()
         {

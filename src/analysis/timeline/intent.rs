@@ -95,7 +95,8 @@ impl Intent {
 
     /// Whether `earlier` is about the same resource of the same configuration.
     pub fn succeeds(&self, earlier: &Self) -> bool {
-        let (ours, theirs) = (&self.resource, &earlier.resource);
+        let ours = &self.resource;
+        let theirs = &earlier.resource;
         // `terraform state mv` leaves no trace in a plan.
         let is_renamed = || {
             ours.id.is_some()

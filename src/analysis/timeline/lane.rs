@@ -80,8 +80,15 @@ impl LastWrite {
 
 impl Lane {
     pub fn new(mount: Mount) -> Self {
-        let (open, last_writes, refusal, puts_used) = Default::default();
-        Self { mount, open, busy_until: Timestamp::MIN, last_writes, failed: 0, refusal, puts_used }
+        Self {
+            mount,
+            open: None,
+            busy_until: Timestamp::MIN,
+            last_writes: Vec::new(),
+            failed: 0,
+            refusal: None,
+            puts_used: (0.0, Timestamp::default()),
+        }
     }
 
     pub fn forget(&mut self) {
@@ -189,8 +196,9 @@ fn edits(
     last: Option<&LastWrite>,
     profile: &Profile,
 ) -> Option<Vec<FieldChange>> {
-    let (previous, sent, scope) =
-        (episode.previous.as_ref()?, episode.sent.as_ref()?, &episode.mount.scope);
+    let previous = episode.previous.as_ref()?;
+    let sent = episode.sent.as_ref()?;
+    let scope = &episode.mount.scope;
     // A value that moved in Azure, and that the client sends back as it read it, is no edit.
     let is_sent_back = |change: &Change| {
         let (Some(last), Some(now)) = (last, episode.before.node()) else {

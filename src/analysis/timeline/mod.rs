@@ -70,7 +70,6 @@ pub(super) struct Timeline {
 
 impl Timeline {
     pub fn new(id: ResourceId) -> Self {
-        let (holdings, lanes, lists, waiting, credits, events) = Default::default();
         Self {
             profile: Profile::of(id.resource_type()),
             id,
@@ -80,12 +79,12 @@ impl Timeline {
             missed: None,
             life: Life::Unknown,
             blinds: Vec::new(),
-            holdings,
-            lanes,
-            lists,
-            waiting,
-            credits,
-            events,
+            holdings: Holdings::default(),
+            lanes: Vec::new(),
+            lists: Vec::new(),
+            waiting: VecDeque::new(),
+            credits: Vec::new(),
+            events: Vec::new(),
         }
     }
 
@@ -147,9 +146,12 @@ impl Timeline {
     /// Nothing is carried over `event`, which is a gap or a teardown.
     pub fn restart(&mut self, event: Event) {
         self.conclude(true);
-        self.lanes.iter_mut().for_each(Lane::forget);
+        for lane in &mut self.lanes {
+            lane.forget();
+        }
         self.blinds = if matches!(event, Event::Gap) { self.blinds_over_gap() } else { Vec::new() };
-        (self.holdings, self.credits) = Default::default();
+        self.holdings = Holdings::default();
+        self.credits.clear();
         self.events.push(event);
     }
 
@@ -300,7 +302,9 @@ impl Timeline {
             // whole is left open: a member's write does not show what became of the rest.
             self.close_where(|lane| mount.scope.covers(&lane.mount.scope));
             let whole = self.lanes.iter_mut().filter(|lane| lane.mount.scope.is_root());
-            whole.filter_map(|lane| lane.open.as_mut()).for_each(|open| open.shadow(&mount.scope));
+            for open in whole.filter_map(|lane| lane.open.as_mut()) {
+                open.shadow(&mount.scope);
+            }
         }
         let at = self.lane(&mount);
         let writer = self.lanes[at].writer(entry);
@@ -317,7 +321,8 @@ impl Timeline {
             }
         }
         if let Some(response) = open.episode.after.doc() {
-            let (mount, moment) = (&open.episode.mount, &open.episode.at);
+            let mount = &open.episode.mount;
+            let moment = &open.episode.at;
             self.show(mount, response, entry.url().api_version(), moment);
         }
         if open.episode.outcome == Outcome::Accepted && !is_refused {
@@ -356,15 +361,19 @@ impl Timeline {
     /// Works out what a write did, now that no more will be learnt of it.
     fn judge(&mut self, at: usize, open: Open) {
         let Episode { mount, after, outcome, writer, .. } = &open.episode;
-        let (scope, source) = (mount.scope.clone(), open.episode.source);
-        let (is_stale, is_creation) = (open.is_before_stale, open.is_creation);
+        let scope = mount.scope.clone();
+        let source = open.episode.source;
+        let is_stale = open.is_before_stale;
+        let is_creation = open.is_creation;
         if !matches!(outcome, Outcome::Refused(_)) {
             // What was learnt of members in the meantime is newer than this write's own response.
             let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
             let shadowed = open.shadowed.iter().filter(|_| !is_read);
             let newer: Vec<_> = shadowed.map(|member| (member, self.held(member))).collect();
             self.holdings.set(&scope, after.clone(), source);
-            newer.into_iter().for_each(|(member, state)| self.holdings.set(member, state, source));
+            for (member, state) in newer {
+                self.holdings.set(member, state, source);
+            }
         }
         // A member's settings may have come in a write to the whole.
         let whole = self.lanes.iter().find(|lane| !scope.is_root() && lane.mount.scope.is_root());
@@ -396,8 +405,9 @@ impl Timeline {
     }
 
     fn vanish(&mut self, at: Moment, scope: Path, held: State) {
-        let inside = self.lanes.iter_mut().filter(|lane| scope.covers(&lane.mount.scope));
-        inside.for_each(Lane::forget);
+        for lane in self.lanes.iter_mut().filter(|lane| scope.covers(&lane.mount.scope)) {
+            lane.forget();
+        }
         self.events.push(Event::Gone { at, scope, held });
     }
 }

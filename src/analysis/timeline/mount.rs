@@ -122,7 +122,8 @@ impl Mount {
         match (self.place, method) {
             (Place::Tags, Method::Delete) => Doc::from_value(&Map::new().into()),
             (Place::Tags, Method::Patch) => {
-                let (named, operation) = (tags_in(body?)?, body?.get_str("operation")?);
+                let named = tags_in(body?)?;
+                let operation = body?.get_str("operation")?;
                 let is = |name| operation.eq_ignore_ascii_case(name);
                 let held = before.into_iter().flat_map(Node::children).filter(|_| !is("Replace"));
                 let kept = held.filter(|tag| named.get(tag.key()).is_none());

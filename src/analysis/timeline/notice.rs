@@ -97,9 +97,12 @@ impl Timeline {
 
     /// No rule reasons across a gap, but what is different after one has been changed by somebody.
     pub(super) fn blinds_over_gap(&mut self) -> Vec<Blind> {
-        let (mount, before) = (Mount::root(self.id.clone()), self.held(&Path::default()));
+        let mount = Mount::root(self.id.clone());
+        let before = self.held(&Path::default());
         let mut blinds = std::mem::take(&mut self.blinds);
-        blinds.iter_mut().for_each(|blind| blind.asker = None);
+        for blind in &mut blinds {
+            blind.asker = None;
+        }
         if blinds.is_empty() && before.settled().is_some() {
             blinds.push(Blind { mount, before, claims: HashMap::default(), asker: None });
         }
@@ -209,7 +212,8 @@ impl Timeline {
                     changes.extract_if(.., |it| is_new || write.asked_for(it)).collect();
                 if is_new || !asked.is_empty() {
                     let effect = if is_new { Effect::Created } else { Effect::Changed };
-                    let (at, method) = (write.at.clone(), write.method.name());
+                    let at = write.at.clone();
+                    let method = write.method.name();
                     self.report(Notice { at, method, effect, changes: asked, ..seen.clone() });
                 }
             }
@@ -225,7 +229,8 @@ impl Timeline {
 impl Blind {
     /// The changes that have not been reported, and those that were and do not hold.
     fn news(&self, profile: &Profile, now: &State) -> [Vec<FieldChange>; 2] {
-        let (scope, mut claims) = (&self.mount.scope, self.claims.clone());
+        let scope = &self.mount.scope;
+        let mut claims = self.claims.clone();
         let mut changes =
             effect::between(profile, scope, &self.before, now, None).unwrap_or_default();
         changes.retain(|change| {
@@ -238,8 +243,8 @@ impl Blind {
         let unmet =
             claims.into_values().filter_map(|FieldChange { path, to, identities, .. }| {
                 let [old, new] = [&self.before, now].map(|it| path.below(scope).find(it.node()?));
-                let (held, is_plain) =
-                    (new.map(Node::to_value), new.is_none_or(|it| !it.is_container()));
+                let held = new.map(Node::to_value);
+                let is_plain = new.is_none_or(|it| !it.is_container());
                 let is_secret = to.as_ref().and_then(|it| it.as_str()).is_some_and(has_marker)
                     || profile.is_write_only(&path);
                 (old == new && is_plain && held != to && !is_secret).then_some(FieldChange {
@@ -260,7 +265,8 @@ impl Episode {
         if self.effect == Effect::Deleted {
             return self.take_needless_deletion();
         }
-        let (before, after) = (self.before.seen()?, self.after.seen()?);
+        let before = self.before.seen()?;
+        let after = self.after.seen()?;
         let is_watched = before.basis != Basis::Echo
             && self.at.time.duration_since(before.time) <= CLOSELY
             && after.time.duration_since(self.last_sign) <= CLOSELY;
@@ -275,7 +281,8 @@ impl Episode {
             if self.changes.is_empty() {
                 self.effect = Effect::Unseen;
             }
-            let (mount, states) = (self.mount.clone(), [self.before.clone(), self.after.clone()]);
+            let mount = self.mount.clone();
+            let states = [self.before.clone(), self.after.clone()];
             Notice { changes, ..Notice::new(at, mount, Effect::Unattributed, states) }
         })
     }
@@ -288,8 +295,8 @@ impl Episode {
             (Some(204), _) if age.is_none_or(|age| age > CLOSELY) => Effect::Unseen,
             _ => return None,
         };
-        let (at, states) =
-            (Moment { writer: None, ..self.at }, [self.before.clone(), State::Absent]);
+        let at = Moment { writer: None, ..self.at };
+        let states = [self.before.clone(), State::Absent];
         age.map(|_| Notice {
             method: "DELETE",
             ..Notice::new(at, self.mount.clone(), Effect::Deleted, states)
@@ -310,6 +317,8 @@ impl Episode {
 impl Weigh for Blind {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.before).all(self.claims.keys()).all(self.claims.values());
-        self.asker.iter().for_each(|write| _ = scale.add(&write.sent).add(&write.after));
+        if let Some(write) = &self.asker {
+            scale.add(&write.sent).add(&write.after);
+        }
     }
 }

@@ -24,7 +24,8 @@ pub(super) fn began_before(start: Timestamp, end: Timestamp) -> bool {
 pub fn in_finishing_order(mut entries: impl Iterator<Item = Entry>) -> impl Iterator<Item = Entry> {
     // Exchanges that were under way when the latest began, by their end.
     let mut held = VecDeque::<(Timestamp, Entry)>::new();
-    let (mut next, mut weight) = (None::<Entry>, 0);
+    let mut next = None::<Entry>;
+    let mut weight = 0;
     std::iter::from_fn(move || {
         while let Some(entry) = next.take().or_else(|| entries.next()) {
             let end = entry.end();

@@ -69,7 +69,8 @@ pub(super) struct Credit {
 impl Timeline {
     pub(super) fn read(&mut self, mount: Mount, entry: &Entry) {
         self.reads += 1;
-        let (body, url) = (entry.response.body.as_ref().map(Doc::node), entry.url());
+        let body = entry.response.body.as_ref().map(Doc::node);
+        let url = entry.url();
         let state = match (entry.status, body.and_then(|body| mount.reshape(body))) {
             (Some(200), Some(doc)) => {
                 if mount.scope.is_root() {
@@ -157,7 +158,8 @@ impl Timeline {
         {
             return;
         }
-        let (at, end) = (Moment { seq: entry.seq, time: entry.time, writer: None }, entry.end());
+        let at = Moment { seq: entry.seq, time: entry.time, writer: None };
+        let end = entry.end();
         let is_due = |first: &Sighting| end.duration_since(first.end) > LONGEST_WAIT;
         while (self.waiting.len() >= MOST_WAITING
             || self.waiting.weight() > MOST_WAITING_WEIGHT
@@ -197,8 +199,8 @@ impl Timeline {
             }
             Sighted::Progress(request, progress, body) => {
                 for credit in self.credits.iter_mut().filter(|credit| credit.at.seq == request) {
-                    (credit.last_sign, credit.is_running) =
-                        (at.time, progress == Progress::Running);
+                    credit.last_sign = at.time;
+                    credit.is_running = progress == Progress::Running;
                     credit.has_failed = progress == Progress::Failed;
                 }
                 let mut opens = self.lanes.iter_mut().filter_map(|lane| lane.open.as_mut());
@@ -220,7 +222,8 @@ impl Timeline {
     pub(super) fn show(&mut self, mount: &Mount, doc: &Doc, version: &str, at: &Moment) {
         if mount.scope.is_root() {
             self.learn_lists(doc.node());
-            let (at, version) = (Moment { writer: None, ..*at }, version.to_owned());
+            let at = Moment { writer: None, ..*at };
+            let version = version.to_owned();
             self.events.push(Event::Shown { at, doc: doc.clone(), version });
         }
     }
@@ -236,7 +239,8 @@ impl Timeline {
         for lane in covered {
             let Some(open) = &mut self.lanes[lane].open else { continue };
             let mount = &open.episode.mount;
-            let (own, part) = (mount.scope.clone(), mount.own(state.at(scope, &mount.scope)));
+            let own = mount.scope.clone();
+            let part = mount.own(state.at(scope, &mount.scope));
             let before = open.episode.before.clone();
             let shows_no_change = || {
                 let changes = effect::between(self.profile, &own, &before, &part, None);
@@ -251,7 +255,8 @@ impl Timeline {
                     if progress == Some(Progress::Failed) && !open.is_finished() {
                         open.progress(Progress::Failed, || ArmError::read(None, None), at);
                     }
-                    (open.episode.source, open.episode.is_confirmed) = (at.seq, true);
+                    open.episode.source = at.seq;
+                    open.episode.is_confirmed = true;
                     open.episode.after = part;
                     self.close(lane);
                 }
@@ -272,7 +277,8 @@ impl Timeline {
             // ARM's caches can miss a resource once. It is gone if the next read or write agrees.
             match (self.holdings.root(), &state) {
                 (State::Known(_), State::Absent) if self.missed.is_none() => {
-                    return self.missed = Some(at);
+                    self.missed = Some(at);
+                    return;
                 }
                 (_, State::Absent) => self.confirm_absence(),
                 _ => self.missed = None,
@@ -309,14 +315,16 @@ impl Timeline {
         for (at, (through, doubt), changes) in
             authors.into_iter().filter(|(.., its)| !its.is_empty())
         {
-            let (mount, states) = (mount.clone(), [before.clone(), state.clone()].into());
+            let mount = mount.clone();
+            let states = [before.clone(), state.clone()].into();
             self.events.push(Event::Changed { at, through, doubt, mount, changes, states });
         }
     }
 
     pub(super) fn confirm_absence(&mut self) {
         if let Some(at) = self.missed.take() {
-            let (root, held) = (Path::default(), self.held(&Path::default()));
+            let root = Path::default();
+            let held = self.held(&Path::default());
             self.holdings.set(&root, State::Absent, at.seq);
             self.see_life(&Mount::root(self.id.clone()), &State::Absent, &at);
             self.vanish(at, root, held);

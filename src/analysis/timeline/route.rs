@@ -63,7 +63,9 @@ impl Router {
                 if is_taken && (!in_scope || mount.scope.is_root()) {
                     routes.extend(affected_by(&root, &mount, &find));
                 }
-                routes.extend(in_scope.then_some((root, Input::Write { mount, is_in_step })));
+                if in_scope {
+                    routes.push((root, Input::Write { mount, is_in_step }));
+                }
             }
             Route::Read(id) if in_scope && is_resource(&id) => {
                 let (root, mount) = locate(id, &find);

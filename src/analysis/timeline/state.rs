@@ -181,7 +181,8 @@ fn with_members<'a>(
     members: impl Iterator<Item = (&'a Path, Option<Node<'a>>)>,
 ) -> Option<Doc> {
     // By the position of a list, what it gains; by that of a member, what takes its place.
-    let (mut gains, mut heirs) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
+    let mut gains = HashMap::<_, Vec<_>>::default();
+    let mut heirs = HashMap::default();
     let mut fields = Vec::new();
     for (scope, member) in members {
         if let [Step::Key(key)] = &scope.0[..] {
@@ -206,7 +207,9 @@ fn with_members<'a>(
 
 impl Weigh for State {
     fn weigh(&self, scale: &mut Scale) {
-        self.doc().into_iter().for_each(|doc| doc.weigh(scale));
+        if let Some(doc) = self.doc() {
+            doc.weigh(scale);
+        }
     }
 }
 

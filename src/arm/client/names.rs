@@ -90,7 +90,9 @@ pub(super) fn inherit(clients: &mut [Client]) {
         for (own, table) in clients[at].resources.iter_mut().zip(tables) {
             for (path, mut field) in table {
                 let others = field.old_name.iter_mut().chain(&mut field.inline);
-                others.chain([&mut field.name]).for_each(|name| *name = camel_case(name));
+                for name in others.chain([&mut field.name]) {
+                    *name = camel_case(name);
+                }
                 own.fields.entry(path).or_insert(field);
             }
         }

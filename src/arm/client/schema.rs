@@ -28,7 +28,8 @@ impl Schema {
                 block.split_terminator('.').chain(name.split('.')).collect()
             };
             let (in_arm, own) = name.split_once('=').unwrap_or((name, name));
-            let (in_arm, mut own) = (steps(in_arm), steps(own));
+            let in_arm = steps(in_arm);
+            let mut own = steps(own);
             if in_arm.len() < path.len() || !in_arm.iter().zip(path).all(|(a, b)| stands_for(a, b))
             {
                 return None;

@@ -35,7 +35,9 @@ struct Side {
 
 fn message(headers: Option<BTreeMap<String, String>>, body: String) -> RawMessage {
     let mut message = RawMessage::default();
-    headers.iter().flatten().for_each(|(name, value)| message.add_header(name, value));
+    for (name, value) in headers.iter().flatten() {
+        message.add_header(name, value);
+    }
     message.omitted = (body == "REDACTED").then_some(Omitted::NotInSource);
     message.body = body.into();
     message

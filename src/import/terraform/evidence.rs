@@ -84,7 +84,8 @@ fn answers_a_write(open: &Open) -> bool {
 
 /// More is better. `None` if the line cannot be the next of this dump.
 pub(super) fn fit(open: &Open, line: &Line, text: &str, names: Option<&Names>) -> Option<i32> {
-    let (dump, is_response) = (&open.dump, open.answers.is_some());
+    let dump = &open.dump;
+    let is_response = open.answers.is_some();
     match (line, dump.scan()) {
         (_, Some(scan)) if matches!(scan.over(text), Scanned::Broken) => None,
         // Anything can stand in a string, so every other dump comes first.
@@ -110,7 +111,8 @@ pub(super) fn fit(open: &Open, line: &Line, text: &str, names: Option<&Names>) -
 }
 
 fn of_header(open: &Open, name: &str, value: &str) -> i32 {
-    let (dump, is_response) = (&open.dump, open.answers.is_some());
+    let dump = &open.dump;
+    let is_response = open.answers.is_some();
     let foreign = if is_response { &ONLY_IN_REQUESTS[..] } else { &ONLY_IN_RESPONSES };
     let is_length = name == "content-length";
     if dump.names.iter().any(|known| known == name)

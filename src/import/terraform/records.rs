@@ -122,12 +122,15 @@ fn from_text(line: &str) -> Option<(&str, Record)> {
 /// Removes from `line` a start that is like `margin` in all but its numbers.
 fn without_margin<'a>(line: &'a str, margin: &str) -> &'a str {
     let is_digit = |c: char| c.is_ascii_digit();
-    let (mut rest, mut shape) = (line, margin);
+    let mut rest = line;
+    let mut shape = margin;
     while let Some(next) = shape.chars().next() {
         if is_digit(next) && rest.starts_with(is_digit) {
-            (rest, shape) = (rest.trim_start_matches(is_digit), shape.trim_start_matches(is_digit));
+            rest = rest.trim_start_matches(is_digit);
+            shape = shape.trim_start_matches(is_digit);
         } else if let Some(after) = rest.strip_prefix(next) {
-            (rest, shape) = (after, &shape[next.len_utf8()..]);
+            rest = after;
+            shape = &shape[next.len_utf8()..];
         } else {
             return if rest.is_empty() && shape.trim().is_empty() { "" } else { line };
         }

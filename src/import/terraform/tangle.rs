@@ -165,14 +165,24 @@ fn note_doubt(level: &mut [&mut Open], line: &Line, fresh: u64) {
     let is_in_a_run = level[0].is_unbroken;
     let mut share = |doubt: fn(&mut Open) -> &mut Option<u64>| {
         let number = level.iter_mut().find_map(|open| *doubt(open)).unwrap_or(fresh);
-        level.iter_mut().for_each(|open| *doubt(open) = Some(number));
+        for open in level.iter_mut() {
+            *doubt(open) = Some(number);
+        }
     };
     match line {
         // Until it has its first line, one request is as good as another.
         Line::Request(_) => {}
         Line::Status(_) => share(|open| &mut open.status_doubt),
-        Line::Other if is_in_a_run => level.iter_mut().for_each(|open| open.is_presumed = true),
+        Line::Other if is_in_a_run => {
+            for open in level {
+                open.is_presumed = true;
+            }
+        }
         Line::Other => share(|open| &mut open.body_doubt),
-        Line::Header(..) | Line::Blank => level.iter_mut().for_each(|open| open.is_mixed = true),
+        Line::Header(..) | Line::Blank => {
+            for open in level {
+                open.is_mixed = true;
+            }
+        }
     }
 }

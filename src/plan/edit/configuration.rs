@@ -69,7 +69,8 @@ impl Configuration {
     ) -> Result<Target, Obstacle> {
         let target = self.target(address)?;
         edit.fit_to(target.text());
-        let (edit, path) = (&*edit, &edit.ignored);
+        let edit = &*edit;
+        let path = &edit.ignored;
         if let Err(obstacle) = target.edited([edit]) {
             let mut input =
                 |references| inputs::describe(&mut self.sources, address, references, arguments);
@@ -140,14 +141,16 @@ impl Target {
 
     /// The least stretch of the file that these edits replace.
     pub fn replacement(&self, edits: &[&Edit]) -> Option<Replacement> {
-        let (old, new) = (self.text(), self.edited(edits.iter().copied()).ok()?);
+        let old = self.text();
+        let new = self.edited(edits.iter().copied()).ok()?;
         let shared =
             |a: &mut dyn Iterator<Item = char>, b: &mut dyn Iterator<Item = char>| -> usize {
                 a.zip(b).take_while(|(a, b)| a == b).map(|(it, _)| it.len_utf8()).sum()
             };
         let start = shared(&mut old.chars(), &mut new.chars());
         let end = shared(&mut old[start..].chars().rev(), &mut new[start..].chars().rev());
-        let (removed, added) = (&old[start..old.len() - end], &new[start..new.len() - end]);
+        let removed = &old[start..old.len() - end];
+        let added = &new[start..new.len() - end];
         Some(Replacement {
             start: self.file.position(self.span.start + start),
             end: self.file.position(self.span.end - end),

@@ -57,7 +57,9 @@ pub(super) fn find<'a>(
             Step::Any if rest.is_empty() && wanted.is_null() => false,
             _ => members.len() == 1 || has(&member.value, rest, wanted),
         };
-        fitting.extend(is_it.then_some(member));
+        if is_it {
+            fitting.push(member);
+        }
     }
     match fitting[..] {
         [only] => inside(node, only, rest, wanted),

@@ -21,7 +21,9 @@ pub(super) fn describe(
     arguments: Option<&Arguments>,
 ) -> Option<String> {
     let (mut module, mut block) = block_of(address);
-    let (mut references, mut first, mut place) = (references.to_vec(), None, None);
+    let mut references = references.to_vec();
+    let mut first = None;
+    let mut place = None;
     for _ in 0..MOST_STEPS {
         let Some((kind, name)) = references.iter().find_map(|it| input(it)) else { break };
         if kind != "each" {
@@ -84,7 +86,8 @@ fn argument(
 
 /// Where a variable of the root module gets its value. Terraform takes the last that it reads.
 fn of_root(name: &str, arguments: &Arguments) -> Option<String> {
-    let (folder, variable) = (arguments.folder(), format!("TF_VAR_{name}"));
+    let folder = arguments.folder();
+    let variable = format!("TF_VAR_{name}");
     let mut place = std::env::var_os(&variable).map(|_| format!("in {variable}"));
     let files = std::fs::read_dir(Path::new(".").join(&folder)).into_iter().flatten().flatten();
     let mut automatic: Vec<_> = files.map(|it| it.file_name()).collect();

@@ -100,7 +100,8 @@ impl<'a> Draft<'a> {
 
     /// `new` is a block, `key = value`, or a member of a list.
     pub fn add(&mut self, node: &Node, new: &str) {
-        let (items, container) = (node.items(), node.container());
+        let items = node.items();
+        let container = node.container();
         let entry = new.split_once(" = ").filter(|(key, _)| !key.contains('\n'));
         // An attribute goes with those at the top of its block.
         let last = match container {
@@ -109,7 +110,8 @@ impl<'a> Draft<'a> {
             }
             _ => items.last(),
         };
-        let (open, close) = (node.span.start + 1, node.span.end - 1);
+        let open = node.span.start + 1;
+        let close = node.span.end - 1;
         match last {
             Some(last) if self.has_own_lines(last) => self.add_line(node, last, new, entry),
             Some(last) if container != Some(Container::Block) => {
@@ -118,7 +120,8 @@ impl<'a> Draft<'a> {
             None if container == Some(Container::List) => self.replace(open..open, new),
             // A block on one line can have only one attribute.
             _ => {
-                let (outer, old) = (self.indent_at(open), &self.text[open..close]);
+                let outer = self.indent_at(open);
+                let old = &self.text[open..close];
                 let start = if old.trim().is_empty() { "" } else { "\n" };
                 let inside = self.indented(&format!("\n{start}{new}"), &format!("{outer}{INDENT}"));
                 let old = match old.contains('\n') || old.trim().is_empty() {

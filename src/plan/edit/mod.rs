@@ -82,7 +82,8 @@ impl Edit {
     fn apply(&self, block: &str, line_end: &'static str) -> Result<String, Obstacle> {
         let Attribute { path, after, encoded, .. } = &self.attribute;
         let root = syntax::parse(block, *encoded).ok_or(Obstacle::NotFound)?;
-        let (found, mut draft) = (find(&root, &path.0, after), Draft::new(block, line_end));
+        let found = find(&root, &path.0, after);
+        let mut draft = Draft::new(block, line_end);
         match self.way {
             Way::Set => self.set(&mut draft, found?)?,
             Way::Respell => self.respell(&mut draft, found?)?,
@@ -225,7 +226,8 @@ impl Edit {
         if between.contains(['#', '/']) {
             return Err(Obstacle::Comments);
         }
-        let (before, mut text) = (&self.attribute.before, hcl::literal(&self.attribute.before));
+        let before = &self.attribute.before;
+        let mut text = hcl::literal(&self.attribute.before);
         if between.contains('\n') {
             let line = |member| format!("{}{},\n", hcl::INDENT, hcl::literal(member));
             text = format!(
@@ -253,7 +255,8 @@ impl Edit {
 
     /// Whether the two do the same to a block.
     pub fn is_like(&self, other: &Self) -> bool {
-        let (ours, theirs) = (&self.attribute, &other.attribute);
+        let ours = &self.attribute;
+        let theirs = &other.attribute;
         let has_same_values = (&ours.before, &ours.after) == (&theirs.before, &theirs.after);
         self.way == other.way
             && ours.path == theirs.path

@@ -13,7 +13,8 @@ impl Edit {
     /// In one line, as in a diff.
     pub fn summary(&self) -> String {
         let Attribute { before, after, .. } = &self.attribute;
-        let (name, value) = (self.attribute.name(false), hcl::in_one_line(&self.value));
+        let name = self.attribute.name(false);
+        let value = hcl::in_one_line(&self.value);
         match self.way {
             Way::Set => format!("+ {name} = {value}"),
             Way::Remove | Way::RemoveBlock if after.is_null() || is_zero(before) => {
@@ -31,7 +32,9 @@ impl Target {
     /// What these edits add or respell, as HCL to merge into the block. A removal has none, nor has a
     /// new order of blocks.
     pub fn snippet(&self, edits: &[&Edit]) -> Option<String> {
-        let (mut settings, mut ignored, mut reminder) = (json!({}), Vec::new(), "");
+        let mut settings = json!({});
+        let mut ignored = Vec::new();
+        let mut reminder = "";
         for edit in edits {
             let path = &edit.attribute.path;
             match edit.way {
@@ -49,7 +52,9 @@ impl Target {
         }
         ignored.dedup();
         let mut parts = vec![format!("{reminder}{}", hcl::body(settings.as_object()?))];
-        parts.extend((!ignored.is_empty()).then(|| hcl::lifecycle(&ignored)));
+        if !ignored.is_empty() {
+            parts.push(hcl::lifecycle(&ignored));
+        }
         Some(parts.join("\n\n").trim().to_owned())
     }
 

@@ -110,7 +110,8 @@ impl Parser<'_> {
             ObjectKey::Ident(name) => name.as_str(),
             ObjectKey::Expression(name) => name.as_str().unwrap_or_default(),
         };
-        let (key_span, span) = (key.span()?, key.span()?.start..value.span()?.end);
+        let key_span = key.span()?;
+        let span = key.span()?.start..value.span()?.end;
         Some(Item { span, key: name.to_owned(), key_span, value: self.value(value)? })
     }
 }

@@ -8,10 +8,8 @@ fn edit(body: &str, way: Way, path: &str, [before, after]: [Value; 2]) -> Result
     let encoded = body.contains("jsonencode");
     let attribute =
         Attribute { path: path.parse().unwrap(), before, after, encoded, ..Attribute::default() };
-    let (mut edit, head) = (
-        Edit::new(way, attribute, "azurerm_lb.it", crate::analysis::is_same_value),
-        "resource \"a_b\" \"c\" {\n",
-    );
+    let mut edit = Edit::new(way, attribute, "azurerm_lb.it", crate::analysis::is_same_value);
+    let head = "resource \"a_b\" \"c\" {\n";
     let block = format!("{head}{body}\n}}");
     edit.fit_to(&block);
     let edited = edit.apply(&block, "\n")?;
@@ -147,7 +145,8 @@ fn a_removal_leaves_the_rest_tidy() {
 
 #[test]
 fn a_list_gains_or_loses_members_unless_that_loses_a_comment() {
-    let (one, two) = (json!(["a/1"]), json!(["a/1", "b"]));
+    let one = json!(["a/1"]);
+    let two = json!(["a/1", "b"]);
     assert_eq!(
         edit("  l = [\"a/1\"]", Way::Set, "l", [two.clone(), one.clone()]).unwrap(),
         "  l = [\"a/1\", \"b\"]"

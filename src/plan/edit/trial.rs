@@ -44,7 +44,8 @@ impl Trial {
         kept: &'a [Self],
         batch: &'a [Self],
     ) -> Result<Vec<(&'a Target, String)>, Vec<Option<Refutation>>> {
-        let (mut blocks, mut clashes) = (Vec::<(&Target, String)>::new(), Vec::new());
+        let mut blocks = Vec::<(&Target, String)>::new();
+        let mut clashes = Vec::new();
         for Self { target, edit, .. } in kept.iter().chain(batch) {
             let known = blocks.iter().position(|(it, _)| *it == target);
             let text = known.map_or(target.text(), |at| &blocks[at].1);
@@ -81,8 +82,8 @@ impl Refutation {
         let mut found = vec![None; batch.len()];
         let mut elsewhere = None;
         for resource in changing(after) {
-            let (address, target) =
-                (&resource.address, configuration.target(&resource.address).ok());
+            let address = &resource.address;
+            let target = configuration.target(&resource.address).ok();
             let is_edited = batch.iter().any(|it| Some(&it.target) == target.as_ref());
             let gain = gain(earlier.get(address).copied(), resource, is_edited);
             if !is_edited {

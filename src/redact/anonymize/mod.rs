@@ -49,21 +49,27 @@ impl Names {
     fn note(&mut self, place: Place, text: &str, is_written: bool) {
         match place {
             Place::Number => _ = self.known.terms.insert(text.to_owned()),
-            Place::Field | Place::Term | Place::Code => text::segments(text).for_each(|segment| {
-                if !self.vouch(segment) && place == Place::Field {
-                    self.ranked.add(segment, is_written);
+            Place::Field | Place::Term | Place::Code => {
+                for segment in text::segments(text) {
+                    if !self.vouch(segment) && place == Place::Field {
+                        self.ranked.add(segment, is_written);
+                    }
                 }
-            }),
+            }
             Place::Name => self.ranked.add(text, is_written),
             Place::Url => {
                 let url = Url::split(text);
-                url.parameters().for_each(|(name, _)| _ = self.vouch(&unescaped(name)));
+                for (name, _) in url.parameters() {
+                    _ = self.vouch(&unescaped(name));
+                }
                 self.note_path(url.path, Some(is_written));
             }
             Place::Text | Place::Prose | Place::Agent => {}
         }
         if place != Place::Url {
-            text::ids(text).for_each(|id| self.note_path(id, None));
+            for id in text::ids(text) {
+                self.note_path(id, None);
+            }
         }
     }
 

@@ -43,7 +43,8 @@ pub(super) type Swap<'a> = &'a mut dyn FnMut(Place, &str) -> String;
 
 pub(super) fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
     let profile = Profile::of(&entry.url().resource_type());
-    let (is_error, was_not_sent) = (entry.status >= Some(400), entry.was_not_sent());
+    let is_error = entry.status >= Some(400);
+    let was_not_sent = entry.was_not_sent();
     rewrite_message(&mut entry.request, profile, false, swap);
     rewrite_message(&mut entry.response, profile, is_error, swap);
     entry.url = swap(Place::Url, &entry.url);
@@ -60,7 +61,9 @@ pub(super) fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
         }
     }
     let planned = entry.plan.iter_mut().flat_map(|plan| &mut plan.resources);
-    planned.for_each(|resource| rewrite_planned(resource, swap));
+    for resource in planned {
+        rewrite_planned(resource, swap);
+    }
     entry
 }
 
@@ -93,7 +96,8 @@ fn rewrite_message(message: &mut Message, profile: &Profile, is_error: bool, swa
 }
 
 fn rewrite_planned(resource: &mut Planned, swap: Swap) {
-    (resource.file, resource.line) = (None, None);
+    resource.file = None;
+    resource.line = None;
     let provider = format!("{}_", resource.tool);
     let others = resource.clean_siblings.iter_mut().chain(&mut resource.previous_address);
     for address in others.chain([&mut resource.address]) {
@@ -103,17 +107,23 @@ fn rewrite_planned(resource: &mut Planned, swap: Swap) {
         *address = address.split_inclusive(['.', '"']).map(part).collect();
     }
     rewrite_tool(&mut resource.tool, swap);
-    resource.id.iter_mut().for_each(|id| *id = swap(Place::Text, id));
+    if let Some(id) = &mut resource.id {
+        *id = swap(Place::Text, id);
+    }
     if let Some(object) = &mut resource.object {
         object.api_version = swap(Place::Term, &object.api_version);
         object.kind = swap(Place::Term, &object.kind);
         object.name = swap(Place::Name, &object.name);
     }
-    resource.attributes.iter_mut().for_each(|attribute| rewrite_attribute(attribute, swap));
+    for attribute in &mut resource.attributes {
+        rewrite_attribute(attribute, swap);
+    }
 }
 
 fn rewrite_attribute(attribute: &mut Attribute, swap: Swap) {
-    attribute.within.iter_mut().for_each(|name| *name = swap(Place::Name, name));
+    if let Some(name) = &mut attribute.within {
+        *name = swap(Place::Name, name);
+    }
     attribute.origins.clear();
     let mut json = Json { profile: Profile::of(""), path: Path::default(), swap };
     let mut place = Place::Text;
@@ -125,9 +135,12 @@ fn rewrite_attribute(attribute: &mut Attribute, swap: Swap) {
                 place = place_under(&json.path, key, is_in_map, place);
                 *key = (json.swap)(if is_in_map { Place::Name } else { Place::Field }, key);
             }
-            Step::Member(keys) => keys.iter_mut().for_each(|(key, name)| {
-                (*key, *name) = ((json.swap)(Place::Field, key), (json.swap)(Place::Name, name));
-            }),
+            Step::Member(keys) => {
+                for (key, name) in keys {
+                    *key = (json.swap)(Place::Field, key);
+                    *name = (json.swap)(Place::Name, name);
+                }
+            }
             Step::Index(_) | Step::Any => {}
         }
         json.path.0.push(original);

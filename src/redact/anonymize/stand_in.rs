@@ -167,7 +167,9 @@ mod tests {
 
     fn for_names(names: &[String]) -> Vec<String> {
         let mut ranked = Ranked::default();
-        names.iter().for_each(|name| ranked.add(name, true));
+        for name in names {
+            ranked.add(name, true);
+        }
         let stand_ins = StandIns::new(ranked, |_| false);
         names.iter().map(|name| stand_ins.word(name)).collect()
     }

@@ -65,7 +65,8 @@ fn around(
     matched: impl Fn(&Captures) -> String,
     between: impl Fn(&str) -> String,
 ) -> String {
-    let (mut new, mut done) = (String::new(), 0);
+    let mut new = String::new();
+    let mut done = 0;
     for found in pattern.captures_iter(text) {
         new.extend([between(&text[done..found.get_match().start()]), matched(&found)]);
         done = found.get_match().end();
@@ -122,7 +123,8 @@ impl Anonymizer {
         if is_spaced_value(text) {
             return text.to_owned();
         }
-        let (mut new, mut done) = (String::new(), 0);
+        let mut new = String::new();
+        let mut done = 0;
         let ends = SEPARATORS.find_iter(text).map(|found| found.range());
         for end in ends.chain(std::iter::once(text.len()..text.len())) {
             // A name in an id is the same name in an error, even if it is an ordinary word.

@@ -76,7 +76,8 @@ fn is_harmless(text: &str, path: &Path, profile: &Profile) -> bool {
         return true;
     }
     let Some(at) = path.0.iter().rposition(|step| step.as_key().is_some()) else { return false };
-    let (object, key) = (path.head(at), path.0[at].as_key().unwrap_or_default());
+    let object = path.head(at);
+    let key = path.0[at].as_key().unwrap_or_default();
     if is_map(profile, &object) {
         return false;
     }
@@ -102,8 +103,8 @@ mod tests {
 
     #[test]
     fn only_names_numbers_booleans_ids_and_azures_own_words_stay() {
-        let (guid, id) =
-            ("27d9f0c4-6b35-4e8a-b1f7-d2a64c815e09", "/subscriptions/s/resourceGroups/g");
+        let guid = "27d9f0c4-6b35-4e8a-b1f7-d2a64c815e09";
+        let id = "/subscriptions/s/resourceGroups/g";
         let document = |[free, word, key]: [&str; 3]| {
             json!({
                 "location": "West Europe",

@@ -34,7 +34,8 @@ struct Bar {
 impl Axis {
     pub fn new(ticks: &[Tick], filter: &Filter, here: Option<&Address>) -> Option<Self> {
         let seconds = || ticks.iter().map(|tick| tick.position.time.as_second());
-        let (first, last) = (seconds().min()?, seconds().max()?);
+        let first = seconds().min()?;
+        let last = seconds().max()?;
         let start = filter.since.map_or(first, Timestamp::as_second);
         // With no end given, a moment's traffic is a narrow bar, and not one as wide as the page.
         let length = filter.until.map_or(start + BARS, Timestamp::as_second).max(last + 1) - start;
@@ -44,16 +45,18 @@ impl Axis {
             if let Some((all, changes)) =
                 counts.get_mut(((tick.position.time.as_second() - start) / step) as usize)
             {
-                (*all, *changes) = (*all + 1, *changes + u64::from(tick.is_change));
+                *all += 1;
+                *changes += u64::from(tick.is_change);
             }
         }
-        let (most, width) =
-            (counts.iter().map(|(all, _)| *all).max()?, 100.0 / counts.len() as f64);
+        let most = counts.iter().map(|(all, _)| *all).max()?;
+        let width = 100.0 / counts.len() as f64;
         let time = |bar: f64| {
             Timestamp::from_second(start + (bar * step as f64) as i64).unwrap_or(Timestamp::MAX)
         };
         let bar = |(at, &(all, changes)): (usize, &(u64, u64))| {
-            let (since, until) = (time(at as f64), time(at as f64 + 1.0));
+            let since = time(at as f64);
+            let until = time(at as f64 + 1.0);
             Bar {
                 left: at as f64 * width,
                 height: (TALLEST * all as f64 / most as f64).max(3.0) as u32,

@@ -56,7 +56,8 @@ pub(super) fn cited(finding: &Finding) -> Vec<u64> {
 impl<'a> Card<'a> {
     pub fn new((finding, symptoms): &Group<'a>, links: &Links) -> Self {
         let linked = |text: String| {
-            let (mut pieces, mut end) = (Linked::new(), 0);
+            let mut pieces = Linked::new();
+            let mut end = 0;
             for (place, seq) in citations(&text) {
                 pieces.push((text[end..place.start].to_owned(), None));
                 end = place.end;

@@ -56,17 +56,21 @@ pub fn file(
         let wanted = mark
             .narrowed(view.filter.resource.as_ref())
             .filter(|it| drawn.contains(&it.resource) && view.shows(it));
-        wanted.into_iter().for_each(|mark| stories.keep(mark));
+        if let Some(mark) = wanted {
+            stories.keep(mark);
+        }
     })?;
     let stories: Vec<_> = families.iter().map(|family| stories.take(&family.id)).collect();
 
     let anchor = |rank: usize| format!("r{}", rank + 1);
-    let (mut taken, mut main) = (HashSet::default(), String::new());
+    let mut taken = HashSet::default();
+    let mut main = String::new();
     if families.len() > 1 {
         let rows = families.iter().enumerate().map(|(rank, it)| (it, format!("#{}", anchor(rank))));
         main += &Table { rows: rows.collect() }.to_string();
     }
-    let (own, mut held) = (held.pop().unwrap_or_default(), held.into_iter());
+    let own = held.pop().unwrap_or_default();
+    let mut held = held.into_iter();
     for (rank, (Family { id, parts, groups }, story)) in families.iter().zip(&stories).enumerate() {
         let mut held = held.next().unwrap_or_default();
         for (seq, marks) in held_marks(story, MOST_WRITES / drawn.len().max(1)) {

@@ -203,7 +203,8 @@ impl<'a> History<'a> {
 impl Window {
     fn new(marks: &[&Mark], ticks: &[Tick], links: &Links) -> Option<Self> {
         let here = links.address();
-        let (first, last) = (marks.first()?, marks.last()?);
+        let first = marks.first()?;
+        let last = marks.last()?;
         let end = ticks.partition_point(|tick| tick.position <= last.position());
         let start = end.saturating_sub(marks.len());
         let text = match marks.len() == ticks.len() {

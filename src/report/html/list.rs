@@ -141,13 +141,12 @@ struct List<'a> {
 }
 
 pub fn list(view: &View, report: &Report, resources: Vec<Resource>) -> Page {
-    let (options, mut writers, all) =
-        (&view.options, Choices::default(), Family::all(report, resources));
-    all.iter()
-        .flat_map(Family::writers)
-        .collect::<IndexSet<_>>()
-        .into_iter()
-        .for_each(|it| writers.add(Some(it)));
+    let options = &view.options;
+    let mut writers = Choices::default();
+    let all = Family::all(report, resources);
+    for it in all.iter().flat_map(Family::writers).collect::<IndexSet<_>>() {
+        writers.add(Some(it));
+    }
     writers.is_cut |= all.iter().flat_map(|it| &it.parts).any(Resource::may_have_more_writers);
     let listed: Vec<_> = all.iter().filter(|it| options.q.is_some() || it.is_eventful()).collect();
     let is_wanted = |family: &&&Family| {

@@ -41,8 +41,9 @@ pub fn resource(
     let asked = query.map_or("", ResourceQuery::as_given);
     let only = query.and_then(|query| top_of(&query.whole_id()?));
     let is_ours = |id: &ResourceId| only.as_ref().is_none_or(|only| only == id);
-    let (mut stories, mut found, mut writers) =
-        (Stories::new(1), BTreeSet::new(), Choices::default());
+    let mut stories = Stories::new(1);
+    let mut found = BTreeSet::new();
+    let mut writers = Choices::default();
     let mut sieve = Sieve::new(&view.filter);
     let entries = entries.inspect(|entry| {
         if let (Ok(entry), true) = (entry, sieve.needs_entries()) {
@@ -81,7 +82,8 @@ pub fn resource(
         false => view.address.clone(),
     };
     let here = here.without(&["write", "finding"]);
-    let (story, mut verdict) = (stories.take(id), analyzer.verdict(Timestamp::now()));
+    let story = stories.take(id);
+    let mut verdict = analyzer.verdict(Timestamp::now());
     keep_with_kin(&mut verdict.findings, |it| top_of(&it.resource).as_ref() == Some(id));
     let mut report = Report::new(verdict, ignores);
     if let Some(entry) = exchange {
@@ -92,7 +94,8 @@ pub fn resource(
     }
     let hidden = leave_out(&mut report, &sieve);
     let groups = report.grouped();
-    let (links, mut parts) = (Links::Live(here), analyzer.resources());
+    let links = Links::Live(here);
+    let mut parts = analyzer.resources();
     parts.retain(|it| top_of(&it.id).as_ref() == Some(id));
     let section = Section {
         id,
@@ -125,7 +128,8 @@ fn leave_out(report: &mut Report, sieve: &Sieve) -> String {
 /// What the exchange that was asked for did to the resource. `None` if it did nothing.
 fn write(view: &View, here: &Address, story: &Story, report: &Report) -> Option<Page> {
     let mark = story.picked.marks().next()?;
-    let (groups, lead) = (report.grouped(), view.options.finding.as_deref());
+    let groups = report.grouped();
+    let lead = view.options.finding.as_deref();
     let previous = story.ticks.iter().rfind(|tick| tick.position < mark.position());
     let next = story.ticks.iter().find(|tick| tick.position > mark.position());
     let mut ways = vec![way_back(view, here, mark.seq)];
@@ -166,9 +170,13 @@ pub fn exchange(view: &View, entry: &Entry, report: Option<&Report>) -> Page {
 
 /// The changes of all resources. `entries` are the whole log.
 pub fn changes(view: &View, entries: Entries) -> anyhow::Result<Page> {
-    let (mut ticks, mut latest, mut writers) = (Vec::new(), BTreeMap::new(), Choices::default());
+    let mut ticks = Vec::new();
+    let mut latest = BTreeMap::new();
+    let mut writers = Choices::default();
     let (_, doubts) = survey(entries, &view.filter, |mut mark| {
-        mark.kind().inspect(|_| writers.add(mark.writer.as_deref()));
+        if mark.kind().is_some() {
+            writers.add(mark.writer.as_deref());
+        }
         if mark.kind().is_none() || !view.shows(&mark) {
             return;
         }

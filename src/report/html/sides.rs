@@ -85,10 +85,8 @@ impl Side {
             None if never.as_ref() == Some(&mark.effect) => Self::new(column, Err("did not exist")),
             None => Self::new(column, Err("not seen")),
         };
-        let (before, after) = (
-            side("Before", before, Some(Effect::Created)),
-            side("After", after, Some(Effect::Deleted)),
-        );
+        let before = side("Before", before, Some(Effect::Created));
+        let after = side("After", after, Some(Effect::Deleted));
         [before].into_iter().chain(sent.map(|_| side("Sent", sent, None))).chain([after]).collect()
     }
 

@@ -59,7 +59,8 @@ impl Opened<'_> {
     pub fn suspects(self, finding: &Finding) -> impl Iterator<Item = &Suspect> {
         let leading =
             if finding.culprit().is_some() { finding.culprits().len() } else { MOST_GUESSES };
-        let (seq, all) = (self.seq(), finding.suspects.iter().enumerate());
+        let seq = self.seq();
+        let all = finding.suspects.iter().enumerate();
         all.filter(move |(at, it)| *at < leading || card::cited_for(it).any(|cited| cited == seq))
             .map(|(_, suspect)| suspect)
     }
@@ -170,7 +171,8 @@ fn find_document<'a>(
 
 /// Where a resource's field stands in the own document of `child`, if it lies in that.
 fn in_child(id: &ResourceId, path: &Path, child: &ResourceId) -> Option<Path> {
-    let (profile, whole) = (Profile::of(id.resource_type()), Mount::root(id.clone()));
+    let profile = Profile::of(id.resource_type());
+    let whole = Mount::root(id.clone());
     let below = path.below(&path.head(3));
     (whole.child_at(path, profile)? == *child)
         .then(|| whole.owner_of(path, profile).own_prefix().join(&below))

@@ -145,8 +145,8 @@ fn strips(marks: &[&Mark], path: &Path, is_suspect: bool, sides: &[Side]) -> Vec
     };
     let rows: Vec<Vec<_>> =
         sides.iter().map(|side| marks.iter().map(|mark| place(mark, side)).collect()).collect();
-    let (texts, mut present) =
-        (told_apart(&values.values().map(Option::as_ref).collect::<Vec<_>>(), 60), 0_usize..);
+    let texts = told_apart(&values.values().map(Option::as_ref).collect::<Vec<_>>(), 60);
+    let mut present = 0_usize..;
     let key = |(hash, value): (&Option<u64>, String)| match hash.and_then(|_| present.next()) {
         None => Key { letter: "∅".into(), class: "absent".into(), value },
         Some(at) => {

@@ -82,7 +82,8 @@ fn causes<'a>(opened: Opened, groups: &[Group<'a>], lead: Option<&str>) -> Vec<C
 
 impl<'a> Part<'a> {
     pub fn of_mark(mark: &'a Mark, groups: &[Group<'a>], lead: Option<&str>) -> Self {
-        let (causes, mut in_sight) = (causes(Opened::Mark(mark), groups, lead), Vec::new());
+        let causes = causes(Opened::Mark(mark), groups, lead);
+        let mut in_sight = Vec::new();
         for Cause { finding, .. } in causes.iter().filter(|it| it.is_open) {
             let suspects = Opened::Mark(mark).suspects(finding);
             in_sight.extend(

@@ -45,7 +45,8 @@ pub(super) fn attempt<'a>(
     past: &Past,
 ) -> Option<(&'a Moment, Fate)> {
     let join = change.join.as_ref().filter(|_| inquiry.held.seen().is_some())?;
-    let (held, moved) = (inquiry.held_at(&join.path), inquiry.cx.fields.last_move(&join.path));
+    let held = inquiry.held_at(&join.path);
+    let moved = inquiry.cx.fields.last_move(&join.path);
     let mut latest = 0;
     for &(mount, write) in inquiry.writes.iter().filter(|(mount, _)| mount.scope.covers(&join.path))
     {
@@ -157,7 +158,8 @@ impl Attempt<'_> {
 
     fn not_stored(&self) -> Suspect {
         let Self { inquiry, change, join, write, .. } = self;
-        let (cx, seq) = (inquiry.cx, write.at.seq);
+        let cx = inquiry.cx;
+        let seq = write.at.seq;
         let was_sent = format!("#{seq} sent it, and Azure holds something else");
         let all = difference::between(cx.profile, &join.path, self.sent, self.held);
         let first = all.iter().min_by_key(|it| (it.path.0.len(), it.shape == Shape::NotSent));
@@ -202,8 +204,10 @@ impl Attempt<'_> {
 
 /// The other resource of the plan whose write made a change in Azure, if one did.
 pub(super) fn other_address<'a>(inquiry: &Inquiry<'a>, moved: &Move) -> Option<&'a Neighbour> {
-    let (intent, tool) = (inquiry.intent, &moved.at.writer.as_ref()?.tool);
-    let (own, target) = (&intent.mount.target, moved.target.as_ref()?);
+    let intent = inquiry.intent;
+    let tool = &moved.at.writer.as_ref()?.tool;
+    let own = &intent.mount.target;
+    let target = moved.target.as_ref()?;
     // A vault's policies are written at one URL, and each has an id of its own under the vault.
     let under = || {
         let mut inside =

@@ -21,7 +21,8 @@ const SENSITIVE: &str = "its value is sensitive, so armtap has only hashes to co
 const TRANSLATED: &str = "the provider translates this value, so the traffic does not show whether it sent what you ask for";
 
 pub(super) fn came_back(case: &Case) -> Proof {
-    let (intent, earlier) = (case.inquiry.intent, case.past.came_back());
+    let intent = case.inquiry.intent;
+    let earlier = case.past.came_back();
     let (mut suspect, mut note, mut undoing) = why(case);
     // A second apply may send other bodies, which show less than the first one's did.
     if let Some(earlier) = earlier
@@ -31,7 +32,9 @@ pub(super) fn came_back(case: &Case) -> Proof {
         && !(known.cause.is_providers() && suspect.likely)
     {
         let planned = suspect.planned.take();
-        (suspect, note, undoing) = (Suspect { planned, ..known.clone() }, earlier.note, None);
+        suspect = Suspect { planned, ..known.clone() };
+        note = earlier.note;
+        undoing = None;
     }
     let title = match intent.resource.action {
         _ if suspect.cause == Cause::AnotherAddress => {
@@ -63,7 +66,8 @@ pub(super) fn came_back(case: &Case) -> Proof {
 /// The first cause that applies, with what keeps armtap from saying more, and what undid the change.
 fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>) {
     let Case { inquiry, change, .. } = case;
-    let (resource, attribute) = (&inquiry.intent.resource, &change.attribute);
+    let resource = &inquiry.intent.resource;
+    let attribute = &change.attribute;
     let (suspect, note) = match &case.attempt {
         _ if attribute.unknown => (from_origins(change, Cause::UnknownUntilApply), None),
         _ if attribute.unstable => (from_origins(change, Cause::Unstable), None),
@@ -110,7 +114,8 @@ pub(super) fn from_origins(change: &Change, cause: Cause) -> Suspect {
             .because("joined", join.reason.describe()),
         None => suspect,
     };
-    let (origins, mut text) = (&change.attribute.origins, String::new());
+    let origins = &change.attribute.origins;
+    let mut text = String::new();
     for origin in origins {
         text += match () {
             () if text.is_empty() => "it comes from ",
@@ -135,7 +140,8 @@ pub(super) fn from_origins(change: &Change, cause: Cause) -> Suspect {
 }
 
 pub(super) fn twice(case: &Case) -> Option<Suspect> {
-    let ((other, write), own) = (case.other?, &case.inquiry.intent.resource.address);
+    let (other, write) = case.other?;
+    let own = &case.inquiry.intent.resource.address;
     let text = match write {
         Some(write) if case.change.is_whole() => format!("{other} removed it in #{}", write.seq),
         Some(write) => format!("{other} set it in #{}", write.seq),
@@ -162,12 +168,13 @@ fn gone_with_its_parent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
 /// The plan has one hash for all of such a map, and only the traffic has its entries.
 fn added_to_a_sensitive_map(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
     let path = &change.join.as_ref().filter(|_| change.attribute.secret)?.path;
-    let (sent, held) = (inquiry.sent_at(path)?, inquiry.held_at(path)?);
+    let sent = inquiry.sent_at(path)?;
+    let held = inquiry.held_at(path)?;
     let added = held.children().find(|entry| sent.get(entry.key()).is_none())?;
     let key = Step::key(added.key());
     let mut entry = change.clone();
-    (entry.attribute.path, entry.attribute.after) =
-        (change.attribute.path.child(key.clone()), Value::Null);
+    entry.attribute.path = change.attribute.path.child(key.clone());
+    entry.attribute.after = Value::Null;
     let path = Some(path.child(key)).filter(rank::is_label)?;
     let suspect = inquiry.suspect_at(&entry, &path, Cause::AddedByAzure, None);
     Some(suspect.because("left-out", "the write left it out, and Azure holds it all the same"))
@@ -217,8 +224,10 @@ pub(super) fn never_asked_for(inquiry: &Inquiry, change: &Change) -> Option<Susp
 }
 
 fn never_sent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
-    let (join, attribute) = (change.join.as_ref()?, &change.attribute);
-    let (sent, held) = (inquiry.sent_at(&join.path), inquiry.held_at(&join.path));
+    let join = change.join.as_ref()?;
+    let attribute = &change.attribute;
+    let sent = inquiry.sent_at(&join.path);
+    let held = inquiry.held_at(&join.path);
     let is_seen = inquiry.last_body().is_some() || inquiry.intent.last_write.is_none();
     // Where the provider translates values, only one that it sent as it had read it is known.
     let is_unasked = (sent.is_none() || sent == held)
@@ -280,6 +289,7 @@ pub(super) fn join_respelt_keys(inquiry: &Inquiry, pasts: &mut [Past]) {
         };
         let suspect = suspect.because("key-respelt", "the key comes back in another letter case");
         let proof = Proof { suspects: vec![suspect], note: None, ..proof.clone() };
-        (pasts[at].proof, pasts[users].proof) = (Some(proof.clone()), Some(proof));
+        pasts[at].proof = Some(proof.clone());
+        pasts[users].proof = Some(proof);
     }
 }

@@ -23,7 +23,8 @@ pub(super) fn of(intent: &Intent, pasts: &[Past]) -> Vec<Finding> {
 }
 
 fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
-    let (resource, mount) = (&intent.resource, &intent.mount);
+    let resource = &intent.resource;
+    let mount = &intent.mount;
     let proofs = || group.iter().map(|(_, proof)| *proof);
     // The change that has come back most often stands for all.
     let oldest = proofs().rev().max_by_key(|proof| proof.tally.count).unwrap_or(group[0].1);
@@ -31,7 +32,8 @@ fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
     finding.rule = RuleName::PerpetualDiff;
     finding.child = (!mount.scope.is_root()).then(|| mount.target.to_string());
     if oldest.tally.count == 0 {
-        (finding.count, finding.first) = (1, intent.at.time);
+        finding.count = 1;
+        finding.first = intent.at.time;
     }
     if finding.evidence.is_empty() {
         // One plan is the evidence for many resources.
@@ -52,7 +54,9 @@ fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
             .suspects
             .iter()
             .any(|it| it.path == suspect.path && it.planned == suspect.planned);
-        finding.suspects.extend((!is_known).then(|| suspect.clone()));
+        if !is_known {
+            finding.suspects.push(suspect.clone());
+        }
     }
     finding.suspects.sort_by_key(|suspect| !suspect.likely);
     if let Some(error) = &oldest.error {

@@ -73,7 +73,8 @@ impl Proof {
         title: &'static str,
         suspect: Suspect,
     ) -> Self {
-        let (tally, suspects) = (Tally::default(), vec![suspect]);
+        let tally = Tally::default();
+        let suspects = vec![suspect];
         Self { verdict, severity, title, suspects, tally, other: None, error: None, note: None }
     }
 
@@ -169,7 +170,8 @@ impl<'a> Inquiry<'a> {
 
     /// The other resource of the plan that is a member which this change is about.
     pub fn second_definition(&self, change: &Change) -> Option<&'a Neighbour> {
-        let (attribute, own) = (&change.attribute, &self.intent.mount.target);
+        let attribute = &change.attribute;
+        let own = &self.intent.mount.target;
         let removed = Doc::from_value(&attribute.before).filter(|_| attribute.after.is_null());
         let is_member = |other: &Neighbour| {
             let is_it = |text: &str| {

@@ -53,7 +53,8 @@ pub(super) fn judge(inquiry: &Inquiry, pasts: &mut [Past], drifts: &[Drift]) {
 
 impl Case<'_> {
     fn proof(&self, is_put_back: bool) -> Option<Proof> {
-        let (intent, earlier) = (self.inquiry.intent, self.past.came_back());
+        let intent = self.inquiry.intent;
+        let earlier = self.past.came_back();
         if self.change.is_incidental {
             return earlier.cloned();
         }
@@ -113,7 +114,8 @@ impl Case<'_> {
     }
 
     fn is_asked_by(&self, mount: &Mount, refused: &Refusal) -> bool {
-        let (attribute, action) = (&self.change.attribute, self.inquiry.intent.resource.action);
+        let attribute = &self.change.attribute;
+        let action = self.inquiry.intent.resource.action;
         if self.past.since < refused.at.seq || action == Action::Create {
             return true;
         }
@@ -179,7 +181,8 @@ impl Case<'_> {
 
     /// An earlier plan had it, and the client has written since.
     fn was_planned_and_applied(&self) -> bool {
-        let (Inquiry { intent, is_any_gone, .. }, past) = (self.inquiry, self.past);
+        let Inquiry { intent, is_any_gone, .. } = self.inquiry;
+        let past = self.past;
         // If a write changed Azure and settled none of that plan's changes, it was another plan's.
         let is_anothers = self.inquiry.last_body().is_some_and(|(_, write)| {
             let is_here =
@@ -204,7 +207,8 @@ impl Case<'_> {
         if !self.is_from_outside() {
             return None;
         }
-        let (resource, (suspect, moved)) = (&self.inquiry.intent.resource, causes::outside(self));
+        let resource = &self.inquiry.intent.resource;
+        let (suspect, moved) = causes::outside(self);
         // A value that the state has was applied from elsewhere, or accepted by a refresh.
         let is_by_another_client =
             moved.and_then(|it| it.at.writer.as_ref()).is_some_and(|it| it.tool != resource.tool);
@@ -233,8 +237,8 @@ impl Case<'_> {
     }
 
     fn defined_twice(&self) -> Option<Proof> {
-        let ((other, write), title) =
-            (self.other?, "two resources of this configuration define this");
+        let (other, write) = self.other?;
+        let title = "two resources of this configuration define this";
         let proof =
             Proof::new(ChangeVerdict::DefinedTwice, Severity::Warning, title, causes::twice(self)?);
         Some(Proof { other: Some(other.to_owned()), ..proof.undone_by(write) })
@@ -291,7 +295,8 @@ pub(super) fn as_elsewhere(change: &Change, other: &str, cause: Cause) -> Proof 
 fn after_idle_write(inquiry: &Inquiry, change: &Change, past: &Past) -> Option<Proof> {
     let Inquiry { intent, cx, .. } = inquiry;
     let (mount, write) = inquiry.last_body().filter(|(_, it)| it.is_idle)?;
-    let (writer, method) = (Some(Arc::clone(&write.writer)), Some(write.method));
+    let writer = Some(Arc::clone(&write.writer));
+    let method = Some(write.method);
     let focus = Focus { writer, method, ..Focus::on(mount.clone()) };
     let is_accompanied = cx.company.accompanied(&focus, &VecDeque::from([write.at.time])) > 0;
     let case =
