@@ -42,7 +42,7 @@ pub use finding::{
 pub use ignore::Ignore;
 pub use join::Reason as JoinReason;
 pub use timeline::{
-    Effect, Episode, Event, Method, Moment, Mount, Notice, State, in_finishing_order,
+    AuditEvent, Effect, Episode, Event, Method, Moment, Mount, State, in_finishing_order,
 };
 pub use totals::Totals;
 pub use weight::{Scale, Weigh, abridge};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::mark::{ChangeKind, Documents, Mark, Origin, place_of};
 use crate::analysis::{
-    Effect, Episode, Event, FieldChange, Method, Moment, Mount, Notice, Observation, State, Weigh,
-    leaves,
+    AuditEvent, Effect, Episode, Event, FieldChange, Method, Moment, Mount, Observation, State,
+    Weigh, leaves,
 };
 use crate::arm::{ArmError, Profile, ResourceId};
 use crate::json::{Doc, Node, Path};
@@ -135,7 +135,7 @@ impl History {
     fn note(&mut self, id: &ResourceId, event: Event) {
         match event {
             Event::Write(write) => self.write(id, *write),
-            Event::Noticed(notice) => self.notice(id, *notice),
+            Event::ForAudit(notice) => self.notice(id, *notice),
             Event::Changed { at, through, doubt, mount, changes, states } => {
                 let effect = if doubt.is_some() { Effect::Unattributed } else { Effect::Outside };
                 let mut mark =
@@ -168,7 +168,7 @@ impl History {
             Effect::Created => {
                 (Effect::Created, made(id, &write.mount, write.sent.as_ref(), &write.after))
             }
-            Effect::Unseen if !write.granted.is_empty() => (Effect::Changed, write.granted),
+            Effect::Unseen if !write.took_effect.is_empty() => (Effect::Changed, write.took_effect),
             effect if write.method == Method::Delete && effect != Effect::Changed => {
                 (effect, Vec::new())
             }
@@ -185,8 +185,8 @@ impl History {
         }
     }
 
-    fn notice(&mut self, id: &ResourceId, notice: Notice) {
-        let Notice { at, mount, effect, method, along_with, changes, states: [before, after] } =
+    fn notice(&mut self, id: &ResourceId, notice: AuditEvent) {
+        let AuditEvent { at, mount, effect, method, along_with, changes, states: [before, after] } =
             notice;
         let origin = match along_with {
             Some(group) => Origin::AlongWith(group),

@@ -5,7 +5,7 @@ use super::watches::Surroundings;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Background, Cause, Finding, Owner, RuleName};
 use crate::analysis::rank;
-use crate::analysis::timeline::{Intent, Mount, Timeline};
+use crate::analysis::timeline::{Mount, ResourcePlan, Timeline};
 use crate::arm::Client;
 use crate::json::{Node, Path};
 
@@ -75,14 +75,14 @@ pub(super) fn note_owners(finding: &mut Finding, timeline: &Timeline, fields: &F
 }
 
 /// Whether a finding is about what the client of a plan writes for one of the plan's resources.
-pub(super) fn covers(intent: &Intent, finding: &Finding, around: Surroundings) -> bool {
+pub(super) fn covers(plan: &ResourcePlan, finding: &Finding, around: Surroundings) -> bool {
     let Surroundings { timeline, fields, .. } = around;
-    let tool = &intent.resource.tool;
+    let tool = &plan.resource.tool;
     // An address that the plan no longer has may have been renamed to this one.
     if let Some(definition) = &finding.client
-        && intent.neighbours.iter().any(|it| it.address == definition.address)
+        && plan.neighbours.iter().any(|it| it.address == definition.address)
     {
-        return definition.address == intent.resource.address;
+        return definition.address == plan.resource.address;
     }
     let field =
         finding.suspects.first().filter(|it| !it.turns.is_empty()).map(|it| it.keyed_path());
@@ -95,13 +95,13 @@ pub(super) fn covers(intent: &Intent, finding: &Finding, around: Surroundings) -
     let is_inside = |child: &Mount| {
         let table = Client::named(tool).table(child.target.resource_type());
         table.is_some_and(|table| table.inline.is_some())
-            && intent.other_at(&child.target, tool).is_none()
-            && is_inline(&child.scope, timeline, fields).unwrap_or(!intent.is_partial)
+            && plan.other_at(&child.target, tool).is_none()
+            && is_inline(&child.scope, timeline, fields).unwrap_or(!plan.is_partial)
     };
     (finding.writers.is_empty() || finding.writers.iter().any(|writer| writer.tool == *tool))
         && match child {
-            Some(child) if child.target == intent.mount.target => true,
-            _ => intent.mount.scope.is_root() && child.is_none_or(is_inside),
+            Some(child) if child.target == plan.mount.target => true,
+            _ => plan.mount.scope.is_root() && child.is_none_or(is_inside),
         }
 }
 

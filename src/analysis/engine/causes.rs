@@ -4,27 +4,26 @@ use std::cmp::Reverse;
 
 use crate::analysis::finding::{Ending, Finding, RuleName, Severity, worst_first};
 use crate::analysis::rules::{Grain, explains, share_a_field};
-use crate::analysis::timeline::{Change, Intent};
+use crate::analysis::timeline::{Change, ResourcePlan};
 
 const MOST_SUSPECTS: usize = 64;
 
 /// A later plan says what the client writes for, where the traffic could only suggest it.
-pub(super) fn overrule(finding: &mut Finding, intent: &Intent) {
+pub(super) fn overrule(finding: &mut Finding, plan: &ResourcePlan) {
     let is_loop = matches!(finding.rule, RuleName::WriteLoop | RuleName::RecreateLoop);
-    let is_later = finding.evidence.iter().all(|seq| *seq <= intent.at.seq);
-    if !is_loop || !is_later || !finding.active || intent.changes.iter().all(Change::is_whole) {
+    let is_later = finding.evidence.iter().all(|seq| *seq <= plan.at.seq);
+    if !is_loop || !is_later || !finding.active || plan.changes.iter().all(Change::is_whole) {
         return;
     }
-    let joins = || intent.changes.iter().filter_map(|change| change.join.as_ref());
+    let joins = || plan.changes.iter().filter_map(|change| change.join.as_ref());
     let was_sure = finding.culprit().is_some();
     finding.suspects.retain(|it| joins().any(|join| join.path.overlaps(&it.keyed_path())));
-    if finding.suspects.is_empty() && was_sure && joins().count() == intent.changes.len() {
+    if finding.suspects.is_empty() && was_sure && joins().count() == plan.changes.len() {
         finding.end(Ending::MovedOn);
     }
     if finding.culprit().is_none() {
-        let is_of_object = intent.resource.object.is_some();
-        let names: Vec<_> =
-            intent.changes.iter().map(|it| it.attribute.name(is_of_object)).collect();
+        let is_of_object = plan.resource.object.is_some();
+        let names: Vec<_> = plan.changes.iter().map(|it| it.attribute.name(is_of_object)).collect();
         finding.notes = vec![format!("the client's plan changes {}", names.join(", "))];
     }
 }

@@ -76,7 +76,7 @@ impl Digest {
                     .then_some(&write.at)
             }
             Event::Changed { at, .. } => Some(at),
-            Event::Noticed(notice) => Some(&notice.at),
+            Event::ForAudit(event) => Some(&event.at),
             _ => None,
         };
         self.last_change = self.last_change.max(at.map(|at| at.time));

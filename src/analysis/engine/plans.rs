@@ -11,7 +11,7 @@ use crate::analysis::compare::plain;
 use crate::analysis::compare::planned::texts;
 use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
 use crate::analysis::join::{Join, Location, Wire};
-use crate::analysis::timeline::{Change, Event, Intent, Moment, Mount, Neighbour, locate};
+use crate::analysis::timeline::{Change, Event, Moment, Mount, Neighbour, ResourcePlan, locate};
 use crate::arm::{Client, ResourceId, Writer};
 use crate::json::{Path, Step};
 use crate::record::{Action, Attribute, Entry, Omitted, Plan, Planned};
@@ -121,7 +121,7 @@ impl Analyzer {
             return Vec::new();
         }
         let writer = Writer { tool: resource.tool.clone(), ..Writer::default() };
-        let mut intent = Intent {
+        let mut resource_plan = ResourcePlan {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) },
             started: plan.started,
             stage: plan.stage,
@@ -135,47 +135,47 @@ impl Analyzer {
             last_failure: 0,
         };
         let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else {
-            intent.changes = changes(resource);
-            self.without_id.hear_alone(intent);
+            resource_plan.changes = changes(resource);
+            self.without_id.hear_alone(resource_plan);
             return vec![None];
         };
         if self.without_id.knows(&resource.address) {
             // It has an id now, and its timeline takes over.
-            self.without_id.hear_alone(intent.clone());
+            self.without_id.hear_alone(resource_plan.clone());
         }
-        intent.neighbours = Arc::clone(&neighbours[id.family_key()]);
-        let places = self.places(&id, &intent.neighbours);
+        resource_plan.neighbours = Arc::clone(&neighbours[id.family_key()]);
+        let places = self.places(&id, &resource_plan.neighbours);
         let own = &places[0].0;
         self.subjects.get_or_insert_ref(own.key(), || Subject::new(own.clone()).into());
         for (timeline, mount) in &places {
-            intent.mount = mount.clone();
+            resource_plan.mount = mount.clone();
             self.update(timeline, |subject| {
                 subject.timeline.conclude(false);
-                intent.note_writes(&subject.timeline);
+                resource_plan.note_writes(&subject.timeline);
             });
         }
         let is_later = |it: &&Moment| {
             it.writer.as_ref().is_some_and(|writer| writer.tool == resource.tool)
-                && intent.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
+                && resource_plan.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
         };
         if let Some(unread) = self.unread.peek(id.key()).filter(is_later) {
-            intent.last_write = Some(unread.clone());
-            intent.is_unread = true;
+            resource_plan.last_write = Some(unread.clone());
+            resource_plan.is_unread = true;
         }
 
         let mut heard = Vec::new();
         let joined = self.joined(resource, &places);
         for (index, ((timeline, mount), changes)) in places.into_iter().zip(joined).enumerate() {
-            let intent = Intent { mount, changes, ..intent.clone() };
+            let resource_plan = ResourcePlan { mount, changes, ..resource_plan.clone() };
             self.update(&timeline, |subject| {
                 // Another state may own a child, unless this plan has read it or changes it.
                 let is_read = plan.started.is_some_and(|it| subject.timeline.last_time >= it);
                 if index == 0
                     || is_read
-                    || !intent.changes.is_empty()
+                    || !resource_plan.changes.is_empty()
                     || subject.knows(&resource.address)
                 {
-                    subject.timeline.hear(intent);
+                    subject.timeline.take_plan(resource_plan);
                     heard.push(Some(timeline.clone()));
                 }
             });

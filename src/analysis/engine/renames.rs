@@ -108,7 +108,7 @@ impl Analyzer {
             subject.watches.inherit(heirs, &new.mount);
             if is_deletion {
                 let Half { mount, at: created, .. } = new;
-                subject.timeline.tell(Event::Replaces {
+                subject.timeline.push_event(Event::Replaces {
                     target: mount.target,
                     created,
                     deleted: old.at,

@@ -9,7 +9,7 @@ use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
 use crate::analysis::rules::{self, Addresses, Company, Focus};
-use crate::analysis::timeline::{Event, Input, Intent, Mount, Timeline};
+use crate::analysis::timeline::{Event, Input, Mount, ResourcePlan, Timeline};
 use crate::analysis::totals::Totals;
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
@@ -79,7 +79,7 @@ impl Subject {
 
     /// Whether a plan has had this address here.
     pub fn knows(&self, address: &str) -> bool {
-        self.addresses.intents().any(|intent| intent.resource.address == address)
+        self.addresses.plans().any(|plan| plan.resource.address == address)
     }
 
     /// The name of the pool that clients define inside their cluster.
@@ -99,8 +99,8 @@ impl Subject {
     }
 
     /// For a subject that no traffic comes to.
-    pub fn hear_alone(&mut self, intent: Intent) {
-        self.timeline.hear(intent);
+    pub fn hear_alone(&mut self, plan: ResourcePlan) {
+        self.timeline.take_plan(plan);
         self.follow(&mut Company::default(), drop);
     }
 
@@ -113,17 +113,17 @@ impl Subject {
         self.touched = true;
         for event in self.timeline.events() {
             self.digest.observe(&event);
-            if matches!(event, Event::Noticed(_)) {
+            if matches!(event, Event::ForAudit(_)) {
                 record(event);
                 continue;
             }
             company.observe(&event);
             let around = Surroundings { timeline: &self.timeline, fields: &self.fields, company };
             self.watches.observe(&event, around);
-            if let Event::Planned(intent) = &event {
-                let recreated_by = self.watches.last_recreation(&intent.mount.target, around);
-                let focus = Focus::on(intent.mount.clone());
-                for ended in self.addresses.hear(intent, recreated_by, &around.of(&focus)) {
+            if let Event::Planned(plan) = &event {
+                let recreated_by = self.watches.last_recreation(&plan.mount.target, around);
+                let focus = Focus::on(plan.mount.clone());
+                for ended in self.addresses.hear(plan, recreated_by, &around.of(&focus)) {
                     self.watches.keep(ended);
                 }
             }
@@ -173,8 +173,8 @@ impl Subject {
         let around = Surroundings { timeline, fields, company: &company };
         let mut findings = watches.findings(around);
         for finding in &mut findings {
-            if let Some(intent) = subject.intent_for(finding, around) {
-                causes::overrule(finding, intent);
+            if let Some(plan) = subject.plan_for(finding, around) {
+                causes::overrule(finding, plan);
             }
         }
         findings.extend(addresses.findings(|target| timeline.is_being_written(target)));
@@ -200,8 +200,8 @@ impl Subject {
         findings
     }
 
-    fn intent_for(&self, finding: &Finding, around: Surroundings) -> Option<&Intent> {
-        self.addresses.intents().find(|intent| background::covers(intent, finding, around))
+    fn plan_for(&self, finding: &Finding, around: Surroundings) -> Option<&ResourcePlan> {
+        self.addresses.plans().find(|plan| background::covers(plan, finding, around))
     }
 
     /// Gives a finding its resource, its address and its fix.
@@ -211,8 +211,8 @@ impl Subject {
         finding.resource_type = timeline.id.spelt_type();
         finding.notes.extend(background::put_limit(finding, timeline));
         if finding.client.is_none() {
-            let intent = self.intent_for(finding, around);
-            finding.client = intent.map(|intent| Definition::of(&intent.resource));
+            let plan = self.plan_for(finding, around);
+            finding.client = plan.map(|plan| Definition::of(&plan.resource));
         }
         background::note_owners(finding, timeline, fields);
         finding.background = background::of(finding, timeline, fields);

@@ -6,7 +6,7 @@ use super::background::covers;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Ending, Finding, RuleName, Severity};
 use crate::analysis::rules::{Company, Context, Focus, Grain, Rule};
-use crate::analysis::timeline::{Effect, Event, Intent, Mount, State, Timeline};
+use crate::analysis::timeline::{Effect, Event, Mount, ResourcePlan, State, Timeline};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::Path;
@@ -94,10 +94,10 @@ impl Watches {
                 self.keep(self.watches[at].signed(ended));
             }
         }
-        if let Event::Planned(intent) = event
-            && intent.is_clean()
+        if let Event::Planned(plan) = event
+            && plan.is_clean()
         {
-            self.end_covered(intent, around);
+            self.end_covered(plan, around);
         }
         if let Event::Gone { scope, .. } = event {
             let goes_with_it = |watch: &Watch| {
@@ -114,8 +114,8 @@ impl Watches {
     }
 
     /// A clean plan ends what its client was found doing to the resource.
-    fn end_covered(&mut self, intent: &Intent, around: Surroundings) {
-        let is_covered = |finding: &Finding| covers(intent, finding, around);
+    fn end_covered(&mut self, plan: &ResourcePlan, around: Surroundings) {
+        let is_covered = |finding: &Finding| covers(plan, finding, around);
         let has_ended = |watch: &Watch| watch.finding(around).is_some_and(|it| is_covered(&it));
         self.retire(has_ended, Some(Ending::CleanPlan), around);
         let cut_off = self.past.iter_mut().filter(|finding| finding.active && is_covered(finding));

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::{About, Context, Grain};
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::finding::{Cause, ChangeVerdict, Ending, Finding, Severity};
-use crate::analysis::timeline::{Change, Event, Intent, Mount, Outcome, State};
+use crate::analysis::timeline::{Change, Event, Mount, Outcome, ResourcePlan, State};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::{Path, PathSet};
@@ -36,7 +36,7 @@ pub(in crate::analysis) struct Addresses(Vec<Address>);
 #[derive(Clone)]
 struct Address {
     /// From the latest plan.
-    intent: Arc<Intent>,
+    plan: Arc<ResourcePlan>,
     /// One for each of its changes.
     pasts: Vec<Past>,
     drifts: Vec<Drift>,
@@ -57,33 +57,33 @@ struct Drift {
 
 impl Addresses {
     /// What the latest plan said of each, latest first.
-    pub fn intents(&self) -> impl Iterator<Item = &Intent> {
-        self.0.iter().rev().map(|address| &*address.intent)
+    pub fn plans(&self) -> impl Iterator<Item = &ResourcePlan> {
+        self.0.iter().rev().map(|address| &*address.plan)
     }
 
     /// Judges a plan's changes, and gives the errors that it ends. `recreated_by` is the last write
     /// that is known to have created the resource again from the same body.
     pub fn hear(
         &mut self,
-        intent: &Arc<Intent>,
+        plan: &Arc<ResourcePlan>,
         recreated_by: Option<u64>,
         cx: &Context,
     ) -> Vec<Finding> {
-        let is_same = |it: &Address| it.intent.resource.address == intent.resource.address;
+        let is_same = |it: &Address| it.plan.resource.address == plan.resource.address;
         let known = self.0.iter().position(is_same);
-        let known = known.or_else(|| self.0.iter().rposition(|it| intent.succeeds(&it.intent)));
+        let known = known.or_else(|| self.0.iter().rposition(|it| plan.succeeds(&it.plan)));
         let earlier = known.map(|at| self.0.remove(at));
-        let mut address = Address::following(earlier.as_ref(), intent);
+        let mut address = Address::following(earlier.as_ref(), plan);
 
-        let is_any_gone = earlier.iter().flat_map(|it| &it.intent.changes).any(|earlier| {
-            !intent.changes.iter().any(|it| is_same_change(&it.attribute, &earlier.attribute))
+        let is_any_gone = earlier.iter().flat_map(|it| &it.plan.changes).any(|earlier| {
+            !plan.changes.iter().any(|it| is_same_change(&it.attribute, &earlier.attribute))
         });
-        let inquiry = Inquiry::new(intent, cx, recreated_by, is_any_gone);
+        let inquiry = Inquiry::new(plan, cx, recreated_by, is_any_gone);
         verdicts::judge(&inquiry, &mut address.pasts, &address.drifts);
         address.remember_drift();
-        address.findings = findings::of(intent, &address.pasts);
+        address.findings = findings::of(plan, &address.pasts);
 
-        let why = if intent.is_clean() { Ending::CleanPlan } else { Ending::MovedOn };
+        let why = if plan.is_clean() { Ending::CleanPlan } else { Ending::MovedOn };
         let mut ended = earlier.map(|it| it.findings).unwrap_or_default();
         ended.retain(|it| it.severity == Severity::Error && !address.goes_on(it));
         for finding in &mut ended {
@@ -98,7 +98,7 @@ impl Addresses {
     }
 
     fn get(&self, address: &str) -> Option<&Address> {
-        self.0.iter().rfind(|it| it.intent.resource.address == address)
+        self.0.iter().rfind(|it| it.plan.resource.address == address)
     }
 
     /// Each change of an address in its latest plan, with its verdict and its cause.
@@ -107,7 +107,7 @@ impl Addresses {
         address: &str,
     ) -> impl Iterator<Item = (&Change, ChangeVerdict, Option<Cause>)> {
         let judged =
-            self.get(address).into_iter().flat_map(|it| it.intent.changes.iter().zip(&it.pasts));
+            self.get(address).into_iter().flat_map(|it| it.plan.changes.iter().zip(&it.pasts));
         judged.map(|(change, past)| (change, past.verdict(), past.cause()))
     }
 
@@ -122,23 +122,23 @@ impl Addresses {
         address: &str,
         came_back_on: &dyn Fn(&Attribute) -> Option<(String, Cause)>,
     ) {
-        let Some(it) = self.0.iter_mut().rfind(|it| it.intent.resource.address == address) else {
+        let Some(it) = self.0.iter_mut().rfind(|it| it.plan.resource.address == address) else {
             return;
         };
-        for (change, past) in it.intent.changes.iter().zip(&mut it.pasts) {
+        for (change, past) in it.plan.changes.iter().zip(&mut it.pasts) {
             if past.proof.is_none() && !change.is_incidental {
                 let other = came_back_on(&change.attribute);
                 past.proof =
                     other.map(|(other, cause)| verdicts::as_elsewhere(change, &other, cause));
             }
         }
-        it.findings = findings::of(&it.intent, &it.pasts);
+        it.findings = findings::of(&it.plan, &it.pasts);
     }
 
     /// Ends what traffic shows to be over, without another plan.
     pub fn observe(&mut self, event: &Event) {
         for address in &mut self.0 {
-            let mount = &address.intent.mount;
+            let mount = &address.plan.mount;
             match event {
                 Event::TornDown => address.is_deleted = true,
                 Event::Gone { scope, held, .. } if scope.covers(&mount.scope) => {
@@ -164,8 +164,8 @@ impl Addresses {
 
     /// What is not proved is about the next apply. After that, only another plan can say more.
     pub fn outdate(&mut self, tool: &str, is_written: impl Fn(&ResourceId) -> bool) {
-        for Address { intent, findings, .. } in &mut self.0 {
-            if intent.resource.tool == tool && is_written(&intent.mount.target) {
+        for Address { plan, findings, .. } in &mut self.0 {
+            if plan.resource.tool == tool && is_written(&plan.mount.target) {
                 findings.retain(|finding| finding.severity == Severity::Error);
             }
         }
@@ -179,8 +179,8 @@ impl Addresses {
     /// `is_being_written` says whether a write to a resource may still be running.
     pub fn findings(&self, is_being_written: impl Fn(&ResourceId) -> bool) -> Vec<Finding> {
         let mut all = Vec::new();
-        for Address { intent, findings, is_deleted, .. } in &self.0 {
-            let is_gone = *is_deleted && !is_being_written(&intent.mount.target);
+        for Address { plan, findings, is_deleted, .. } in &self.0 {
+            let is_gone = *is_deleted && !is_being_written(&plan.mount.target);
             for finding in findings.iter().filter(|it| !is_gone || it.severity == Severity::Error) {
                 let mut finding = finding.clone();
                 if is_gone {
@@ -195,7 +195,7 @@ impl Addresses {
     /// Takes over those of a child, which now stands at `mount`.
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         for mut address in child.0 {
-            Arc::make_mut(&mut address.intent).mount = mount.clone();
+            Arc::make_mut(&mut address.plan).mount = mount.clone();
             for finding in &mut address.findings {
                 finding.remount(mount);
             }
@@ -215,43 +215,40 @@ fn is_same_change(a: &Attribute, b: &Attribute) -> bool {
 
 impl Address {
     /// With what earlier plans say of each change, and no findings yet.
-    fn following(earlier: Option<&Self>, intent: &Arc<Intent>) -> Self {
+    fn following(earlier: Option<&Self>, plan: &Arc<ResourcePlan>) -> Self {
         let past_of = |change: &Change| {
             let is_same = |(known, past): &(&Change, &Past)| {
                 let known = &known.attribute;
                 let now = &change.attribute;
-                let is_whole_again = || {
-                    earlier.is_some_and(|it| it.intent.resource.action == intent.resource.action)
-                };
+                let is_whole_again =
+                    || earlier.is_some_and(|it| it.plan.resource.action == plan.resource.action);
                 match past.cause() {
                     Some(Cause::Unstable) => known.path == now.path,
                     _ => is_same_change(known, now) && (!change.is_whole() || is_whole_again()),
                 }
             };
-            let known =
-                earlier.and_then(|it| it.intent.changes.iter().zip(&it.pasts).find(is_same));
+            let known = earlier.and_then(|it| it.plan.changes.iter().zip(&it.pasts).find(is_same));
             let mut past = known.map(|(_, past)| past.clone()).unwrap_or_else(|| Past {
-                since: intent.at.seq,
-                absent_from: earlier.map(|it| it.intent.at.seq),
+                since: plan.at.seq,
+                absent_from: earlier.map(|it| it.plan.at.seq),
                 ..Past::default()
             });
-            past.awaits_second_plan |= intent.stage == Some(Stage::BeforeApply);
+            past.awaits_second_plan |= plan.stage == Some(Stage::BeforeApply);
             past
         };
         let mut drifts = earlier.map(|it| it.drifts.clone()).unwrap_or_default();
         drifts.retain_mut(|drift| {
-            let is_written = intent.last_write.as_ref().is_some_and(|at| at.seq > drift.since);
-            drift.is_put_back |= is_written || intent.resource.applied.is_some();
+            let is_written = plan.last_write.as_ref().is_some_and(|at| at.seq > drift.since);
+            drift.is_put_back |= is_written || plan.resource.applied.is_some();
             // If it is gone with no apply, the user has adopted it, or its author has taken it back.
-            drift.is_put_back
-                || intent.changes.iter().any(|it| it.attribute.path == drift.attribute)
+            drift.is_put_back || plan.changes.iter().any(|it| it.attribute.path == drift.attribute)
         });
-        let pasts = intent.changes.iter().map(past_of).collect();
-        Self { intent: Arc::clone(intent), pasts, drifts, findings: Vec::new(), is_deleted: false }
+        let pasts = plan.changes.iter().map(past_of).collect();
+        Self { plan: Arc::clone(plan), pasts, drifts, findings: Vec::new(), is_deleted: false }
     }
 
     fn remember_drift(&mut self) {
-        for (change, past) in self.intent.changes.iter().zip(&self.pasts) {
+        for (change, past) in self.plan.changes.iter().zip(&self.pasts) {
             let is_drift =
                 |it: &Proof| it.verdict == ChangeVerdict::Drift && it.severity > Severity::Note;
             let attribute = &change.attribute.path;
@@ -259,7 +256,7 @@ impl Address {
                 && self.drifts.len() < MOST_DRIFTS
                 && self.drifts.iter().all(|known| known.attribute != *attribute)
             {
-                let since = self.intent.at.seq;
+                let since = self.plan.at.seq;
                 self.drifts.push(Drift { attribute: attribute.clone(), since, is_put_back: false });
             }
         }
@@ -277,7 +274,7 @@ impl Address {
     }
 
     fn end_where_changed(&mut self, changes: &[FieldChange]) {
-        if self.intent.resource.action == Action::Replace || self.findings.is_empty() {
+        if self.plan.resource.action == Action::Replace || self.findings.is_empty() {
             return;
         }
         let changed: PathSet = changes.iter().map(|change| &change.path).collect();
@@ -292,10 +289,10 @@ impl Address {
 
 impl Weigh for Addresses {
     fn weigh(&self, scale: &mut Scale) {
-        for Address { intent, pasts, findings, .. } in &self.0 {
+        for Address { plan, pasts, findings, .. } in &self.0 {
             scale
                 .allocation(size_of::<Address>() + size_of_val(&pasts[..]))
-                .add(intent)
+                .add(plan)
                 .add(findings);
             scale.all(pasts.iter().flat_map(|past| &past.proof).map(|proof| &proof.suspects));
         }

@@ -51,12 +51,12 @@ struct RecreateLoop {
 
 impl Rule for RecreateLoop {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
-        if let Event::Planned(intent) = event
-            && intent.mount.target == cx.focus.mount.target
+        if let Event::Planned(plan) = event
+            && plan.mount.target == cx.focus.mount.target
             && self.deletion.is_none()
         {
-            self.is_excused = intent.resource.action.destroys()
-                && (intent.resource.is_meant() || intent.stage == Some(Stage::BeforeApply));
+            self.is_excused = plan.resource.action.destroys()
+                && (plan.resource.is_meant() || plan.stage == Some(Stage::BeforeApply));
         }
         if let Event::Gone { at, scope, held } = event
             && scope.matches(cx.scope())

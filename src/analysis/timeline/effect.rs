@@ -1,6 +1,6 @@
 //! Works out how the settled state changed, and so what a write did.
 
-use super::episode::Open;
+use super::episode::OpenWrite;
 use super::state::{Basis, Seen};
 use super::{Effect, Episode, Outcome, State};
 use crate::analysis::compare::changes::{FieldChange, is_address, is_value, order_of, settings};
@@ -9,12 +9,16 @@ use crate::arm::Profile;
 use crate::arm::operation::Progress;
 use crate::json::{Change, Node, Path};
 
-/// Gives an episode its changes and its effect. `left_by_twin` is the state that the same write
+/// Gives an episode its changes and its effect. `left_last_time` is the state that the same write
 /// left the time before.
-pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>) -> Episode {
+pub(super) fn decide(
+    open: OpenWrite,
+    profile: &Profile,
+    left_last_time: Option<&State>,
+) -> Episode {
     let is_deletion = open.is_deletion();
     let is_finished = open.is_finished();
-    let Open { mut episode, is_creation, is_before_stale, shadowed, .. } = open;
+    let OpenWrite { mut episode, is_creation, is_before_stale, shadowed, .. } = open;
     let Episode { mount, before, after, .. } = &episode;
     let sent = episode.request();
     let is_accepted = episode.outcome == Outcome::Accepted;
@@ -31,7 +35,7 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
                     && change.to.is_some()
                     && value(left) == value(before)
             };
-            !left_by_twin.is_some_and(is_churn)
+            !left_last_time.is_some_and(is_churn)
                 && !shadowed.iter().any(|member| member.covers(&change.path))
         })
     }
@@ -71,7 +75,7 @@ pub(super) fn decide(open: Open, profile: &Profile, left_by_twin: Option<&State>
 
 /// Takes from a repeated write the changes that it did not ask for, if it made no others. They came
 /// about while it ran, as an autoscaler's do.
-pub(super) fn disown(episode: &mut Episode) -> Vec<FieldChange> {
+pub(super) fn take_unasked_changes(episode: &mut Episode) -> Vec<FieldChange> {
     let is_idle = episode.is_repeat
         && episode.effect == Effect::Changed
         && !episode.changes.is_empty()

@@ -21,18 +21,18 @@ pub(super) const AFTER_THE_END: SignedDuration = SignedDuration::from_mins(30);
 pub(super) const AFTER_LAST_SIGN: SignedDuration = SignedDuration::from_mins(60);
 
 #[derive(Clone)]
-pub(super) struct Open {
+pub(super) struct OpenWrite {
     pub episode: Episode,
     pub is_creation: bool,
     /// Something else wrote to the resource after the state before was read.
     pub is_before_stale: bool,
     /// Members that were written on their own while this write was running.
     pub shadowed: Vec<Path>,
-    work: Work,
+    operation: OperationState,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Work {
+enum OperationState {
     FinishedAtOnce,
     /// Accepted, but no read has shown it running, so a read may still be stale.
     Queued,
@@ -41,7 +41,7 @@ enum Work {
 }
 
 /// What a read means for an open episode.
-pub(super) enum Reading {
+pub(super) enum ReadMeaning {
     Settles,
     /// It may be from before the write took hold. It settles the write only if it shows a change.
     Early,
@@ -50,7 +50,7 @@ pub(super) enum Reading {
     Irrelevant,
 }
 
-impl Open {
+impl OpenWrite {
     pub fn begin(mount: Mount, entry: &Entry, writer: Arc<Writer>, before: State) -> Self {
         let method = match entry.method.as_str() {
             "PUT" => Method::Put,
@@ -71,9 +71,9 @@ impl Open {
         let is_running = progress == Some(Progress::Running)
             || entry.status == Some(202)
             || entry.response.header("azure-asyncoperation").is_some();
-        let (work, basis) = match is_running {
-            true => (Work::Queued, Basis::Echo),
-            false => (Work::FinishedAtOnce, Basis::Response),
+        let (operation, basis) = match is_running {
+            true => (OperationState::Queued, Basis::Echo),
+            false => (OperationState::FinishedAtOnce, Basis::Response),
         };
         let sent = mount.asked(method, entry.request.body.as_ref().map(Doc::node), before.node());
         let shown = match method {
@@ -100,7 +100,7 @@ impl Open {
             source: entry.seq,
             is_confirmed: false,
             status: entry.status,
-            granted: Vec::new(),
+            took_effect: Vec::new(),
             effect: Effect::Unseen,
             last_sign: entry.end(),
             changes: Vec::new(),
@@ -121,7 +121,7 @@ impl Open {
             is_before_stale: false,
             shadowed: Vec::new(),
             episode,
-            work,
+            operation,
         }
     }
 
@@ -130,7 +130,7 @@ impl Open {
     }
 
     pub fn is_finished(&self) -> bool {
-        matches!(self.work, Work::FinishedAtOnce | Work::Finished)
+        matches!(self.operation, OperationState::FinishedAtOnce | OperationState::Finished)
     }
 
     /// Whether enough is known to judge it, should nothing more come.
@@ -149,7 +149,7 @@ impl Open {
         if !self.is_finished() {
             self.episode.last_sign = at.time;
             if progress != Progress::Running {
-                self.work = Work::Finished;
+                self.operation = OperationState::Finished;
                 self.episode.source = at.seq;
                 if self.is_deletion() {
                     self.episode.after = State::Absent;
@@ -163,40 +163,42 @@ impl Open {
     }
 
     /// Takes in a read that began at `time` and found `state`.
-    pub fn read(&mut self, state: &State, time: Timestamp) -> Reading {
+    pub fn read(&mut self, state: &State, time: Timestamp) -> ReadMeaning {
         let progress = state.node().and_then(Progress::of_resource);
         let waited = time.duration_since(self.episode.last_sign);
         let is_gone = matches!(state, State::Absent);
         let has_result = self.episode.after.stored().is_some();
-        let patience = match self.work {
-            Work::FinishedAtOnce if has_result => PROMPT,
-            Work::FinishedAtOnce | Work::Finished => AFTER_THE_END,
-            Work::Queued | Work::Running => AFTER_LAST_SIGN,
+        let patience = match self.operation {
+            OperationState::FinishedAtOnce if has_result => PROMPT,
+            OperationState::FinishedAtOnce | OperationState::Finished => AFTER_THE_END,
+            OperationState::Queued | OperationState::Running => AFTER_LAST_SIGN,
         };
         // Until a deletion is seen to end, a resource that reads as usual is still there.
         if self.is_deletion() && !self.is_finished() && !is_gone {
             let is_going = progress == Some(Progress::Running);
             self.episode.after = if is_going { State::Absent } else { state.clone().early() };
         }
-        match self.work {
-            _ if self.is_deletion() && is_gone => Reading::Settles,
-            _ if waited > patience => Reading::Follows,
-            Work::Queued | Work::Running if progress == Some(Progress::Running) => {
-                self.work = Work::Running;
+        match self.operation {
+            _ if self.is_deletion() && is_gone => ReadMeaning::Settles,
+            _ if waited > patience => ReadMeaning::Follows,
+            OperationState::Queued | OperationState::Running
+                if progress == Some(Progress::Running) =>
+            {
+                self.operation = OperationState::Running;
                 self.episode.last_sign = time;
-                Reading::Irrelevant
+                ReadMeaning::Irrelevant
             }
-            _ if progress == Some(Progress::Running) => Reading::Irrelevant,
-            Work::Running if self.is_deletion() && progress == Some(Progress::Failed) => {
-                Reading::Settles
+            _ if progress == Some(Progress::Running) => ReadMeaning::Irrelevant,
+            OperationState::Running if self.is_deletion() && progress == Some(Progress::Failed) => {
+                ReadMeaning::Settles
             }
             // What was just created may not be found yet, and the reverse.
             _ if self.is_deletion() || is_gone => match self.is_finished() && waited > PROMPT {
-                true => Reading::Follows,
-                false => Reading::Irrelevant,
+                true => ReadMeaning::Follows,
+                false => ReadMeaning::Irrelevant,
             },
-            Work::Queued if waited <= PROMPT => Reading::Early,
-            _ => Reading::Settles,
+            OperationState::Queued if waited <= PROMPT => ReadMeaning::Early,
+            _ => ReadMeaning::Settles,
         }
     }
 }

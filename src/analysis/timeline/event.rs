@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Intent, Mount, Notice, State};
+use super::{AuditEvent, Mount, ResourcePlan, State};
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::compare::{Likeness, Request, Wanted};
 use crate::arm::{ArmError, Release, ResourceId, Writer};
@@ -27,7 +27,7 @@ pub enum Event {
         states: Box<[State; 2]>,
     },
     /// For the audit trail alone. No rule hears of it.
-    Noticed(Box<Notice>),
+    ForAudit(Box<AuditEvent>),
     /// Azure showed the whole resource, settled or not, in this API version.
     Shown {
         at: Moment,
@@ -54,7 +54,7 @@ pub enum Event {
         held: State,
     },
     /// A client has said what it wants to change, if anything.
-    Planned(Arc<Intent>),
+    Planned(Arc<ResourcePlan>),
     /// The resource went with its group or its parent.
     TornDown,
     /// Exchanges are missing here.
@@ -173,7 +173,7 @@ pub struct Episode {
     pub is_confirmed: bool,
     pub status: Option<u16>,
     /// For the audit trail, if the state before was out of date: what it asked for and Azure then held.
-    pub granted: Vec<FieldChange>,
+    pub took_effect: Vec<FieldChange>,
 }
 
 impl Episode {

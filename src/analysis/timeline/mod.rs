@@ -1,15 +1,15 @@
 //! Entries in, events out. A timeline is one resource with the children that it lists. It joins
 //! their reads, writes and polls, is the only code that follows operations, and knows no rule.
 
+mod audit_event;
 mod effect;
+mod endpoint;
 mod episode;
 mod event;
-mod intent;
-mod lane;
 mod mount;
-mod notice;
 mod order;
 mod reading;
+mod resource_plan;
 mod route;
 mod state;
 
@@ -22,23 +22,23 @@ use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, Release, ResourceId, Writer};
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Entry;
-use episode::Open;
-use lane::Lane;
-use notice::{Blind, Life};
-use reading::{Credit, Sighting};
-use state::{Basis, Holdings};
+use audit_event::{Existence, UnreadSpan};
+use endpoint::Endpoint;
+use episode::OpenWrite;
+use reading::{IndirectWrite, WaitingRead};
+use state::{Basis, HeldState};
 
+pub use audit_event::AuditEvent;
+pub(super) use endpoint::{LastWrite, Refusal};
 pub(super) use event::Outcome;
 pub use event::{Effect, Episode, Event, Method, Moment};
-pub(super) use intent::{Change, Intent, Neighbour};
-pub(super) use lane::{LastWrite, Refusal};
 pub use mount::Mount;
-pub use notice::Notice;
 pub use order::in_finishing_order;
+pub(super) use resource_plan::{Change, Neighbour, ResourcePlan};
 pub(super) use route::{Input, Router, locate};
 pub use state::State;
 
-const MOST_LANES: usize = 256;
+const MOST_ENDPOINTS: usize = 256;
 
 /// Exchanges finish a little out of order. A larger step back means that an older log was imported.
 const LARGEST_STEP_BACK: SignedDuration = SignedDuration::from_mins(10);
@@ -52,19 +52,19 @@ pub(super) struct Timeline {
     pub reads: u64,
     pub writes: u64,
     pub last_time: Timestamp,
-    holdings: Holdings,
+    held_state: HeldState,
     /// One for the resource itself and for each child, as they are written to.
-    lanes: Vec<Lane>,
+    endpoints: Vec<Endpoint>,
     /// The lists of children that the resource has been seen to have.
     lists: Vec<String>,
     /// Reads and polls that a write which has yet to finish may turn out to overlap.
-    waiting: VecDeque<Sighting>,
+    waiting: VecDeque<WaitingRead>,
     /// Writes made elsewhere that may change this resource, until a read shows whether they did.
-    credits: Vec<Credit>,
+    indirect_writes: Vec<IndirectWrite>,
     /// A read that found the resource gone, with nothing yet to confirm that.
     missed: Option<Moment>,
-    life: Life,
-    blinds: Vec<Blind>,
+    existence: Existence,
+    unread_spans: Vec<UnreadSpan>,
     events: Vec<Event>,
 }
 
@@ -77,13 +77,13 @@ impl Timeline {
             writes: 0,
             last_time: Timestamp::MIN,
             missed: None,
-            life: Life::Unknown,
-            blinds: Vec::new(),
-            holdings: Holdings::default(),
-            lanes: Vec::new(),
+            existence: Existence::Unknown,
+            unread_spans: Vec::new(),
+            held_state: HeldState::default(),
+            endpoints: Vec::new(),
             lists: Vec::new(),
             waiting: VecDeque::new(),
-            credits: Vec::new(),
+            indirect_writes: Vec::new(),
             events: Vec::new(),
         }
     }
@@ -98,7 +98,7 @@ impl Timeline {
         }
         if step_back > LARGEST_STEP_BACK {
             self.restart(Event::Gap);
-            self.blinds.clear();
+            self.unread_spans.clear();
         }
         self.last_time = entry.time;
         match input {
@@ -106,17 +106,17 @@ impl Timeline {
             Input::Read(mount) => self.read(mount, entry),
             Input::Listed(mount, member) => self.listed(mount, member, entry),
             Input::Poll(poll, write) => self.poll(poll, write, entry),
-            Input::Affects(scope) => self.affect(scope, entry),
+            Input::Affects(scope) => self.write_indirectly(scope, entry),
         }
     }
 
-    pub fn hear(&mut self, intent: Intent) {
-        self.writes = self.writes.max(intent.is_unread.into());
-        self.events.push(Event::Planned(intent.into()));
+    pub fn take_plan(&mut self, plan: ResourcePlan) {
+        self.writes = self.writes.max(plan.is_unread.into());
+        self.events.push(Event::Planned(plan.into()));
     }
 
     /// For what only another timeline shows.
-    pub fn tell(&mut self, event: Event) {
+    pub fn push_event(&mut self, event: Event) {
         self.events.push(event);
     }
 
@@ -132,67 +132,73 @@ impl Timeline {
 
     /// How many writes may still be running.
     pub fn open_writes(&self) -> usize {
-        self.lanes.iter().filter(|lane| lane.open.is_some()).count()
+        self.endpoints.iter().filter(|endpoint| endpoint.open.is_some()).count()
     }
 
     /// Goes on as if the log ended here. Writes that may still be running are left open, unless
     /// `all` is set.
     pub fn conclude(&mut self, all: bool) {
         self.catch_up();
-        self.close_where(|lane| lane.open.as_ref().is_some_and(|open| all || open.is_over()));
+        self.close_where(|endpoint| {
+            endpoint.open.as_ref().is_some_and(|open| all || open.is_over())
+        });
         self.confirm_absence();
     }
 
     /// Nothing is carried over `event`, which is a gap or a teardown.
     pub fn restart(&mut self, event: Event) {
         self.conclude(true);
-        for lane in &mut self.lanes {
-            lane.forget();
+        for endpoint in &mut self.endpoints {
+            endpoint.forget();
         }
-        self.blinds = if matches!(event, Event::Gap) { self.blinds_over_gap() } else { Vec::new() };
-        self.holdings = Holdings::default();
-        self.credits.clear();
+        self.unread_spans =
+            if matches!(event, Event::Gap) { self.spans_over_gap() } else { Vec::new() };
+        self.held_state = HeldState::default();
+        self.indirect_writes.clear();
         self.events.push(event);
     }
 
     /// Takes over a child that was written to before it was known to be listed here.
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         self.writes += child.writes;
-        let own = child.lanes.into_iter().filter(|lane| lane.mount.scope.is_root());
-        self.lanes.extend(own.map(|lane| lane.remounted(mount)));
+        let own = child.endpoints.into_iter().filter(|endpoint| endpoint.mount.scope.is_root());
+        self.endpoints.extend(own.map(|endpoint| endpoint.remounted(mount)));
     }
 
     pub fn held(&self, scope: &Path) -> State {
-        self.holdings.get(scope)
+        self.held_state.get(scope)
     }
 
     pub fn has_been_read(&self) -> bool {
-        self.holdings.root().seen().is_some()
-            || self.holdings.member_scopes().next().is_some()
-            || self.waiting.iter().any(Sighting::has_document)
+        self.held_state.root().seen().is_some()
+            || self.held_state.member_scopes().next().is_some()
+            || self.waiting.iter().any(WaitingRead::has_document)
     }
 
     /// Whether a write to `target` may still be running.
     pub fn is_being_written(&self, target: &ResourceId) -> bool {
-        self.lane_of(target).is_some_and(|lane| lane.open.is_some())
+        self.endpoint_of(target).is_some_and(|endpoint| endpoint.open.is_some())
     }
 
     /// The resource and the children that have been written to.
     pub fn targets(&self) -> impl Iterator<Item = &Mount> {
-        self.lanes.iter().map(|lane| &lane.mount)
+        self.endpoints.iter().map(|endpoint| &endpoint.mount)
     }
 
     /// The innermost target around `path` that `writer` has written to, and with which release.
     pub fn last_writer(&self, writer: &Writer, path: &Path) -> Option<(&Mount, Release)> {
-        let around = self.lanes.iter().filter(|lane| lane.mount.scope.covers(path));
-        let written = around.filter_map(|lane| Some((&lane.mount, lane.last_by(writer)?.release)));
+        let around = self.endpoints.iter().filter(|endpoint| endpoint.mount.scope.covers(path));
+        let written = around
+            .filter_map(|endpoint| Some((&endpoint.mount, endpoint.last_by(writer)?.release)));
         written.max_by_key(|(mount, _)| mount.scope.0.len())
     }
 
     /// The last accepted writes of each principal that uses `tool`: innermost first, then latest first.
     pub fn writes_by(&self, tool: &str) -> Vec<(&Mount, &LastWrite)> {
-        let all =
-            self.lanes.iter().flat_map(|lane| lane.last_writes.iter().map(|it| (&lane.mount, it)));
+        let all = self
+            .endpoints
+            .iter()
+            .flat_map(|endpoint| endpoint.last_writes.iter().map(|it| (&endpoint.mount, it)));
         let mut own: Vec<_> =
             all.filter(|(_, it)| it.writer.tool == tool && it.method != Method::Delete).collect();
         own.sort_by_key(|(mount, it)| std::cmp::Reverse((mount.scope.0.len(), it.at.seq)));
@@ -201,20 +207,22 @@ impl Timeline {
 
     /// When `tool` last wrote to each target, whether or not that write is over.
     pub fn write_times(&self, tool: &str) -> impl Iterator<Item = (&ResourceId, Timestamp)> {
-        self.lanes.iter().filter_map(move |lane| {
-            let all = lane
+        self.endpoints.iter().filter_map(move |endpoint| {
+            let all = endpoint
                 .last_writes
                 .iter()
                 .map(|it| &it.at)
-                .chain(lane.open.as_ref().map(|it| &it.episode.at));
+                .chain(endpoint.open.as_ref().map(|it| &it.episode.at));
             let own = all.filter(|at| at.writer.as_ref().is_some_and(|it| it.tool == tool));
-            Some((&lane.mount.target, own.map(|at| at.time).max()?))
+            Some((&endpoint.mount.target, own.map(|at| at.time).max()?))
         })
     }
 
     /// For each target, the last write if that was refused or failed.
     pub fn refusals(&self) -> impl Iterator<Item = (&Mount, &Refusal)> {
-        self.lanes.iter().filter_map(|lane| Some((&lane.mount, lane.refusal.as_deref()?)))
+        self.endpoints
+            .iter()
+            .filter_map(|endpoint| Some((&endpoint.mount, endpoint.refusal.as_deref()?)))
     }
 
     /// What `tool` last sent, and had refused or else accepted.
@@ -229,38 +237,44 @@ impl Timeline {
     pub fn all_documents(&self) -> Vec<Doc> {
         let root = Path::default();
         let held = self
-            .holdings
+            .held_state
             .member_scopes()
             .chain([&root])
             .filter_map(|it| self.held(it).doc().cloned());
-        let writes = self.lanes.iter().flat_map(|lane| &lane.last_writes);
+        let writes = self.endpoints.iter().flat_map(|endpoint| &endpoint.last_writes);
         let refused = self.refusals().filter_map(|(_, refusal)| refusal.sent.clone());
         held.chain(writes.filter_map(|write| write.sent.clone())).chain(refused).collect()
     }
 
-    fn lane_of(&self, target: &ResourceId) -> Option<&Lane> {
-        self.lanes.iter().find(|lane| lane.mount.target == *target)
+    fn endpoint_of(&self, target: &ResourceId) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|endpoint| endpoint.mount.target == *target)
     }
 
     /// The last body of `writer` that Azure took for `target`.
     pub fn last_body(&self, writer: &Writer, target: &ResourceId) -> Option<&Doc> {
-        self.lane_of(target)?.last_by(writer)?.sent.as_ref()
+        self.endpoint_of(target)?.last_by(writer)?.sent.as_ref()
     }
 
     /// The body of the write that is creating `target`, if one is.
     pub fn creating_body(&self, target: &ResourceId) -> Option<&Doc> {
-        self.lane_of(target)?.open.as_ref().filter(|open| open.is_creation)?.episode.sent.as_ref()
+        self.endpoint_of(target)?
+            .open
+            .as_ref()
+            .filter(|open| open.is_creation)?
+            .episode
+            .sent
+            .as_ref()
     }
 
     /// Waits no longer for the result of the write to `target`.
     pub fn finish(&mut self, target: &ResourceId) {
         self.catch_up();
-        self.close_where(|lane| lane.mount.target == *target);
+        self.close_where(|endpoint| endpoint.mount.target == *target);
     }
 
     /// How many PUTs of its allowance a target had used, if its last PUT was at `time`.
     pub fn puts_used_at(&self, time: Timestamp) -> Option<f64> {
-        self.lanes.iter().find_map(|lane| lane.puts_used_at(time))
+        self.endpoints.iter().find_map(|endpoint| endpoint.puts_used_at(time))
     }
 
     /// Where this resource lists children of the same kind as `child`, if it does. A list that is
@@ -278,7 +292,7 @@ impl Timeline {
             match self.lists.iter().position(|known| known == list.key()) {
                 // It looked like a list of children only while it was empty.
                 Some(known) if !holds_children() => _ = self.lists.remove(known),
-                None if self.lists.len() < MOST_LANES && holds_children() => {
+                None if self.lists.len() < MOST_ENDPOINTS && holds_children() => {
                     self.lists.push(list.key().to_owned())
                 }
                 _ => {}
@@ -290,7 +304,7 @@ impl Timeline {
         self.writes += 1;
         let is_refused = matches!(entry.status, Some(300..));
         if !is_refused {
-            self.waiting.retain(|sighting| !sighting.overlaps(&mount.scope, entry.time));
+            self.waiting.retain(|read| !read.overlaps(&mount.scope, entry.time));
         }
         self.catch_up();
         if entry.status == Some(201) {
@@ -300,24 +314,26 @@ impl Timeline {
             self.missed = None;
             // Azure took a new write, so those that it overlaps are over. A running write to the
             // whole is left open: a member's write does not show what became of the rest.
-            self.close_where(|lane| mount.scope.covers(&lane.mount.scope));
-            let whole = self.lanes.iter_mut().filter(|lane| lane.mount.scope.is_root());
-            for open in whole.filter_map(|lane| lane.open.as_mut()) {
+            self.close_where(|endpoint| mount.scope.covers(&endpoint.mount.scope));
+            let whole = self.endpoints.iter_mut().filter(|endpoint| endpoint.mount.scope.is_root());
+            for open in whole.filter_map(|endpoint| endpoint.open.as_mut()) {
                 open.shadow(&mount.scope);
             }
         }
-        let at = self.lane(&mount);
-        let writer = self.lanes[at].writer(entry);
-        let before = mount.own(self.holdings.get(&mount.scope));
-        let mut open = Open::begin(mount, entry, writer, before);
+        let at = self.endpoint(&mount);
+        let writer = self.endpoints[at].writer(entry);
+        let before = mount.own(self.held_state.get(&mount.scope));
+        let mut open = OpenWrite::begin(mount, entry, writer, before);
         open.episode.is_in_step = is_in_step;
         if !is_refused {
-            self.lanes[at].busy_until = self.lanes[at].busy_until.max(entry.end());
+            self.endpoints[at].busy_until = self.endpoints[at].busy_until.max(entry.end());
             let scope = &open.episode.mount.scope;
-            let unread = self.credits.extract_if(.., |credit| credit.scope.overlaps(scope));
+            let unread =
+                self.indirect_writes.extract_if(.., |indirect| indirect.scope.overlaps(scope));
             open.is_before_stale = unread.count() > 0;
             if open.episode.method != Method::Delete {
-                self.life = if entry.status.is_some() { Life::There } else { Life::Unknown };
+                self.existence =
+                    if entry.status.is_some() { Existence::Exists } else { Existence::Unknown };
             }
         }
         if let Some(response) = open.episode.after.doc() {
@@ -326,40 +342,43 @@ impl Timeline {
             self.show(mount, response, entry.url().api_version(), moment);
         }
         if open.episode.outcome == Outcome::Accepted && !is_refused {
-            self.lanes[at].open = Some(open.into());
+            self.endpoints[at].open = Some(open.into());
         } else {
             self.judge(at, open);
         }
     }
 
-    fn lane(&mut self, mount: &Mount) -> usize {
-        self.lanes.iter().position(|lane| lane.mount.target == mount.target).unwrap_or_else(|| {
-            if self.lanes.len() >= MOST_LANES {
-                self.close(1);
-                self.lanes.remove(1);
-            }
-            self.lanes.reserve_exact(1);
-            self.lanes.push(Lane::new(mount.clone()));
-            self.lanes.len() - 1
-        })
+    fn endpoint(&mut self, mount: &Mount) -> usize {
+        self.endpoints
+            .iter()
+            .position(|endpoint| endpoint.mount.target == mount.target)
+            .unwrap_or_else(|| {
+                if self.endpoints.len() >= MOST_ENDPOINTS {
+                    self.close(1);
+                    self.endpoints.remove(1);
+                }
+                self.endpoints.reserve_exact(1);
+                self.endpoints.push(Endpoint::new(mount.clone()));
+                self.endpoints.len() - 1
+            })
     }
 
-    fn close_where(&mut self, wanted: impl Fn(&Lane) -> bool) {
-        for at in 0..self.lanes.len() {
-            if wanted(&self.lanes[at]) {
+    fn close_where(&mut self, wanted: impl Fn(&Endpoint) -> bool) {
+        for at in 0..self.endpoints.len() {
+            if wanted(&self.endpoints[at]) {
                 self.close(at);
             }
         }
     }
 
     fn close(&mut self, at: usize) {
-        if let Some(open) = self.lanes[at].open.take() {
+        if let Some(open) = self.endpoints[at].open.take() {
             self.judge(at, *open);
         }
     }
 
     /// Works out what a write did, now that no more will be learnt of it.
-    fn judge(&mut self, at: usize, open: Open) {
+    fn judge(&mut self, at: usize, open: OpenWrite) {
         let Episode { mount, after, outcome, writer, .. } = &open.episode;
         let scope = mount.scope.clone();
         let source = open.episode.source;
@@ -370,19 +389,22 @@ impl Timeline {
             let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
             let shadowed = open.shadowed.iter().filter(|_| !is_read);
             let newer: Vec<_> = shadowed.map(|member| (member, self.held(member))).collect();
-            self.holdings.set(&scope, after.clone(), source);
+            self.held_state.set(&scope, after.clone(), source);
             for (member, state) in newer {
-                self.holdings.set(member, state, source);
+                self.held_state.set(member, state, source);
             }
         }
         // A member's settings may have come in a write to the whole.
-        let whole = self.lanes.iter().find(|lane| !scope.is_root() && lane.mount.scope.is_root());
+        let whole = self
+            .endpoints
+            .iter()
+            .find(|endpoint| !scope.is_root() && endpoint.mount.scope.is_root());
         let inherited = whole
-            .and_then(|lane| lane.last_by(writer)?.sent.as_ref())
+            .and_then(|endpoint| endpoint.last_by(writer)?.sent.as_ref())
             .and_then(|body| Some(scope.find(body.node())?.to_doc()));
-        let mut episode = self.lanes[at].judge(open, inherited, self.profile);
+        let mut episode = self.endpoints[at].judge(open, inherited, self.profile);
         self.account_for(&mut episode, is_stale, is_creation);
-        let changes = effect::disown(&mut episode);
+        let changes = effect::take_unasked_changes(&mut episode);
         let moved = (!changes.is_empty()).then(|| {
             let at = Moment { seq: source, time: episode.last_sign, writer: None };
             let states = [episode.before.clone(), episode.after.clone()].into();
@@ -405,8 +427,10 @@ impl Timeline {
     }
 
     fn vanish(&mut self, at: Moment, scope: Path, held: State) {
-        for lane in self.lanes.iter_mut().filter(|lane| scope.covers(&lane.mount.scope)) {
-            lane.forget();
+        for endpoint in
+            self.endpoints.iter_mut().filter(|endpoint| scope.covers(&endpoint.mount.scope))
+        {
+            endpoint.forget();
         }
         self.events.push(Event::Gone { at, scope, held });
     }
@@ -418,7 +442,7 @@ fn writer_of(entry: &Entry) -> Arc<Writer> {
 
 impl Weigh for Timeline {
     fn weigh(&self, scale: &mut Scale) {
-        scale.add(&self.holdings).add(&self.lanes).add(&self.lists).add(&self.waiting);
-        scale.add(&self.blinds);
+        scale.add(&self.held_state).add(&self.endpoints).add(&self.lists).add(&self.waiting);
+        scale.add(&self.unread_spans);
     }
 }

@@ -15,11 +15,11 @@ use crate::json::{Doc, Kind, Node, Path, Step};
 pub struct Mount {
     pub target: ResourceId,
     pub scope: Path,
-    place: Place,
+    kind: MountKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Place {
+enum MountKind {
     Root,
     Member,
     /// The parent lists the child's `properties` directly, as a cluster does its pools.
@@ -30,23 +30,23 @@ enum Place {
 
 impl Mount {
     pub fn root(target: ResourceId) -> Self {
-        Self { target, scope: Path::default(), place: Place::Root }
+        Self { target, scope: Path::default(), kind: MountKind::Root }
     }
 
     pub(super) fn member(target: ResourceId, list: &Path) -> Self {
-        Self { scope: list.child(Step::named(target.name())), target, place: Place::Member }
+        Self { scope: list.child(Step::named(target.name())), target, kind: MountKind::Member }
     }
 
     pub(super) fn flattened(target: ResourceId, list: &Path) -> Self {
-        Self { place: Place::FlattenedMember, ..Self::member(target, list) }
+        Self { kind: MountKind::FlattenedMember, ..Self::member(target, list) }
     }
 
     pub(super) fn tags(target: ResourceId) -> Self {
-        Self { target, scope: Path(vec![Step::key("tags")]), place: Place::Tags }
+        Self { target, scope: Path(vec![Step::key("tags")]), kind: MountKind::Tags }
     }
 
     pub fn is_tags(&self) -> bool {
-        self.place == Place::Tags
+        self.kind == MountKind::Tags
     }
 
     /// The resource that the field at `path` belongs to. For a cluster's field that may be a pool,
@@ -58,10 +58,10 @@ impl Mount {
             let id = ResourceId::parse(&format!("{}/{collection}/{}", self.target, keys[0].1))?;
             Some(Self::flattened(id, &path.head(steps - 1)))
         };
-        match self.place {
-            Place::Root => child(),
-            Place::Tags => self.target.tagged().map(Self::root),
-            Place::Member | Place::FlattenedMember => None,
+        match self.kind {
+            MountKind::Root => child(),
+            MountKind::Tags => self.target.tagged().map(Self::root),
+            MountKind::Member | MountKind::FlattenedMember => None,
         }
         .unwrap_or_else(|| self.clone())
     }
@@ -89,21 +89,21 @@ impl Mount {
     /// What stands before a path below the scope, in the target's own document.
     pub fn own_prefix(&self) -> Path {
         Path(Vec::from_iter(
-            (self.place == Place::FlattenedMember).then(|| Step::key("properties")),
+            (self.kind == MountKind::FlattenedMember).then(|| Step::key("properties")),
         ))
     }
 
     /// The target's own document, in the shape that it has at `scope`.
     pub(super) fn reshape(&self, body: Node) -> Option<Doc> {
-        let source = match self.place {
+        let source = match self.kind {
             _ if body.kind() != Kind::Object => return None,
-            Place::Root => return Some(body.to_doc()),
-            Place::Tags => return tags_in(body).map(Node::to_doc),
-            Place::Member => Some(body),
-            Place::FlattenedMember => body.get("properties"),
+            MountKind::Root => return Some(body.to_doc()),
+            MountKind::Tags => return tags_in(body).map(Node::to_doc),
+            MountKind::Member => Some(body),
+            MountKind::FlattenedMember => body.get("properties"),
         };
         let is_address = |key: &str| {
-            key == "name" || self.place == Place::Member && matches!(key, "id" | "type")
+            key == "name" || self.kind == MountKind::Member && matches!(key, "id" | "type")
         };
         let fields =
             source.into_iter().flat_map(Node::children).filter(|field| !is_address(field.key()));
@@ -119,9 +119,9 @@ impl Mount {
         body: Option<Node>,
         before: Option<Node>,
     ) -> Option<Doc> {
-        match (self.place, method) {
-            (Place::Tags, Method::Delete) => Doc::from_value(&Map::new().into()),
-            (Place::Tags, Method::Patch) => {
+        match (self.kind, method) {
+            (MountKind::Tags, Method::Delete) => Doc::from_value(&Map::new().into()),
+            (MountKind::Tags, Method::Patch) => {
                 let named = tags_in(body?)?;
                 let operation = body?.get_str("operation")?;
                 let is = |name| operation.eq_ignore_ascii_case(name);

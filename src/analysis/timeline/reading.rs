@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::episode::{AFTER_THE_END, Reading};
-use super::notice::CLOSELY;
+use super::audit_event::CLOSELY;
+use super::episode::{AFTER_THE_END, ReadMeaning};
 use super::order::began_before;
 use super::state::{Basis, Seen, View};
 use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
@@ -24,40 +24,40 @@ const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(90);
 const MOST_WAITING: usize = 16;
 /// Room for a few of the largest documents that ARM sends.
 const MOST_WAITING_WEIGHT: usize = 32 << 20;
-const MOST_CREDITS: usize = 8;
+const MOST_INDIRECT_WRITES: usize = 8;
 
 #[derive(Clone)]
-pub(super) struct Sighting {
+pub(super) struct WaitingRead {
     at: Moment,
     end: Timestamp,
-    what: Sighted,
+    what: ReadResult,
     /// Who made it, if that is a controller which writes whenever it sees a difference.
     controller: Option<Arc<Writer>>,
 }
 
 #[derive(Clone)]
-enum Sighted {
+enum ReadResult {
     /// With the API version of a document that came from the target's own URL.
     State(Mount, State, Option<String>),
     /// Of the operation that the request with this number started.
     Progress(u64, Progress, Option<Doc>),
 }
 
-impl Sighting {
+impl WaitingRead {
     /// Whether this is a read of `scope` that was still going on at `start`.
     pub fn overlaps(&self, scope: &Path, start: Timestamp) -> bool {
-        matches!(&self.what, Sighted::State(mount, ..) if mount.scope.overlaps(scope))
+        matches!(&self.what, ReadResult::State(mount, ..) if mount.scope.overlaps(scope))
             && began_before(start, self.end)
     }
 
     pub fn has_document(&self) -> bool {
-        matches!(self.what, Sighted::State(_, State::Known(_), _))
+        matches!(self.what, ReadResult::State(_, State::Known(_), _))
     }
 }
 
 /// A request to another URL that gets the credit for what next changes at `scope`.
 #[derive(Clone)]
-pub(super) struct Credit {
+pub(super) struct IndirectWrite {
     pub scope: Path,
     at: Moment,
     through: (&'static str, String),
@@ -91,20 +91,22 @@ impl Timeline {
             .parameters()
             .all(|(name, _)| name == "api-version")
             .then(|| url.api_version().to_owned());
-        self.sight(Sighted::State(mount, state, version), entry);
+        self.queue(ReadResult::State(mount, state, version), entry);
     }
 
     pub(super) fn listed(&mut self, mount: Mount, member: Node, entry: &Entry) {
         // Some providers list less than a read shows, so a list is the view of last resort.
-        let settles =
-            self.lanes.iter().any(|lane| lane.open.is_some() && lane.mount.target == mount.target);
+        let settles = self
+            .endpoints
+            .iter()
+            .any(|endpoint| endpoint.open.is_some() && endpoint.mount.target == mount.target);
         let is_wanted = self.profile.lists_in_full && (settles || !mount.scope.is_root());
         // A copy, as a part of the list would keep all of the list alive.
         let member = is_wanted.then(|| Doc::from_value(&member.to_value())).flatten();
         if let Some(doc) = member.and_then(|member| mount.reshape(member.node())) {
             let view = Some(View::of(entry.url(), Basis::Read, "list"));
             let state = State::Known(Seen { doc, basis: Basis::Read, view, time: entry.time });
-            self.sight(Sighted::State(mount, state, None), entry);
+            self.queue(ReadResult::State(mount, state, None), entry);
         }
     }
 
@@ -112,24 +114,24 @@ impl Timeline {
         let body = entry.response.body.as_ref();
         if let Some(progress) = entry.progress(poll) {
             let error = body.filter(|_| progress == Progress::Failed).cloned();
-            self.sight(Sighted::Progress(request, progress, error), entry);
+            self.queue(ReadResult::Progress(request, progress, error), entry);
         }
     }
 
-    pub(super) fn affect(&mut self, scope: Path, entry: &Entry) {
-        self.waiting.retain(|sighting| !sighting.overlaps(&scope, entry.time));
+    pub(super) fn write_indirectly(&mut self, scope: Path, entry: &Entry) {
+        self.waiting.retain(|read| !read.overlaps(&scope, entry.time));
         self.catch_up();
         // No later read shows what an earlier write did on its own.
-        self.close_where(|lane| {
-            lane.mount.scope.overlaps(&scope)
-                && lane.open.as_ref().is_some_and(|open| open.is_finished())
+        self.close_where(|endpoint| {
+            endpoint.mount.scope.overlaps(&scope)
+                && endpoint.open.as_ref().is_some_and(|open| open.is_finished())
         });
-        if self.credits.len() == MOST_CREDITS {
-            self.credits.remove(0);
+        if self.indirect_writes.len() == MOST_INDIRECT_WRITES {
+            self.indirect_writes.remove(0);
         }
         let methods = ["PUT", "PATCH", "DELETE"];
         let method = methods.into_iter().find(|name| *name == entry.method).unwrap_or("POST");
-        self.credits.push(Credit {
+        self.indirect_writes.push(IndirectWrite {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer_of(entry)) },
             through: (method, entry.url().path.to_owned()),
             last_sign: entry.end(),
@@ -141,26 +143,27 @@ impl Timeline {
 
     /// The latest that Azure has shown of the whole resource.
     pub(super) fn last_document(&self) -> Option<Node<'_>> {
-        let read = self.waiting.iter().rev().find_map(|sighting| match &sighting.what {
-            Sighted::State(mount, state, _) if mount.scope.is_root() => state.node(),
+        let read = self.waiting.iter().rev().find_map(|read| match &read.what {
+            ReadResult::State(mount, state, _) if mount.scope.is_root() => state.node(),
             _ => None,
         });
-        let open = self.lanes.iter().find(|lane| lane.mount.scope.is_root());
-        read.or(open.and_then(|lane| lane.open.as_ref()?.episode.after.node()))
-            .or(self.holdings.root().node())
+        let open = self.endpoints.iter().find(|endpoint| endpoint.mount.scope.is_root());
+        read.or(open.and_then(|endpoint| endpoint.open.as_ref()?.episode.after.node()))
+            .or(self.held_state.root().node())
     }
 
-    fn sight(&mut self, what: Sighted, entry: &Entry) {
-        if let Sighted::State(mount, ..) = &what
-            && self.lanes.iter().any(|lane| {
-                began_before(entry.time, lane.busy_until) && lane.mount.scope.overlaps(&mount.scope)
+    fn queue(&mut self, what: ReadResult, entry: &Entry) {
+        if let ReadResult::State(mount, ..) = &what
+            && self.endpoints.iter().any(|endpoint| {
+                began_before(entry.time, endpoint.busy_until)
+                    && endpoint.mount.scope.overlaps(&mount.scope)
             })
         {
             return;
         }
         let at = Moment { seq: entry.seq, time: entry.time, writer: None };
         let end = entry.end();
-        let is_due = |first: &Sighting| end.duration_since(first.end) > LONGEST_WAIT;
+        let is_due = |first: &WaitingRead| end.duration_since(first.end) > LONGEST_WAIT;
         while (self.waiting.len() >= MOST_WAITING
             || self.waiting.weight() > MOST_WAITING_WEIGHT
             || self.waiting.front().is_some_and(is_due))
@@ -171,19 +174,19 @@ impl Timeline {
         self.waiting.reserve_exact(1);
         let reconciles = entry.writer.as_ref().is_some_and(|it| it.client().reconciles);
         let controller = (reconciles && !entry.release().resyncs).then(|| writer_of(entry));
-        self.waiting.push_back(Sighting { at, end, what, controller });
+        self.waiting.push_back(WaitingRead { at, end, what, controller });
     }
 
     /// Takes in every read and poll that has been waiting.
     pub(super) fn catch_up(&mut self) {
-        for sighting in std::mem::take(&mut self.waiting) {
-            self.apply(sighting);
+        for read in std::mem::take(&mut self.waiting) {
+            self.apply(read);
         }
     }
 
-    fn apply(&mut self, Sighting { at, what, controller, .. }: Sighting) {
+    fn apply(&mut self, WaitingRead { at, what, controller, .. }: WaitingRead) {
         match what {
-            Sighted::State(mount, state, version) => {
+            ReadResult::State(mount, state, version) => {
                 if let Some((doc, version)) = state.doc().zip(version) {
                     self.show(&mount, doc, &version, &at);
                 }
@@ -197,13 +200,16 @@ impl Timeline {
                 }
                 self.observe(mount, state, at);
             }
-            Sighted::Progress(request, progress, body) => {
-                for credit in self.credits.iter_mut().filter(|credit| credit.at.seq == request) {
-                    credit.last_sign = at.time;
-                    credit.is_running = progress == Progress::Running;
-                    credit.has_failed = progress == Progress::Failed;
+            ReadResult::Progress(request, progress, body) => {
+                for indirect in
+                    self.indirect_writes.iter_mut().filter(|indirect| indirect.at.seq == request)
+                {
+                    indirect.last_sign = at.time;
+                    indirect.is_running = progress == Progress::Running;
+                    indirect.has_failed = progress == Progress::Failed;
                 }
-                let mut opens = self.lanes.iter_mut().filter_map(|lane| lane.open.as_mut());
+                let mut opens =
+                    self.endpoints.iter_mut().filter_map(|endpoint| endpoint.open.as_mut());
                 if let Some(open) = opens.find(|open| open.episode.at.seq == request) {
                     open.progress(
                         progress,
@@ -211,8 +217,11 @@ impl Timeline {
                         &at,
                     );
                 }
-                self.close_where(|lane| {
-                    lane.open.as_ref().is_some_and(|open| open.episode.outcome.error().is_some())
+                self.close_where(|endpoint| {
+                    endpoint
+                        .open
+                        .as_ref()
+                        .is_some_and(|open| open.episode.outcome.error().is_some())
                 });
             }
         }
@@ -230,14 +239,14 @@ impl Timeline {
 
     /// Shows a read to the open writes that it covers: members first, as the whole takes them in.
     fn settle(&mut self, scope: &Path, state: &State, at: &Moment) {
-        let mut covered: Vec<_> = (0..self.lanes.len())
+        let mut covered: Vec<_> = (0..self.endpoints.len())
             .filter(|&at| {
-                self.lanes[at].open.is_some() && scope.covers(&self.lanes[at].mount.scope)
+                self.endpoints[at].open.is_some() && scope.covers(&self.endpoints[at].mount.scope)
             })
             .collect();
-        covered.sort_by_key(|&at| self.lanes[at].mount.scope.is_root());
-        for lane in covered {
-            let Some(open) = &mut self.lanes[lane].open else { continue };
+        covered.sort_by_key(|&at| self.endpoints[at].mount.scope.is_root());
+        for endpoint in covered {
+            let Some(open) = &mut self.endpoints[endpoint].open else { continue };
             let mount = &open.episode.mount;
             let own = mount.scope.clone();
             let part = mount.own(state.at(scope, &mount.scope));
@@ -247,10 +256,10 @@ impl Timeline {
                 before.seen().is_some() && changes.is_some_and(|changes| changes.is_empty())
             };
             match open.read(&part, at.time) {
-                Reading::Irrelevant => {}
-                Reading::Follows => self.close(lane),
-                Reading::Early if shows_no_change() => open.episode.after = part.early(),
-                Reading::Early | Reading::Settles => {
+                ReadMeaning::Irrelevant => {}
+                ReadMeaning::Follows => self.close(endpoint),
+                ReadMeaning::Early if shows_no_change() => open.episode.after = part.early(),
+                ReadMeaning::Early | ReadMeaning::Settles => {
                     let progress = part.node().and_then(Progress::of_resource);
                     if progress == Some(Progress::Failed) && !open.is_finished() {
                         open.progress(Progress::Failed, || ArmError::read(None, None), at);
@@ -258,7 +267,7 @@ impl Timeline {
                     open.episode.source = at.seq;
                     open.episode.is_confirmed = true;
                     open.episode.after = part;
-                    self.close(lane);
+                    self.close(endpoint);
                 }
             }
         }
@@ -267,15 +276,15 @@ impl Timeline {
     /// Whatever else is new in a settled read was not done by a write to this timeline.
     fn observe(&mut self, mount: Mount, state: State, at: Moment) {
         let scope = &mount.scope;
-        let open = self.lanes.iter().filter(|lane| lane.open.is_some());
-        let in_flight: Vec<Path> = open.map(|lane| lane.mount.scope.clone()).collect();
+        let open = self.endpoints.iter().filter(|endpoint| endpoint.open.is_some());
+        let in_flight: Vec<Path> = open.map(|endpoint| endpoint.mount.scope.clone()).collect();
         let is_running = state.node().and_then(Progress::of_resource) == Some(Progress::Running);
         if is_running || in_flight.iter().any(|busy| busy.covers(scope)) {
             return;
         }
         if scope.is_root() {
             // ARM's caches can miss a resource once. It is gone if the next read or write agrees.
-            match (self.holdings.root(), &state) {
+            match (self.held_state.root(), &state) {
                 (State::Known(_), State::Absent) if self.missed.is_none() => {
                     self.missed = Some(at);
                     return;
@@ -287,28 +296,30 @@ impl Timeline {
         let mut changes = self.drift(scope, &state);
         changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
         let before = if changes.is_empty() { State::Unknown } else { self.held(scope) };
-        self.holdings.set(scope, state.clone(), at.seq);
-        self.see_life(&mount, &state, &at);
-        self.claim(&changes);
-        self.reveal(scope, &state, &at, &in_flight);
+        self.held_state.set(scope, state.clone(), at.seq);
+        self.see_existence(&mount, &state, &at);
+        self.note_reported(&changes);
+        self.close_spans(scope, &state, &at, &in_flight);
 
         // The latest request that can have made a change gets the credit for it.
-        self.credits.retain(|credit| at.time.duration_since(credit.last_sign) <= AFTER_THE_END);
+        self.indirect_writes
+            .retain(|indirect| at.time.duration_since(indirect.last_sign) <= AFTER_THE_END);
         let mut authors = Vec::new();
-        for credit in self.credits.iter().rev() {
-            let its: Vec<_> = changes.extract_if(.., |it| credit.scope.covers(&it.path)).collect();
-            let is_watched = !credit.has_failed
+        for indirect in self.indirect_writes.iter().rev() {
+            let its: Vec<_> =
+                changes.extract_if(.., |it| indirect.scope.covers(&it.path)).collect();
+            let is_watched = !indirect.has_failed
                 && before
                     .seen()
-                    .is_some_and(|seen| credit.at.time.duration_since(seen.time) <= CLOSELY)
-                && at.time.duration_since(credit.last_sign) <= CLOSELY;
+                    .is_some_and(|seen| indirect.at.time.duration_since(seen.time) <= CLOSELY)
+                && at.time.duration_since(indirect.last_sign) <= CLOSELY;
             let doubt = (!is_watched).then(|| at.clone());
-            authors.push((credit.at.clone(), (Some(credit.through.clone()), doubt), its));
+            authors.push((indirect.at.clone(), (Some(indirect.through.clone()), doubt), its));
         }
-        self.credits.retain(|credit| {
+        self.indirect_writes.retain(|indirect| {
             let has_shown =
-                |(by, _, its): &(Moment, _, Vec<_>)| by.seq == credit.at.seq && !its.is_empty();
-            !scope.covers(&credit.scope) || credit.is_running && !authors.iter().any(has_shown)
+                |(by, _, its): &(Moment, _, Vec<_>)| by.seq == indirect.at.seq && !its.is_empty();
+            !scope.covers(&indirect.scope) || indirect.is_running && !authors.iter().any(has_shown)
         });
         authors.reverse();
         authors.push((at, (None, None), changes));
@@ -325,8 +336,8 @@ impl Timeline {
         if let Some(at) = self.missed.take() {
             let root = Path::default();
             let held = self.held(&Path::default());
-            self.holdings.set(&root, State::Absent, at.seq);
-            self.see_life(&Mount::root(self.id.clone()), &State::Absent, &at);
+            self.held_state.set(&root, State::Absent, at.seq);
+            self.see_existence(&Mount::root(self.id.clone()), &State::Absent, &at);
             self.vanish(at, root, held);
         }
     }
@@ -338,7 +349,7 @@ impl Timeline {
             effect::between(self.profile, part, &held, &now.at(scope, part), None)
                 .filter(|_| !is_guess)
         };
-        let members = || self.holdings.member_scopes().filter(|member| scope.covers(member));
+        let members = || self.held_state.member_scopes().filter(|member| scope.covers(member));
         let Some(mut drift) = since(scope) else {
             return members().filter_map(since).flatten().collect();
         };
@@ -349,11 +360,11 @@ impl Timeline {
     }
 }
 
-impl Weigh for Sighting {
+impl Weigh for WaitingRead {
     fn weigh(&self, scale: &mut Scale) {
         match &self.what {
-            Sighted::State(_, state, _) => state.weigh(scale),
-            Sighted::Progress(.., error) => error.weigh(scale),
+            ReadResult::State(_, state, _) => state.weigh(scale),
+            ReadResult::Progress(.., error) => error.weigh(scale),
         }
     }
 }

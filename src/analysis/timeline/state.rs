@@ -120,14 +120,14 @@ impl State {
 
 /// The state of a timeline: the whole resource, and what has been learnt of its members since.
 #[derive(Clone, Default)]
-pub(super) struct Holdings {
+pub(super) struct HeldState {
     root: State,
     members: Vec<(Path, State)>,
     /// The last exchange that any of this was learnt from.
     pub source: u64,
 }
 
-impl Holdings {
+impl HeldState {
     pub fn root(&self) -> &State {
         &self.root
     }
@@ -213,7 +213,7 @@ impl Weigh for State {
     }
 }
 
-impl Weigh for Holdings {
+impl Weigh for HeldState {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.root).add(&self.members);
     }

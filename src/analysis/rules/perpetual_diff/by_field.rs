@@ -116,7 +116,7 @@ impl Attempt<'_> {
             !self.is_as_asked(self.held)
                 || self.has_changed_it()
                 || self.write.is_idle
-                || self.inquiry.intent.resource.applied.is_some()
+                || self.inquiry.plan.resource.applied.is_some()
         };
         speaks && wanted.is_same() && (wanted > as_read || wanted == as_read && is_acted_on())
     }
@@ -138,13 +138,13 @@ impl Attempt<'_> {
     }
 
     fn misread(&self) -> Option<Fate> {
-        let intent = self.inquiry.intent;
+        let plan = self.inquiry.plan;
         let is_its_doing = self.has_changed_it()
             || self.write.is_idle
             || self.write.effect == Effect::Created
-            || intent.resource.applied.is_some();
+            || plan.resource.applied.is_some();
         // A plan with no time may be the one from before the apply.
-        let started = intent.started.filter(|_| is_its_doing && self.join.is_named())?;
+        let started = plan.started.filter(|_| is_its_doing && self.join.is_named())?;
         let text = format!(
             "Azure holds what #{} sent, and the plan reads something else",
             self.write.at.seq
@@ -204,19 +204,19 @@ impl Attempt<'_> {
 
 /// The other resource of the plan whose write made a change in Azure, if one did.
 pub(super) fn other_address<'a>(inquiry: &Inquiry<'a>, moved: &Move) -> Option<&'a Neighbour> {
-    let intent = inquiry.intent;
+    let plan = inquiry.plan;
     let tool = &moved.at.writer.as_ref()?.tool;
-    let own = &intent.mount.target;
+    let own = &plan.mount.target;
     let target = moved.target.as_ref()?;
     // A vault's policies are written at one URL, and each has an id of its own under the vault.
     let under = || {
         let mut inside =
-            intent.neighbours.iter().filter(|it| it.tool == *tool && own.contains(&it.id));
+            plan.neighbours.iter().filter(|it| it.tool == *tool && own.contains(&it.id));
         let is_elsewhere =
             |id: &ResourceId| inquiry.cx.timeline.targets().all(|mount| mount.target != *id);
         inside.find(|it| moved.is_indirect && own.contains(target) && is_elsewhere(&it.id))
     };
-    intent.other_at(target, tool).or_else(under).filter(|it| it.action != Action::Delete)
+    plan.other_at(target, tool).or_else(under).filter(|it| it.action != Action::Delete)
 }
 
 /// The other resource of the plan whose last write set what this change undoes, and that write.
@@ -224,7 +224,7 @@ pub(super) fn contested<'a>(
     inquiry: &Inquiry<'a>,
     change: &Change,
 ) -> Option<(&'a Neighbour, &'a Moment)> {
-    let own = &inquiry.intent.mount;
+    let own = &inquiry.plan.mount;
     let path = match &change.join {
         Some(join) => &join.path,
         None => Some(&own.scope).filter(|scope| change.is_whole() && !scope.is_root())?,

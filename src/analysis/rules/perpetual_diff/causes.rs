@@ -21,7 +21,7 @@ const SENSITIVE: &str = "its value is sensitive, so armtap has only hashes to co
 const TRANSLATED: &str = "the provider translates this value, so the traffic does not show whether it sent what you ask for";
 
 pub(super) fn came_back(case: &Case) -> Proof {
-    let intent = case.inquiry.intent;
+    let plan = case.inquiry.plan;
     let earlier = case.past.came_back();
     let (mut suspect, mut note, mut undoing) = why(case);
     // A second apply may send other bodies, which show less than the first one's did.
@@ -36,14 +36,14 @@ pub(super) fn came_back(case: &Case) -> Proof {
         note = earlier.note;
         undoing = None;
     }
-    let title = match intent.resource.action {
+    let title = match plan.resource.action {
         _ if suspect.cause == Cause::AnotherAddress => {
             "two resources of this configuration undo each other's changes"
         }
-        _ if let Some(earlier) = earlier.filter(|_| intent.resource.applied.is_none()) => {
+        _ if let Some(earlier) = earlier.filter(|_| plan.resource.applied.is_none()) => {
             earlier.title
         }
-        _ if intent.follows_apply() && intent.resource.applied.is_none() => {
+        _ if plan.follows_apply() && plan.resource.applied.is_none() => {
             "the apply did not touch this, and the plan after it does"
         }
         Action::Replace => "every apply destroys this and creates it again",
@@ -58,7 +58,7 @@ pub(super) fn came_back(case: &Case) -> Proof {
         note,
         ..Proof::new(ChangeVerdict::CameBack, Severity::Error, title, suspect)
     };
-    let write = case.attempt.as_ref().map(|(write, _)| *write).or(intent.last_write.as_ref());
+    let write = case.attempt.as_ref().map(|(write, _)| *write).or(plan.last_write.as_ref());
     let undoing = undoing.map(|it| &it.at).or(case.other.and_then(|(_, write)| write));
     proof.tried_by(write).undone_by(undoing)
 }
@@ -66,7 +66,7 @@ pub(super) fn came_back(case: &Case) -> Proof {
 /// The first cause that applies, with what keeps armtap from saying more, and what undid the change.
 fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>) {
     let Case { inquiry, change, .. } = case;
-    let resource = &inquiry.intent.resource;
+    let resource = &inquiry.plan.resource;
     let attribute = &change.attribute;
     let (suspect, note) = match &case.attempt {
         _ if attribute.unknown => (from_origins(change, Cause::UnknownUntilApply), None),
@@ -93,7 +93,7 @@ fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>)
         _ => {
             let doubt = match &change.join {
                 _ if change.is_whole() => None,
-                _ if inquiry.last_body().is_none() && inquiry.intent.last_write.is_some() => {
+                _ if inquiry.last_body().is_none() && inquiry.plan.last_write.is_some() => {
                     Some(NO_BODY)
                 }
                 _ if attribute.secret => Some(SENSITIVE),
@@ -141,7 +141,7 @@ pub(super) fn from_origins(change: &Change, cause: Cause) -> Suspect {
 
 pub(super) fn twice(case: &Case) -> Option<Suspect> {
     let (other, write) = case.other?;
-    let own = &case.inquiry.intent.resource.address;
+    let own = &case.inquiry.plan.resource.address;
     let text = match write {
         Some(write) if case.change.is_whole() => format!("{other} removed it in #{}", write.seq),
         Some(write) => format!("{other} set it in #{}", write.seq),
@@ -154,12 +154,12 @@ pub(super) fn twice(case: &Case) -> Option<Suspect> {
 
 /// Terraform does not know that a child which names its parent goes with it.
 fn gone_with_its_parent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
-    let intent = Some(inquiry.intent).filter(|it| it.resource.vanished && change.is_whole())?;
-    let mut neighbours = intent.neighbours.iter();
+    let plan = Some(inquiry.plan).filter(|it| it.resource.vanished && change.is_whole())?;
+    let mut neighbours = plan.neighbours.iter();
     let parent = neighbours.find(|it| {
         it.applied == Some(Action::Replace)
-            && it.id != intent.mount.target
-            && it.id.contains(&intent.mount.target)
+            && it.id != plan.mount.target
+            && it.id.contains(&plan.mount.target)
     })?;
     let text = format!("the apply replaced {}, which took this with it", parent.address);
     Some(inquiry.suspect(change, Cause::GoneWithParent).because("parent-replaced", text))
@@ -183,14 +183,14 @@ fn added_to_a_sensitive_map(inquiry: &Inquiry, change: &Change) -> Option<Suspec
 /// Who changed it, as far as the log shows.
 pub(super) fn outside<'a>(case: &Case<'a>) -> (Suspect, Option<&'a Move>) {
     let Case { inquiry, change, .. } = *case;
-    let own = &inquiry.intent.mount.scope;
+    let own = &inquiry.plan.mount.scope;
     let path = change.join.as_ref().map(|it| &it.path).or(change.is_whole().then_some(own));
     let asked = case.attempt.as_ref().map(|(write, _)| write.seq);
     let moved = path.filter(|it| !it.is_root()).and_then(|it| inquiry.cx.fields.last_move(it));
     // With no write that asked for the plan's value, the client's own last write may be the move.
     let is_anothers = |it: &&Move| match &it.at.writer {
         Some(writer) if asked.is_none() => {
-            writer.tool != inquiry.intent.resource.tool
+            writer.tool != inquiry.plan.resource.tool
                 || inquiry.writes.iter().any(|(_, it)| it.writer != *writer)
         }
         _ => Some(it.at.seq) > asked,
@@ -228,7 +228,7 @@ fn never_sent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
     let attribute = &change.attribute;
     let sent = inquiry.sent_at(&join.path);
     let held = inquiry.held_at(&join.path);
-    let is_seen = inquiry.last_body().is_some() || inquiry.intent.last_write.is_none();
+    let is_seen = inquiry.last_body().is_some() || inquiry.plan.last_write.is_none();
     // Where the provider translates values, only one that it sent as it had read it is known.
     let is_unasked = (sent.is_none() || sent == held)
         && on_the_wire(&attribute.before, held, join.is_inverted).is_same()
@@ -267,7 +267,7 @@ fn by_the_plan(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
 
 /// Keys that differ only in case are one key: the plan takes Azure's out, and puts the user's in.
 pub(super) fn join_respelt_keys(inquiry: &Inquiry, pasts: &mut [Past]) {
-    let changes = &inquiry.intent.changes;
+    let changes = &inquiry.plan.changes;
     for (at, azures) in changes.iter().enumerate().filter(|(_, it)| it.attribute.is_removal()) {
         let is_users = |it: &Change| {
             it.attribute.path.matches(&azures.attribute.path) && it.attribute.before.is_null()

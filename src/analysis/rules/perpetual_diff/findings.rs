@@ -8,23 +8,23 @@ use indexmap::{IndexMap, IndexSet};
 use super::inquiry::{Past, Proof};
 use crate::analysis::finding::{Definition, Finding, RuleName};
 use crate::analysis::rules::refusal;
-use crate::analysis::timeline::{Change, Intent};
+use crate::analysis::timeline::{Change, ResourcePlan};
 
-pub(super) fn of(intent: &Intent, pasts: &[Past]) -> Vec<Finding> {
+pub(super) fn of(plan: &ResourcePlan, pasts: &[Past]) -> Vec<Finding> {
     let mut groups = IndexMap::<_, Vec<(&Change, &Proof)>>::new();
-    for (change, past) in intent.changes.iter().zip(pasts) {
+    for (change, past) in plan.changes.iter().zip(pasts) {
         if let Some(proof) = &past.proof {
             let cause = past.cause().filter(|_| proof.error.is_none());
             let key = (proof.verdict, proof.severity, cause, &proof.other);
             groups.entry(key).or_default().push((change, proof));
         }
     }
-    groups.values().map(|group| finding(intent, group)).collect()
+    groups.values().map(|group| finding(plan, group)).collect()
 }
 
-fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
-    let resource = &intent.resource;
-    let mount = &intent.mount;
+fn finding(plan: &ResourcePlan, group: &[(&Change, &Proof)]) -> Finding {
+    let resource = &plan.resource;
+    let mount = &plan.mount;
     let proofs = || group.iter().map(|(_, proof)| *proof);
     // The change that has come back most often stands for all.
     let oldest = proofs().rev().max_by_key(|proof| proof.tally.count).unwrap_or(group[0].1);
@@ -33,20 +33,20 @@ fn finding(intent: &Intent, group: &[(&Change, &Proof)]) -> Finding {
     finding.child = (!mount.scope.is_root()).then(|| mount.target.to_string());
     if oldest.tally.count == 0 {
         finding.count = 1;
-        finding.first = intent.at.time;
+        finding.first = plan.at.time;
     }
     if finding.evidence.is_empty() {
         // One plan is the evidence for many resources.
         let address = FixedState::default().hash_one(&resource.address) as u32;
-        finding.id = format!("{}-{}-{address:08x}", finding.rule, intent.at.seq);
-        finding.evidence.push(intent.at.seq);
+        finding.id = format!("{}-{}-{address:08x}", finding.rule, plan.at.seq);
+        finding.evidence.push(plan.at.seq);
     }
     // Advice is in the terms of the first writer, which must be the client that plans.
     finding.writers.sort_by_key(|writer| writer.tool != resource.tool);
     if finding.writers.first().is_none_or(|writer| writer.tool != resource.tool) {
-        finding.writers.splice(..0, intent.at.writer.as_deref().cloned());
+        finding.writers.splice(..0, plan.at.writer.as_deref().cloned());
     }
-    finding.last = finding.last.max(intent.at.time);
+    finding.last = finding.last.max(plan.at.time);
     finding.is_standing = resource.object.is_none();
 
     for suspect in proofs().flat_map(|proof| &proof.suspects) {

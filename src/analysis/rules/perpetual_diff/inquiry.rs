@@ -2,13 +2,13 @@
 
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rules::{Context, Tally};
-use crate::analysis::timeline::{Change, Intent, LastWrite, Moment, Mount, Neighbour, State};
+use crate::analysis::timeline::{Change, LastWrite, Moment, Mount, Neighbour, ResourcePlan, State};
 use crate::arm::ArmError;
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Action;
 
 pub(super) struct Inquiry<'a> {
-    pub intent: &'a Intent,
+    pub plan: &'a ResourcePlan,
     pub cx: &'a Context<'a>,
     /// What Azure holds at the intent's mount.
     pub held: State,
@@ -95,30 +95,30 @@ impl Proof {
 
 impl<'a> Inquiry<'a> {
     pub fn new(
-        intent: &'a Intent,
+        plan: &'a ResourcePlan,
         cx: &'a Context,
         recreated_by: Option<u64>,
         is_any_gone: bool,
     ) -> Self {
         let mut inquiry = Self {
-            intent,
+            plan,
             cx,
-            held: cx.timeline.held(&intent.mount.scope),
+            held: cx.timeline.held(&plan.mount.scope),
             writes: Vec::new(),
             is_recreated: recreated_by.is_some()
-                && recreated_by == intent.last_write.as_ref().map(|it| it.seq),
+                && recreated_by == plan.last_write.as_ref().map(|it| it.seq),
             is_any_gone,
         };
         // While a write is running, the client may well read what it is replacing.
-        if !intent.is_unread && !inquiry.is_running() {
-            inquiry.writes = cx.timeline.writes_by(&intent.resource.tool);
-            inquiry.writes.retain(|(mount, _)| intent.owns(mount));
+        if !plan.is_unread && !inquiry.is_running() {
+            inquiry.writes = cx.timeline.writes_by(&plan.resource.tool);
+            inquiry.writes.retain(|(mount, _)| plan.owns(mount));
         }
         inquiry
     }
 
     pub fn is_running(&self) -> bool {
-        self.cx.timeline.open_writes() > 0 && !self.intent.follows_apply()
+        self.cx.timeline.open_writes() > 0 && !self.plan.follows_apply()
     }
 
     /// The latest of the writes, unless the log lacks its body.
@@ -131,7 +131,7 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn held_at(&self, path: &Path) -> Option<Node<'_>> {
-        value_at(path, &self.intent.mount, self.held.node())
+        value_at(path, &self.plan.mount, self.held.node())
     }
 
     /// What the innermost write around `path` had there.
@@ -144,7 +144,7 @@ impl<'a> Inquiry<'a> {
     pub fn suspect(&self, change: &Change, cause: Cause) -> Suspect {
         match &change.join {
             Some(join) => self.suspect_at(change, &join.path, cause, self.sent_at(&join.path)),
-            None if change.is_whole() => Suspect::new(&self.intent.mount.scope, cause, None, None),
+            None if change.is_whole() => Suspect::new(&self.plan.mount.scope, cause, None, None),
             None => unjoined(change, cause),
         }
     }
@@ -171,7 +171,7 @@ impl<'a> Inquiry<'a> {
     /// The other resource of the plan that is a member which this change is about.
     pub fn second_definition(&self, change: &Change) -> Option<&'a Neighbour> {
         let attribute = &change.attribute;
-        let own = &self.intent.mount.target;
+        let own = &self.plan.mount.target;
         let removed = Doc::from_value(&attribute.before).filter(|_| attribute.after.is_null());
         let is_member = |other: &Neighbour| {
             let is_it = |text: &str| {
@@ -186,7 +186,7 @@ impl<'a> Inquiry<'a> {
                 || attribute.within.as_deref().is_some_and(is_it)
                 || is_in_a_block && removed.as_ref().is_some_and(has_it)
         };
-        let mut neighbours = self.intent.neighbours.iter();
+        let mut neighbours = self.plan.neighbours.iter();
         neighbours.find(|it| {
             it.action != Action::Delete && own.contains(&it.id) && it.id != *own && is_member(it)
         })

@@ -30,7 +30,7 @@ pub(super) struct Case<'a> {
 
 /// Sets the proof of each change.
 pub(super) fn judge(inquiry: &Inquiry, pasts: &mut [Past], drifts: &[Drift]) {
-    let changes = &inquiry.intent.changes;
+    let changes = &inquiry.plan.changes;
     for (change, past) in changes.iter().zip(&mut *pasts) {
         let contested = by_field::contested(inquiry, change);
         let other = contested.map(|(other, write)| (&*other.address, Some(write)));
@@ -53,7 +53,7 @@ pub(super) fn judge(inquiry: &Inquiry, pasts: &mut [Past], drifts: &[Drift]) {
 
 impl Case<'_> {
     fn proof(&self, is_put_back: bool) -> Option<Proof> {
-        let intent = self.inquiry.intent;
+        let plan = self.inquiry.plan;
         let earlier = self.past.came_back();
         if self.change.is_incidental {
             return earlier.cloned();
@@ -61,7 +61,7 @@ impl Case<'_> {
         if earlier.is_some() {
             return Some(causes::came_back(self));
         }
-        if intent.resource.is_meant() && !intent.follows_apply() {
+        if plan.resource.is_meant() && !plan.follows_apply() {
             return None;
         }
         let came_back = || self.has_come_back().then(|| causes::came_back(self));
@@ -74,11 +74,11 @@ impl Case<'_> {
     }
 
     fn refused(&self) -> Option<Proof> {
-        let Inquiry { intent, cx, .. } = self.inquiry;
+        let Inquiry { plan, cx, .. } = self.inquiry;
         let refusals = cx
             .timeline
             .refusals()
-            .filter(|(mount, it)| it.writer.tool == intent.resource.tool && intent.owns(mount));
+            .filter(|(mount, it)| it.writer.tool == plan.resource.tool && plan.owns(mount));
         let asking = refusals.filter(|(mount, it)| self.is_asked_by(mount, it));
         let (mount, refused) = asking.max_by_key(|(_, it)| it.at.seq)?;
         let own = match &self.change.join {
@@ -102,7 +102,7 @@ impl Case<'_> {
         };
         let proof = Proof {
             verdict: ChangeVerdict::Refused,
-            severity: if intent.follows_apply() { Severity::Error } else { Severity::Warning },
+            severity: if plan.follows_apply() { Severity::Error } else { Severity::Warning },
             title,
             suspects,
             tally: Default::default(),
@@ -115,7 +115,7 @@ impl Case<'_> {
 
     fn is_asked_by(&self, mount: &Mount, refused: &Refusal) -> bool {
         let attribute = &self.change.attribute;
-        let action = self.inquiry.intent.resource.action;
+        let action = self.inquiry.plan.resource.action;
         if self.past.since < refused.at.seq || action == Action::Create {
             return true;
         }
@@ -138,28 +138,28 @@ impl Case<'_> {
     /// Whether Azure held what was applied, and something but this configuration has changed that.
     pub fn is_from_outside(&self) -> bool {
         // Some providers put what they sent into the state, so that Azure's rewriting reads as drift.
-        let Inquiry { intent, held, .. } = self.inquiry;
+        let Inquiry { plan, held, .. } = self.inquiry;
         let is_as_applied = |(mount, write): (&Mount, &LastWrite)| {
-            mount.target == intent.mount.target
+            mount.target == plan.mount.target
                 && write.left.settled().is_some_and(|left| Some(left) == held.node())
         };
-        let is_untouched = intent.resource.applied.is_some()
-            && self.inquiry.last_body().is_some_and(is_as_applied);
+        let is_untouched =
+            plan.resource.applied.is_some() && self.inquiry.last_body().is_some_and(is_as_applied);
         let is_drifted = self.change.attribute.drifted && !is_untouched
-            || self.change.is_whole() && self.inquiry.intent.resource.vanished;
+            || self.change.is_whole() && self.inquiry.plan.resource.vanished;
         self.other.is_none()
             && !self.change.attribute.unknown
             && self.attempt.as_ref().map_or(is_drifted, |(_, fate)| matches!(fate, Fate::Undone))
     }
 
     fn has_come_back(&self) -> bool {
-        let Inquiry { intent, is_recreated, .. } = self.inquiry;
-        if intent.resource.action == Action::Create && !self.change.is_whole() {
+        let Inquiry { plan, is_recreated, .. } = self.inquiry;
+        if plan.resource.action == Action::Create && !self.change.is_whole() {
             return false;
         }
         let is_undone_by_other = self.change.is_whole() && matches!(self.other, Some((_, Some(_))));
         let is_replaced_again = *is_recreated
-            && intent.resource.action == Action::Replace
+            && plan.resource.action == Action::Replace
             && self.is_in_every_plan_since_the_write()
             && (self.change.attribute.unknown || self.change.join.is_none());
         // The last write did nothing but send back a value that was Azure's from the start.
@@ -171,17 +171,17 @@ impl Case<'_> {
             || self.attempt.is_some()
             || is_replaced_again
             || self.was_planned_and_applied();
-        intent.follows_apply() || is_undone_by_other || is_tried && !self.is_from_outside()
+        plan.follows_apply() || is_undone_by_other || is_tried && !self.is_from_outside()
     }
 
     fn is_in_every_plan_since_the_write(&self) -> bool {
-        let write = self.inquiry.intent.last_write.as_ref();
+        let write = self.inquiry.plan.last_write.as_ref();
         write.is_some_and(|write| self.past.absent_from < Some(write.seq))
     }
 
     /// An earlier plan had it, and the client has written since.
     fn was_planned_and_applied(&self) -> bool {
-        let Inquiry { intent, is_any_gone, .. } = self.inquiry;
+        let Inquiry { plan, is_any_gone, .. } = self.inquiry;
         let past = self.past;
         // If a write changed Azure and settled none of that plan's changes, it was another plan's.
         let is_anothers = self.inquiry.last_body().is_some_and(|(_, write)| {
@@ -189,25 +189,25 @@ impl Case<'_> {
                 |it: &_| self.change.join.as_ref().is_some_and(|join| join.path.overlaps(it));
             write.effect == Effect::Changed && !is_any_gone && !write.changed.iter().any(is_here)
         });
-        intent.last_write.as_ref().is_some_and(|write| past.since < write.seq)
-            && intent.last_failure < past.since
+        plan.last_write.as_ref().is_some_and(|write| past.since < write.seq)
+            && plan.last_failure < past.since
             && !past.awaits_second_plan
             && !self.inquiry.is_running()
             && (!is_anothers || self.change.attribute.unknown)
     }
 
     fn may_have_been_tried(&self) -> bool {
-        let Inquiry { intent, .. } = self.inquiry;
+        let Inquiry { plan, .. } = self.inquiry;
         let is_bodiless =
-            intent.is_unread || self.inquiry.writes.iter().any(|(_, it)| it.sent.is_none());
-        is_bodiless && !intent.resource.is_meant() && self.is_in_every_plan_since_the_write()
+            plan.is_unread || self.inquiry.writes.iter().any(|(_, it)| it.sent.is_none());
+        is_bodiless && !plan.resource.is_meant() && self.is_in_every_plan_since_the_write()
     }
 
     fn drift(&self, is_put_back: bool) -> Option<Proof> {
         if !self.is_from_outside() {
             return None;
         }
-        let resource = &self.inquiry.intent.resource;
+        let resource = &self.inquiry.plan.resource;
         let (suspect, moved) = causes::outside(self);
         // A value that the state has was applied from elsewhere, or accepted by a refresh.
         let is_by_another_client =
@@ -260,7 +260,7 @@ impl Case<'_> {
         let Self { inquiry, change, .. } = self;
         let (title, suspect) = match &change.join {
             _ if !change.attribute.is_removal() => return None,
-            _ if inquiry.intent.resource.action == Action::Create => (
+            _ if inquiry.plan.resource.action == Action::Create => (
                 "Azure is likely to fill in a default, which every later plan would take out",
                 unjoined(change, Cause::ServerDefault),
             ),
@@ -293,7 +293,7 @@ pub(super) fn as_elsewhere(change: &Change, other: &str, cause: Cause) -> Proof 
 /// A client writes only for a change, so a write that did nothing has left one unapplied. It may be
 /// this one, or one that the user has fixed since.
 fn after_idle_write(inquiry: &Inquiry, change: &Change, past: &Past) -> Option<Proof> {
-    let Inquiry { intent, cx, .. } = inquiry;
+    let Inquiry { plan, cx, .. } = inquiry;
     let (mount, write) = inquiry.last_body().filter(|(_, it)| it.is_idle)?;
     let writer = Some(Arc::clone(&write.writer));
     let method = Some(write.method);
@@ -309,8 +309,8 @@ fn after_idle_write(inquiry: &Inquiry, change: &Change, past: &Past) -> Option<P
         || change.attribute.secret
         || change.is_incidental
         || change.is_whole()
-        || intent.started.is_none()
-        || intent.last_failure > write.at.seq
+        || plan.started.is_none()
+        || plan.last_failure > write.at.seq
         || past.absent_from >= Some(write.at.seq)
     {
         return None;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::episode::Open;
+use super::episode::OpenWrite;
 use super::{Effect, Episode, Method, Moment, Mount, Outcome, State, effect, writer_of};
 use crate::analysis::compare::Request;
 use crate::analysis::compare::changes::{self, FieldChange};
@@ -19,9 +19,9 @@ const MOST_LAST_WRITES: usize = 12;
 const MOST_CHANGED: usize = 128;
 
 #[derive(Clone)]
-pub(super) struct Lane {
+pub(super) struct Endpoint {
     pub mount: Mount,
-    pub open: Option<Box<Open>>,
+    pub open: Option<Box<OpenWrite>>,
     /// When Azure last answered a write that it took. A read that began earlier overlaps that.
     pub busy_until: Timestamp,
     /// One for each writer and method. The latest comes last.
@@ -78,7 +78,7 @@ impl LastWrite {
     }
 }
 
-impl Lane {
+impl Endpoint {
     pub fn new(mount: Mount) -> Self {
         Self {
             mount,
@@ -121,7 +121,12 @@ impl Lane {
 
     /// Completes an episode. `inherited` is what its writer last sent for this member in a write
     /// to the whole.
-    pub fn judge(&mut self, mut open: Open, inherited: Option<Doc>, profile: &Profile) -> Episode {
+    pub fn judge(
+        &mut self,
+        mut open: OpenWrite,
+        inherited: Option<Doc>,
+        profile: &Profile,
+    ) -> Episode {
         self.count_put(&open.episode, profile);
         let episode = &mut open.episode;
         let is_like =
@@ -132,8 +137,8 @@ impl Lane {
         episode.edits = edits(episode, last, profile);
         episode.is_repeat = last.is_some() && episode.edits.as_ref().is_some_and(Vec::is_empty);
 
-        let left_by_twin = last.filter(|_| episode.is_repeat).map(|last| &last.left);
-        let episode = effect::decide(open, profile, left_by_twin);
+        let left_last_time = last.filter(|_| episode.is_repeat).map(|last| &last.left);
+        let episode = effect::decide(open, profile, left_last_time);
         if episode.outcome == Outcome::Accepted {
             let is_full = self.last_writes.len() == MOST_LAST_WRITES;
             if let Some(outdated) = slot.or(is_full.then_some(0)) {
@@ -214,15 +219,15 @@ fn edits(
     Some(own.map(|change| FieldChange::new(profile, change)).collect())
 }
 
-impl Weigh for Lane {
+impl Weigh for Endpoint {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.mount).add(&self.last_writes);
         if let Some(Refusal { sent, held, error, .. }) = self.refusal.as_deref() {
             scale.allocation(size_of::<Refusal>()).add(sent).add(held).add(&error.message);
         }
-        if let Some(Open { episode, .. }) = self.open.as_deref() {
+        if let Some(OpenWrite { episode, .. }) = self.open.as_deref() {
             scale
-                .allocation(size_of::<Open>())
+                .allocation(size_of::<OpenWrite>())
                 .add(&episode.sent)
                 .add(&episode.before)
                 .add(&episode.after);

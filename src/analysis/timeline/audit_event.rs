@@ -17,7 +17,7 @@ use crate::redact::has_marker;
 pub(super) const CLOSELY: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone)]
-pub struct Notice {
+pub struct AuditEvent {
     pub at: Moment,
     pub mount: Mount,
     pub effect: Effect,
@@ -32,35 +32,35 @@ pub struct Notice {
 
 /// Whether the resource exists. Unlike its state, this is kept across a gap.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Life {
+pub(super) enum Existence {
     Unknown,
-    There,
+    Exists,
     /// Its deletion was accepted, and reads may still find it until this time.
-    Going(Timestamp),
+    Deleting(Timestamp),
     Gone,
 }
 
 /// A part of the resource that has been written to since its settled state was last seen.
 #[derive(Clone)]
-pub(super) struct Blind {
+pub(super) struct UnreadSpan {
     mount: Mount,
     before: State,
     /// The changes that have been reported since, by their paths.
-    claims: HashMap<Path, FieldChange>,
+    reported: HashMap<Path, FieldChange>,
     /// The last write to it, if that failed or its result was not seen.
-    asker: Option<Box<Episode>>,
+    unconfirmed_write: Option<Box<Episode>>,
 }
 
-impl Notice {
+impl AuditEvent {
     /// What a read showed, with no fields.
     fn new(at: Moment, mount: Mount, effect: Effect, states: [State; 2]) -> Self {
         Self { at, mount, effect, method: "GET", along_with: None, changes: Vec::new(), states }
     }
 }
 
-impl Life {
-    fn going(since: Timestamp, is_over: bool) -> Self {
-        Self::Going(
+impl Existence {
+    fn deleting(since: Timestamp, is_over: bool) -> Self {
+        Self::Deleting(
             since.checked_add(if is_over { CLOSELY } else { AFTER_LAST_SIGN }).unwrap_or(since),
         )
     }
@@ -68,21 +68,24 @@ impl Life {
 
 impl Timeline {
     pub fn is_deleted(&self) -> bool {
-        matches!(self.life, Life::Going(_) | Life::Gone)
+        matches!(self.existence, Existence::Deleting(_) | Existence::Gone)
     }
 
     /// The resource goes with `above`, which `at` has deleted, or has found to be gone.
     pub fn tear_down(&mut self, at: Moment, above: Option<ResourceId>) {
         self.conclude(true);
-        let life = if at.writer.is_some() { Life::going(at.time, false) } else { Life::Gone };
+        let existence =
+            if at.writer.is_some() { Existence::deleting(at.time, false) } else { Existence::Gone };
         // A child's end goes without saying.
-        if std::mem::replace(&mut self.life, life) == Life::There && self.id.parent().is_none() {
+        if std::mem::replace(&mut self.existence, existence) == Existence::Exists
+            && self.id.parent().is_none()
+        {
             let states = [self.held(&Path::default()), State::Absent];
             let method = if at.writer.is_some() { "DELETE" } else { "GET" };
-            self.report(Notice {
+            self.report(AuditEvent {
                 method,
                 along_with: above,
-                ..self.notice(&at, Effect::Deleted, states)
+                ..self.whole_resource_event(&at, Effect::Deleted, states)
             });
         }
         self.restart(Event::TornDown);
@@ -90,49 +93,59 @@ impl Timeline {
 
     /// Takes in how the deletion of its group ended.
     pub fn end_teardown(&mut self, has_failed: bool, time: Timestamp) {
-        if matches!(self.life, Life::Going(_)) {
-            self.life = if has_failed { Life::There } else { Life::going(time, true) };
+        if matches!(self.existence, Existence::Deleting(_)) {
+            self.existence =
+                if has_failed { Existence::Exists } else { Existence::deleting(time, true) };
         }
     }
 
     /// No rule reasons across a gap, but what is different after one has been changed by somebody.
-    pub(super) fn blinds_over_gap(&mut self) -> Vec<Blind> {
+    pub(super) fn spans_over_gap(&mut self) -> Vec<UnreadSpan> {
         let mount = Mount::root(self.id.clone());
         let before = self.held(&Path::default());
-        let mut blinds = std::mem::take(&mut self.blinds);
-        for blind in &mut blinds {
-            blind.asker = None;
+        let mut unread_spans = std::mem::take(&mut self.unread_spans);
+        for span in &mut unread_spans {
+            span.unconfirmed_write = None;
         }
-        if blinds.is_empty() && before.settled().is_some() {
-            blinds.push(Blind { mount, before, claims: HashMap::default(), asker: None });
+        if unread_spans.is_empty() && before.settled().is_some() {
+            unread_spans.push(UnreadSpan {
+                mount,
+                before,
+                reported: HashMap::default(),
+                unconfirmed_write: None,
+            });
         }
-        blinds
+        unread_spans
     }
 
-    fn notice(&self, at: &Moment, effect: Effect, states: [State; 2]) -> Notice {
-        Notice::new(at.clone(), Mount::root(self.id.clone()), effect, states)
+    fn whole_resource_event(&self, at: &Moment, effect: Effect, states: [State; 2]) -> AuditEvent {
+        AuditEvent::new(at.clone(), Mount::root(self.id.clone()), effect, states)
     }
 
-    fn report(&mut self, notice: Notice) {
-        self.events.push(Event::Noticed(notice.into()));
+    fn report(&mut self, whole_resource_event: AuditEvent) {
+        self.events.push(Event::ForAudit(whole_resource_event.into()));
     }
 
     /// Takes in a settled read.
-    pub(super) fn see_life(&mut self, mount: &Mount, state: &State, at: &Moment) {
+    pub(super) fn see_existence(&mut self, mount: &Mount, state: &State, at: &Moment) {
         let is_root = mount.scope.is_root();
-        self.life = match (self.life, state) {
-            (Life::Going(until), State::Known(_)) if at.time <= until => return,
-            (Life::Going(_) | Life::Gone, State::Known(_)) => {
+        self.existence = match (self.existence, state) {
+            (Existence::Deleting(until), State::Known(_)) if at.time <= until => return,
+            (Existence::Deleting(_) | Existence::Gone, State::Known(_)) => {
                 let after = if is_root { state.clone() } else { State::Unknown };
-                self.report(self.notice(at, Effect::Created, [State::Absent, after]));
-                Life::There
+                self.report(self.whole_resource_event(at, Effect::Created, [State::Absent, after]));
+                Existence::Exists
             }
-            (_, State::Known(_)) => Life::There,
-            (life, State::Absent) if is_root => {
-                if life == Life::There {
-                    self.report(self.notice(at, Effect::Deleted, [State::Unknown, State::Absent]));
+            (_, State::Known(_)) => Existence::Exists,
+            (existence, State::Absent) if is_root => {
+                if existence == Existence::Exists {
+                    self.report(self.whole_resource_event(
+                        at,
+                        Effect::Deleted,
+                        [State::Unknown, State::Absent],
+                    ));
                 }
-                Life::Gone
+                Existence::Gone
             }
             _ => return,
         };
@@ -144,69 +157,78 @@ impl Timeline {
         if is_stale && write.outcome == Outcome::Accepted && write.after.settled().is_some() {
             let found =
                 effect::between(self.profile, scope, &write.before, &write.after, write.request());
-            write.granted = found.into_iter().flatten().filter(|it| write.asked_for(it)).collect();
+            write.took_effect =
+                found.into_iter().flatten().filter(|it| write.asked_for(it)).collect();
         }
         let is_unread = write.after.settled().is_none();
         match write.effect {
             _ if matches!(write.outcome, Outcome::Refused(_)) => return,
             Effect::Created | Effect::Deleted => {
-                self.blinds.retain(|blind| !scope.covers(&blind.mount.scope));
+                self.unread_spans.retain(|span| !scope.covers(&span.mount.scope));
                 if write.effect == Effect::Deleted && scope.is_root() {
-                    self.life = Life::going(write.last_sign, write.is_confirmed);
+                    self.existence = Existence::deleting(write.last_sign, write.is_confirmed);
                 }
             }
             _ if write.before.settled().is_none() && !is_creation => {}
-            _ if self.blinds.iter().any(|blind| blind.mount.scope.covers(scope)) => {}
+            _ if self.unread_spans.iter().any(|span| span.mount.scope.covers(scope)) => {}
             _ if is_stale || is_unread => {
                 let before = if is_creation { State::Absent } else { write.before.clone() };
-                self.blinds.push(Blind {
+                self.unread_spans.push(UnreadSpan {
                     mount: write.mount.clone(),
                     before,
-                    claims: HashMap::default(),
-                    asker: None,
+                    reported: HashMap::default(),
+                    unconfirmed_write: None,
                 });
             }
             _ => {}
         }
         let is_open_ended =
             matches!(write.effect, Effect::Rejected(_) | Effect::Unknown | Effect::Unseen);
-        for blind in self.blinds.iter_mut().filter(|blind| blind.mount.scope == *scope) {
-            blind.asker = (is_open_ended && write.granted.is_empty()).then(|| write.clone().into());
+        for span in self.unread_spans.iter_mut().filter(|span| span.mount.scope == *scope) {
+            span.unconfirmed_write =
+                (is_open_ended && write.took_effect.is_empty()).then(|| write.clone().into());
         }
-        self.claim(&write.changes);
-        self.claim(&write.granted);
+        self.note_reported(&write.changes);
+        self.note_reported(&write.took_effect);
         if let Some(seen) = write.after.seen().filter(|_| write.after.settled().is_some()) {
             let at = Moment { seq: write.source, time: seen.time, writer: None };
-            let open = self.lanes.iter().filter(|lane| lane.open.is_some());
-            let in_flight: Vec<_> = open.map(|lane| lane.mount.scope.clone()).collect();
-            self.reveal(scope, &write.after, &at, &in_flight);
+            let open = self.endpoints.iter().filter(|endpoint| endpoint.open.is_some());
+            let in_flight: Vec<_> = open.map(|endpoint| endpoint.mount.scope.clone()).collect();
+            self.close_spans(scope, &write.after, &at, &in_flight);
         }
     }
 
     /// Notes changes that are being reported, so that they are not reported again.
-    pub(super) fn claim(&mut self, changes: &[FieldChange]) {
-        for blind in &mut self.blinds {
-            let inside = changes.iter().filter(|change| blind.mount.scope.covers(&change.path));
-            blind.claims.extend(inside.map(|change| (change.path.clone(), change.clone())));
+    pub(super) fn note_reported(&mut self, changes: &[FieldChange]) {
+        for span in &mut self.unread_spans {
+            let inside = changes.iter().filter(|change| span.mount.scope.covers(&change.path));
+            span.reported.extend(inside.map(|change| (change.path.clone(), change.clone())));
         }
     }
 
     /// Reports what a settled state shows that nothing has accounted for.
-    pub(super) fn reveal(&mut self, scope: &Path, state: &State, at: &Moment, in_flight: &[Path]) {
-        let shown = self.blinds.extract_if(.., |blind| scope.covers(&blind.mount.scope));
-        for blind in shown.collect::<Vec<_>>() {
-            let now = blind.mount.own(state.at(scope, &blind.mount.scope));
-            let [mut changes, mut unmet] = blind.news(self.profile, &now);
+    pub(super) fn close_spans(
+        &mut self,
+        scope: &Path,
+        state: &State,
+        at: &Moment,
+        in_flight: &[Path],
+    ) {
+        let shown = self.unread_spans.extract_if(.., |span| scope.covers(&span.mount.scope));
+        for span in shown.collect::<Vec<_>>() {
+            let now = span.mount.own(state.at(scope, &span.mount.scope));
+            let [mut changes, mut unmet] = span.news(self.profile, &now);
             for changes in [&mut changes, &mut unmet] {
                 changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
                 changes.sort_by_cached_key(|change| change.path.to_string());
-                self.claim(changes);
+                self.note_reported(changes);
             }
-            let Blind { mount, before, asker, .. } = blind;
+            let UnreadSpan { mount, before, unconfirmed_write, .. } = span;
             let is_new = matches!((&before, &now), (State::Absent, State::Known(_)));
-            let seen = Notice::new(at.clone(), mount, Effect::Unattributed, [before, now.clone()]);
-            if let Some(write) =
-                asker.filter(|it| at.time.duration_since(it.last_sign) <= AFTER_LAST_SIGN)
+            let seen =
+                AuditEvent::new(at.clone(), mount, Effect::Unattributed, [before, now.clone()]);
+            if let Some(write) = unconfirmed_write
+                .filter(|it| at.time.duration_since(it.last_sign) <= AFTER_LAST_SIGN)
             {
                 let asked: Vec<_> =
                     changes.extract_if(.., |it| is_new || write.asked_for(it)).collect();
@@ -214,34 +236,34 @@ impl Timeline {
                     let effect = if is_new { Effect::Created } else { Effect::Changed };
                     let at = write.at.clone();
                     let method = write.method.name();
-                    self.report(Notice { at, method, effect, changes: asked, ..seen.clone() });
+                    self.report(AuditEvent { at, method, effect, changes: asked, ..seen.clone() });
                 }
             }
             for (effect, changes) in [(Effect::Unattributed, changes), (Effect::Unmet, unmet)] {
                 if !changes.is_empty() {
-                    self.report(Notice { effect, changes, ..seen.clone() });
+                    self.report(AuditEvent { effect, changes, ..seen.clone() });
                 }
             }
         }
     }
 }
 
-impl Blind {
+impl UnreadSpan {
     /// The changes that have not been reported, and those that were and do not hold.
     fn news(&self, profile: &Profile, now: &State) -> [Vec<FieldChange>; 2] {
         let scope = &self.mount.scope;
-        let mut claims = self.claims.clone();
+        let mut reported = self.reported.clone();
         let mut changes =
             effect::between(profile, scope, &self.before, now, None).unwrap_or_default();
         changes.retain(|change| {
             let is_in_claimed = (1..change.path.0.len())
-                .any(|steps| self.claims.contains_key(&change.path.head(steps)));
-            claims
-                .remove(&change.path)
-                .map_or(!is_in_claimed, |claim| claim.identities.1 != change.identities.1)
+                .any(|steps| self.reported.contains_key(&change.path.head(steps)));
+            reported.remove(&change.path).map_or(!is_in_claimed, |note_reported| {
+                note_reported.identities.1 != change.identities.1
+            })
         });
         let unmet =
-            claims.into_values().filter_map(|FieldChange { path, to, identities, .. }| {
+            reported.into_values().filter_map(|FieldChange { path, to, identities, .. }| {
                 let [old, new] = [&self.before, now].map(|it| path.below(scope).find(it.node()?));
                 let held = new.map(Node::to_value);
                 let is_plain = new.is_none_or(|it| !it.is_container());
@@ -261,7 +283,7 @@ impl Blind {
 impl Episode {
     /// Takes out what somebody else may have done: a deletion that found nothing left to delete, and
     /// the changes that it did not ask for, if the state before or after it was not read close to it.
-    pub fn take_doubtful(&mut self) -> Option<Notice> {
+    pub fn take_doubtful(&mut self) -> Option<AuditEvent> {
         if self.effect == Effect::Deleted {
             return self.take_needless_deletion();
         }
@@ -283,12 +305,12 @@ impl Episode {
             }
             let mount = self.mount.clone();
             let states = [self.before.clone(), self.after.clone()];
-            Notice { changes, ..Notice::new(at, mount, Effect::Unattributed, states) }
+            AuditEvent { changes, ..AuditEvent::new(at, mount, Effect::Unattributed, states) }
         })
     }
 
     /// ARM answers 204 if there was no such resource, but some providers do so after any deletion.
-    fn take_needless_deletion(&mut self) -> Option<Notice> {
+    fn take_needless_deletion(&mut self) -> Option<AuditEvent> {
         let age = self.before.seen().map(|seen| self.at.time.duration_since(seen.time));
         self.effect = match (self.status, &self.before) {
             (Some(404), _) | (_, State::Absent) => Effect::Nothing,
@@ -297,9 +319,9 @@ impl Episode {
         };
         let at = Moment { writer: None, ..self.at };
         let states = [self.before.clone(), State::Absent];
-        age.map(|_| Notice {
+        age.map(|_| AuditEvent {
             method: "DELETE",
-            ..Notice::new(at, self.mount.clone(), Effect::Deleted, states)
+            ..AuditEvent::new(at, self.mount.clone(), Effect::Deleted, states)
         })
     }
 
@@ -314,10 +336,10 @@ impl Episode {
     }
 }
 
-impl Weigh for Blind {
+impl Weigh for UnreadSpan {
     fn weigh(&self, scale: &mut Scale) {
-        scale.add(&self.before).all(self.claims.keys()).all(self.claims.values());
-        if let Some(write) = &self.asker {
+        scale.add(&self.before).all(self.reported.keys()).all(self.reported.values());
+        if let Some(write) = &self.unconfirmed_write {
             scale.add(&write.sent).add(&write.after);
         }
     }

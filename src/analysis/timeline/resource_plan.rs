@@ -11,7 +11,7 @@ use crate::arm::ResourceId;
 use crate::record::{Action, Attribute, Planned, Stage};
 
 #[derive(Clone)]
-pub struct Intent {
+pub struct ResourcePlan {
     /// Where the plan stands in the log. Its writer is just a tool.
     pub at: Moment,
     pub started: Option<Timestamp>,
@@ -59,7 +59,7 @@ impl Change {
     }
 }
 
-impl Intent {
+impl ResourcePlan {
     pub fn is_clean(&self) -> bool {
         self.resource.action == Action::NoOp
     }
@@ -89,8 +89,9 @@ impl Intent {
         let writes = timeline.writes_by(&self.resource.tool).into_iter();
         let own = writes.filter(|(mount, _)| self.owns(mount)).map(|(_, write)| &write.at);
         self.last_write = own.chain(&self.last_write).max_by_key(|at| at.seq).cloned();
-        let failures = timeline.lanes.iter().filter(|lane| self.owns(&lane.mount));
-        self.last_failure = failures.map(|lane| lane.failed).fold(self.last_failure, u64::max);
+        let failures = timeline.endpoints.iter().filter(|endpoint| self.owns(&endpoint.mount));
+        self.last_failure =
+            failures.map(|endpoint| endpoint.failed).fold(self.last_failure, u64::max);
     }
 
     /// Whether `earlier` is about the same resource of the same configuration.
@@ -110,7 +111,7 @@ impl Intent {
     }
 }
 
-impl Weigh for Intent {
+impl Weigh for ResourcePlan {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.mount).add(&self.resource.address).add(&self.changes);
     }
