@@ -21,15 +21,15 @@ const MOST_REMOVALS: usize = 8;
 #[derive(Clone, Default)]
 pub(super) struct Fields {
     /// The last change to each field in Azure.
-    changes: VecDeque<(Path, Move)>,
+    changes: VecDeque<(Path, LastChange)>,
     /// The last edit that each writer made to each field.
     edits: VecDeque<Edit>,
     /// The bodies that the resource and its children were created from.
-    births: VecDeque<(Path, Doc, Moment)>,
+    creations: VecDeque<(Path, Doc, Moment)>,
 }
 
 #[derive(Clone)]
-pub(super) struct Move {
+pub(super) struct LastChange {
     pub at: Moment,
     /// What was written to, unless that was outside the proxy.
     pub target: Option<ResourceId>,
@@ -51,7 +51,7 @@ struct Edit {
 
 /// What the log shows of how a field came to be as Azure holds it, from one writer's side.
 #[derive(Clone)]
-pub(super) enum Origin {
+pub(super) enum FieldOrigin {
     /// The writer asked for what Azure holds, and took that out in this write.
     Withdrawn(u64),
     /// The writer changed what it sends for the field in this write.
@@ -79,7 +79,7 @@ impl Fields {
                 Event::Changed { through: Some((_, url)), .. } => (Url::split(url).owner(), true),
                 _ => (None, false),
             };
-            let moved = Move { at: at.clone(), target, is_indirect, turns: 0, renewals: 0 };
+            let moved = LastChange { at: at.clone(), target, is_indirect, turns: 0, renewals: 0 };
             for change in changes.iter().take(MOST_RECORDS) {
                 let last = self.changes.iter().position(|(path, _)| path.matches(&change.path));
                 let last = last.and_then(|at| self.changes.remove(at)).map(|(_, last)| last);
@@ -90,7 +90,7 @@ impl Fields {
                     .map_or(0, |last| last.turns.saturating_add(1));
                 remember(
                     &mut self.changes,
-                    (change.path.clone(), Move { turns, renewals, ..moved.clone() }),
+                    (change.path.clone(), LastChange { turns, renewals, ..moved.clone() }),
                 );
             }
         }
@@ -104,7 +104,10 @@ impl Fields {
 
     fn request(&mut self, write: &Episode) {
         if let (Effect::Created, Some(sent)) = (&write.effect, &write.sent) {
-            remember(&mut self.births, (write.mount.scope.clone(), sent.clone(), write.at.clone()));
+            remember(
+                &mut self.creations,
+                (write.mount.scope.clone(), sent.clone(), write.at.clone()),
+            );
             return;
         }
         let edits = write.edits.as_deref().unwrap_or_default();
@@ -137,7 +140,7 @@ impl Fields {
     fn forget(&mut self, scope: &Path) {
         self.changes.retain(|(path, _)| !scope.covers(path));
         self.edits.retain(|edit| !scope.covers(&edit.path));
-        self.births.retain(|(path, ..)| !scope.covers(path));
+        self.creations.retain(|(path, ..)| !scope.covers(path));
     }
 
     /// Takes over the history of a child, which now stands at `scope`.
@@ -148,14 +151,14 @@ impl Fields {
         for edit in child.edits {
             remember(&mut self.edits, Edit { path: scope.join(&edit.path), ..edit });
         }
-        for (path, body, at) in child.births {
-            remember(&mut self.births, (scope.join(&path), body, at));
+        for (path, body, at) in child.creations {
+            remember(&mut self.creations, (scope.join(&path), body, at));
         }
     }
 
     /// The body from which what holds `path` was created, and where that stands.
-    pub fn birth(&self, path: &Path) -> Option<&(Path, Doc, Moment)> {
-        self.births.iter().rfind(|(scope, ..)| scope.covers(path))
+    pub fn creation(&self, path: &Path) -> Option<&(Path, Doc, Moment)> {
+        self.creations.iter().rfind(|(scope, ..)| scope.covers(path))
     }
 
     /// Whether `writer` used to send something at or under `path`, and took it out.
@@ -168,32 +171,36 @@ impl Fields {
     }
 
     /// The last change in Azure at, under or around `path`.
-    pub fn last_move(&self, path: &Path) -> Option<&Move> {
+    pub fn last_change(&self, path: &Path) -> Option<&LastChange> {
         self.changes.iter().rfind(|(changed, _)| changed.overlaps(path)).map(|(_, moved)| moved)
     }
 
-    pub fn origin(&self, writer: &Writer, path: &Path, held: Option<Node>) -> Origin {
+    pub fn origin(&self, writer: &Writer, path: &Path, held: Option<Node>) -> FieldOrigin {
         let is_ours = |at: &Moment| at.writer.as_deref() == Some(writer);
         let edit = self.edits.iter().rfind(|edit| is_ours(&edit.at) && edit.path.overlaps(path));
-        let birth = self.birth(path);
-        let born_with = birth.and_then(|(scope, body, _)| path.below(scope).find(body.node()));
-        let born_by =
-            birth.map(|birth| &birth.2).filter(|_| born_with.is_some_and(|it| !it.is_empty()));
-        match (self.last_move(path).map(|moved| &moved.at).or(born_by), edit) {
-            (Some(by), _) if !is_ours(by) => Origin::SetBy(by.clone()),
+        let creation = self.creation(path);
+        let created_with =
+            creation.and_then(|(scope, body, _)| path.below(scope).find(body.node()));
+        let created_by = creation
+            .map(|creation| &creation.2)
+            .filter(|_| created_with.is_some_and(|it| !it.is_empty()));
+        match (self.last_change(path).map(|moved| &moved.at).or(created_by), edit) {
+            (Some(by), _) if !is_ours(by) => FieldOrigin::SetBy(by.clone()),
             (_, Some(Edit { at, removed: Some(removed), path: edited }))
                 if edited.matches(path)
                     && held.is_some_and(|held| is_left_of(removed.node(), held)) =>
             {
-                Origin::Withdrawn(at.seq)
+                FieldOrigin::Withdrawn(at.seq)
             }
-            (_, Some(edit)) => Origin::Edited(edit.at.seq),
-            (None, None) if birth.is_some() => Origin::Azure,
+            (_, Some(edit)) => FieldOrigin::Edited(edit.at.seq),
+            (None, None) if creation.is_some() => FieldOrigin::Azure,
             // A member's creation is a change to its parent.
-            (Some(by), None) if born_by.is_none() && birth.is_some_and(|it| it.2.seq == by.seq) => {
-                Origin::Azure
+            (Some(by), None)
+                if created_by.is_none() && creation.is_some_and(|it| it.2.seq == by.seq) =>
+            {
+                FieldOrigin::Azure
             }
-            _ => Origin::Unknown,
+            _ => FieldOrigin::Unknown,
         }
     }
 }
@@ -219,7 +226,7 @@ impl Weigh for Fields {
         for (path, moved) in &self.changes {
             scale.allocation(size_of_val(moved)).add(path);
         }
-        for (_, body, _) in &self.births {
+        for (_, body, _) in &self.creations {
             body.weigh(scale);
         }
         scale.add(&self.edits);

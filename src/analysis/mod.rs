@@ -34,13 +34,13 @@ mod tests;
 
 pub use compare::changes::{FieldChange, leaves, leaves_of};
 pub use compare::is_same_value;
-pub use engine::{Analyzer, Observation, Resource, Verdict, keep_with_kin};
+pub use engine::{Analyzer, Observation, Resource, Verdict, keep_with_related};
 pub use finding::{
     Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, RuleName, Severity,
     Suspect, Turn,
 };
 pub use ignore::Ignore;
-pub use join::Reason as JoinReason;
+pub use join::JoinReason;
 pub use timeline::{
     AuditEvent, Effect, Episode, Event, Method, Moment, Mount, State, in_finishing_order,
 };

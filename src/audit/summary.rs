@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::{ALL_MARKS, Entries, MOST_CHANGES, Mark, Origin, Trails, trace};
-use crate::analysis::{Effect, Totals, Verdict, keep_with_kin};
+use crate::analysis::{Effect, Totals, Verdict, keep_with_related};
 use crate::record::Run;
 
 pub struct Summary {
@@ -53,7 +53,7 @@ impl Summary {
         })?;
         let mut verdict =
             analyzer.verdict(run.ended.or(totals.last_time).unwrap_or(Timestamp::MIN));
-        keep_with_kin(&mut verdict.findings, |finding| {
+        keep_with_related(&mut verdict.findings, |finding| {
             finding.evidence.iter().any(|seq| cited.contains(seq))
         });
         totals.judged_writes = (judged.len() as u64).saturating_sub(totals.unjudged_writes);

@@ -103,7 +103,7 @@ async fn judge_plan(service: &Service, applied: Action) -> anyhow::Result<Report
     }
     let listed = key.listed(&plan);
     let vetted = service.analyse(move |live| {
-        live.analyzer.vet(&mut plan, &key);
+        live.analyzer.prepare_plan(&mut plan, &key);
         Entry::plan(Timestamp::now(), plan)
     });
     service.front.recorder.plan(vetted.await?);

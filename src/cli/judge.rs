@@ -13,7 +13,7 @@ use super::args::Gate;
 use super::source::Source;
 use super::terraform::{Interrupted, Made, Terraform};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
-use crate::analysis::{Analyzer, Resource, Severity, Verdict, keep_with_kin};
+use crate::analysis::{Analyzer, Resource, Severity, Verdict, keep_with_related};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
 use crate::log::{Focus, Log, Recorder};
@@ -149,7 +149,7 @@ impl Judge {
         let listed = self.key.listed(&plan);
         let follows_apply = plan.stage == Some(Stage::AfterApply);
         plan.resources.retain(|it| doubt.is_none() || it.action != Action::NoOp);
-        analyzer.vet(&mut plan, &self.key);
+        analyzer.prepare_plan(&mut plan, &self.key);
         let entry = self.log(plan, last_seq);
         let over = self.over.clone().unwrap_or_else(|| {
             let earlier = analyzer.verdict(Timestamp::now()).findings;
@@ -165,7 +165,7 @@ impl Judge {
         let is_planned =
             |id: &str| ResourceId::parse(id).is_none_or(|id| families.contains(id.family_key()));
         let mut verdict = analyzer.verdict(Timestamp::now());
-        keep_with_kin(&mut verdict.findings, |finding| {
+        keep_with_related(&mut verdict.findings, |finding| {
             finding.symptom_of.is_none()
                 && (finding.active
                     || finding.severity > Severity::Note && !over.contains(&finding.id))

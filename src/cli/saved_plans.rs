@@ -83,7 +83,7 @@ impl SavedPlans {
 
     fn push(&mut self, analyzer: &mut Analyzer, Dated { mut plan, .. }: Dated) {
         let listed = self.key.listed(&plan);
-        analyzer.vet(&mut plan, &self.key);
+        analyzer.prepare_plan(&mut plan, &self.key);
         let entry = Entry::plan(plan.started.unwrap_or(self.last_entry.1), plan);
         let entry = Redactor::new(self.key.clone()).entry(entry).numbered(self.last_entry.0);
         analyzer.push(&entry);

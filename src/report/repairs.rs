@@ -237,7 +237,9 @@ impl Repair {
 }
 
 fn is_of_a_plan(finding: &Finding) -> bool {
-    finding.is_standing && finding.fails_at(Severity::Warning) && finding.client.is_some()
+    finding.is_about_configuration
+        && finding.fails_at(Severity::Warning)
+        && finding.client.is_some()
 }
 
 /// For the suspect of this rank. There is at least one.

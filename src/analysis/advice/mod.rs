@@ -14,7 +14,7 @@ use crate::arm::{Profile, ResourceId};
 use crate::json::Path;
 use crate::redact::{has_marker, without_markers};
 use recipes::Action;
-use spelling::{Spelling, Spot};
+use spelling::{FieldToFix, Spelling};
 
 /// In a sentence. A snippet has them all.
 const MOST_NAMES: usize = 16;
@@ -50,43 +50,47 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
     let client = writer.client();
     let profile = Profile::of(resource.resource_type());
     let of_one_cause = finding.culprits().iter().filter(|suspect| suspect.cause == cause);
-    let mut spots: Vec<_> =
-        of_one_cause.map(|suspect| Spot::new(suspect, finding, client, profile)).collect();
+    let mut fields: Vec<_> =
+        of_one_cause.map(|suspect| FieldToFix::new(suspect, finding, client, profile)).collect();
     let forms = client.forms(background.release, background.api_version.as_deref());
-    let spellings = |spot| forms.iter().filter_map(move |form| Spot::in_form(spot, form, None));
+    let spellings =
+        |to_fix| forms.iter().filter_map(move |form| FieldToFix::in_form(to_fix, form, None));
 
-    let recipe_for = |spots: &[Spot]| {
+    let recipe_for = |fields: &[FieldToFix]| {
         let is_possible = |action| match action {
-            Action::Set => spots.iter().all(|spot| spot.can_be_set(&forms)),
+            Action::Set => fields.iter().all(|to_fix| to_fix.can_be_set(&forms)),
             Action::Ignore => client.ignoring().is_some(),
         };
-        let is_guard = spots.iter().any(|spot| spot.is_guard(&resource));
-        recipes::choose(finding, spots.first()?.suspect, &resource, is_guard, is_possible)
+        let is_guard = fields.iter().any(|to_fix| to_fix.is_guard(&resource));
+        recipes::choose(finding, fields.first()?.suspect, &resource, is_guard, is_possible)
     };
-    let ways = |spot: &Spot| match recipe_for(std::slice::from_ref(spot)).map(|(it, _)| it.edits) {
+    let ways = |to_fix: &FieldToFix| match recipe_for(std::slice::from_ref(to_fix))
+        .map(|(it, _)| it.edits)
+    {
         // An empty value sets nothing, so taking it out weakens nothing.
-        _ if spot.is_guard(&resource) && cause != Cause::EmptyValueDropped => Err(GUARD),
+        _ if to_fix.is_guard(&resource) && cause != Cause::EmptyValueDropped => Err(GUARD),
         Some(ways) if !ways.is_empty() => Ok(ways),
         _ if cause.is_providers() => Err("the fault is the provider's, and the value is yours"),
         _ => Err("with this cause, only you can choose the fix"),
     };
-    let ways = spots.iter().filter(|_| finding.is_standing).map(ways).collect();
+    let ways = fields.iter().filter(|_| finding.is_about_configuration).map(ways).collect();
 
     // What is the user's to set gets the fix. What Azure owns beside it gets a sentence.
-    let is_owned = |spot: &Spot| spot.suspect.has_reason("owned");
-    let is_mixed = !spots.iter().all(is_owned);
-    let owned: Vec<_> = spots.extract_if(.., |spot| is_mixed && is_owned(spot)).collect();
-    let first = spots.first()?.suspect;
-    let (recipe, mut sentences) = recipe_for(&spots)?;
-    if let Some(ownership) = owned.first().and_then(|spot| spot.suspect.reason("owned")) {
-        let names = listed(owned.iter().map(Spot::in_arm).collect());
+    let is_owned = |to_fix: &FieldToFix| to_fix.suspect.has_reason("owned");
+    let is_mixed = !fields.iter().all(is_owned);
+    let owned: Vec<_> = fields.extract_if(.., |to_fix| is_mixed && is_owned(to_fix)).collect();
+    let first = fields.first()?.suspect;
+    let (recipe, mut sentences) = recipe_for(&fields)?;
+    if let Some(ownership) = owned.first().and_then(|to_fix| to_fix.suspect.reason("owned")) {
+        let names = listed(owned.iter().map(FieldToFix::in_arm).collect());
         sentences
             .push(format!("Do not copy {names}, as {ownership}: the client has to ignore that."));
     }
 
-    let named: Vec<_> = spots.iter().map(|spot| (spot, spellings(spot).next())).collect();
-    let spoken =
-        named.iter().map(|(spot, it)| it.as_ref().map_or_else(|| spot.in_arm(), Spelling::spoken));
+    let named: Vec<_> = fields.iter().map(|to_fix| (to_fix, spellings(to_fix).next())).collect();
+    let spoken = named
+        .iter()
+        .map(|(to_fix, it)| it.as_ref().map_or_else(|| to_fix.in_arm(), Spelling::spoken));
     let unnamed = match cause {
         Cause::AnotherWriter => "the other writer",
         _ => "what changes it outside the proxy",
@@ -110,7 +114,7 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
         recipe.command.as_ref().and_then(|it| recipes::shell_line(it, &resource, &target));
     // Nothing can be merged into a string of JSON.
     let action = recipe.snippet.filter(|_| !first.planned.as_ref().is_some_and(|it| it.encoded));
-    let snippet = match (action.and_then(|it| in_every_form(&spots, &forms, it)), command) {
+    let snippet = match (action.and_then(|it| in_every_form(&fields, &forms, it)), command) {
         // Both languages start a comment alike.
         (Some((text, language)), Some((line, _))) => {
             Some((format!("{text}\n\n# {line}"), language))
@@ -127,7 +131,7 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
         );
     }
     if snippet.is_none() && recipe.snippet == Some(Action::Set) && first.turns.is_empty() {
-        sentences.extend(as_read(first).and_then(|it| what_is_held(it, &spots[0].path, profile)));
+        sentences.extend(as_read(first).and_then(|it| what_is_held(it, &fields[0].path, profile)));
     }
     if recipe.snippet == Some(Action::Ignore) {
         sentences.extend(client.ignoring().map(|how| what_to_keep(how).to_owned()));
@@ -155,7 +159,7 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
         advice.extend([" ", sentence]);
     }
     let mut spellings =
-        named.iter().flat_map(|(_, spelling)| spelling).filter(|_| !is_owned(&spots[0]));
+        named.iter().flat_map(|(_, spelling)| spelling).filter(|_| !is_owned(&fields[0]));
     if let Some(warning) = spellings.find_map(Spelling::immutability) {
         advice = format!("{warning} {advice}");
     }
@@ -166,7 +170,7 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
 
 /// A section for each form of the client, and for each resource that the fields lie in.
 fn in_every_form(
-    spots: &[Spot],
+    fields: &[FieldToFix],
     forms: &[&'static Form],
     action: Action,
 ) -> Option<(String, &'static str)> {
@@ -181,7 +185,7 @@ fn in_every_form(
         forms.iter().flat_map(|form| std::iter::repeat(form).zip(suppositions))
     {
         let spellings: Vec<_> =
-            spots.iter().filter_map(|spot| spot.in_form(form, supposed)).collect();
+            fields.iter().filter_map(|to_fix| to_fix.in_form(form, supposed)).collect();
         let places: IndexSet<_> = spellings.iter().map(Spelling::place).collect();
         for place in &places {
             let here = spellings.iter().filter(|spelling| spelling.place() == *place);

@@ -14,7 +14,7 @@ use crate::record::{Attribute, is_block, is_unset};
 use crate::redact::has_marker;
 
 /// A suspect, with all that is needed to spell it.
-pub(super) struct Spot<'a> {
+pub(super) struct FieldToFix<'a> {
     pub path: Path,
     pub suspect: &'a Suspect,
     background: &'a Background,
@@ -26,7 +26,7 @@ pub(super) struct Spot<'a> {
 
 /// A field as one form has it.
 pub(super) struct Spelling<'a> {
-    spot: &'a Spot<'a>,
+    to_fix: &'a FieldToFix<'a>,
     owner: &'a Owner,
     form: &'static Form,
     setting: Option<Setting>,
@@ -42,7 +42,7 @@ pub(super) struct Spelling<'a> {
     planned: Option<&'a Attribute>,
 }
 
-impl<'a> Spot<'a> {
+impl<'a> FieldToFix<'a> {
     pub fn new(
         suspect: &'a Suspect,
         finding: &'a Finding,
@@ -114,7 +114,7 @@ impl<'a> Spot<'a> {
             self.client.setting(if is_tabled { id.resource_type() } else { "*" }, &own_path);
         let root = form.root.as_deref().filter(|_| is_tabled || setting.is_none());
         let mut spelling = Spelling {
-            spot: self,
+            to_fix: self,
             owner,
             form,
             setting,
@@ -158,7 +158,7 @@ fn name_in(field: &'static Field, client: &Client, release: Release) -> &'static
 
 impl<'a> Spelling<'a> {
     fn spell_setting(&mut self, setting: Setting) {
-        let Spot { path, client, background, profile, .. } = self.spot;
+        let FieldToFix { path, client, background, profile, .. } = self.to_fix;
         let field = setting.field;
         let inline = setting.resource.inline.as_deref();
         let name = match (inline, self.is_inline) {
@@ -183,11 +183,11 @@ impl<'a> Spelling<'a> {
 
     /// A plan has the client's own names. They are followed as far as the first of several blocks.
     fn spell_planned(&mut self, attribute: &'a Attribute) {
-        let path = attribute.spelt(self.spot.background.api_version.is_some());
+        let path = attribute.spelt(self.to_fix.background.api_version.is_some());
         for (at, step) in path.0.iter().enumerate() {
             let level = match path.0.get(at + 1) {
                 Some(Step::Key(_)) if !attribute.encoded => Level::Map,
-                Some(Step::Index(_)) if is_set(self.spot.address, &path.head(at + 1)) => {
+                Some(Step::Index(_)) if is_set(self.to_fix.address, &path.head(at + 1)) => {
                     Level::List
                 }
                 Some(Step::Index(_)) | None => Level::Block,
@@ -209,14 +209,14 @@ impl<'a> Spelling<'a> {
         let is_plain = !(is_unset(value) || is_block(value));
         let is_whole = self.enclosing_list().is_none() && !has_marker(&value.to_string());
         // A controller's log has every value as text.
-        let held = self.spot.suspect.held.as_ref();
+        let held = self.to_fix.suspect.held.as_ref();
         let typed = held.filter(|held| value.as_str() == Some(&held.to_string())).unwrap_or(value);
         let value = Some(typed.clone()).filter(|_| is_plain && is_whole)?;
         self.setting.map_or(Some(value.clone()), |setting| allowed(setting.field, value))
     }
 
     fn spell_as_arm(&mut self) {
-        let whole = &self.spot.path;
+        let whole = &self.to_fix.path;
         let start = self.owner.scope.0.len();
         // A member without a name cannot be pointed at, so its whole list is given.
         let nameless = whole.0.iter().skip(start).position(|step| matches!(step, Step::Index(_)));
@@ -227,7 +227,7 @@ impl<'a> Spelling<'a> {
         for (at, step) in self.path.0.iter().enumerate().skip(start) {
             let level = match self.path.0.get(at + 1) {
                 Some(Step::Member(_)) => Level::List,
-                _ if self.spot.profile.is_map(&self.path.head(at + 1)) => Level::Map,
+                _ if self.to_fix.profile.is_map(&self.path.head(at + 1)) => Level::Map,
                 _ => Level::Object,
             };
             match step {
@@ -270,25 +270,25 @@ impl<'a> Spelling<'a> {
     /// The first list on the way to the field, if that is given by its ARM path.
     pub fn enclosing_list(&self) -> Option<String> {
         let list = self.steps.iter().position(|(_, level)| *level == Level::List).map(|at| at + 1);
-        let is_cut = self.setting.is_none() && self.path != self.spot.path;
+        let is_cut = self.setting.is_none() && self.path != self.to_fix.path;
         Some(self.dotted(&self.steps[..list.or(is_cut.then_some(self.steps.len()))?]))
     }
 
     /// Whether the client's name is known only for a block around the field. An add-on's switch is
     /// its block, and a map is one setting.
     pub fn names_only_its_block(&self) -> bool {
-        let rest = self.spot.path.below(&self.path);
+        let rest = self.to_fix.path.below(&self.path);
         self.setting.is_some()
-            && !self.spot.profile.is_map(&self.path)
+            && !self.to_fix.profile.is_map(&self.path)
             && rest.0.first().and_then(Step::as_key).is_some_and(|key| key != "enabled")
     }
 
     /// The field, for a sentence.
     pub fn spoken(&self) -> String {
         if let Some(attribute) = self.planned.filter(|_| self.enclosing_list().is_some()) {
-            return attribute.name(self.spot.background.api_version.is_some());
+            return attribute.name(self.to_fix.background.api_version.is_some());
         }
-        let Spot { client, background, path, suspect, .. } = self.spot;
+        let FieldToFix { client, background, path, suspect, .. } = self.to_fix;
         let mut text = self.dotted(&self.steps);
         let is_inside = self.path != *path && self.setting.is_some() && suspect.turns.is_empty();
         if is_inside || self.names_only_its_block() {
@@ -305,9 +305,9 @@ impl<'a> Spelling<'a> {
 
     /// Which part of the configuration defines the field, where that is not the resource's own.
     pub fn place(&self) -> Option<String> {
-        let is_apart = !self.owner.scope.is_root() && self.spot.suspect.planned.is_none();
+        let is_apart = !self.owner.scope.is_root() && self.to_fix.suspect.planned.is_none();
         let id = ResourceId::parse(&self.owner.id).filter(|_| is_apart)?;
-        let table = self.spot.client.table(id.resource_type());
+        let table = self.to_fix.client.table(id.resource_type());
         let table = table.filter(|table| self.setting.is_some() || table.fields.is_empty());
         let name = Value::from(id.name());
         let kind = table.and_then(|it| it.kind.as_deref());
@@ -339,15 +339,16 @@ impl<'a> Spelling<'a> {
 
     /// Whether the client would refuse what Azure holds, or would send just what it does now.
     pub fn is_refused(&self) -> bool {
-        let (Some(field), Some(held)) = (self.setting.map(|it| it.field), &self.spot.suspect.held)
+        let (Some(field), Some(held)) =
+            (self.setting.map(|it| it.field), &self.to_fix.suspect.held)
         else {
             return false;
         };
         let spelt = allowed(field, held.clone());
         // A provider may send a value that the configuration leaves out, and writing it does help.
         let is_left_out = self.planned.is_some_and(|attribute| is_unset(&attribute.after));
-        let is_no_change = spelt == self.spot.suspect.sent && !is_left_out;
-        self.path == self.spot.path && (spelt.is_none() || is_no_change)
+        let is_no_change = spelt == self.to_fix.suspect.sent && !is_left_out;
+        self.path == self.to_fix.path && (spelt.is_none() || is_no_change)
     }
 
     /// What Azure holds, as the user writes it.
@@ -355,8 +356,8 @@ impl<'a> Spelling<'a> {
         if let Some(attribute) = self.planned {
             return self.planned_value(&attribute.before).filter(|_| !self.is_refused());
         }
-        let value = match self.path == self.spot.path {
-            true => self.spot.suspect.held.clone(),
+        let value = match self.path == self.to_fix.path {
+            true => self.to_fix.suspect.held.clone(),
             false if self.setting.is_none() => self.held_at(&self.path),
             false => None,
         };
@@ -368,8 +369,8 @@ impl<'a> Spelling<'a> {
         if let Some(attribute) = self.planned {
             return self.planned_value(&attribute.after);
         }
-        let is_whole = self.path == self.spot.path && self.spot.suspect.cause != Cause::Omitted;
-        self.written(self.spot.suspect.sent.clone().filter(|_| is_whole)?)
+        let is_whole = self.path == self.to_fix.path && self.to_fix.suspect.cause != Cause::Omitted;
+        self.written(self.to_fix.suspect.sent.clone().filter(|_| is_whole)?)
     }
 
     fn held_at(&self, path: &Path) -> Option<Value> {
@@ -380,14 +381,14 @@ impl<'a> Spelling<'a> {
 
     fn written(&self, value: Value) -> Option<Value> {
         let text = value.to_string();
-        let is_secret = self.spot.suspect.planned.as_ref().is_some_and(|it| it.secret);
+        let is_secret = self.to_fix.suspect.planned.as_ref().is_some_and(|it| it.secret);
         // What is inside a block has names of its own.
         let is_renamed = matches!(self.form.names, Naming::Schema(_)) && is_block(&value);
         if has_marker(&text) || is_secret || is_renamed {
             return None;
         }
         let Some(Setting { field, .. }) = self.setting else {
-            return Some(writable(sorted(value), &self.path, self.spot.profile));
+            return Some(writable(sorted(value), &self.path, self.to_fix.profile));
         };
         let has_blocks = is_block(&value);
         let may_differ_inline = field.inline.is_some() && self.is_inline != Some(false);

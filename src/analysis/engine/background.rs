@@ -1,7 +1,7 @@
 //! What a timeline knows that bears on a finding: on its advice, and on which part of a
 //! configuration it is about.
 
-use super::watches::Surroundings;
+use super::instances::ResourceContext;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Background, Cause, Finding, Owner, RuleName};
 use crate::analysis::rank;
@@ -63,7 +63,7 @@ pub(super) fn note_owners(finding: &mut Finding, timeline: &Timeline, fields: &F
         );
         // A plan and a flip-flop have their own advice for what keeps changing.
         let is_renewed = finding.rule == RuleName::WriteLoop
-            && fields.last_move(&suspect.keyed_path()).is_some_and(|it| it.renewals > 1);
+            && fields.last_change(&suspect.keyed_path()).is_some_and(|it| it.renewals > 1);
         let ownership = match rank::ownership(suspect, timeline.profile, held) {
             _ if !is_azures_value => continue,
             Some(ownership) => ownership,
@@ -75,8 +75,8 @@ pub(super) fn note_owners(finding: &mut Finding, timeline: &Timeline, fields: &F
 }
 
 /// Whether a finding is about what the client of a plan writes for one of the plan's resources.
-pub(super) fn covers(plan: &ResourcePlan, finding: &Finding, around: Surroundings) -> bool {
-    let Surroundings { timeline, fields, .. } = around;
+pub(super) fn covers(plan: &ResourcePlan, finding: &Finding, context: ResourceContext) -> bool {
+    let ResourceContext { timeline, fields, .. } = context;
     let tool = &plan.resource.tool;
     // An address that the plan no longer has may have been renamed to this one.
     if let Some(definition) = &finding.client
@@ -116,9 +116,9 @@ pub(super) fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> O
     }
     let whole = timeline.held(&root);
     let pools = list.find(whole.node()?)?;
-    let born_with =
-        fields.birth(&root).and_then(|(_, body, _)| list.find(body.node())?.children().next());
-    let is_named = |pool: Node| born_with.is_some_and(|it| it.get("name") == pool.get("name"));
+    let created_with =
+        fields.creation(&root).and_then(|(_, body, _)| list.find(body.node())?.children().next());
+    let is_named = |pool: Node| created_with.is_some_and(|it| it.get("name") == pool.get("name"));
     if pools.children().any(is_named) {
         return scope.find(whole.node()?).map(is_named);
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::analysis::finding::{Ending, Finding, RuleName, Severity, worst_first};
-use crate::analysis::rules::{Grain, explains, share_a_field};
+use crate::analysis::rules::{Per, explains, share_a_field};
 use crate::analysis::timeline::{Change, ResourcePlan};
 
 const MOST_SUSPECTS: usize = 64;
@@ -37,7 +37,7 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
     findings.retain(|it| {
         it.severity > Severity::Note
             || it.evidence.len() > 1
-            || it.rule.about().grain == Grain::Address
+            || it.rule.about().runs_per == Per::Address
             || !cited.contains(&it.evidence[0])
     });
     for at in 0..findings.len() {
@@ -51,7 +51,7 @@ pub(super) fn relate(findings: &mut Vec<Finding>) {
                 && share_a_field(later, finding)
         };
         if finding.active
-            && finding.rule.about().grain != Grain::Address
+            && finding.rule.about().runs_per != Per::Address
             && findings.iter().any(goes_on_in)
         {
             findings[at].end(Ending::Continued);
@@ -80,7 +80,7 @@ fn name(findings: &mut [Finding]) {
 
 /// Fields that the same writes move are one finding, with the id of the one that was found first.
 fn merge_fields(findings: &mut Vec<Finding>) {
-    let single = findings.extract_if(.., |finding| finding.rule.about().grain == Grain::Field);
+    let single = findings.extract_if(.., |finding| finding.rule.about().runs_per == Per::Field);
     let mut single: Vec<_> = single.enumerate().collect();
     // The best field to name moved most often. Of those, it is a setting and the least nested.
     single.sort_by_cached_key(|(_, it)| {

@@ -30,7 +30,7 @@ impl Analyzer {
             resource.id = id.map(|id| id.to_string());
         }
         // What Azure has refused to create is not in the state.
-        let refusals = self.subjects.iter().flat_map(|(_, it)| it.timeline.refusals());
+        let refusals = self.resources.iter().flat_map(|(_, it)| it.timeline.refusals());
         for (Mount { target, .. }, _) in refusals.filter(|(_, it)| it.method == Method::Put) {
             let is_it = |it: &Planned| {
                 it.id.as_ref().is_some_and(|id| id.eq_ignore_ascii_case(target.as_str()))
@@ -44,7 +44,7 @@ impl Analyzer {
     }
 
     fn known_ids(&self) -> impl Iterator<Item = ResourceId> {
-        let timelines = self.subjects.iter().map(|(_, subject)| &subject.timeline);
+        let timelines = self.resources.iter().map(|(_, tracked)| &tracked.timeline);
         let seen = timelines.flat_map(|it| it.targets().map(|mount| &mount.target).chain([&it.id]));
         seen.cloned().chain(self.unread.iter().filter_map(|(key, _)| ResourceId::parse(key)))
     }
@@ -71,8 +71,8 @@ impl Analyzer {
         };
         let mut named = Vec::new();
         let mut prompt = Vec::new();
-        for (_, subject) in &self.subjects {
-            let timeline = &subject.timeline;
+        for (_, tracked) in &self.resources {
+            let timeline = &tracked.timeline;
             let written = timeline
                 .write_times(&resource.tool)
                 .flat_map(|(target, time)| [(target, time), (&timeline.id, time)]);

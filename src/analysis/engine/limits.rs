@@ -18,25 +18,25 @@ pub(super) const HEAVIEST_RESOURCE: usize = MAX_WEIGHT / 2;
 /// of forgotten resources. It is room for thousands of ordinary ones.
 pub(super) const ROOM_FOR_FINDINGS: usize = 32 << 20;
 /// Past this, the least severe of those that are kept make way.
-const MAX_ORPHANS_WEIGHT: usize = 3 * ROOM_FOR_FINDINGS;
+const MAX_FORGOTTEN_WEIGHT: usize = 3 * ROOM_FOR_FINDINGS;
 
 /// The warnings and errors of forgotten resources.
 #[derive(Default)]
-pub(super) struct Orphans {
+pub(super) struct ForgottenFindings {
     pub findings: Vec<Finding>,
     weight: usize,
 }
 
-impl Orphans {
+impl ForgottenFindings {
     /// Gives how many findings had to make way.
     fn keep(&mut self, mut finding: Finding) -> usize {
         finding.fit_into(&mut ROOM_FOR_FINDINGS.saturating_sub(self.weight));
         self.weight += size_of::<Finding>() + finding.weight();
         self.findings.push(finding);
         let before = self.findings.len();
-        if self.weight > MAX_ORPHANS_WEIGHT {
+        if self.weight > MAX_FORGOTTEN_WEIGHT {
             self.findings.sort_by(worst_first);
-            while self.weight > MAX_ORPHANS_WEIGHT - ROOM_FOR_FINDINGS / 4
+            while self.weight > MAX_FORGOTTEN_WEIGHT - ROOM_FOR_FINDINGS / 4
                 && let Some(least) = self.findings.pop()
             {
                 self.weight = self.weight.saturating_sub(size_of::<Finding>() + least.weight());
@@ -48,23 +48,23 @@ impl Orphans {
 
 impl Analyzer {
     pub(super) fn stay_within_limits(&mut self) {
-        while (self.subjects.len() > MAX_RESOURCES.get() || self.weight > MAX_WEIGHT)
-            && let Some((_, quietest)) = self.subjects.peek_lru()
+        while (self.resources.len() > MAX_RESOURCES.get() || self.weight > MAX_WEIGHT)
+            && let Some((_, quietest)) = self.resources.peek_lru()
         {
             self.forget(&quietest.timeline.id.clone());
         }
     }
 
     pub(super) fn forget(&mut self, id: &ResourceId) {
-        let Some(subject) = self.remove(id.key()) else { return };
+        let Some(tracked) = self.remove(id.key()) else { return };
         if let Some(mut observations) = self.observations.take() {
-            observations.extend(self.pending_observations(&subject));
+            observations.extend(self.pending_observations(&tracked));
             self.observations = Some(observations);
         }
         let mut totals = self.totals.clone();
-        let findings = self.findings_of(&subject, &mut totals);
+        let findings = self.findings_of(&tracked, &mut totals);
         for finding in findings.into_iter().filter(|it| it.severity > Severity::Note) {
-            totals.forgotten_findings += self.orphans.keep(finding) as u64;
+            totals.forgotten_findings += self.forgotten.keep(finding) as u64;
         }
         totals.forgotten_resources += 1;
         self.totals = totals;
@@ -110,7 +110,7 @@ mod tests {
         for seq in 0..600 {
             analyzer.push(&put(seq, &format!("A.B/things/t{}", seq / 2), &sent, &held));
         }
-        let weight: usize = analyzer.subjects.iter().map(|(_, subject)| subject.weight()).sum();
+        let weight: usize = analyzer.resources.iter().map(|(_, tracked)| tracked.weight()).sum();
         assert!((MAX_WEIGHT * 9 / 10..=MAX_WEIGHT).contains(&weight), "{weight}");
         assert!(analyzer.totals.forgotten_resources > 0);
     }
@@ -157,11 +157,15 @@ mod tests {
             notes: vec!["n".repeat(MEGABYTE)],
             ..Finding::default()
         };
-        let mut orphans = Orphans::default();
+        let mut forgotten = ForgottenFindings::default();
         let severities = [Severity::Warning; 99].into_iter().chain([Severity::Error]);
-        let dropped: usize = severities.cycle().take(300).map(|it| orphans.keep(finding(it))).sum();
-        assert!(orphans.findings.weight() <= MAX_ORPHANS_WEIGHT);
-        assert_eq!(dropped + orphans.findings.len(), 300);
-        assert_eq!(orphans.findings.iter().filter(|it| it.severity == Severity::Error).count(), 3);
+        let dropped: usize =
+            severities.cycle().take(300).map(|it| forgotten.keep(finding(it))).sum();
+        assert!(forgotten.findings.weight() <= MAX_FORGOTTEN_WEIGHT);
+        assert_eq!(dropped + forgotten.findings.len(), 300);
+        assert_eq!(
+            forgotten.findings.iter().filter(|it| it.severity == Severity::Error).count(),
+            3
+        );
     }
 }

@@ -1,18 +1,18 @@
 //! Shows each resource's events to the rules, and draws findings from them on demand. Findings are
 //! never stored. Gaps, deletion, adoption and limits are handled here, and in no rule.
 
+mod activity;
 mod background;
 mod causes;
-mod digest;
-mod guard;
 mod identity;
+mod instances;
 mod limits;
+mod live_timelines;
+mod panics;
 mod plans;
 mod renames;
-mod restarts;
 mod sequels;
-mod subject;
-mod watches;
+mod tracked;
 
 use std::num::NonZeroUsize;
 
@@ -20,36 +20,36 @@ use jiff::Timestamp;
 use lru::LruCache;
 
 use super::finding::{Cause, Finding, Judgement, worst_first};
-use super::rules::Company;
+use super::rules::CompanionWrites;
 use super::timeline::{Event, Input, Moment, Mount, Router, locate};
 use super::totals::Totals;
 use crate::arm::{ArmError, ResourceId, ResourceQuery};
 use crate::record::{Entry, Filter};
-use guard::Failures;
-use limits::{HEAVIEST_RESOURCE, MAX_RESOURCES, Orphans, ROOM_FOR_FINDINGS};
+use limits::{ForgottenFindings, HEAVIEST_RESOURCE, MAX_RESOURCES, ROOM_FOR_FINDINGS};
+use live_timelines::LiveTimelines;
+use panics::Failures;
 use renames::Renames;
-use restarts::Restarts;
 use sequels::Sequels;
-use subject::Subject;
+use tracked::TrackedResource;
 
-pub use digest::Resource;
+pub use activity::Resource;
 
 /// Stands in for an id, and is in no finding.
 const NO_ID: &str = "/providers/None/none/none";
 const MOST_CAME_BACK: NonZeroUsize = NonZeroUsize::new(256).expect("not zero");
 
 pub struct Analyzer {
-    subjects: LruCache<String, Box<Subject>>,
+    resources: LruCache<String, Box<TrackedResource>>,
     /// By top-level resource.
-    companies: LruCache<String, Company>,
-    restarts: Restarts,
+    companion_writes: LruCache<String, CompanionWrites>,
+    live_timelines: LiveTimelines,
     router: Router,
     sequels: Sequels,
     renames: Renames,
     /// By resource: the last write of a client that plans, if that was out of scope.
     unread: LruCache<String, Moment>,
     /// Follows the planned resources that have no ARM id: new ones, and those of a data plane.
-    without_id: Box<Subject>,
+    without_id: Box<TrackedResource>,
     /// The values that Azure has put back on some resource, each with its address and the cause.
     came_back: LruCache<String, (String, Cause)>,
     judgements: Vec<Judgement>,
@@ -59,7 +59,7 @@ pub struct Analyzer {
     /// `None` unless they are wanted.
     observations: Option<Vec<Observation>>,
     weight: usize,
-    orphans: Orphans,
+    forgotten: ForgottenFindings,
     failures: Failures,
 }
 
@@ -82,7 +82,7 @@ pub struct Verdict {
 }
 
 /// Keeps the findings that `wanted` picks, each with its cause and all of that cause's symptoms.
-pub fn keep_with_kin(findings: &mut Vec<Finding>, wanted: impl Fn(&Finding) -> bool) {
+pub fn keep_with_related(findings: &mut Vec<Finding>, wanted: impl Fn(&Finding) -> bool) {
     let root = |finding: &Finding| finding.symptom_of.as_ref().unwrap_or(&finding.id).clone();
     let roots: foldhash::HashSet<_> = findings.iter().filter(|it| wanted(it)).map(root).collect();
     findings.retain(|finding| roots.contains(&root(finding)));
@@ -91,21 +91,21 @@ pub fn keep_with_kin(findings: &mut Vec<Finding>, wanted: impl Fn(&Finding) -> b
 impl Default for Analyzer {
     fn default() -> Self {
         Self {
-            subjects: LruCache::unbounded(),
-            companies: LruCache::sparse(MAX_RESOURCES),
-            restarts: Restarts::default(),
+            resources: LruCache::unbounded(),
+            companion_writes: LruCache::sparse(MAX_RESOURCES),
+            live_timelines: LiveTimelines::default(),
             router: Router::default(),
             sequels: Sequels::default(),
             renames: Renames::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
-            without_id: Subject::new(ResourceId::parse(NO_ID).expect("it is an id")).into(),
+            without_id: TrackedResource::new(ResourceId::parse(NO_ID).expect("it is an id")).into(),
             came_back: LruCache::sparse(MOST_CAME_BACK),
             judgements: Vec::new(),
             rounds: LruCache::sparse(MAX_RESOURCES),
             totals: Totals::default(),
             observations: None,
             weight: 0,
-            orphans: Orphans::default(),
+            forgotten: ForgottenFindings::default(),
             failures: Failures::default(),
         }
     }
@@ -124,8 +124,8 @@ impl Analyzer {
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.
     pub fn push(&mut self, entry: &Entry) {
-        if self.guarded(|analyzer| analyzer.take(entry)).is_none() {
-            self.guarded(|analyzer| analyzer.lose(entry));
+        if self.catch_panic(|analyzer| analyzer.take(entry)).is_none() {
+            self.catch_panic(|analyzer| analyzer.lose(entry));
         }
     }
 
@@ -133,14 +133,14 @@ impl Analyzer {
         self.router = Router::default();
         self.renames = Renames::default();
         self.unread.clear();
-        self.restart(&self.restarts.awake(), &Event::Gap);
-        self.restarts.put_all_to_sleep();
+        self.restart(&self.live_timelines.active_since_gap(), &Event::Gap);
+        self.live_timelines.note_gap();
     }
 
     fn take(&mut self, entry: &Entry) {
         self.totals.count(entry);
         #[cfg(test)]
-        guard::tests::spring_trap("push", &entry.url);
+        panics::tests::spring_trap("push", &entry.url);
         if entry.gap.is_some() {
             return self.gap();
         }
@@ -157,25 +157,26 @@ impl Analyzer {
             && matches!(entry.status, Some(200..300))
             && let Some(deleted) = entry.url().resource()
         {
-            let inside = self.restarts.under(&deleted);
+            let inside = self.live_timelines.under(&deleted);
             // With 204, ARM says that the group was gone already.
             let writer = (entry.status != Some(204))
                 .then(|| entry.writer.clone().unwrap_or_default().into());
             let at = Moment { seq: entry.seq, time: entry.time, writer };
             for id in &inside {
                 self.update(id, |it| it.timeline.tear_down(at.clone(), Some(deleted.clone())));
-                self.restarts.remove(id.key());
+                self.live_timelines.remove(id.key());
             }
             self.note_teardown(entry, &inside);
             self.renames.forget_under(&deleted);
         }
-        let subjects = &self.subjects;
-        let routes = self.router.route(entry, |key| subjects.peek(key).map(|it| &it.timeline));
+        let resources = &self.resources;
+        let routes = self.router.route(entry, |key| resources.peek(key).map(|it| &it.timeline));
         for (id, input) in routes {
             if let Some(mount) = input.mount().cloned() {
-                self.subjects.get_or_insert_ref(id.key(), || Subject::new(id.clone()).into());
+                self.resources
+                    .get_or_insert_ref(id.key(), || TrackedResource::new(id.clone()).into());
                 // A child that was seen before its parent has had a timeline of its own until now.
-                if id != mount.target && self.subjects.contains(mount.target.key()) {
+                if id != mount.target && self.resources.contains(mount.target.key()) {
                     self.update(&mount.target, |child| child.timeline.conclude(true));
                     let child = self.remove(mount.target.key());
                     self.update(&id, |parent| {
@@ -186,7 +187,7 @@ impl Analyzer {
                 }
             }
             let written = input.mount().filter(|_| matches!(input, Input::Write { .. })).cloned();
-            self.update(&id, |subject| subject.take(input, entry));
+            self.update(&id, |tracked| tracked.take(input, entry));
             if let Some(mount) = written.filter(|_| matches!(entry.status, Some(200..300))) {
                 self.follow_renaming(&id, mount, entry);
             }
@@ -197,64 +198,69 @@ impl Analyzer {
     /// Azure knows nothing of such a write, so no timeline and no rule does. It is only shown.
     fn note_unsent(&mut self, entry: &Entry) {
         let Some(target) = entry.url().resource().filter(|_| entry.is_write()) else { return };
-        let (id, _) = locate(target, &|key| self.subjects.peek(key).map(|it| &it.timeline));
-        self.subjects.get_or_insert_ref(id.key(), || Subject::new(id.clone()).into());
-        self.update(&id, |subject| subject.digest.note_unsent(entry));
+        let (id, _) = locate(target, &|key| self.resources.peek(key).map(|it| &it.timeline));
+        self.resources.get_or_insert_ref(id.key(), || TrackedResource::new(id.clone()).into());
+        self.update(&id, |tracked| tracked.activity.note_unsent(entry));
         self.stay_within_limits();
     }
 
     /// Acts on a subject if there is one, and shows the rules whatever that gives rise to.
-    fn update<T>(&mut self, id: &ResourceId, act: impl FnOnce(&mut Subject) -> T) -> Option<T> {
-        let subject = self.subjects.peek_mut(id.key())?;
-        self.restarts.wake(&subject.timeline.id);
-        self.weight -= subject.known_weight;
-        if subject.has_failed.get() {
-            subject.start_afresh();
+    fn update<T>(
+        &mut self,
+        id: &ResourceId,
+        act: impl FnOnce(&mut TrackedResource) -> T,
+    ) -> Option<T> {
+        let tracked = self.resources.peek_mut(id.key())?;
+        self.live_timelines.note_activity(&tracked.timeline.id);
+        self.weight -= tracked.known_weight;
+        if tracked.has_failed.get() {
+            tracked.start_afresh();
         }
-        let company = self.companies.get_or_insert_mut_ref(id.family_key(), Company::default);
-        let result = self.failures.guard(|| {
-            let result = act(subject);
-            subject.follow(company, |event| {
+        let companions =
+            self.companion_writes.get_or_insert_mut_ref(id.family_key(), CompanionWrites::default);
+        let result = self.failures.catch(|| {
+            let result = act(tracked);
+            tracked.follow(companions, |event| {
                 self.totals.judge(&event);
                 if let Some(observations) = &mut self.observations {
                     observations.push(Observation::Event(id.clone(), event));
                 }
             });
-            subject.reweigh_if_due();
+            tracked.reweigh_if_due();
             result
         });
         if result.is_none() {
-            subject.start_afresh();
+            tracked.start_afresh();
         }
-        self.weight += subject.known_weight;
-        if subject.known_weight > HEAVIEST_RESOURCE {
+        self.weight += tracked.known_weight;
+        if tracked.known_weight > HEAVIEST_RESOURCE {
             self.forget(id);
         }
         result
     }
 
-    fn remove(&mut self, key: &str) -> Option<Box<Subject>> {
-        self.restarts.remove(key);
-        let subject = self.subjects.pop(key)?;
-        self.weight -= subject.known_weight;
-        Some(subject)
+    fn remove(&mut self, key: &str) -> Option<Box<TrackedResource>> {
+        self.live_timelines.remove(key);
+        let tracked = self.resources.pop(key)?;
+        self.weight -= tracked.known_weight;
+        Some(tracked)
     }
 
     fn restart(&mut self, ids: &[ResourceId], event: &Event) {
         for id in ids {
-            self.update(id, |subject| subject.timeline.restart(event.clone()));
+            self.update(id, |tracked| tracked.timeline.restart(event.clone()));
         }
     }
 
-    fn findings_of(&self, subject: &Subject, totals: &mut Totals) -> Vec<Finding> {
-        let company = self.companies.peek(subject.timeline.id.family_key());
-        self.draw(subject, || subject.findings(company.cloned().unwrap_or_default(), totals))
+    fn findings_of(&self, tracked: &TrackedResource, totals: &mut Totals) -> Vec<Finding> {
+        let companions = self.companion_writes.peek(tracked.timeline.id.family_key());
+        self.draw(tracked, || tracked.findings(companions.cloned().unwrap_or_default(), totals))
     }
 
     /// `now` decides which findings have gone quiet.
     pub fn verdict(&self, now: Timestamp) -> Verdict {
         let mut totals = self.totals.clone();
-        let current = self.subjects.iter().flat_map(|(_, it)| self.findings_of(it, &mut totals));
+        let current = self.resources.iter().flat_map(|(_, it)| self.findings_of(it, &mut totals));
         let mut room = ROOM_FOR_FINDINGS;
         let mut findings = fitted(current, &mut room);
         for mut finding in fitted(self.findings_of(&self.without_id, &mut totals), &mut room) {
@@ -263,7 +269,7 @@ impl Analyzer {
             finding.resource_type = String::new();
             findings.push(finding);
         }
-        findings.extend_from_slice(&self.orphans.findings);
+        findings.extend_from_slice(&self.forgotten.findings);
         for finding in &mut findings {
             finding.end_if_quiet(now);
         }
@@ -273,9 +279,9 @@ impl Analyzer {
 
     /// A finding for each write that was refused or failed, and that did not go through later.
     pub fn refusals(&self) -> Vec<Finding> {
-        let subjects = self.subjects.iter().map(|(_, subject)| subject);
+        let resources = self.resources.iter().map(|(_, tracked)| tracked);
         let mut findings: Vec<_> =
-            subjects.flat_map(|it| self.draw(it, || it.refusals())).collect();
+            resources.flat_map(|it| self.draw(it, || it.refusals())).collect();
         findings.sort_by(worst_first);
         findings
     }
@@ -287,20 +293,22 @@ impl Analyzer {
 
     /// The findings of those resources that have seen traffic since this was last called.
     pub fn fresh_findings(&mut self) -> Vec<(ResourceId, Vec<Finding>)> {
-        let touched =
-            self.subjects.iter_mut().filter_map(|(key, it)| it.take_touched().then(|| key.clone()));
+        let touched = self
+            .resources
+            .iter_mut()
+            .filter_map(|(key, it)| it.take_touched().then(|| key.clone()));
         let touched: Vec<_> = touched.collect();
-        let subjects = touched.iter().filter_map(|key| self.subjects.peek(key));
+        let resources = touched.iter().filter_map(|key| self.resources.peek(key));
         let mut room = ROOM_FOR_FINDINGS;
         let mut totals = Totals::default();
-        let mut findings = |subject| fitted(self.findings_of(subject, &mut totals), &mut room);
-        subjects.map(|it| (it.timeline.id.clone(), findings(it))).collect()
+        let mut findings = |tracked| fitted(self.findings_of(tracked, &mut totals), &mut room);
+        resources.map(|it| (it.timeline.id.clone(), findings(it))).collect()
     }
 
     /// The resources that were written to or read, in the order of their ids.
     pub fn resources(&self) -> Vec<Resource> {
         let mut all: Vec<_> =
-            self.subjects.iter().filter_map(|(_, it)| self.draw(it, || it.resource())).collect();
+            self.resources.iter().filter_map(|(_, it)| self.draw(it, || it.resource())).collect();
         all.sort_by_cached_key(|resource| resource.id.to_ascii_lowercase());
         all
     }
@@ -312,12 +320,12 @@ impl Analyzer {
 
     /// Those that would still be made if the log ended here.
     pub fn last_observations(&self) -> impl Iterator<Item = Observation> {
-        self.subjects.iter().flat_map(|(_, subject)| self.pending_observations(subject))
+        self.resources.iter().flat_map(|(_, tracked)| self.pending_observations(tracked))
     }
 
-    fn pending_observations(&self, subject: &Subject) -> Vec<Observation> {
-        let events = self.draw(subject, || subject.pending_events()).into_iter();
-        events.map(|event| Observation::Event(subject.timeline.id.clone(), event)).collect()
+    fn pending_observations(&self, tracked: &TrackedResource) -> Vec<Observation> {
+        let events = self.draw(tracked, || tracked.pending_events()).into_iter();
+        events.map(|event| Observation::Event(tracked.timeline.id.clone(), event)).collect()
     }
 
     /// The resources that `query` names, or that have a child that it names.

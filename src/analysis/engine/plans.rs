@@ -6,11 +6,11 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::Analyzer;
-use super::subject::Subject;
+use super::tracked::TrackedResource;
 use crate::analysis::compare::plain;
 use crate::analysis::compare::planned::texts;
 use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
-use crate::analysis::join::{Join, Location, Wire};
+use crate::analysis::join::{Join, Location, WireFields};
 use crate::analysis::timeline::{Change, Event, Moment, Mount, Neighbour, ResourcePlan, locate};
 use crate::arm::{Client, ResourceId, Writer};
 use crate::json::{Path, Step};
@@ -18,13 +18,13 @@ use crate::record::{Action, Attribute, Entry, Omitted, Plan, Planned};
 use crate::redact::SecretKey;
 
 /// A timeline's id, and a place in it.
-type Place = (ResourceId, Mount);
+type PlaceInTimeline = (ResourceId, Mount);
 
 impl Analyzer {
     /// Makes a plan fit to be kept. Its resources get their ARM ids, and its text becomes hashes, but
     /// for what their traffic has in clear already. Call it just before `push`.
-    pub fn vet(&mut self, plan: &mut Plan, key: &SecretKey) {
-        if self.guarded(|analyzer| analyzer.identify_and_conceal(plan, key)).is_none() {
+    pub fn prepare_plan(&mut self, plan: &mut Plan, key: &SecretKey) {
+        if self.catch_panic(|analyzer| analyzer.identify_and_conceal(plan, key)).is_none() {
             // Any of its secrets may still be in clear.
             plan.resources.clear();
         }
@@ -54,9 +54,9 @@ impl Analyzer {
     ) -> HashSet<String> {
         let mut shown = HashSet::default();
         for id in ids {
-            self.update(id, |subject| {
-                subject.timeline.conclude(false);
-                let documents = subject.timeline.all_documents();
+            self.update(id, |tracked| {
+                tracked.timeline.conclude(false);
+                let documents = tracked.timeline.all_documents();
                 shown.extend(documents.iter().flat_map(|it| texts(it.node())).map(plain));
             });
         }
@@ -77,7 +77,7 @@ impl Analyzer {
         let is_taken = matches!(entry.status, Some(200..300));
         if is_taken && entry.method != "DELETE" {
             let (timeline, _) =
-                locate(id.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
+                locate(id.clone(), &|key| self.resources.peek(key).map(|it| &it.timeline));
             self.update(&timeline, |it| it.addresses.outdate(&writer.tool, |target| *target == id));
             let writer = Some(writer.clone().into());
             self.unread
@@ -86,19 +86,19 @@ impl Analyzer {
         }
         self.unread.pop(id.key());
         if is_taken {
-            self.update(&id, |subject| subject.timeline.restart(Event::TornDown));
+            self.update(&id, |tracked| tracked.timeline.restart(Event::TornDown));
         }
     }
 
     pub(super) fn planned(&mut self, entry: &Entry, plan: &Plan) {
         self.without_id.addresses.keep_errors();
         let neighbours = neighbours(plan);
-        let heard: Vec<_> =
-            plan.resources.iter().map(|it| self.hear(entry, plan, it, &neighbours)).collect();
-        for (resource, timelines) in plan.resources.iter().zip(&heard) {
+        let timelines: Vec<_> =
+            plan.resources.iter().map(|it| self.take_plan(entry, plan, it, &neighbours)).collect();
+        for (resource, timelines) in plan.resources.iter().zip(&timelines) {
             self.learn_what_comes_back(resource, timelines);
         }
-        let judged = plan.resources.iter().zip(&heard);
+        let judged = plan.resources.iter().zip(&timelines);
         self.judgements =
             judged.map(|(resource, timelines)| self.judge(plan, resource, timelines)).collect();
         self.stay_within_limits();
@@ -110,7 +110,7 @@ impl Analyzer {
     }
 
     /// Gives the timelines that have heard of the resource. `None` stands for having no id.
-    fn hear(
+    fn take_plan(
         &mut self,
         entry: &Entry,
         plan: &Plan,
@@ -136,22 +136,22 @@ impl Analyzer {
         };
         let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else {
             resource_plan.changes = changes(resource);
-            self.without_id.hear_alone(resource_plan);
+            self.without_id.take_plan_alone(resource_plan);
             return vec![None];
         };
         if self.without_id.knows(&resource.address) {
             // It has an id now, and its timeline takes over.
-            self.without_id.hear_alone(resource_plan.clone());
+            self.without_id.take_plan_alone(resource_plan.clone());
         }
         resource_plan.neighbours = Arc::clone(&neighbours[id.family_key()]);
         let places = self.places(&id, &resource_plan.neighbours);
         let own = &places[0].0;
-        self.subjects.get_or_insert_ref(own.key(), || Subject::new(own.clone()).into());
+        self.resources.get_or_insert_ref(own.key(), || TrackedResource::new(own.clone()).into());
         for (timeline, mount) in &places {
             resource_plan.mount = mount.clone();
-            self.update(timeline, |subject| {
-                subject.timeline.conclude(false);
-                resource_plan.note_writes(&subject.timeline);
+            self.update(timeline, |tracked| {
+                tracked.timeline.conclude(false);
+                resource_plan.note_writes(&tracked.timeline);
             });
         }
         let is_later = |it: &&Moment| {
@@ -163,39 +163,39 @@ impl Analyzer {
             resource_plan.is_unread = true;
         }
 
-        let mut heard = Vec::new();
+        let mut timelines = Vec::new();
         let joined = self.joined(resource, &places);
         for (index, ((timeline, mount), changes)) in places.into_iter().zip(joined).enumerate() {
             let resource_plan = ResourcePlan { mount, changes, ..resource_plan.clone() };
-            self.update(&timeline, |subject| {
+            self.update(&timeline, |tracked| {
                 // Another state may own a child, unless this plan has read it or changes it.
-                let is_read = plan.started.is_some_and(|it| subject.timeline.last_time >= it);
+                let is_read = plan.started.is_some_and(|it| tracked.timeline.last_time >= it);
                 if index == 0
                     || is_read
                     || !resource_plan.changes.is_empty()
-                    || subject.knows(&resource.address)
+                    || tracked.knows(&resource.address)
                 {
-                    subject.timeline.take_plan(resource_plan);
-                    heard.push(Some(timeline.clone()));
+                    tracked.timeline.take_plan(resource_plan);
+                    timelines.push(Some(timeline.clone()));
                 }
             });
         }
-        heard
+        timelines
     }
 
-    fn subject(&self, timeline: &Option<ResourceId>) -> Option<&Subject> {
+    fn tracked(&self, timeline: &Option<ResourceId>) -> Option<&TrackedResource> {
         match timeline {
-            Some(id) => self.subjects.peek(id.key()).map(|subject| &**subject),
+            Some(id) => self.resources.peek(id.key()).map(|tracked| &**tracked),
             None => Some(&self.without_id),
         }
     }
 
     /// Notes the values that Azure has put back, so that other resources of the type can be warned.
     fn learn_what_comes_back(&mut self, resource: &Planned, timelines: &[Option<ResourceId>]) {
-        let subjects = timelines.iter().filter_map(|timeline| self.subject(timeline));
+        let resources = timelines.iter().filter_map(|timeline| self.tracked(timeline));
         let mut found = Vec::new();
         for (change, verdict, cause) in
-            subjects.flat_map(|it| it.addresses.verdicts(&resource.address))
+            resources.flat_map(|it| it.addresses.verdicts(&resource.address))
         {
             if let Some(cause @ (Cause::ServerDefault | Cause::AddedByAzure | Cause::NotSent)) =
                 cause
@@ -223,14 +223,14 @@ impl Analyzer {
         };
         if resource.attributes.iter().any(|attribute| came_back_on(attribute).is_some()) {
             for id in timelines.iter().flatten() {
-                if let Some(subject) = self.subjects.peek_mut(id.key()) {
-                    subject.addresses.forewarn(&resource.address, &came_back_on);
+                if let Some(tracked) = self.resources.peek_mut(id.key()) {
+                    tracked.addresses.forewarn(&resource.address, &came_back_on);
                 }
             }
         }
-        for subject in timelines.iter().filter_map(|timeline| self.subject(timeline)) {
-            judgement.is_unclear |= subject.addresses.is_unclear(&resource.address);
-            for (change, verdict, _) in subject.addresses.verdicts(&resource.address) {
+        for tracked in timelines.iter().filter_map(|timeline| self.tracked(timeline)) {
+            judgement.is_unclear |= tracked.addresses.is_unclear(&resource.address);
+            for (change, verdict, _) in tracked.addresses.verdicts(&resource.address) {
                 judgement.add(change.index, verdict, change.is_incidental);
             }
         }
@@ -239,8 +239,8 @@ impl Analyzer {
 
     /// Where a resource stands, and then its children that have no address of their own. A provider
     /// writes some settings to those, as it does a site's to `config/web`.
-    fn places(&self, id: &ResourceId, neighbours: &[Neighbour]) -> Vec<Place> {
-        let own = locate(id.clone(), &|key| self.subjects.peek(key).map(|it| &it.timeline));
+    fn places(&self, id: &ResourceId, neighbours: &[Neighbour]) -> Vec<PlaceInTimeline> {
+        let own = locate(id.clone(), &|key| self.resources.peek(key).map(|it| &it.timeline));
         let addressed =
             LazyCell::new(|| HashSet::from_iter(neighbours.iter().map(|it| it.id.key())));
         // The nearest resource around it that has an address is this one.
@@ -250,7 +250,7 @@ impl Analyzer {
         };
         // A group holds resources of their own, and none of them is a part of it.
         let is_group = id.resource_type().starts_with("microsoft.resources/");
-        let under = if is_group { Vec::new() } else { self.restarts.under(id) };
+        let under = if is_group { Vec::new() } else { self.live_timelines.under(id) };
         let parts = under.iter().filter(is_part);
         std::iter::once(own).chain(parts.map(|it| (it.clone(), Mount::root(it.clone())))).collect()
     }
@@ -264,7 +264,7 @@ impl Analyzer {
             Neighbour { id: id.clone(), address, tool, action: resource.action, applied: None };
         let mut resource = Planned { action: Action::Update, ..resource.clone() };
         let tables = Client::named(&resource.tool).planner().tables();
-        let inline_pool = self.subjects.peek(id.key()).and_then(|it| it.inline_pool());
+        let inline_pool = self.resources.peek(id.key()).and_then(|it| it.inline_pool());
         if let Some(block) = tables.iter().find_map(|it| it.inline.as_deref()) {
             let block = Path(vec![Step::key(block), Step::Index(0)]);
             let whole =
@@ -289,13 +289,13 @@ impl Analyzer {
     }
 
     /// For each place, the changes that fit best there. Those that fit nowhere go to the first.
-    fn joined(&self, resource: &Planned, places: &[Place]) -> Vec<Vec<Change>> {
+    fn joined(&self, resource: &Planned, places: &[PlaceInTimeline]) -> Vec<Vec<Change>> {
         let mut joined = vec![Vec::new(); places.len()];
         let tool = &resource.tool;
         let is_joinable = !resource.attributes.is_empty() && resource.action != Action::Create;
         let seen =
             places.iter().enumerate().filter(|_| is_joinable).filter_map(|(at, (id, mount))| {
-                let timeline = &self.subjects.peek(id.key())?.timeline;
+                let timeline = &self.resources.peek(id.key())?.timeline;
                 let is_ours = at == 0 || timeline.bodies_by(tool).next().is_some();
                 is_ours.then(|| (at, timeline, mount, timeline.held(&mount.scope)))
             });
@@ -310,7 +310,7 @@ impl Analyzer {
             let sent = timeline.bodies_by(tool).map(|(mount, body)| (&mount.scope, body.node()));
             // Tables are only for the resource itself.
             let client = (*at == 0).then(|| Client::named(tool).planner());
-            (*at, Wire::new(client, location, held.node(), sent))
+            (*at, WireFields::new(client, location, held.node(), sent))
         });
         let wires: Vec<_> = wires.collect();
         for change in changes(resource) {

@@ -85,7 +85,7 @@ impl Analyzer {
         mount: Mount,
         entry: &Entry,
     ) -> Option<()> {
-        let timeline = &self.subjects.peek(id.key())?.timeline;
+        let timeline = &self.resources.peek(id.key())?.timeline;
         let writer = entry.writer.as_ref()?;
         let is_deletion = entry.method == "DELETE";
         let body = match is_deletion {
@@ -99,16 +99,17 @@ impl Analyzer {
 
         // The rules hear of the first half before the old name's watches go over to the new one.
         if is_deletion {
-            self.update(&new.timeline, |subject| subject.timeline.conclude(false));
+            self.update(&new.timeline, |tracked| tracked.timeline.conclude(false));
         } else {
-            self.update(&old.timeline, |subject| subject.timeline.finish(&old.mount.target));
+            self.update(&old.timeline, |tracked| tracked.timeline.finish(&old.mount.target));
         }
-        let heirs = self.update(&old.timeline, |it| it.watches.bequeath(&old.mount.target))?;
-        self.update(&new.timeline, |subject| {
-            subject.watches.inherit(heirs, &new.mount);
+        let moved =
+            self.update(&old.timeline, |it| it.instances.take_those_of(&old.mount.target))?;
+        self.update(&new.timeline, |tracked| {
+            tracked.instances.take_over(moved, &new.mount);
             if is_deletion {
                 let Half { mount, at: created, .. } = new;
-                subject.timeline.push_event(Event::Replaces {
+                tracked.timeline.push_event(Event::Replaces {
                     target: mount.target,
                     created,
                     deleted: old.at,

@@ -24,7 +24,8 @@ impl Analyzer {
         if (entry.is_action() || entry.is_write() && is_unseen)
             && let Some(target) = entry.url().owner()
         {
-            let (id, mount) = locate(target, &|key| self.subjects.peek(key).map(|it| &it.timeline));
+            let (id, mount) =
+                locate(target, &|key| self.resources.peek(key).map(|it| &it.timeline));
             observations.push(Observation::Request(entry.clone().into(), id, mount));
             for poll in entry.polls() {
                 self.sequels.follow(poll, (entry.seq, Arc::default()));
@@ -67,8 +68,8 @@ impl Analyzer {
         error: Option<ArmError>,
     ) {
         for id in inside {
-            let subject = self.subjects.peek_mut(id.key());
-            if let Some(it) = subject {
+            let tracked = self.resources.peek_mut(id.key());
+            if let Some(it) = tracked {
                 it.timeline.end_teardown(error.is_some(), entry.time);
             }
         }

@@ -101,7 +101,7 @@ pub struct Finding {
     pub background: Background,
     /// It is a fact about a configuration, which stays true while nobody applies that.
     #[serde(skip)]
-    pub is_standing: bool,
+    pub is_about_configuration: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -236,7 +236,7 @@ impl Finding {
     /// A finding ends once it has been quiet for three of its periods, and at least an hour. One
     /// that is standing gets a week, after which its configuration may be long gone.
     pub fn end_if_quiet(&mut self, now: Timestamp) {
-        let least = 3600.0 * if self.is_standing { 7.0 * 24.0 } else { 1.0 };
+        let least = 3600.0 * if self.is_about_configuration { 7.0 * 24.0 } else { 1.0 };
         let patience = (3.0 * self.period_seconds.unwrap_or(0.0)).max(least);
         if now.duration_since(self.last).as_secs_f64() > patience {
             self.end(Ending::Quiet);

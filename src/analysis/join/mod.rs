@@ -23,7 +23,7 @@ const MOST_FIELDS: usize = 20_000;
 
 /// Why a field is taken to stand for an attribute. A later reason is a better one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
+pub enum JoinReason {
     Value,
     Resemblance,
     Name,
@@ -32,7 +32,7 @@ pub enum Reason {
     Table,
 }
 
-impl Reason {
+impl JoinReason {
     pub fn describe(self) -> &'static str {
         match self {
             Self::Value => "it is the only field that holds what the plan has read",
@@ -49,7 +49,7 @@ impl Reason {
 #[derive(Clone)]
 pub struct Join {
     pub path: Path,
-    pub reason: Reason,
+    pub reason: JoinReason,
     /// One of the two switches is on where the other is off.
     pub is_inverted: bool,
     closeness: Closeness,
@@ -74,7 +74,7 @@ struct Closeness {
 impl Join {
     /// Whether the names alone say that the two are the same setting.
     pub fn is_named(&self) -> bool {
-        matches!(self.reason, Reason::Name | Reason::NameAndValue | Reason::Table)
+        matches!(self.reason, JoinReason::Name | JoinReason::NameAndValue | JoinReason::Table)
     }
 
     /// The better one is the greater.
@@ -95,7 +95,7 @@ pub struct Location<'a> {
 }
 
 /// The fields that a client sends for one resource, and those that Azure holds.
-pub struct Wire<'a> {
+pub struct WireFields<'a> {
     /// Whose tables apply, if any do.
     client: Option<&'static Client>,
     location: Location<'a>,
@@ -141,7 +141,7 @@ fn gather<'a>(node: Node<'a>, path: &mut Path, side: usize, found: &mut Sides<'a
     }
 }
 
-impl<'a> Wire<'a> {
+impl<'a> WireFields<'a> {
     /// `held` stands at the location's scope, and each of `sent` at the path that it comes with.
     pub fn new(
         client: Option<&'static Client>,
@@ -178,7 +178,7 @@ impl<'a> Wire<'a> {
         if let Some(Hint { pattern, is_exact: true }) = &hint
             && !pattern.0.contains(&Step::Any)
         {
-            return Some(join(pattern, Reason::Table, Closeness::default()));
+            return Some(join(pattern, JoinReason::Table, Closeness::default()));
         }
         let is_hinted = |field: &&Field| match &hint {
             Some(Hint { pattern, is_exact: true }) => pattern.matches(&field.path),
@@ -199,7 +199,7 @@ impl<'a> Wire<'a> {
             }
         }
         // A value alone says where the client read it only if Azure holds it just once.
-        joins.retain(|it| it.reason > Reason::Value || holders == [&it.path]);
+        joins.retain(|it| it.reason > JoinReason::Value || holders == [&it.path]);
         joins.sort_by(Join::compare);
         joins.pop().filter(|best| joins.last().is_none_or(|next| best.compare(next).is_gt()))
     }
@@ -228,15 +228,17 @@ impl<'a> Wire<'a> {
         // A member's name is as telling as a value.
         let is_member = matches!(attribute.path.0.last(), Some(Step::Member(_)));
         let reason = match () {
-            () if is_by_table => Reason::Table,
-            () if is_named && has_value => Reason::NameAndValue,
-            () if has_telling_value && words.found > 0.0 => Reason::WordsAndValue,
-            () if is_named => Reason::Name,
+            () if is_by_table => JoinReason::Table,
+            () if is_named && has_value => JoinReason::NameAndValue,
+            () if has_telling_value && words.found > 0.0 => JoinReason::WordsAndValue,
+            () if is_named => JoinReason::Name,
             () if (has_telling_value || is_member) && words.found + words.context > 0.0 => {
-                Reason::Resemblance
+                JoinReason::Resemblance
             }
-            () if has_value && words.found >= 0.5 && words.explained >= 0.5 => Reason::Resemblance,
-            () if is_read_there => Reason::Value,
+            () if has_value && words.found >= 0.5 && words.explained >= 0.5 => {
+                JoinReason::Resemblance
+            }
+            () if is_read_there => JoinReason::Value,
             () => return None,
         };
         let closeness = Closeness {
@@ -253,7 +255,7 @@ impl<'a> Wire<'a> {
 }
 
 struct Fit {
-    reason: Reason,
+    reason: JoinReason,
     closeness: Closeness,
     /// Azure holds there what the client has read.
     is_read_there: bool,

@@ -5,7 +5,7 @@
 //! difference takes its standing from the first entry of [`reasons::TABLE`] that holds for it.
 //! armtap is sure only if that reason can carry a verdict, and no other fault stands as high.
 
-mod clue;
+mod candidate;
 mod owner;
 mod reasons;
 #[cfg(test)]
@@ -16,15 +16,15 @@ use std::cmp::Reverse;
 use serde_json::json;
 
 use super::compare::difference::{self, Difference, Shape};
-use super::fields::{Fields, Origin};
+use super::fields::{FieldOrigin, Fields};
 use super::finding::{Cause, Suspect};
 use super::timeline::Mount;
 use crate::arm::{Profile, Release, Writer};
 use crate::json::{Node, Path, Step};
-use clue::Clue;
-use reasons::{Reason, Standing, TABLE};
+use candidate::Candidate;
+use reasons::{RankReason, Standing, TABLE};
 
-pub(super) use clue::is_label;
+pub(super) use candidate::is_label;
 pub(super) use owner::ownership;
 
 /// Beyond those that armtap is sure of.
@@ -48,10 +48,10 @@ pub(super) struct Case<'a> {
 }
 
 struct Ranked<'a> {
-    clue: Clue<'a>,
+    candidate: Candidate<'a>,
     /// Its place in the table.
     row: usize,
-    reason: &'a Reason,
+    reason: &'a RankReason,
 }
 
 /// The suspects, best first. Those that are `likely` are all part of one fault.
@@ -59,24 +59,24 @@ pub(super) fn suspects(case: &Case) -> Vec<Suspect> {
     suspects_by(case, TABLE)
 }
 
-fn suspects_by(case: &Case, table: &[Reason]) -> Vec<Suspect> {
+fn suspects_by(case: &Case, table: &[RankReason]) -> Vec<Suspect> {
     let differences = case.differences();
     let mut ranked = rank(case, &differences, table);
     if ranked.is_empty() {
         return Vec::new();
     }
     // Clients know that no read shows such a value. But with nothing else left, this one may not.
-    let write_only = ranked.iter().position(|each| each.clue.cause() == Cause::NeverReturned);
+    let write_only = ranked.iter().position(|each| each.candidate.cause() == Cause::NeverReturned);
     let lone = write_only.filter(|_| ranked[0].standing() == Standing::Explained);
     let first = ranked.remove(lone.unwrap_or(0));
-    let kin: Vec<_> = ranked.extract_if(.., |each| each.is_same_fault(&first)).collect();
+    let same_fault: Vec<_> = ranked.extract_if(.., |each| each.is_same_fault(&first)).collect();
     let margin =
         first.standing().is_clear_of(ranked.first().map_or(Standing::Explained, Ranked::standing));
     let is_sure = margin && first.reason.can_decide;
 
     let floor = if is_sure { Standing::Possible } else { Standing::Routine };
     let others = ranked.iter().filter(|each| each.standing() >= floor).take(MOST_OTHERS);
-    let foremost = std::iter::once(&first).chain(&kin).take(MOST_CULPRITS).map(|each| {
+    let foremost = std::iter::once(&first).chain(&same_fault).take(MOST_CULPRITS).map(|each| {
         let suspect = Suspect { likely: is_sure, ..each.to_suspect() };
         match () {
             () if is_sure => {
@@ -98,20 +98,26 @@ pub(super) fn unmet(case: &Case) -> Vec<Suspect> {
     let case = &Case { since: None, ..*case };
     let differences = case.differences();
     let ranked = rank(case, &differences, TABLE);
-    let unmet =
-        ranked.iter().filter(|it| it.standing() >= Standing::Contradicted && it.clue.is_unmet());
+    let unmet = ranked
+        .iter()
+        .filter(|it| it.standing() >= Standing::Contradicted && it.candidate.is_unmet());
     let held = |path: &Path| path.below(&case.mount.scope).find(case.held).map(Node::to_doc);
     let unmet = unmet.map(|it| Suspect { likely: true, ..it.to_suspect() });
     unmet.filter(|it| ownership(it, case.profile, held).is_none()).take(MOST_CULPRITS).collect()
 }
 
 /// Best first, and without those that are cleared.
-fn rank<'a>(case: &'a Case, differences: &'a [Difference], table: &'a [Reason]) -> Vec<Ranked<'a>> {
+fn rank<'a>(
+    case: &'a Case,
+    differences: &'a [Difference],
+    table: &'a [RankReason],
+) -> Vec<Ranked<'a>> {
     let empties_dropped = differences.iter().filter(|it| it.shape == Shape::ZeroDropped).count();
     let rank = |it| {
-        let clue = Clue::new(case, it, empties_dropped);
-        let (row, reason) = table.iter().enumerate().find(|(_, reason)| (reason.holds)(&clue))?;
-        Some(Ranked { clue, row, reason })
+        let candidate = Candidate::new(case, it, empties_dropped);
+        let (row, reason) =
+            table.iter().enumerate().find(|(_, reason)| (reason.holds)(&candidate))?;
+        Some(Ranked { candidate, row, reason })
     };
     let mut ranked: Vec<_> = differences.iter().filter_map(rank).collect();
     ranked.retain(|each| each.standing() > Standing::Cleared);
@@ -127,7 +133,7 @@ impl<'a> Case<'a> {
 
 /// Why there is a difference, for a caller that knows which one the client acts on.
 pub(super) fn cause(case: &Case, difference: &Difference) -> Cause {
-    Clue::new(case, difference, 0).cause()
+    Candidate::new(case, difference, 0).cause()
 }
 
 impl Ranked<'_> {
@@ -138,20 +144,20 @@ impl Ranked<'_> {
     /// Differences with one reason are one fault if they are the same field of several members,
     /// entries of one map, or what Azure fills into one empty block.
     fn is_same_fault(&self, other: &Self) -> bool {
-        let fault = |clue: &Clue| {
-            let path = &clue.it.path;
-            let is_entry = clue.is_label() || clue.case.profile.is_map_entry(path);
-            let whole = clue
+        let fault = |candidate: &Candidate| {
+            let path = &candidate.it.path;
+            let is_entry = candidate.is_label() || candidate.case.profile.is_map_entry(path);
+            let whole = candidate
                 .empty_block()
                 .unwrap_or_else(|| if is_entry { path.parent() } else { path.clone() });
             let keys = whole.0.iter().map(Step::as_key);
             keys.map(|key| key.map(str::to_ascii_lowercase)).collect::<Vec<_>>()
         };
-        self.row == other.row && fault(&self.clue) == fault(&other.clue)
+        self.row == other.row && fault(&self.candidate) == fault(&other.candidate)
     }
 
     fn to_suspect(&self) -> Suspect {
-        let Clue { it, origin, .. } = &self.clue;
+        let Candidate { it, origin, .. } = &self.candidate;
         let shown = |side: Option<Node>| {
             side.map(|node| match it.shape {
                 Shape::KeyRespelt => json!({node.key(): node}),
@@ -160,16 +166,17 @@ impl Ranked<'_> {
         };
         let text = self.reason.text;
         let text = match origin {
-            Origin::Withdrawn(seq) | Origin::Edited(seq) => {
+            FieldOrigin::Withdrawn(seq) | FieldOrigin::Edited(seq) => {
                 text.replace("{write}", &format!("#{seq}"))
             }
-            Origin::SetBy(by) => {
+            FieldOrigin::SetBy(by) => {
                 let writer = by.writer.as_ref().map(ToString::to_string).unwrap_or_default();
                 text.replace("{write}", &format!("#{}", by.seq)).replace("{writer}", &writer)
             }
-            Origin::Azure | Origin::Unknown => text.to_owned(),
+            FieldOrigin::Azure | FieldOrigin::Unknown => text.to_owned(),
         };
-        let suspect = Suspect::new(&it.path, self.clue.cause(), shown(it.sent), shown(it.held));
+        let suspect =
+            Suspect::new(&it.path, self.candidate.cause(), shown(it.sent), shown(it.held));
         Suspect { likely: false, ..suspect }.because(self.reason.name, text)
     }
 }

@@ -2,11 +2,11 @@
 //! and among differences of one standing, an earlier row comes first. Each needs a scenario in `tests.rs`.
 
 use self::Standing::*;
-use super::clue::Clue;
+use super::candidate::Candidate;
 use crate::analysis::compare::changes::is_address;
 use crate::analysis::compare::difference::Shape::*;
 use crate::analysis::compare::is_time;
-use crate::analysis::fields::Origin;
+use crate::analysis::fields::FieldOrigin;
 use crate::json::{Kind, Node, Step};
 use crate::redact::has_marker;
 
@@ -46,38 +46,38 @@ impl Standing {
 }
 
 #[derive(Clone)]
-pub(super) struct Reason {
+pub(super) struct RankReason {
     pub name: &'static str,
     pub standing: Standing,
     /// Whether armtap may be sure for this reason, when no other fault stands as high.
     pub can_decide: bool,
     /// `{write}` and `{writer}` are those of the field's origin.
     pub text: &'static str,
-    pub holds: fn(&Clue) -> bool,
+    pub holds: fn(&Candidate) -> bool,
 }
 
 const fn hint(
     name: &'static str,
     standing: Standing,
     text: &'static str,
-    holds: fn(&Clue) -> bool,
-) -> Reason {
-    Reason { name, standing, can_decide: false, text, holds }
+    holds: fn(&Candidate) -> bool,
+) -> RankReason {
+    RankReason { name, standing, can_decide: false, text, holds }
 }
 
 const fn proof(
     name: &'static str,
     standing: Standing,
     text: &'static str,
-    holds: fn(&Clue) -> bool,
-) -> Reason {
-    Reason { can_decide: true, ..hint(name, standing, text, holds) }
+    holds: fn(&Candidate) -> bool,
+) -> RankReason {
+    RankReason { can_decide: true, ..hint(name, standing, text, holds) }
 }
 
 /// With more than this filled into an empty block, the client plainly expects Azure to fill it.
 const FEW_VALUES: usize = 3;
 
-pub(super) const TABLE: &[Reason] = &[
+pub(super) const TABLE: &[RankReason] = &[
     // What rules a difference out, or explains it, whatever else holds for it.
     hint("servers-own", Cleared, "only Azure sets it", |c| {
         // A member gets an id and a type, and system fields start with an underscore.
@@ -155,7 +155,7 @@ pub(super) const TABLE: &[Reason] = &[
         Traced,
         "this writer used to send that value, and took it out in {write}",
         |c| {
-            matches!(c.origin, Origin::Withdrawn(_))
+            matches!(c.origin, FieldOrigin::Withdrawn(_))
                 && c.is_edited_before()
                 && c.is_filled()
                 && c.is_default(c.it.held) != Some(true)
@@ -328,7 +328,7 @@ pub(super) const TABLE: &[Reason] = &[
         "set-outside",
         Possible,
         "it changed outside the proxy, as {write} shows, and this writer does not send it",
-        |c| c.is_filled() && matches!(&c.origin, Origin::SetBy(by) if by.writer.is_none()),
+        |c| c.is_filled() && matches!(&c.origin, FieldOrigin::SetBy(by) if by.writer.is_none()),
     ),
     hint("empty-text-filled", Possible, "the client sends it empty, and Azure fills it in", |c| {
         c.is(&[SentEmpty])
@@ -378,43 +378,43 @@ pub(super) const TABLE: &[Reason] = &[
     }),
 ];
 
-fn is_read_only(c: &Clue) -> bool {
+fn is_read_only(c: &Candidate) -> bool {
     c.case.profile.is_read_only(&c.it.path)
 }
 
-fn as_read<'a>(c: &Clue<'a>) -> Option<Node<'a>> {
+fn as_read<'a>(c: &Candidate<'a>) -> Option<Node<'a>> {
     c.it.path.below(&c.case.mount.scope).find(c.case.read?)
 }
 
 /// Whether the request's value is the client's own, rather than one that it has read.
-fn sends_its_own(c: &Clue) -> bool {
+fn sends_its_own(c: &Candidate) -> bool {
     let is_filled_in = c.is(&[SentEmpty, MemberAdded, Rewritten]);
     is_filled_in && c.it.sent.is_some_and(|sent| Some(sent) != as_read(c) && !is_time(sent))
 }
 
 /// Whoever created the resource set all of its fields, which singles out none.
-fn is_changed_by_another(c: &Clue) -> bool {
-    let birth = c.case.fields.birth(&c.it.path).map(|(.., at)| at.seq);
-    matches!(&c.origin, Origin::SetBy(by) if by.writer.is_some() && Some(by.seq) != birth)
+fn is_changed_by_another(c: &Candidate) -> bool {
+    let creation = c.case.fields.creation(&c.it.path).map(|(.., at)| at.seq);
+    matches!(&c.origin, FieldOrigin::SetBy(by) if by.writer.is_some() && Some(by.seq) != creation)
 }
 
-fn is_switch(c: &Clue) -> bool {
+fn is_switch(c: &Candidate) -> bool {
     let positions = ["true", "enabled", "disabled", "default", "none", "on", "off"];
     c.it.held.is_some_and(|held| positions.iter().any(|it| it.eq_ignore_ascii_case(held.text())))
 }
 
-fn overlooks_form(c: &Clue) -> bool {
+fn overlooks_form(c: &Candidate) -> bool {
     c.case.writer.client().overlooks_form
 }
 
-fn is_dropped_block(c: &Clue) -> bool {
+fn is_dropped_block(c: &Candidate) -> bool {
     c.is(&[ZeroDropped])
         && c.it.sent.is_some_and(|sent| sent.kind() == Kind::Object)
         && !c.case.profile.is_map(&c.it.path)
         && !matches!(c.it.path.0.last(), Some(Step::Key(key)) if key == "properties")
 }
 
-fn adds_only_what_is_off(c: &Clue) -> bool {
+fn adds_only_what_is_off(c: &Candidate) -> bool {
     let is_on = |member: &Node| member.get("enabled").is_none_or(|it| it.text() != "false");
     let on = |list: Option<Node>| list.into_iter().flat_map(Node::children).filter(is_on).count();
     match c.it.sent {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Case, Reason, TABLE, suspects_by};
+use super::{Case, RankReason, TABLE, suspects_by};
 use crate::analysis::fields::Fields;
 use crate::analysis::timeline::{Input, Mount, Timeline};
 use crate::arm::{Release, ResourceId, Writer};
@@ -89,7 +89,7 @@ impl Loop {
     }
 
     /// Whether armtap is sure, and the last name of the first suspect.
-    fn verdict(&self, table: &[Reason]) -> String {
+    fn verdict(&self, table: &[RankReason]) -> String {
         let id = format!("/subscriptions/s/resourceGroups/g/providers/{}/it", self.resource_type);
         let mount = Mount::root(ResourceId::parse(&id).unwrap());
         let [sent, held] = [&self.sent, &self.held].map(|it| Doc::from_value(it).unwrap());

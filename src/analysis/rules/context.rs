@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Company;
+use super::CompanionWrites;
 use crate::analysis::fields::Fields;
 use crate::analysis::rank::Case;
 use crate::analysis::timeline::{Episode, Event, Method, Mount, Timeline};
@@ -11,7 +11,7 @@ use crate::json::{Doc, Node, Path};
 
 /// What one instance of a rule watches. Its grain says which parts are set.
 #[derive(Clone)]
-pub(in crate::analysis) struct Focus {
+pub(in crate::analysis) struct Watched {
     /// The resource itself, unless the grain is a target or a writer.
     pub mount: Mount,
     pub writer: Option<Arc<Writer>>,
@@ -19,7 +19,7 @@ pub(in crate::analysis) struct Focus {
     pub field: Option<Path>,
 }
 
-impl Focus {
+impl Watched {
     pub fn on(mount: Mount) -> Self {
         Self { mount, writer: None, method: None, field: None }
     }
@@ -35,23 +35,23 @@ impl Focus {
 
 pub(in crate::analysis) struct Context<'a> {
     pub profile: &'static Profile,
-    pub focus: &'a Focus,
+    pub watched: &'a Watched,
     pub timeline: &'a Timeline,
     pub fields: &'a Fields,
-    pub company: &'a Company,
+    pub companions: &'a CompanionWrites,
 }
 
 impl<'a> Context<'a> {
     pub fn scope(&self) -> &'a Path {
-        &self.focus.mount.scope
+        &self.watched.mount.scope
     }
 
     /// The event as a write, if it is one of those in focus.
     pub fn own_write<'e>(&self, event: &'e Event) -> Option<&'e Episode> {
         let Event::Write(write) = event else { return None };
-        let is_writer = self.focus.writer.as_ref().is_none_or(|writer| *writer == write.writer);
-        let is_method = self.focus.method.is_none_or(|method| method == write.method);
-        (is_writer && is_method && *write.target() == self.focus.mount.target).then_some(write)
+        let is_writer = self.watched.writer.as_ref().is_none_or(|writer| *writer == write.writer);
+        let is_method = self.watched.method.is_none_or(|method| method == write.method);
+        (is_writer && is_method && *write.target() == self.watched.mount.target).then_some(write)
     }
 
     /// What Azure holds at the scope, if this event changed something there.
@@ -64,7 +64,7 @@ impl<'a> Context<'a> {
     pub fn case(&self, writer: &'a Writer, sent: &'a Doc, held: &'a Doc) -> Case<'a> {
         Case {
             profile: self.profile,
-            mount: &self.focus.mount,
+            mount: &self.watched.mount,
             fields: self.fields,
             sent: sent.node(),
             held: held.node(),

@@ -1,6 +1,6 @@
 //! `dropped-field`: a write omits an enabled add-on, or a whole collection of child resources.
 
-use super::{About, Context, Grain, Rule, Tally, counted, start};
+use super::{About, Context, Per, Rule, Tally, counted, start};
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
 use crate::analysis::weight::{Scale, Weigh};
@@ -8,7 +8,7 @@ use crate::json::{Doc, Kind, Node, Path, Step};
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/dropped-field.md"),
-    grain: Grain::Writer,
+    runs_per: Per::Writer,
     outlives_deletion: false,
     start: Some(start::<DroppedField>),
 };
@@ -16,19 +16,19 @@ pub(super) static ABOUT: About = About {
 const MOST_FIELDS: usize = 20;
 
 #[derive(Clone, Default)]
-struct DroppedField(Option<Box<Run>>);
+struct DroppedField(Option<Box<Streak>>);
 
 #[derive(Clone)]
-struct Run {
+struct Streak {
     tally: Tally,
-    fate: Fate,
+    consequence: Consequence,
     /// Each path is below the scope.
     dropped: Vec<(Path, Doc)>,
 }
 
 /// What came of an omission, from the least to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
+enum Consequence {
     Kept,
     SwitchedOff,
     Refused,
@@ -39,13 +39,14 @@ enum Fate {
 impl Rule for DroppedField {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
         let Some(write) = cx.own_write(event).filter(|write| write.method == Method::Put) else {
-            let run = self.0.as_ref().filter(|run| run.fate == Fate::Lost)?;
+            let streak =
+                self.0.as_ref().filter(|streak| streak.consequence == Consequence::Lost)?;
             let held = cx.changed_to(event)?;
             let count = |list: Node| list.children().count();
             let is_back = |(path, lost): &(Path, Doc)| {
                 path.find(held.node()).map(count) >= Some(count(lost.node()))
             };
-            return if run.dropped.iter().all(is_back) {
+            return if streak.dropped.iter().all(is_back) {
                 self.end(Ending::Resolved, cx)
             } else {
                 None
@@ -56,36 +57,40 @@ impl Rule for DroppedField {
         let omission = Omission { write, sent, cx };
         let mut found: Vec<_> =
             omission.add_ons(before).chain(omission.collections(before)).collect();
-        found.sort_by_cached_key(|(fate, path, _)| (std::cmp::Reverse(*fate), path.to_string()));
-        let Some(&(fate, ..)) = found.first() else {
+        found.sort_by_cached_key(|(consequence, path, _)| {
+            (std::cmp::Reverse(*consequence), path.to_string())
+        });
+        let Some(&(consequence, ..)) = found.first() else {
             // What was lost is no longer there to omit, so only sending it again mends that.
-            let run = self.0.as_ref().filter(|_| write.outcome == Outcome::Accepted)?;
-            let sends_it = run.dropped.iter().any(|(path, _)| !omission.omits(path));
-            let is_mended = run.fate != Fate::Lost || sends_it;
+            let streak = self.0.as_ref().filter(|_| write.outcome == Outcome::Accepted)?;
+            let sends_it = streak.dropped.iter().any(|(path, _)| !omission.omits(path));
+            let is_mended = streak.consequence != Consequence::Lost || sends_it;
             return if is_mended { self.end(Ending::Resolved, cx) } else { None };
         };
-        let run = self.0.get_or_insert_with(|| {
-            Box::new(Run { tally: Tally::default(), fate, dropped: Vec::new() })
+        let streak = self.0.get_or_insert_with(|| {
+            Box::new(Streak { tally: Tally::default(), consequence, dropped: Vec::new() })
         });
-        run.tally.add(&write.at);
-        run.fate = run.fate.max(fate);
+        streak.tally.add(&write.at);
+        streak.consequence = streak.consequence.max(consequence);
         let dropped = found.into_iter().take(MOST_FIELDS);
-        run.dropped = dropped.map(|(_, path, held)| (path, held.to_doc())).collect();
+        streak.dropped = dropped.map(|(_, path, held)| (path, held.to_doc())).collect();
         None
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
-        let run = self.0.as_ref()?;
-        let (severity, outcome) = match run.fate {
-            Fate::Kept => (Severity::Warning, ""),
-            Fate::SwitchedOff => (Severity::Warning, ", and Azure switched it off"),
-            Fate::Refused => (Severity::Error, ", and Azure refused to delete it"),
-            Fate::DeniedByPolicy => (Severity::Error, ", and Azure denied the write"),
-            Fate::Lost => (Severity::Error, ", and Azure deleted what was in it"),
+        let streak = self.0.as_ref()?;
+        let (severity, outcome) = match streak.consequence {
+            Consequence::Kept => (Severity::Warning, ""),
+            Consequence::SwitchedOff => (Severity::Warning, ", and Azure switched it off"),
+            Consequence::Refused => (Severity::Error, ", and Azure refused to delete it"),
+            Consequence::DeniedByPolicy => (Severity::Error, ", and Azure denied the write"),
+            Consequence::Lost => (Severity::Error, ", and Azure deleted what was in it"),
         };
-        let title =
-            format!("{} left out something that is set{outcome}", counted(run.tally.count, "PUT"));
-        let mut finding = run.tally.finding(severity, title);
+        let title = format!(
+            "{} left out something that is set{outcome}",
+            counted(streak.tally.count, "PUT")
+        );
+        let mut finding = streak.tally.finding(severity, title);
         let suspect = |(path, held): &(Path, Doc)| {
             Suspect::new(&cx.scope().join(path), Cause::Omitted, None, Some(held.node().to_value()))
                 .because(
@@ -93,8 +98,8 @@ impl Rule for DroppedField {
                     "Azure held it before the write, and the write does not have it",
                 )
         };
-        finding.suspects = run.dropped.iter().map(suspect).collect();
-        if matches!(run.fate, Fate::Kept | Fate::DeniedByPolicy) {
+        finding.suspects = streak.dropped.iter().map(suspect).collect();
+        if matches!(streak.consequence, Consequence::Kept | Consequence::DeniedByPolicy) {
             finding.notes.push("Azure Policy judges the body of a write, so it takes what is left out to be switched off".into());
         }
         Some(finding)
@@ -130,7 +135,7 @@ impl<'a> Omission<'a> {
         })
     }
 
-    fn add_ons(&self, before: Node<'a>) -> impl Iterator<Item = (Fate, Path, Node<'a>)> {
+    fn add_ons(&self, before: Node<'a>) -> impl Iterator<Item = (Consequence, Path, Node<'a>)> {
         let is_on =
             |node: Node| node.get("enabled").is_some_and(|enabled| enabled.text() == "true");
         let patterns = self.cx.profile.add_ons.iter().filter(|_| self.cx.scope().is_root());
@@ -145,18 +150,18 @@ impl<'a> Omission<'a> {
                 self.was_sent(&path) || map.find(self.sent).is_some_and(|map| !map.is_empty());
             let is_kept =
                 self.write.after.settled().map(|after| path.find(after).is_some_and(is_on));
-            let fate = match is_kept {
-                _ if self.is_denied_for(add_on.key(), is_managed) => Fate::DeniedByPolicy,
+            let consequence = match is_kept {
+                _ if self.is_denied_for(add_on.key(), is_managed) => Consequence::DeniedByPolicy,
                 _ if self.write.outcome != Outcome::Accepted => return None,
-                Some(false) => Fate::SwitchedOff,
-                _ if is_managed => Fate::Kept,
+                Some(false) => Consequence::SwitchedOff,
+                _ if is_managed => Consequence::Kept,
                 _ => return None,
             };
-            Some((fate, path, add_on))
+            Some((consequence, path, add_on))
         })
     }
 
-    fn collections(&self, before: Node<'a>) -> impl Iterator<Item = (Fate, Path, Node<'a>)> {
+    fn collections(&self, before: Node<'a>) -> impl Iterator<Item = (Consequence, Path, Node<'a>)> {
         let lists = before.get("properties").into_iter().flat_map(Node::children);
         let lists = lists.filter(|list| list.kind() == Kind::Array && !list.is_empty());
         lists.filter_map(move |list| {
@@ -177,17 +182,19 @@ impl<'a> Omission<'a> {
             // Not every read-only collection is known to be. Only its loss tells that one is not.
             let is_lost =
                 self.write.after.settled().map(|after| path.find(after).is_none_or(Node::is_empty));
-            let fate = match is_lost {
-                _ if self.is_denied_for(list.key(), self.was_sent(&path)) => Fate::DeniedByPolicy,
-                _ if self.is_refused_for(list) => Fate::Refused,
+            let consequence = match is_lost {
+                _ if self.is_denied_for(list.key(), self.was_sent(&path)) => {
+                    Consequence::DeniedByPolicy
+                }
+                _ if self.is_refused_for(list) => Consequence::Refused,
                 _ if self.write.outcome != Outcome::Accepted => return None,
                 // A writer that takes out its own last member may well leave out the list.
                 Some(true) if list.children().count() == 1 && self.was_sent(&path) => return None,
-                Some(true) => Fate::Lost,
-                _ if self.was_sent(&path) => Fate::Kept,
+                Some(true) => Consequence::Lost,
+                _ if self.was_sent(&path) => Consequence::Kept,
                 _ => return None,
             };
-            Some((fate, path, list))
+            Some((consequence, path, list))
         })
     }
 
@@ -207,8 +214,8 @@ impl<'a> Omission<'a> {
 
 impl Weigh for DroppedField {
     fn weigh(&self, scale: &mut Scale) {
-        if let Some(run) = &self.0 {
-            run.dropped.weigh(scale);
+        if let Some(streak) = &self.0 {
+            streak.dropped.weigh(scale);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::{About, Context, Grain, Rule, Tally, start};
+use super::{About, Context, Per, Rule, Tally, start};
 use crate::analysis::compare::changes::is_address;
 use crate::analysis::finding::{Cause, Finding, Severity, Suspect};
 use crate::analysis::timeline::{Episode, Event, Moment, Outcome};
@@ -13,7 +13,7 @@ use crate::json::{Change, Doc, Node, Path};
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/field-flap.md"),
-    grain: Grain::Resource,
+    runs_per: Per::Resource,
     outlives_deletion: false,
     start: Some(start::<FieldFlap>),
 };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{About, Context, Grain, Rule, Tally, start};
+use super::{About, Context, Per, Rule, Tally, start};
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect, Turn};
 use crate::analysis::timeline::{Effect, Episode, Event, Moment, Outcome};
@@ -15,7 +15,7 @@ use crate::arm::{ResourceId, Writer};
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/flip-flop.md"),
-    grain: Grain::Field,
+    runs_per: Per::Field,
     outlives_deletion: false,
     start: Some(start::<FlipFlop>),
 };
@@ -34,26 +34,26 @@ const MOST_TURNS: usize = 4;
 struct FlipFlop {
     /// The identities of the field's recent values. The present one comes last.
     values: Vec<u64>,
-    turns: VecDeque<Step>,
+    turns: VecDeque<Switch>,
     cycle: Option<Box<Cycle>>,
     /// Azure keeps this field in step with others.
     is_derived: bool,
     /// For a child: the body that it was last created from. With another, it is another child.
-    born_from: Option<u64>,
+    created_from: Option<u64>,
 }
 
 #[derive(Clone)]
-struct Step {
+struct Switch {
     at: Moment,
     value: Option<Value>,
     /// The URL that was written to, unless a read showed the change.
     target: Option<ResourceId>,
-    proof: Proof,
+    known_from: KnownFrom,
 }
 
 /// How a change is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Proof {
+enum KnownFrom {
     Stored,
     /// A read shows it after an action. That is an order, such as to stop, and insists on nothing.
     Acted,
@@ -80,22 +80,22 @@ struct Cycle {
 
 impl Rule for FlipFlop {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
-        let field = cx.focus.field.as_ref()?;
-        let (at, changes, target, proof) = match event {
+        let field = cx.watched.field.as_ref()?;
+        let (at, changes, target, known_from) = match event {
             Event::Changed { at, changes, through: Some(("POST", _)), .. } => {
-                (at, &changes[..], None, Proof::Acted)
+                (at, &changes[..], None, KnownFrom::Acted)
             }
-            Event::Changed { at, changes, .. } => (at, &changes[..], None, Proof::Stored),
+            Event::Changed { at, changes, .. } => (at, &changes[..], None, KnownFrom::Stored),
             Event::Write(write) if write.outcome == Outcome::Accepted => {
                 // Requests that alternate to no effect leave no trace in the state.
-                let (changes, proof) = match write.effect {
+                let (changes, known_from) = match write.effect {
                     Effect::Nothing | Effect::Unseen => {
-                        (write.edits.as_deref().unwrap_or_default(), Proof::Requested)
+                        (write.edits.as_deref().unwrap_or_default(), KnownFrom::Requested)
                     }
-                    _ if write.after.stored().is_none() => (&write.changes[..], Proof::Echoed),
-                    _ => (&write.changes[..], Proof::Stored),
+                    _ if write.after.stored().is_none() => (&write.changes[..], KnownFrom::Echoed),
+                    _ => (&write.changes[..], KnownFrom::Stored),
                 };
-                (&write.at, changes, Some(write.target()), proof)
+                (&write.at, changes, Some(write.target()), known_from)
             }
             _ => return None,
         };
@@ -103,7 +103,7 @@ impl Rule for FlipFlop {
         let is_ours = |it: &&FieldChange| {
             // A PATCH that leaves a field out says nothing of it.
             let is_silent = || {
-                proof == Proof::Requested
+                known_from == KnownFrom::Requested
                     && write.is_some_and(|write| !write.is_whole())
                     && (it.from.is_none() || it.to.is_none())
             };
@@ -113,27 +113,31 @@ impl Rule for FlipFlop {
             self.pass(at, target);
             return None;
         };
-        let mut step =
-            Step { at: at.clone(), value: change.to.clone(), target: target.cloned(), proof };
+        let mut step = Switch {
+            at: at.clone(),
+            value: change.to.clone(),
+            target: target.cloned(),
+            known_from,
+        };
         let mut ended = None;
         if let Some(write) = write {
-            if proof != Proof::Requested && write.sent_as_found(change) {
+            if known_from != KnownFrom::Requested && write.sent_as_found(change) {
                 // It moved while the write ran, and not at its asking.
                 step.at.writer = None;
             }
             // A child that its own writer takes away has just come to its end. If that writer makes
             // it again at once, `recreate-loop` says so.
             let is_its_own =
-                |last: &Step| last.at.writer == step.at.writer && last.target == step.target;
+                |last: &Switch| last.at.writer == step.at.writer && last.target == step.target;
             if write.effect == Effect::Deleted && self.turns.back().is_some_and(is_its_own) {
                 return self.end(Ending::MovedOn, cx);
             }
             if write.effect == Effect::Created {
                 let body = write.sent.as_ref().map(|body| body.node().hash());
-                if self.born_from.is_some() && self.born_from != body {
+                if self.created_from.is_some() && self.created_from != body {
                     ended = self.end(Ending::MovedOn, cx);
                 }
-                self.born_from = body;
+                self.created_from = body;
             }
             self.is_derived |= is_back_reference(change, write);
         }
@@ -177,7 +181,7 @@ impl Rule for FlipFlop {
         let sent = ours.and_then(|ours| ours.value.clone());
         let other = self.turns.iter().rfind(|turn| turn.value != sent);
         let held = other.and_then(|other| other.value.clone());
-        let mut suspect = Suspect::new(cx.focus.field.as_ref()?, cause, sent, held);
+        let mut suspect = Suspect::new(cx.watched.field.as_ref()?, cause, sent, held);
         let returns = super::counted(cycle.returns.into(), "write");
         let reason = if is_loop { "keeps-returning" } else { "returned" };
         suspect = suspect
@@ -199,7 +203,7 @@ impl Rule for FlipFlop {
             finding.notes.push(doubt.into());
         }
         let shown = self.turns.iter().filter(|turn| cycle.tally.evidence.contains(&turn.at.seq));
-        let shown = shown.map(|Step { at, value, .. }| Turn {
+        let shown = shown.map(|Switch { at, value, .. }| Turn {
             seq: at.seq,
             writer: at.writer.as_deref().cloned(),
             value: value.clone(),
@@ -212,16 +216,17 @@ impl Rule for FlipFlop {
 
 impl FlipFlop {
     fn is_in_requests(&self) -> bool {
-        self.turns.back().is_some_and(|last| last.proof == Proof::Requested)
+        self.turns.back().is_some_and(|last| last.known_from == KnownFrom::Requested)
     }
 
     /// Gives the finding that this change ends, if it ends one.
-    fn turn(&mut self, step: Step, (from, to): (u64, u64), cx: &Context) -> Option<Finding> {
+    fn turn(&mut self, step: Switch, (from, to): (u64, u64), cx: &Context) -> Option<Finding> {
         let mut ended = None;
         if let Some(last) = self.turns.back() {
             // What one writer asks for and what Azure holds are two histories, and the second is
             // the one that matters.
-            match (last.proof == Proof::Requested, step.proof == Proof::Requested) {
+            match (last.known_from == KnownFrom::Requested, step.known_from == KnownFrom::Requested)
+            {
                 (false, true) if self.cycle.is_some() => {
                     self.pass(&step.at, step.target.as_ref());
                     return None;
@@ -232,14 +237,14 @@ impl FlipFlop {
             }
         }
         let insister = self.cycle.as_ref().map(|cycle| &cycle.reverts[0].0);
-        let writer = step.at.writer.as_ref().filter(|_| step.proof != Proof::Acted);
+        let writer = step.at.writer.as_ref().filter(|_| step.known_from != KnownFrom::Acted);
         match (writer, self.turns.back()) {
             (Some(writer), Some(last)) if self.values.contains(&to) => {
                 let cycle = self.cycle.get_or_insert_with(|| Cycle::after(&last.at));
                 // If the value is not as it was left, a change went unseen.
                 let has_moved = self.values.last() != Some(&from);
                 cycle.has_outside_change |= has_moved;
-                cycle.is_unproven = has_moved && last.proof == Proof::Echoed;
+                cycle.is_unproven = has_moved && last.known_from == KnownFrom::Echoed;
                 cycle.count_return(writer, has_moved || last.at.writer != step.at.writer);
                 cycle.target.clone_from(&step.target);
             }

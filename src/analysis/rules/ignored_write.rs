@@ -1,6 +1,6 @@
 //! `ignored-write`: a write changes a value, succeeds, and Azure stores something else.
 
-use super::{About, Context, Grain, Rule, Tally, counted, start};
+use super::{About, Context, Per, Rule, Tally, counted, start};
 use crate::analysis::compare::difference::{self, Difference, Shape};
 use crate::analysis::compare::is_time;
 use crate::analysis::finding::{Cause, Ending, Finding, Severity, Suspect};
@@ -11,7 +11,7 @@ use crate::redact::has_marker;
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/ignored-write.md"),
-    grain: Grain::Writer,
+    runs_per: Per::Writer,
     outlives_deletion: false,
     start: Some(start::<IgnoredWrite>),
 };
@@ -19,10 +19,10 @@ pub(super) static ABOUT: About = About {
 const MOST_FIELDS: usize = 5;
 
 #[derive(Clone, Default)]
-struct IgnoredWrite(Option<Box<Run>>);
+struct IgnoredWrite(Option<Box<Streak>>);
 
 #[derive(Clone)]
-struct Run {
+struct Streak {
     tally: Tally,
     ignored: Vec<Ignored>,
 }
@@ -41,11 +41,11 @@ struct Ignored {
 impl Rule for IgnoredWrite {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
         let Some(write) = cx.own_write(event) else {
-            let run = self.0.as_ref()?;
+            let streak = self.0.as_ref()?;
             let held = cx.changed_to(event)?;
             let is_held =
                 |it: &Ignored| it.path.find(held.node()) == it.sent.as_ref().map(Doc::node);
-            return if run.ignored.iter().all(is_held) {
+            return if streak.ignored.iter().all(is_held) {
                 self.end(Ending::Resolved, cx)
             } else {
                 None
@@ -59,29 +59,29 @@ impl Rule for IgnoredWrite {
         let goes_on = ignored.iter().any(|it| self.knows(&it.path));
         let ended = if goes_on { None } else { self.end(Ending::Resolved, cx) };
         if !ignored.is_empty() {
-            let run = self
-                .0
-                .get_or_insert_with(|| Run { tally: Tally::default(), ignored: Vec::new() }.into());
-            run.tally.add(&write.at);
-            run.ignored = ignored;
+            let streak = self.0.get_or_insert_with(|| {
+                Streak { tally: Tally::default(), ignored: Vec::new() }.into()
+            });
+            streak.tally.add(&write.at);
+            streak.ignored = ignored;
         }
         ended
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
-        let run = self.0.as_ref()?;
-        let writes = counted(run.tally.count, "write");
-        let mut finding = match run.ignored[0].is_shown {
-            true => run.tally.finding(
+        let streak = self.0.as_ref()?;
+        let writes = counted(streak.tally.count, "write");
+        let mut finding = match streak.ignored[0].is_shown {
+            true => streak.tally.finding(
                 Severity::Warning,
                 format!("{writes} succeeded, and Azure stored something else"),
             ),
-            false => run.tally.finding(
+            false => streak.tally.finding(
                 Severity::Note,
                 format!("{writes} succeeded, and no read shows a value that was sent"),
             ),
         };
-        for it in &run.ignored {
+        for it in &streak.ignored {
             let value = |doc: &Option<Doc>| doc.as_ref().map(|doc| doc.node().to_value());
             let suspect = Suspect::new(
                 &cx.scope().join(&it.path),
@@ -104,7 +104,7 @@ impl Rule for IgnoredWrite {
 
 impl IgnoredWrite {
     fn knows(&self, path: &Path) -> bool {
-        self.0.iter().flat_map(|run| &run.ignored).any(|it| it.path == *path)
+        self.0.iter().flat_map(|streak| &streak.ignored).any(|it| it.path == *path)
     }
 
     /// What the write changed and Azure did not take, or `None` if the log does not show that.
@@ -183,7 +183,7 @@ fn contradiction(it: &Difference, write: &Episode, request: Node, cx: &Context) 
 
 impl Weigh for IgnoredWrite {
     fn weigh(&self, scale: &mut Scale) {
-        for it in self.0.iter().flat_map(|run| &run.ignored) {
+        for it in self.0.iter().flat_map(|streak| &streak.ignored) {
             scale.add(&it.path).add(&it.sent).add(&it.held);
         }
     }

@@ -1,6 +1,6 @@
 //! The rules, one to a file. Each has its page in `docs/rules/`, which `armtap explain` prints.
 
-mod company;
+mod companions;
 mod context;
 mod dropped_field;
 mod field_flap;
@@ -19,8 +19,8 @@ use super::timeline::Event;
 use super::weight::Weigh;
 use tally::Tally;
 
-pub(super) use company::Company;
-pub(super) use context::{Context, Focus};
+pub(super) use companions::CompanionWrites;
+pub(super) use context::{Context, Watched};
 pub(super) use perpetual_diff::Addresses;
 pub(super) use refusal::alone as refusal;
 pub(super) use symptoms::{explains, share_a_field};
@@ -46,7 +46,7 @@ impl RuleName {
 
 pub(super) struct About {
     pub page: &'static str,
-    pub grain: Grain,
+    pub runs_per: Per,
     /// The pattern goes on through a deletion of what it watches.
     pub outlives_deletion: bool,
     /// `None` for the rule that follows plans, which has [`Addresses`] in place of instances.
@@ -55,7 +55,7 @@ pub(super) struct About {
 
 /// What one instance of a rule watches. The engine starts one for each that it meets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Grain {
+pub(super) enum Per {
     /// A resource with the children that it lists.
     Resource,
     /// The writes to one URL.

@@ -3,13 +3,13 @@
 
 mod by_field;
 mod causes;
+mod context;
 mod findings;
-mod inquiry;
 mod verdicts;
 
 use std::sync::Arc;
 
-use super::{About, Context, Grain};
+use super::{About, Context, Per};
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::finding::{Cause, ChangeVerdict, Ending, Finding, Severity};
 use crate::analysis::timeline::{Change, Event, Mount, Outcome, ResourcePlan, State};
@@ -17,11 +17,11 @@ use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::{Path, PathSet};
 use crate::record::{Action, Attribute, Stage};
-use inquiry::{Inquiry, Past, Proof};
+use context::{ChangeHistory, PlanContext, Proof};
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/perpetual-diff.md"),
-    grain: Grain::Address,
+    runs_per: Per::Address,
     outlives_deletion: true,
     start: None,
 };
@@ -38,7 +38,7 @@ struct Address {
     /// From the latest plan.
     plan: Arc<ResourcePlan>,
     /// One for each of its changes.
-    pasts: Vec<Past>,
+    histories: Vec<ChangeHistory>,
     drifts: Vec<Drift>,
     findings: Vec<Finding>,
     /// The resource was deleted after that plan, and has not been written to since.
@@ -63,7 +63,7 @@ impl Addresses {
 
     /// Judges a plan's changes, and gives the errors that it ends. `recreated_by` is the last write
     /// that is known to have created the resource again from the same body.
-    pub fn hear(
+    pub fn take_plan(
         &mut self,
         plan: &Arc<ResourcePlan>,
         recreated_by: Option<u64>,
@@ -78,10 +78,10 @@ impl Addresses {
         let is_any_gone = earlier.iter().flat_map(|it| &it.plan.changes).any(|earlier| {
             !plan.changes.iter().any(|it| is_same_change(&it.attribute, &earlier.attribute))
         });
-        let inquiry = Inquiry::new(plan, cx, recreated_by, is_any_gone);
-        verdicts::judge(&inquiry, &mut address.pasts, &address.drifts);
+        let known = PlanContext::new(plan, cx, recreated_by, is_any_gone);
+        verdicts::judge(&known, &mut address.histories, &address.drifts);
         address.remember_drift();
-        address.findings = findings::of(plan, &address.pasts);
+        address.findings = findings::of(plan, &address.histories);
 
         let why = if plan.is_clean() { Ending::CleanPlan } else { Ending::MovedOn };
         let mut ended = earlier.map(|it| it.findings).unwrap_or_default();
@@ -107,13 +107,13 @@ impl Addresses {
         address: &str,
     ) -> impl Iterator<Item = (&Change, ChangeVerdict, Option<Cause>)> {
         let judged =
-            self.get(address).into_iter().flat_map(|it| it.plan.changes.iter().zip(&it.pasts));
-        judged.map(|(change, past)| (change, past.verdict(), past.cause()))
+            self.get(address).into_iter().flat_map(|it| it.plan.changes.iter().zip(&it.histories));
+        judged.map(|(change, history)| (change, history.verdict(), history.cause()))
     }
 
     /// Whether the last apply may have tried a change that passes for new, as its body is missing.
     pub fn is_unclear(&self, address: &str) -> bool {
-        self.get(address).is_some_and(|it| it.pasts.iter().any(|past| past.is_unclear))
+        self.get(address).is_some_and(|it| it.histories.iter().any(|history| history.is_unclear))
     }
 
     /// Warns of the new changes for which `came_back_on` gives another address.
@@ -125,14 +125,14 @@ impl Addresses {
         let Some(it) = self.0.iter_mut().rfind(|it| it.plan.resource.address == address) else {
             return;
         };
-        for (change, past) in it.plan.changes.iter().zip(&mut it.pasts) {
-            if past.proof.is_none() && !change.is_incidental {
+        for (change, history) in it.plan.changes.iter().zip(&mut it.histories) {
+            if history.proof.is_none() && !change.is_incidental {
                 let other = came_back_on(&change.attribute);
-                past.proof =
+                history.proof =
                     other.map(|(other, cause)| verdicts::as_elsewhere(change, &other, cause));
             }
         }
-        it.findings = findings::of(&it.plan, &it.pasts);
+        it.findings = findings::of(&it.plan, &it.histories);
     }
 
     /// Ends what traffic shows to be over, without another plan.
@@ -199,7 +199,7 @@ impl Addresses {
             for finding in &mut address.findings {
                 finding.remount(mount);
             }
-            let proofs = address.pasts.iter_mut().flat_map(|past| &mut past.proof);
+            let proofs = address.histories.iter_mut().flat_map(|history| &mut history.proof);
             for it in proofs.flat_map(|proof| &mut proof.suspects) {
                 it.remount(mount);
             }
@@ -216,25 +216,27 @@ fn is_same_change(a: &Attribute, b: &Attribute) -> bool {
 impl Address {
     /// With what earlier plans say of each change, and no findings yet.
     fn following(earlier: Option<&Self>, plan: &Arc<ResourcePlan>) -> Self {
-        let past_of = |change: &Change| {
-            let is_same = |(known, past): &(&Change, &Past)| {
+        let history_of = |change: &Change| {
+            let is_same = |(known, history): &(&Change, &ChangeHistory)| {
                 let known = &known.attribute;
                 let now = &change.attribute;
                 let is_whole_again =
                     || earlier.is_some_and(|it| it.plan.resource.action == plan.resource.action);
-                match past.cause() {
+                match history.cause() {
                     Some(Cause::Unstable) => known.path == now.path,
                     _ => is_same_change(known, now) && (!change.is_whole() || is_whole_again()),
                 }
             };
-            let known = earlier.and_then(|it| it.plan.changes.iter().zip(&it.pasts).find(is_same));
-            let mut past = known.map(|(_, past)| past.clone()).unwrap_or_else(|| Past {
-                since: plan.at.seq,
-                absent_from: earlier.map(|it| it.plan.at.seq),
-                ..Past::default()
-            });
-            past.awaits_second_plan |= plan.stage == Some(Stage::BeforeApply);
-            past
+            let known =
+                earlier.and_then(|it| it.plan.changes.iter().zip(&it.histories).find(is_same));
+            let mut history =
+                known.map(|(_, history)| history.clone()).unwrap_or_else(|| ChangeHistory {
+                    since: plan.at.seq,
+                    absent_from: earlier.map(|it| it.plan.at.seq),
+                    ..ChangeHistory::default()
+                });
+            history.awaits_second_plan |= plan.stage == Some(Stage::BeforeApply);
+            history
         };
         let mut drifts = earlier.map(|it| it.drifts.clone()).unwrap_or_default();
         drifts.retain_mut(|drift| {
@@ -243,16 +245,16 @@ impl Address {
             // If it is gone with no apply, the user has adopted it, or its author has taken it back.
             drift.is_put_back || plan.changes.iter().any(|it| it.attribute.path == drift.attribute)
         });
-        let pasts = plan.changes.iter().map(past_of).collect();
-        Self { plan: Arc::clone(plan), pasts, drifts, findings: Vec::new(), is_deleted: false }
+        let histories = plan.changes.iter().map(history_of).collect();
+        Self { plan: Arc::clone(plan), histories, drifts, findings: Vec::new(), is_deleted: false }
     }
 
     fn remember_drift(&mut self) {
-        for (change, past) in self.plan.changes.iter().zip(&self.pasts) {
+        for (change, history) in self.plan.changes.iter().zip(&self.histories) {
             let is_drift =
                 |it: &Proof| it.verdict == ChangeVerdict::Drift && it.severity > Severity::Note;
             let attribute = &change.attribute.path;
-            if past.proof.as_ref().is_some_and(is_drift)
+            if history.proof.as_ref().is_some_and(is_drift)
                 && self.drifts.len() < MOST_DRIFTS
                 && self.drifts.iter().all(|known| known.attribute != *attribute)
             {
@@ -289,12 +291,14 @@ impl Address {
 
 impl Weigh for Addresses {
     fn weigh(&self, scale: &mut Scale) {
-        for Address { plan, pasts, findings, .. } in &self.0 {
+        for Address { plan, histories, findings, .. } in &self.0 {
             scale
-                .allocation(size_of::<Address>() + size_of_val(&pasts[..]))
+                .allocation(size_of::<Address>() + size_of_val(&histories[..]))
                 .add(plan)
                 .add(findings);
-            scale.all(pasts.iter().flat_map(|past| &past.proof).map(|proof| &proof.suspects));
+            scale.all(
+                histories.iter().flat_map(|history| &history.proof).map(|proof| &proof.suspects),
+            );
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
+use super::{About, Context, Per, Rule, Tally, counted, note_doubt, start};
 use crate::analysis::compare::changes::equivalent;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::rank::{self, Case};
@@ -14,7 +14,7 @@ use crate::record::Stage;
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/recreate-loop.md"),
-    grain: Grain::Target,
+    runs_per: Per::Target,
     outlives_deletion: true,
     start: Some(start::<RecreateLoop>),
 };
@@ -52,7 +52,7 @@ struct RecreateLoop {
 impl Rule for RecreateLoop {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
         if let Event::Planned(plan) = event
-            && plan.mount.target == cx.focus.mount.target
+            && plan.mount.target == cx.watched.mount.target
             && self.deletion.is_none()
         {
             self.is_excused = plan.resource.action.destroys()
@@ -66,7 +66,7 @@ impl Rule for RecreateLoop {
             self.held = held.doc().cloned().or(self.held.take());
         }
         if let Event::Replaces { target, created, deleted, held } = event
-            && *target == cx.focus.mount.target
+            && *target == cx.watched.mount.target
         {
             self.held = held.doc().cloned().or(self.held.take());
             return self.replaced(deleted, created, true, cx);
@@ -158,7 +158,7 @@ impl RecreateLoop {
         is_repeat: bool,
         cx: &Context,
     ) -> Option<Finding> {
-        let target = &cx.focus.mount.target;
+        let target = &cx.watched.mount.target;
         let is_repeat = is_repeat && deleted.time.duration_since(self.since) <= LONGEST_LIFE;
         let old = self.id.replace(target.clone());
         self.since = created.time;

@@ -2,7 +2,7 @@
 
 use jiff::SignedDuration;
 
-use super::{About, Context, Grain, Rule, Tally, counted, refusal, start};
+use super::{About, Context, Per, Rule, Tally, counted, refusal, start};
 use crate::analysis::compare::changes::in_requests;
 use crate::analysis::finding::{Ending, Finding, Severity};
 use crate::analysis::timeline::{Episode, Event, Method, Outcome};
@@ -12,7 +12,7 @@ use crate::json::Doc;
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/rejected-loop.md"),
-    grain: Grain::Writer,
+    runs_per: Per::Writer,
     // A client may delete what failed, to try again.
     outlives_deletion: true,
     start: Some(start::<RejectedLoop>),
@@ -27,10 +27,10 @@ const PATIENCE: SignedDuration = SignedDuration::from_mins(15);
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_mins(60);
 
 #[derive(Clone, Default)]
-struct RejectedLoop(Option<Box<Run>>);
+struct RejectedLoop(Option<Box<Streak>>);
 
 #[derive(Clone)]
-struct Run {
+struct Streak {
     tally: Tally,
     /// The rejections that were not a reason to wait.
     refusals: u64,
@@ -44,17 +44,17 @@ struct Run {
 impl Rule for RejectedLoop {
     fn observe(&mut self, event: &Event, cx: &Context) -> Option<Finding> {
         let write = cx.own_write(event).filter(|write| write.outcome != Outcome::Unknown)?;
-        let is_same = self.0.as_ref().is_some_and(|run| run.is_repeated_by(write, cx));
+        let is_same = self.0.as_ref().is_some_and(|streak| streak.is_repeated_by(write, cx));
         let Some(error) = write.outcome.error() else {
-            let run = self.0.as_mut()?;
-            let waited = write.at.time.duration_since(run.tally.first);
-            run.has_cleared =
-                is_same && waited <= if run.error.may_pass() { LONGEST_WAIT } else { PATIENCE };
+            let streak = self.0.as_mut()?;
+            let waited = write.at.time.duration_since(streak.tally.first);
+            streak.has_cleared =
+                is_same && waited <= if streak.error.may_pass() { LONGEST_WAIT } else { PATIENCE };
             return self.end(Ending::Succeeded, cx);
         };
         let ended = if is_same { None } else { self.end(Ending::MovedOn, cx) };
-        let run = self.0.get_or_insert_with(|| {
-            Box::new(Run {
+        let streak = self.0.get_or_insert_with(|| {
+            Box::new(Streak {
                 tally: Tally::default(),
                 refusals: 0,
                 has_cleared: false,
@@ -63,45 +63,46 @@ impl Rule for RejectedLoop {
                 error: error.clone(),
             })
         });
-        run.tally.add(&write.at);
-        run.sent = write.sent.clone();
-        run.held = write.before.doc().cloned();
+        streak.tally.add(&write.at);
+        streak.sent = write.sent.clone();
+        streak.held = write.before.doc().cloned();
         if error.wait().is_none() {
-            run.refusals += 1;
-            run.error = error.clone();
+            streak.refusals += 1;
+            streak.error = error.clone();
         }
         ended
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
-        let run = self.0.as_ref().filter(|run| run.tally.count >= NOTE_FROM)?;
-        let patience = if run.error.is_new_principal() { LONGEST_WAIT } else { PATIENCE };
-        let is_young = run.tally.last().duration_since(run.tally.first) < patience;
-        let excuse = match run.error.wait() {
+        let streak = self.0.as_ref().filter(|streak| streak.tally.count >= NOTE_FROM)?;
+        let patience = if streak.error.is_new_principal() { LONGEST_WAIT } else { PATIENCE };
+        let is_young = streak.tally.last().duration_since(streak.tally.first) < patience;
+        let excuse = match streak.error.wait() {
             Some(reason) => Some(format!("the client is right to retry: {reason}")),
-            None if run.has_cleared => Some(
+            None if streak.has_cleared => Some(
                 "the same write went through in the end, so it was waiting for something".into(),
             ),
-            None if is_young && run.error.may_pass() => {
+            None if is_young && streak.error.may_pass() => {
                 Some("this error often passes by itself within minutes".into())
             }
             None => None,
         };
-        let is_loop = run.refusals >= ERROR_FROM && excuse.is_none();
-        let verb = if run.error.status.is_none() { "failed" } else { "were refused" };
-        let writes = counted(run.tally.count, &format!("identical {}", cx.focus.method?.name()));
+        let is_loop = streak.refusals >= ERROR_FROM && excuse.is_none();
+        let verb = if streak.error.status.is_none() { "failed" } else { "were refused" };
+        let writes =
+            counted(streak.tally.count, &format!("identical {}", cx.watched.method?.name()));
         let title = format!("{writes} {verb}");
         let mut finding =
-            run.tally.finding(if is_loop { Severity::Error } else { Severity::Note }, title);
-        refusal::quote(&run.error, &mut finding);
-        match (excuse, &run.sent) {
+            streak.tally.finding(if is_loop { Severity::Error } else { Severity::Note }, title);
+        refusal::quote(&streak.error, &mut finding);
+        match (excuse, &streak.sent) {
             (Some(excuse), _) => finding.notes.push(excuse),
             (None, Some(sent)) => {
                 finding.suspects = refusal::fields(
-                    &run.error,
+                    &streak.error,
                     sent,
-                    run.held.as_ref(),
-                    &cx.focus.mount,
+                    streak.held.as_ref(),
+                    &cx.watched.mount,
                     cx.profile,
                 )
             }
@@ -111,7 +112,7 @@ impl Rule for RejectedLoop {
     }
 }
 
-impl Run {
+impl Streak {
     fn is_repeated_by(&self, write: &Episode, cx: &Context) -> bool {
         let (Some(then), Some(now)) = (&self.sent, &write.sent) else {
             return write.method == Method::Delete;
@@ -127,8 +128,8 @@ impl Run {
 
 impl Weigh for RejectedLoop {
     fn weigh(&self, scale: &mut Scale) {
-        if let Some(run) = &self.0 {
-            scale.add(&run.sent).add(&run.held).add(&run.error.message);
+        if let Some(streak) = &self.0 {
+            scale.add(&streak.sent).add(&streak.held).add(&streak.error.message);
         }
     }
 }

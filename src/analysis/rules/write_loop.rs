@@ -4,7 +4,7 @@ mod pace;
 
 use jiff::SignedDuration;
 
-use super::{About, Context, Grain, Rule, Tally, counted, note_doubt, start};
+use super::{About, Context, Per, Rule, Tally, counted, note_doubt, start};
 use crate::analysis::compare::difference;
 use crate::analysis::finding::{Ending, Finding, Severity, Suspect};
 use crate::analysis::rank::{self, Case};
@@ -15,7 +15,7 @@ use pace::Pace;
 
 pub(super) static ABOUT: About = About {
     page: include_str!("../../../docs/rules/write-loop.md"),
-    grain: Grain::Writer,
+    runs_per: Per::Writer,
     outlives_deletion: false,
     start: Some(start::<WriteLoop>),
 };
@@ -27,16 +27,16 @@ const MORE_BY_HAND: u64 = 1;
 /// A limit on PUTs refills by one in this time, so a quicker resync uses it up.
 const REFILL: SignedDuration = SignedDuration::from_mins(1);
 
-const COMPANY: &str =
+const WITH_COMPANION: &str =
     "it comes only along with a write that does change this resource, as some clients' updates do";
 const RESYNC: &str =
     "this client sends every resource again at each resync, whether or not anything differs.";
 
 #[derive(Clone, Default)]
-struct WriteLoop(Option<Box<Run>>);
+struct WriteLoop(Option<Box<Streak>>);
 
 #[derive(Clone, Default)]
-struct Run {
+struct Streak {
     tally: Tally,
     pace: Pace,
     /// Its writer computes no diff, so that it writes whether or not anything differs.
@@ -56,21 +56,21 @@ impl Rule for WriteLoop {
                 // A loop is often throttled or told to wait; that does not end it.
                 let is_accepted = write.outcome == Outcome::Accepted;
                 let ended = if is_accepted { self.write(write, cx) } else { None };
-                if let Some(run) = &mut self.0 {
-                    run.pace.attempt(write);
+                if let Some(streak) = &mut self.0 {
+                    streak.pace.attempt(write);
                 }
                 ended
             }
             (None, Event::Checked { at, scope }) => {
-                if at.writer == cx.focus.writer && scope.covers(cx.scope()) {
+                if at.writer == cx.watched.writer && scope.covers(cx.scope()) {
                     self.0.as_mut()?.pace.read(at.time);
                 }
                 None
             }
             (None, _) => {
-                let run = self.0.as_ref()?;
+                let streak = self.0.as_ref()?;
                 let held = cx.changed_to(event)?;
-                if !is_mended(&run.suspects(cx), run.sent.as_ref()?, &held, cx) {
+                if !is_mended(&streak.suspects(cx), streak.sent.as_ref()?, &held, cx) {
                     return None;
                 }
                 self.end(Ending::Resolved, cx)
@@ -79,9 +79,9 @@ impl Rule for WriteLoop {
     }
 
     fn finding(&self, cx: &Context) -> Option<Finding> {
-        let run = self.0.as_ref()?;
-        let tally = &run.tally;
-        let method = cx.focus.method?.name();
+        let streak = self.0.as_ref()?;
+        let tally = &streak.tally;
+        let method = cx.watched.method?.name();
         let by_hand = tally.writers.first()?.client().by_hand;
         let severity = match tally.count.saturating_sub(MORE_BY_HAND * u64::from(by_hand)) {
             ERROR_FROM.. => Severity::Error,
@@ -93,22 +93,22 @@ impl Rule for WriteLoop {
             count => counted(count, &format!("identical {method}")),
         };
         let mut finding = tally.finding(severity, format!("{writes} changed nothing"));
-        finding.suspects = run.suspects(cx);
-        if run.is_by_timer() {
-            run.judge_resync(&mut finding, cx);
-        } else if run.has_company(cx) {
-            if cx.company.includes(cx.focus, &tally.recent) {
+        finding.suspects = streak.suspects(cx);
+        if streak.is_by_timer() {
+            streak.judge_resync(&mut finding, cx);
+        } else if streak.has_companions(cx) {
+            if cx.companions.includes(cx.watched, &tally.recent) {
                 return None;
             }
             finding.severity = Severity::Note;
             finding.suspects.clear();
-            finding.notes.push(COMPANY.into());
-        } else if !run.is_stored {
+            finding.notes.push(WITH_COMPANION.into());
+        } else if !streak.is_stored {
             for suspect in &mut finding.suspects {
                 suspect.likely = false;
             }
             finding.notes.push("no read in the log shows what Azure stored".into());
-        } else if let Some(setting) = run.sync_setting() {
+        } else if let Some(setting) = streak.sync_setting() {
             finding.notes.push(format!(
                 "{RESYNC} But the log shows no other resource sent this often, so look for what keeps \
                  changing its object, and check {setting}"
@@ -116,7 +116,7 @@ impl Rule for WriteLoop {
         } else {
             note_doubt(&mut finding);
         }
-        if run.pace.is_reconciled(tally) {
+        if streak.pace.is_reconciled(tally) {
             finding.end(Ending::Reconciled);
         }
         Some(finding)
@@ -125,31 +125,34 @@ impl Rule for WriteLoop {
 
 impl WriteLoop {
     fn write(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
-        let ended =
-            self.0.as_ref().and_then(|run| run.ending(write, cx)).and_then(|why| self.end(why, cx));
+        let ended = self
+            .0
+            .as_ref()
+            .and_then(|streak| streak.ending(write, cx))
+            .and_then(|why| self.end(why, cx));
         if write.effect == Effect::Nothing {
-            let run = self.0.get_or_insert_default();
-            if run.tally.count > 0 {
-                run.pace.repeat(write);
+            let streak = self.0.get_or_insert_default();
+            if streak.tally.count > 0 {
+                streak.pace.repeat(write);
             }
-            run.resyncs = write.release.resyncs;
-            run.tally.add(&write.at);
+            streak.resyncs = write.release.resyncs;
+            streak.tally.add(&write.at);
         }
-        let Some(run) = &mut self.0 else { return ended };
+        let Some(streak) = &mut self.0 else { return ended };
         let stored = write.after.stored().or(write.before.stored());
-        if stored.is_some() || !run.is_stored {
-            run.held = stored.or(write.after.node()).map(Node::to_doc);
-            run.is_stored = stored.is_some();
+        if stored.is_some() || !streak.is_stored {
+            streak.held = stored.or(write.after.node()).map(Node::to_doc);
+            streak.is_stored = stored.is_some();
         }
-        run.sent = write.intended(run.held.as_ref().map(Doc::node));
+        streak.sent = write.intended(streak.held.as_ref().map(Doc::node));
         // The two are alike unless a field moved by itself, and then one copy will do.
-        let read = write.before.doc().filter(|read| Some(*read) != run.held.as_ref());
-        run.read = read.or(run.held.as_ref()).cloned();
+        let read = write.before.doc().filter(|read| Some(*read) != streak.held.as_ref());
+        streak.read = read.or(streak.held.as_ref()).cloned();
         ended
     }
 }
 
-impl Run {
+impl Streak {
     /// Whether its writer would make these writes even if nothing differed.
     fn is_by_timer(&self) -> bool {
         self.resyncs && (self.tally.count == 1 || self.pace.is_resync())
@@ -186,10 +189,10 @@ impl Run {
         });
     }
 
-    fn has_company(&self, cx: &Context) -> bool {
+    fn has_companions(&self, cx: &Context) -> bool {
         let writes = &self.tally.recent;
         // The last write's companion may not have been seen yet.
-        cx.company.accompanied(cx.focus, writes)
+        cx.companions.accompanied(cx.watched, writes)
             >= writes.len().saturating_sub(1).max(2).min(writes.len())
     }
 
@@ -245,8 +248,8 @@ fn is_mended(suspects: &[Suspect], sent: &Doc, held: &Doc, cx: &Context) -> bool
 
 impl Weigh for WriteLoop {
     fn weigh(&self, scale: &mut Scale) {
-        if let Some(run) = &self.0 {
-            scale.add(&run.sent).add(&run.read).add(&run.held);
+        if let Some(streak) = &self.0 {
+            scale.add(&streak.sent).add(&streak.read).add(&streak.held);
         }
     }
 }

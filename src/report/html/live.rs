@@ -10,7 +10,7 @@ use super::address::{Address, Links, View};
 use super::card::Card;
 use super::history::{Choices, History, Section};
 use super::write::{Part, Way, Whole, Write};
-use crate::analysis::{Ignore, keep_with_kin};
+use crate::analysis::{Ignore, keep_with_related};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::audit::{Entries, Sieve, Stories, Story, Tick, survey, top_of};
 use crate::record::Entry;
@@ -84,7 +84,7 @@ pub fn resource(
     let here = here.without(&["write", "finding"]);
     let story = stories.take(id);
     let mut verdict = analyzer.verdict(Timestamp::now());
-    keep_with_kin(&mut verdict.findings, |it| top_of(&it.resource).as_ref() == Some(id));
+    keep_with_related(&mut verdict.findings, |it| top_of(&it.resource).as_ref() == Some(id));
     let mut report = Report::new(verdict, ignores);
     if let Some(entry) = exchange {
         let page = write(view, &here, &story, &report);
@@ -115,7 +115,7 @@ pub fn resource(
 /// Takes out the findings that the filters do not pick, and says how many of those are active.
 fn leave_out(report: &mut Report, sieve: &Sieve) -> String {
     let before = report.count_active();
-    keep_with_kin(&mut report.findings, |finding| sieve.picks(finding));
+    keep_with_related(&mut report.findings, |finding| sieve.picks(finding));
     let mut hidden = Vec::new();
     for ((all, noun), (shown, _)) in before.into_iter().zip(report.count_active()) {
         if all > shown {

@@ -1,11 +1,11 @@
 //! Looks at a planned change by its field on the wire: whether a write asked for it, and what Azure
 //! made of that. A change that no write asked for may just be a new one.
 
-use super::inquiry::{Inquiry, Past, sent_at, value_at};
+use super::context::{ChangeHistory, PlanContext, sent_at, value_at};
 use crate::analysis::compare::difference::{self, Difference, Shape};
 use crate::analysis::compare::planned::on_the_wire;
 use crate::analysis::compare::{Likeness, Wanted};
-use crate::analysis::fields::Move;
+use crate::analysis::fields::LastChange;
 use crate::analysis::finding::{Cause, Suspect};
 use crate::analysis::join::Join;
 use crate::analysis::rank;
@@ -18,7 +18,7 @@ const UNREAD_PLAN: &str = "the log lacks the plan's own reads, so armtap cannot 
     provider reads it wrongly or somebody has changed it since; `armtap plan` records them";
 
 /// What became of a write that asked for the change.
-pub(super) enum Fate {
+pub(super) enum WriteResult {
     /// Azure never held it.
     NotStored(Suspect),
     /// Azure holds it, and the client does not see that. The note says why that is in doubt.
@@ -29,7 +29,7 @@ pub(super) enum Fate {
 
 /// One write, as far as it bears on one change.
 struct Attempt<'a> {
-    inquiry: &'a Inquiry<'a>,
+    known: &'a PlanContext<'a>,
     change: &'a Change,
     join: &'a Join,
     mount: &'a Mount,
@@ -40,38 +40,37 @@ struct Attempt<'a> {
 
 /// The last write that asked for the change, if that was the client's last word on its field.
 pub(super) fn attempt<'a>(
-    inquiry: &'a Inquiry,
+    known: &'a PlanContext,
     change: &'a Change,
-    past: &Past,
-) -> Option<(&'a Moment, Fate)> {
-    let join = change.join.as_ref().filter(|_| inquiry.held.seen().is_some())?;
-    let held = inquiry.held_at(&join.path);
-    let moved = inquiry.cx.fields.last_move(&join.path);
+    history: &ChangeHistory,
+) -> Option<(&'a Moment, WriteResult)> {
+    let join = change.join.as_ref().filter(|_| known.held.seen().is_some())?;
+    let held = known.held_at(&join.path);
+    let moved = known.cx.fields.last_change(&join.path);
     let mut latest = 0;
-    for &(mount, write) in inquiry.writes.iter().filter(|(mount, _)| mount.scope.covers(&join.path))
-    {
+    for &(mount, write) in known.writes.iter().filter(|(mount, _)| mount.scope.covers(&join.path)) {
         // The client may have had its last word on the field at another URL, such as a pool's.
-        let is_own = |it: &Move| {
+        let is_own = |it: &LastChange| {
             it.at.seq > write.at.seq
                 && it.at.writer == write.at.writer
-                && other_address(inquiry, it).is_none()
+                && other_address(known, it).is_none()
         };
         let is_outdated = latest > write.at.seq || moved.is_some_and(is_own);
         latest = latest.max(if write.method == Method::Put { write.at.seq } else { 0 });
         let sent = sent_at(&join.path, mount, write);
-        let attempt = Attempt { inquiry, change, join, mount, write, sent, held };
+        let attempt = Attempt { known, change, join, mount, write, sent, held };
         if is_outdated || change.attribute.unknown || !attempt.asks() {
             continue;
         }
-        let fate = match () {
-            () if attempt.was_stored() && !attempt.is_as_asked(held) => Some(Fate::Undone),
+        let result = match () {
+            () if attempt.was_stored() && !attempt.is_as_asked(held) => Some(WriteResult::Undone),
             // A plan since that write did not have the change, so the configuration is new.
-            () if past.absent_from >= Some(write.at.seq) => None,
+            () if history.absent_from >= Some(write.at.seq) => None,
             () if attempt.is_as_asked(held) => attempt.misread(),
-            () => Some(Fate::NotStored(attempt.not_stored())),
+            () => Some(WriteResult::NotStored(attempt.not_stored())),
         };
-        if let Some(fate) = fate {
-            return Some((&write.at, fate));
+        if let Some(result) = result {
+            return Some((&write.at, result));
         }
     }
     None
@@ -85,7 +84,7 @@ impl Attempt<'_> {
     fn is_entry(&self) -> bool {
         let path = &self.join.path;
         matches!(self.change.attribute.path.0[..], [.., Step::Key(_), Step::Key(_)])
-            && (self.inquiry.cx.profile.is_map_entry(path) || rank::is_label(path))
+            && (self.known.cx.profile.is_map_entry(path) || rank::is_label(path))
     }
 
     /// Whether the write has the object that the field stands in.
@@ -116,7 +115,7 @@ impl Attempt<'_> {
             !self.is_as_asked(self.held)
                 || self.has_changed_it()
                 || self.write.is_idle
-                || self.inquiry.plan.resource.applied.is_some()
+                || self.known.plan.resource.applied.is_some()
         };
         speaks && wanted.is_same() && (wanted > as_read || wanted == as_read && is_acted_on())
     }
@@ -134,11 +133,11 @@ impl Attempt<'_> {
     }
 
     fn suspect(&self, cause: Cause) -> Suspect {
-        self.inquiry.suspect_at(self.change, &self.join.path, cause, self.sent)
+        self.known.suspect_at(self.change, &self.join.path, cause, self.sent)
     }
 
-    fn misread(&self) -> Option<Fate> {
-        let plan = self.inquiry.plan;
+    fn misread(&self) -> Option<WriteResult> {
+        let plan = self.known.plan;
         let is_its_doing = self.has_changed_it()
             || self.write.is_idle
             || self.write.effect == Effect::Created
@@ -150,20 +149,20 @@ impl Attempt<'_> {
             self.write.at.seq
         );
         let suspect = self.suspect(Cause::ReadBackWrongly).because("still-held", text);
-        Some(match self.inquiry.cx.timeline.last_time >= started {
-            true => Fate::Misread(suspect, None),
-            false => Fate::Misread(Suspect { likely: false, ..suspect }, Some(UNREAD_PLAN)),
+        Some(match self.known.cx.timeline.last_time >= started {
+            true => WriteResult::Misread(suspect, None),
+            false => WriteResult::Misread(Suspect { likely: false, ..suspect }, Some(UNREAD_PLAN)),
         })
     }
 
     fn not_stored(&self) -> Suspect {
-        let Self { inquiry, change, join, write, .. } = self;
-        let cx = inquiry.cx;
+        let Self { known, change, join, write, .. } = self;
+        let cx = known.cx;
         let seq = write.at.seq;
         let was_sent = format!("#{seq} sent it, and Azure holds something else");
         let all = difference::between(cx.profile, &join.path, self.sent, self.held);
         let first = all.iter().min_by_key(|it| (it.path.0.len(), it.shape == Shape::NotSent));
-        let (Some(it), Some(sent), Some(held)) = (first, &write.sent, inquiry.held.doc()) else {
+        let (Some(it), Some(sent), Some(held)) = (first, &write.sent, known.held.doc()) else {
             // Redaction hides how they differ.
             return self.suspect(Cause::Rewritten).because("sent", was_sent);
         };
@@ -172,7 +171,7 @@ impl Attempt<'_> {
         let whole = [&change.attribute.before, &change.attribute.after].into_iter().any(is_block);
         let suspect = |cause| match whole {
             true => self.suspect(cause),
-            false => inquiry.suspect_at(change, &it.path, cause, it.sent),
+            false => known.suspect_at(change, &it.path, cause, it.sent),
         };
         match self.cause_of_keeping(it, cause) {
             Some(Cause::KeptWhenOmitted) => suspect(Cause::KeptWhenOmitted).because(
@@ -203,8 +202,11 @@ impl Attempt<'_> {
 }
 
 /// The other resource of the plan whose write made a change in Azure, if one did.
-pub(super) fn other_address<'a>(inquiry: &Inquiry<'a>, moved: &Move) -> Option<&'a Neighbour> {
-    let plan = inquiry.plan;
+pub(super) fn other_address<'a>(
+    known: &PlanContext<'a>,
+    moved: &LastChange,
+) -> Option<&'a Neighbour> {
+    let plan = known.plan;
     let tool = &moved.at.writer.as_ref()?.tool;
     let own = &plan.mount.target;
     let target = moved.target.as_ref()?;
@@ -213,7 +215,7 @@ pub(super) fn other_address<'a>(inquiry: &Inquiry<'a>, moved: &Move) -> Option<&
         let mut inside =
             plan.neighbours.iter().filter(|it| it.tool == *tool && own.contains(&it.id));
         let is_elsewhere =
-            |id: &ResourceId| inquiry.cx.timeline.targets().all(|mount| mount.target != *id);
+            |id: &ResourceId| known.cx.timeline.targets().all(|mount| mount.target != *id);
         inside.find(|it| moved.is_indirect && own.contains(target) && is_elsewhere(&it.id))
     };
     plan.other_at(target, tool).or_else(under).filter(|it| it.action != Action::Delete)
@@ -221,22 +223,22 @@ pub(super) fn other_address<'a>(inquiry: &Inquiry<'a>, moved: &Move) -> Option<&
 
 /// The other resource of the plan whose last write set what this change undoes, and that write.
 pub(super) fn contested<'a>(
-    inquiry: &Inquiry<'a>,
+    known: &PlanContext<'a>,
     change: &Change,
 ) -> Option<(&'a Neighbour, &'a Moment)> {
-    let own = &inquiry.plan.mount;
+    let own = &known.plan.mount;
     let path = match &change.join {
         Some(join) => &join.path,
         None => Some(&own.scope).filter(|scope| change.is_whole() && !scope.is_root())?,
     };
-    let moved = inquiry.cx.fields.last_move(path)?;
-    let (other, target) = other_address(inquiry, moved).zip(moved.target.as_ref())?;
+    let moved = known.cx.fields.last_change(path)?;
+    let (other, target) = other_address(known, moved).zip(moved.target.as_ref())?;
     // What a parent's write did not send, it did not ask for: Azure upgrades a pool with its cluster.
     let has_sent = |(mount, write): (&Mount, &LastWrite)| {
         mount.target == *target && sent_at(path, mount, write).is_some()
     };
     let is_its_wish = !target.contains(&own.target)
-        || inquiry.held_at(path).is_none()
-        || inquiry.cx.timeline.writes_by(&other.tool).into_iter().any(has_sent);
+        || known.held_at(path).is_none()
+        || known.cx.timeline.writes_by(&other.tool).into_iter().any(has_sent);
     is_its_wish.then_some((other, &moved.at))
 }

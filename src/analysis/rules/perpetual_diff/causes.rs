@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::by_field::Fate;
-use super::inquiry::{Inquiry, Past, Proof, unjoined};
-use super::verdicts::Case;
+use super::by_field::WriteResult;
+use super::context::{ChangeHistory, PlanContext, Proof, unjoined};
+use super::verdicts::ChangeFacts;
 use crate::analysis::compare::planned::on_the_wire;
 use crate::analysis::compare::{Likeness, likeness};
-use crate::analysis::fields::{Move, Origin};
+use crate::analysis::fields::{FieldOrigin, LastChange};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::timeline::Change;
@@ -20,9 +20,9 @@ const NO_FIELD: &str = "no field of the traffic is known to stand for this attri
 const SENSITIVE: &str = "its value is sensitive, so armtap has only hashes to compare";
 const TRANSLATED: &str = "the provider translates this value, so the traffic does not show whether it sent what you ask for";
 
-pub(super) fn came_back(case: &Case) -> Proof {
-    let plan = case.inquiry.plan;
-    let earlier = case.past.came_back();
+pub(super) fn came_back(case: &ChangeFacts) -> Proof {
+    let plan = case.known.plan;
+    let earlier = case.history.came_back();
     let (mut suspect, mut note, mut undoing) = why(case);
     // A second apply may send other bodies, which show less than the first one's did.
     if let Some(earlier) = earlier
@@ -64,14 +64,14 @@ pub(super) fn came_back(case: &Case) -> Proof {
 }
 
 /// The first cause that applies, with what keeps armtap from saying more, and what undid the change.
-fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>) {
-    let Case { inquiry, change, .. } = case;
-    let resource = &inquiry.plan.resource;
+fn why<'a>(case: &ChangeFacts<'a>) -> (Suspect, Option<&'static str>, Option<&'a LastChange>) {
+    let ChangeFacts { known, change, .. } = case;
+    let resource = &known.plan.resource;
     let attribute = &change.attribute;
     let (suspect, note) = match &case.attempt {
         _ if attribute.unknown => (from_origins(change, Cause::UnknownUntilApply), None),
         _ if attribute.unstable => (from_origins(change, Cause::Unstable), None),
-        _ if let Some(suspect) = gone_with_its_parent(inquiry, change) => (suspect, None),
+        _ if let Some(suspect) = gone_with_its_parent(known, change) => (suspect, None),
         _ if let Some(suspect) = twice(case) => (suspect, None),
         _ if case.is_from_outside() => {
             let (suspect, moved) = outside(case);
@@ -82,25 +82,25 @@ fn why<'a>(case: &Case<'a>) -> (Suspect, Option<&'static str>, Option<&'a Move>)
             );
         }
         _ if change.is_whole() && resource.reason.is_some() => {
-            (inquiry.suspect(change, Cause::Triggered), None)
+            (known.suspect(change, Cause::Triggered), None)
         }
-        Some((_, Fate::NotStored(suspect))) => (suspect.clone(), None),
-        Some((_, Fate::Misread(suspect, doubt))) => (suspect.clone(), *doubt),
-        _ if let Some(suspect) = added_to_a_sensitive_map(inquiry, change) => (suspect, None),
-        _ if let Some(suspect) = never_asked_for(inquiry, change) => (suspect, None),
-        _ if let Some(suspect) = never_sent(inquiry, change) => (suspect, None),
-        _ if let Some(suspect) = by_the_plan(inquiry, change) => (suspect, None),
+        Some((_, WriteResult::NotStored(suspect))) => (suspect.clone(), None),
+        Some((_, WriteResult::Misread(suspect, doubt))) => (suspect.clone(), *doubt),
+        _ if let Some(suspect) = added_to_a_sensitive_map(known, change) => (suspect, None),
+        _ if let Some(suspect) = never_asked_for(known, change) => (suspect, None),
+        _ if let Some(suspect) = never_sent(known, change) => (suspect, None),
+        _ if let Some(suspect) = by_the_plan(known, change) => (suspect, None),
         _ => {
             let doubt = match &change.join {
                 _ if change.is_whole() => None,
-                _ if inquiry.last_body().is_none() && inquiry.plan.last_write.is_some() => {
+                _ if known.last_body().is_none() && known.plan.last_write.is_some() => {
                     Some(NO_BODY)
                 }
                 _ if attribute.secret => Some(SENSITIVE),
                 Some(_) => Some(TRANSLATED),
                 None => Some(NO_FIELD),
             };
-            (Suspect { likely: false, ..inquiry.suspect(change, Cause::Unexplained) }, doubt)
+            (Suspect { likely: false, ..known.suspect(change, Cause::Unexplained) }, doubt)
         }
     };
     (suspect, note, None)
@@ -139,22 +139,22 @@ pub(super) fn from_origins(change: &Change, cause: Cause) -> Suspect {
     }
 }
 
-pub(super) fn twice(case: &Case) -> Option<Suspect> {
+pub(super) fn twice(case: &ChangeFacts) -> Option<Suspect> {
     let (other, write) = case.other?;
-    let own = &case.inquiry.plan.resource.address;
+    let own = &case.known.plan.resource.address;
     let text = match write {
         Some(write) if case.change.is_whole() => format!("{other} removed it in #{}", write.seq),
         Some(write) => format!("{other} set it in #{}", write.seq),
         None => format!("{other} defines it"),
     };
-    let suspect = case.inquiry.suspect(case.change, Cause::AnotherAddress);
+    let suspect = case.known.suspect(case.change, Cause::AnotherAddress);
     let text = format!("{text}, and the plan for {own} undoes that");
     Some(Suspect { sent: None, ..suspect }.because("two-addresses", text))
 }
 
 /// Terraform does not know that a child which names its parent goes with it.
-fn gone_with_its_parent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
-    let plan = Some(inquiry.plan).filter(|it| it.resource.vanished && change.is_whole())?;
+fn gone_with_its_parent(known: &PlanContext, change: &Change) -> Option<Suspect> {
+    let plan = Some(known.plan).filter(|it| it.resource.vanished && change.is_whole())?;
     let mut neighbours = plan.neighbours.iter();
     let parent = neighbours.find(|it| {
         it.applied == Some(Action::Replace)
@@ -162,36 +162,36 @@ fn gone_with_its_parent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
             && it.id.contains(&plan.mount.target)
     })?;
     let text = format!("the apply replaced {}, which took this with it", parent.address);
-    Some(inquiry.suspect(change, Cause::GoneWithParent).because("parent-replaced", text))
+    Some(known.suspect(change, Cause::GoneWithParent).because("parent-replaced", text))
 }
 
 /// The plan has one hash for all of such a map, and only the traffic has its entries.
-fn added_to_a_sensitive_map(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+fn added_to_a_sensitive_map(known: &PlanContext, change: &Change) -> Option<Suspect> {
     let path = &change.join.as_ref().filter(|_| change.attribute.secret)?.path;
-    let sent = inquiry.sent_at(path)?;
-    let held = inquiry.held_at(path)?;
+    let sent = known.sent_at(path)?;
+    let held = known.held_at(path)?;
     let added = held.children().find(|entry| sent.get(entry.key()).is_none())?;
     let key = Step::key(added.key());
     let mut entry = change.clone();
     entry.attribute.path = change.attribute.path.child(key.clone());
     entry.attribute.after = Value::Null;
     let path = Some(path.child(key)).filter(rank::is_label)?;
-    let suspect = inquiry.suspect_at(&entry, &path, Cause::AddedByAzure, None);
+    let suspect = known.suspect_at(&entry, &path, Cause::AddedByAzure, None);
     Some(suspect.because("left-out", "the write left it out, and Azure holds it all the same"))
 }
 
 /// Who changed it, as far as the log shows.
-pub(super) fn outside<'a>(case: &Case<'a>) -> (Suspect, Option<&'a Move>) {
-    let Case { inquiry, change, .. } = *case;
-    let own = &inquiry.plan.mount.scope;
+pub(super) fn outside<'a>(case: &ChangeFacts<'a>) -> (Suspect, Option<&'a LastChange>) {
+    let ChangeFacts { known, change, .. } = *case;
+    let own = &known.plan.mount.scope;
     let path = change.join.as_ref().map(|it| &it.path).or(change.is_whole().then_some(own));
     let asked = case.attempt.as_ref().map(|(write, _)| write.seq);
-    let moved = path.filter(|it| !it.is_root()).and_then(|it| inquiry.cx.fields.last_move(it));
+    let moved = path.filter(|it| !it.is_root()).and_then(|it| known.cx.fields.last_change(it));
     // With no write that asked for the plan's value, the client's own last write may be the move.
-    let is_anothers = |it: &&Move| match &it.at.writer {
+    let is_anothers = |it: &&LastChange| match &it.at.writer {
         Some(writer) if asked.is_none() => {
-            writer.tool != inquiry.plan.resource.tool
-                || inquiry.writes.iter().any(|(_, it)| it.writer != *writer)
+            writer.tool != known.plan.resource.tool
+                || known.writes.iter().any(|(_, it)| it.writer != *writer)
         }
         _ => Some(it.at.seq) > asked,
     };
@@ -208,41 +208,41 @@ pub(super) fn outside<'a>(case: &Case<'a>) -> (Suspect, Option<&'a Move>) {
         None => text,
     };
     let name = if change.is_whole() { "removed-later" } else { "changed-later" };
-    (inquiry.suspect(change, cause).because(name, text), moved)
+    (known.suspect(change, cause).because(name, text), moved)
 }
 
 /// The provider sends back what it reads, so only the creation shows that the value is Azure's.
-pub(super) fn never_asked_for(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+pub(super) fn never_asked_for(known: &PlanContext, change: &Change) -> Option<Suspect> {
     let path = &change.join.as_ref().filter(|_| change.attribute.is_removal())?.path;
-    let (_, write) = inquiry.last_body()?;
-    let origin = inquiry.cx.fields.origin(&write.writer, path, inquiry.held_at(path));
-    let (_, _, birth) =
-        inquiry.cx.fields.birth(path).filter(|_| matches!(origin, Origin::Azure))?;
+    let (_, write) = known.last_body()?;
+    let origin = known.cx.fields.origin(&write.writer, path, known.held_at(path));
+    let (_, _, creation) =
+        known.cx.fields.creation(path).filter(|_| matches!(origin, FieldOrigin::Azure))?;
     let cause = if rank::is_label(path) { Cause::AddedByAzure } else { Cause::ServerDefault };
-    let text = format!("#{} created it without this, and Azure filled it in", birth.seq);
-    Some(inquiry.suspect(change, cause).because("left-out", text))
+    let text = format!("#{} created it without this, and Azure filled it in", creation.seq);
+    Some(known.suspect(change, cause).because("left-out", text))
 }
 
-fn never_sent(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+fn never_sent(known: &PlanContext, change: &Change) -> Option<Suspect> {
     let join = change.join.as_ref()?;
     let attribute = &change.attribute;
-    let sent = inquiry.sent_at(&join.path);
-    let held = inquiry.held_at(&join.path);
-    let is_seen = inquiry.last_body().is_some() || inquiry.plan.last_write.is_none();
+    let sent = known.sent_at(&join.path);
+    let held = known.held_at(&join.path);
+    let is_seen = known.last_body().is_some() || known.plan.last_write.is_none();
     // Where the provider translates values, only one that it sent as it had read it is known.
     let is_unasked = (sent.is_none() || sent == held)
         && on_the_wire(&attribute.before, held, join.is_inverted).is_same()
         && on_the_wire(&attribute.after, held, join.is_inverted) == Likeness::Unlike;
-    let suspect = inquiry.suspect(change, Cause::NeverSent);
+    let suspect = known.suspect(change, Cause::NeverSent);
     let suspect = match attribute.is_removal() {
         true => suspect.because("resent", "the plan takes it out, and no write asked for that"),
         false => suspect.because("unsent", "no write of the apply asked for it"),
     };
-    (is_seen && is_unasked && inquiry.held.seen().is_some()).then_some(suspect)
+    (is_seen && is_unasked && known.held.seen().is_some()).then_some(suspect)
 }
 
 /// What the two values show by themselves.
-fn by_the_plan(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
+fn by_the_plan(known: &PlanContext, change: &Change) -> Option<Suspect> {
     let Attribute { before, after, .. } = &change.attribute;
     let both = Doc::from_value(after).zip(Doc::from_value(before)).filter(|_| !is_unset(after));
     let alike = both.map(|(after, before)| likeness(after.node(), before.node()));
@@ -261,21 +261,21 @@ fn by_the_plan(inquiry: &Inquiry, change: &Change) -> Option<Suspect> {
         () if alike == Some(Likeness::Reordered) => (Cause::Order, "the two have the same members"),
         () => return None,
     };
-    let suspect = inquiry.suspect(change, cause).because("by-the-plan", text);
+    let suspect = known.suspect(change, cause).because("by-the-plan", text);
     Some(suspect).filter(|_| !change.is_whole())
 }
 
 /// Keys that differ only in case are one key: the plan takes Azure's out, and puts the user's in.
-pub(super) fn join_respelt_keys(inquiry: &Inquiry, pasts: &mut [Past]) {
-    let changes = &inquiry.plan.changes;
+pub(super) fn join_respelt_keys(known: &PlanContext, histories: &mut [ChangeHistory]) {
+    let changes = &known.plan.changes;
     for (at, azures) in changes.iter().enumerate().filter(|(_, it)| it.attribute.is_removal()) {
         let is_users = |it: &Change| {
             it.attribute.path.matches(&azures.attribute.path) && it.attribute.before.is_null()
         };
         let Some(users) = changes.iter().position(is_users) else { continue };
-        let Some(proof) = pasts[users]
+        let Some(proof) = histories[users]
             .came_back()
-            .filter(|_| !pasts[users].cause().is_some_and(Cause::keeps_moving))
+            .filter(|_| !histories[users].cause().is_some_and(Cause::keeps_moving))
         else {
             continue;
         };
@@ -285,11 +285,11 @@ pub(super) fn join_respelt_keys(inquiry: &Inquiry, pasts: &mut [Past]) {
         let suspect = Suspect {
             sent: entry(&changes[users], &changes[users].attribute.after),
             held: entry(azures, &azures.attribute.before),
-            ..inquiry.suspect(azures, Cause::LetterCase)
+            ..known.suspect(azures, Cause::LetterCase)
         };
         let suspect = suspect.because("key-respelt", "the key comes back in another letter case");
         let proof = Proof { suspects: vec![suspect], note: None, ..proof.clone() };
-        pasts[at].proof = Some(proof.clone());
-        pasts[users].proof = Some(proof);
+        histories[at].proof = Some(proof.clone());
+        histories[users].proof = Some(proof);
     }
 }

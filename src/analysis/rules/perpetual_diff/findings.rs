@@ -5,16 +5,16 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::inquiry::{Past, Proof};
+use super::context::{ChangeHistory, Proof};
 use crate::analysis::finding::{Definition, Finding, RuleName};
 use crate::analysis::rules::refusal;
 use crate::analysis::timeline::{Change, ResourcePlan};
 
-pub(super) fn of(plan: &ResourcePlan, pasts: &[Past]) -> Vec<Finding> {
+pub(super) fn of(plan: &ResourcePlan, histories: &[ChangeHistory]) -> Vec<Finding> {
     let mut groups = IndexMap::<_, Vec<(&Change, &Proof)>>::new();
-    for (change, past) in plan.changes.iter().zip(pasts) {
-        if let Some(proof) = &past.proof {
-            let cause = past.cause().filter(|_| proof.error.is_none());
+    for (change, history) in plan.changes.iter().zip(histories) {
+        if let Some(proof) = &history.proof {
+            let cause = history.cause().filter(|_| proof.error.is_none());
             let key = (proof.verdict, proof.severity, cause, &proof.other);
             groups.entry(key).or_default().push((change, proof));
         }
@@ -47,7 +47,7 @@ fn finding(plan: &ResourcePlan, group: &[(&Change, &Proof)]) -> Finding {
         finding.writers.splice(..0, plan.at.writer.as_deref().cloned());
     }
     finding.last = finding.last.max(plan.at.time);
-    finding.is_standing = resource.object.is_none();
+    finding.is_about_configuration = resource.object.is_none();
 
     for suspect in proofs().flat_map(|proof| &proof.suspects) {
         let is_known = finding

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::by_field::{self, Fate};
-use super::inquiry::{Inquiry, Past, Proof, unjoined, value_at};
+use super::by_field::{self, WriteResult};
+use super::context::{ChangeHistory, PlanContext, Proof, unjoined, value_at};
 use super::{Drift, causes};
 use crate::analysis::compare::Wanted;
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
-use crate::analysis::rules::{Focus, refusal};
+use crate::analysis::rules::{Watched, refusal};
 use crate::analysis::timeline::{Change, Effect, LastWrite, Moment, Mount, Refusal};
 use crate::json::Doc;
 use crate::record::Action;
@@ -18,43 +18,43 @@ const TO_SETTLE: &str = "armtap cannot tell whether this change is new, or one t
     does not send; `armtap apply` settles it";
 
 /// One change, with all that is known of it.
-pub(super) struct Case<'a> {
-    pub inquiry: &'a Inquiry<'a>,
+pub(super) struct ChangeFacts<'a> {
+    pub known: &'a PlanContext<'a>,
     pub change: &'a Change,
-    pub past: &'a Past,
+    pub history: &'a ChangeHistory,
     /// The write that asked for it, and what became of that.
-    pub attempt: Option<(&'a Moment, Fate)>,
+    pub attempt: Option<(&'a Moment, WriteResult)>,
     /// The address that defines it too, and the write by which it did, if that was seen.
     pub other: Option<(&'a str, Option<&'a Moment>)>,
 }
 
 /// Sets the proof of each change.
-pub(super) fn judge(inquiry: &Inquiry, pasts: &mut [Past], drifts: &[Drift]) {
-    let changes = &inquiry.plan.changes;
-    for (change, past) in changes.iter().zip(&mut *pasts) {
-        let contested = by_field::contested(inquiry, change);
+pub(super) fn judge(known: &PlanContext, histories: &mut [ChangeHistory], drifts: &[Drift]) {
+    let changes = &known.plan.changes;
+    for (change, history) in changes.iter().zip(&mut *histories) {
+        let contested = by_field::contested(known, change);
         let other = contested.map(|(other, write)| (&*other.address, Some(write)));
-        let other = other.or_else(|| Some((&*inquiry.second_definition(change)?.address, None)));
-        let attempt = by_field::attempt(inquiry, change, past);
-        let case = Case { inquiry, change, past, attempt, other };
+        let other = other.or_else(|| Some((&*known.second_definition(change)?.address, None)));
+        let attempt = by_field::attempt(known, change, history);
+        let case = ChangeFacts { known, change, history, attempt, other };
         let is_put_back =
             drifts.iter().any(|it| it.is_put_back && it.attribute == change.attribute.path);
         let proof = case.proof(is_put_back);
-        past.is_unclear = proof.is_none() && case.may_have_been_tried();
-        past.proof = proof;
+        history.is_unclear = proof.is_none() && case.may_have_been_tried();
+        history.proof = proof;
     }
-    causes::join_respelt_keys(inquiry, pasts);
-    if pasts.iter().all(|past| past.proof.is_none()) {
-        for (change, past) in changes.iter().zip(pasts) {
-            past.proof = after_idle_write(inquiry, change, past);
+    causes::join_respelt_keys(known, histories);
+    if histories.iter().all(|history| history.proof.is_none()) {
+        for (change, history) in changes.iter().zip(histories) {
+            history.proof = after_idle_write(known, change, history);
         }
     }
 }
 
-impl Case<'_> {
+impl ChangeFacts<'_> {
     fn proof(&self, is_put_back: bool) -> Option<Proof> {
-        let plan = self.inquiry.plan;
-        let earlier = self.past.came_back();
+        let plan = self.known.plan;
+        let earlier = self.history.came_back();
         if self.change.is_incidental {
             return earlier.cloned();
         }
@@ -74,7 +74,7 @@ impl Case<'_> {
     }
 
     fn refused(&self) -> Option<Proof> {
-        let Inquiry { plan, cx, .. } = self.inquiry;
+        let PlanContext { plan, cx, .. } = self.known;
         let refusals = cx
             .timeline
             .refusals()
@@ -84,9 +84,9 @@ impl Case<'_> {
         let own = match &self.change.join {
             Some(join) if mount.scope.covers(&join.path) => {
                 let sent = value_at(&join.path, mount, refused.sent.as_ref().map(Doc::node));
-                self.inquiry.suspect_at(self.change, &join.path, Cause::Refused, sent)
+                self.known.suspect_at(self.change, &join.path, Cause::Refused, sent)
             }
-            _ => self.inquiry.suspect(self.change, Cause::Refused),
+            _ => self.known.suspect(self.change, Cause::Refused),
         };
         // The error may be about a field that the plan does not change.
         let mut suspects = refusal::suspects(mount, refused, cx.profile);
@@ -115,8 +115,8 @@ impl Case<'_> {
 
     fn is_asked_by(&self, mount: &Mount, refused: &Refusal) -> bool {
         let attribute = &self.change.attribute;
-        let action = self.inquiry.plan.resource.action;
-        if self.past.since < refused.at.seq || action == Action::Create {
+        let action = self.known.plan.resource.action;
+        if self.history.since < refused.at.seq || action == Action::Create {
             return true;
         }
         // A replacement starts with a deletion.
@@ -138,22 +138,25 @@ impl Case<'_> {
     /// Whether Azure held what was applied, and something but this configuration has changed that.
     pub fn is_from_outside(&self) -> bool {
         // Some providers put what they sent into the state, so that Azure's rewriting reads as drift.
-        let Inquiry { plan, held, .. } = self.inquiry;
+        let PlanContext { plan, held, .. } = self.known;
         let is_as_applied = |(mount, write): (&Mount, &LastWrite)| {
             mount.target == plan.mount.target
                 && write.left.settled().is_some_and(|left| Some(left) == held.node())
         };
         let is_untouched =
-            plan.resource.applied.is_some() && self.inquiry.last_body().is_some_and(is_as_applied);
+            plan.resource.applied.is_some() && self.known.last_body().is_some_and(is_as_applied);
         let is_drifted = self.change.attribute.drifted && !is_untouched
-            || self.change.is_whole() && self.inquiry.plan.resource.vanished;
+            || self.change.is_whole() && self.known.plan.resource.vanished;
         self.other.is_none()
             && !self.change.attribute.unknown
-            && self.attempt.as_ref().map_or(is_drifted, |(_, fate)| matches!(fate, Fate::Undone))
+            && self
+                .attempt
+                .as_ref()
+                .map_or(is_drifted, |(_, result)| matches!(result, WriteResult::Undone))
     }
 
     fn has_come_back(&self) -> bool {
-        let Inquiry { plan, is_recreated, .. } = self.inquiry;
+        let PlanContext { plan, is_recreated, .. } = self.known;
         if plan.resource.action == Action::Create && !self.change.is_whole() {
             return false;
         }
@@ -164,9 +167,9 @@ impl Case<'_> {
             && (self.change.attribute.unknown || self.change.join.is_none());
         // The last write did nothing but send back a value that was Azure's from the start.
         let is_sent_back =
-            self.inquiry.last_body().is_some_and(|(_, it)| it.is_idle || *is_recreated)
+            self.known.last_body().is_some_and(|(_, it)| it.is_idle || *is_recreated)
                 && self.is_in_every_plan_since_the_write()
-                && causes::never_asked_for(self.inquiry, self.change).is_some();
+                && causes::never_asked_for(self.known, self.change).is_some();
         let is_tried = is_sent_back
             || self.attempt.is_some()
             || is_replaced_again
@@ -175,31 +178,31 @@ impl Case<'_> {
     }
 
     fn is_in_every_plan_since_the_write(&self) -> bool {
-        let write = self.inquiry.plan.last_write.as_ref();
-        write.is_some_and(|write| self.past.absent_from < Some(write.seq))
+        let write = self.known.plan.last_write.as_ref();
+        write.is_some_and(|write| self.history.absent_from < Some(write.seq))
     }
 
     /// An earlier plan had it, and the client has written since.
     fn was_planned_and_applied(&self) -> bool {
-        let Inquiry { plan, is_any_gone, .. } = self.inquiry;
-        let past = self.past;
+        let PlanContext { plan, is_any_gone, .. } = self.known;
+        let history = self.history;
         // If a write changed Azure and settled none of that plan's changes, it was another plan's.
-        let is_anothers = self.inquiry.last_body().is_some_and(|(_, write)| {
+        let is_anothers = self.known.last_body().is_some_and(|(_, write)| {
             let is_here =
                 |it: &_| self.change.join.as_ref().is_some_and(|join| join.path.overlaps(it));
             write.effect == Effect::Changed && !is_any_gone && !write.changed.iter().any(is_here)
         });
-        plan.last_write.as_ref().is_some_and(|write| past.since < write.seq)
-            && plan.last_failure < past.since
-            && !past.awaits_second_plan
-            && !self.inquiry.is_running()
+        plan.last_write.as_ref().is_some_and(|write| history.since < write.seq)
+            && plan.last_failure < history.since
+            && !history.awaits_second_plan
+            && !self.known.is_running()
             && (!is_anothers || self.change.attribute.unknown)
     }
 
     fn may_have_been_tried(&self) -> bool {
-        let Inquiry { plan, .. } = self.inquiry;
+        let PlanContext { plan, .. } = self.known;
         let is_bodiless =
-            plan.is_unread || self.inquiry.writes.iter().any(|(_, it)| it.sent.is_none());
+            plan.is_unread || self.known.writes.iter().any(|(_, it)| it.sent.is_none());
         is_bodiless && !plan.resource.is_meant() && self.is_in_every_plan_since_the_write()
     }
 
@@ -207,7 +210,7 @@ impl Case<'_> {
         if !self.is_from_outside() {
             return None;
         }
-        let resource = &self.inquiry.plan.resource;
+        let resource = &self.known.plan.resource;
         let (suspect, moved) = causes::outside(self);
         // A value that the state has was applied from elsewhere, or accepted by a refresh.
         let is_by_another_client =
@@ -257,22 +260,22 @@ impl Case<'_> {
     }
 
     fn likely_back(&self) -> Option<Proof> {
-        let Self { inquiry, change, .. } = self;
+        let Self { known, change, .. } = self;
         let (title, suspect) = match &change.join {
             _ if !change.attribute.is_removal() => return None,
-            _ if inquiry.plan.resource.action == Action::Create => (
+            _ if known.plan.resource.action == Action::Create => (
                 "Azure is likely to fill in a default, which every later plan would take out",
                 unjoined(change, Cause::ServerDefault),
             ),
             Some(join) if join.is_named() => {
-                inquiry
+                known
                     .cx
                     .profile
-                    .is_default(&join.path, inquiry.held_at(&join.path)?)
+                    .is_default(&join.path, known.held_at(&join.path)?)
                     .filter(|is| *is)?;
                 (
                     "the plan takes out a default that Azure is likely to put back",
-                    inquiry.suspect_at(change, &join.path, Cause::ServerDefault, None),
+                    known.suspect_at(change, &join.path, Cause::ServerDefault, None),
                 )
             }
             _ => return None,
@@ -292,13 +295,17 @@ pub(super) fn as_elsewhere(change: &Change, other: &str, cause: Cause) -> Proof 
 
 /// A client writes only for a change, so a write that did nothing has left one unapplied. It may be
 /// this one, or one that the user has fixed since.
-fn after_idle_write(inquiry: &Inquiry, change: &Change, past: &Past) -> Option<Proof> {
-    let Inquiry { plan, cx, .. } = inquiry;
-    let (mount, write) = inquiry.last_body().filter(|(_, it)| it.is_idle)?;
+fn after_idle_write(
+    known: &PlanContext,
+    change: &Change,
+    history: &ChangeHistory,
+) -> Option<Proof> {
+    let PlanContext { plan, cx, .. } = known;
+    let (mount, write) = known.last_body().filter(|(_, it)| it.is_idle)?;
     let writer = Some(Arc::clone(&write.writer));
     let method = Some(write.method);
-    let focus = Focus { writer, method, ..Focus::on(mount.clone()) };
-    let is_accompanied = cx.company.accompanied(&focus, &VecDeque::from([write.at.time])) > 0;
+    let watched = Watched { writer, method, ..Watched::on(mount.clone()) };
+    let is_accompanied = cx.companions.accompanied(&watched, &VecDeque::from([write.at.time])) > 0;
     let case =
         rank::Case { mount, ..cx.case(&write.writer, write.sent.as_ref()?, write.left.doc()?) };
     let is_accounted_for =
@@ -311,11 +318,11 @@ fn after_idle_write(inquiry: &Inquiry, change: &Change, past: &Past) -> Option<P
         || change.is_whole()
         || plan.started.is_none()
         || plan.last_failure > write.at.seq
-        || past.absent_from >= Some(write.at.seq)
+        || history.absent_from >= Some(write.at.seq)
     {
         return None;
     }
-    let suspect = Suspect { likely: false, ..inquiry.suspect(change, Cause::NeverSent) };
+    let suspect = Suspect { likely: false, ..known.suspect(change, Cause::NeverSent) };
     let title = "the last apply changed nothing, and did not send this change";
     let proof = Proof::new(ChangeVerdict::LikelyBack, Severity::Warning, title, suspect);
     Some(Proof { note: Some(TO_SETTLE), ..proof.tried_by(Some(&write.at)) })

@@ -6,37 +6,37 @@ use std::ops::Bound;
 use crate::arm::ResourceId;
 
 #[derive(Default)]
-pub(super) struct Restarts {
+pub(super) struct LiveTimelines {
     /// Those that have not been torn down since they last took something in.
-    standing: BTreeSet<ResourceId>,
+    existing: BTreeSet<ResourceId>,
     /// Those of them that have taken something in since the last gap.
-    awake: BTreeSet<ResourceId>,
+    active_since_gap: BTreeSet<ResourceId>,
 }
 
-impl Restarts {
-    pub fn wake(&mut self, id: &ResourceId) {
-        if self.awake.insert(id.clone()) {
-            self.standing.insert(id.clone());
+impl LiveTimelines {
+    pub fn note_activity(&mut self, id: &ResourceId) {
+        if self.active_since_gap.insert(id.clone()) {
+            self.existing.insert(id.clone());
         }
     }
 
-    pub fn awake(&self) -> Vec<ResourceId> {
-        self.awake.iter().cloned().collect()
+    pub fn active_since_gap(&self) -> Vec<ResourceId> {
+        self.active_since_gap.iter().cloned().collect()
     }
 
-    pub fn put_all_to_sleep(&mut self) {
-        self.awake.clear();
+    pub fn note_gap(&mut self) {
+        self.active_since_gap.clear();
     }
 
     /// The standing timelines that lie under `id`, in the order of their keys.
     pub fn under(&self, id: &ResourceId) -> Vec<ResourceId> {
         let start = format!("{}/", id.key());
-        let from = self.standing.range::<str, _>((Bound::Included(&*start), Bound::Unbounded));
+        let from = self.existing.range::<str, _>((Bound::Included(&*start), Bound::Unbounded));
         from.take_while(|other| id.contains(other)).cloned().collect()
     }
 
     pub fn remove(&mut self, key: &str) {
-        self.standing.remove(key);
-        self.awake.remove(key);
+        self.existing.remove(key);
+        self.active_since_gap.remove(key);
     }
 }

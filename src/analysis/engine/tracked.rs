@@ -2,13 +2,13 @@
 
 use std::cell::Cell;
 
-use super::digest::{Digest, Resource};
-use super::watches::{Surroundings, Watches};
+use super::activity::{Activity, Resource};
+use super::instances::{Instances, ResourceContext};
 use super::{background, causes};
 use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
-use crate::analysis::rules::{self, Addresses, Company, Focus};
+use crate::analysis::rules::{self, Addresses, CompanionWrites, Watched};
 use crate::analysis::timeline::{Event, Input, Mount, ResourcePlan, Timeline};
 use crate::analysis::totals::Totals;
 use crate::analysis::weight::{Scale, Weigh};
@@ -20,30 +20,30 @@ use crate::record::Entry;
 /// costs much more than reading the entries did.
 const REWEIGHED_AFTER_ONE_IN: usize = 8;
 
-pub(super) struct Subject {
+pub(super) struct TrackedResource {
     pub timeline: Timeline,
-    pub watches: Watches,
+    pub instances: Instances,
     fields: Fields,
     pub addresses: Addresses,
     /// The memory that it held when it was last weighed, and how much it has taken in since.
     pub known_weight: usize,
-    intake: usize,
-    pub digest: Digest,
+    taken_in: usize,
+    pub activity: Activity,
     touched: bool,
     /// Drawing its findings or its last events has panicked.
     pub has_failed: Cell<bool>,
 }
 
-impl Subject {
+impl TrackedResource {
     pub fn new(id: ResourceId) -> Self {
         Self {
             timeline: Timeline::new(id),
-            watches: Watches::default(),
+            instances: Instances::default(),
             fields: Fields::default(),
             addresses: Addresses::default(),
             known_weight: 0,
-            intake: 0,
-            digest: Digest::default(),
+            taken_in: 0,
+            activity: Activity::default(),
             touched: false,
             has_failed: Cell::new(false),
         }
@@ -52,8 +52,8 @@ impl Subject {
     /// Throws away all that a panic may have left half changed. The counts are kept for display.
     pub fn start_afresh(&mut self) {
         let Timeline { reads, writes, last_time, .. } = self.timeline;
-        let digest = std::mem::take(&mut self.digest);
-        *self = Self { digest, touched: true, ..Self::new(self.timeline.id.clone()) };
+        let activity = std::mem::take(&mut self.activity);
+        *self = Self { activity, touched: true, ..Self::new(self.timeline.id.clone()) };
         let timeline = &mut self.timeline;
         timeline.reads = reads;
         timeline.writes = writes;
@@ -61,20 +61,20 @@ impl Subject {
     }
 
     pub fn reweigh_if_due(&mut self) {
-        if self.intake >= self.known_weight / REWEIGHED_AFTER_ONE_IN {
+        if self.taken_in >= self.known_weight / REWEIGHED_AFTER_ONE_IN {
             self.known_weight = self.weight();
-            self.intake = 0;
+            self.taken_in = 0;
         }
     }
 
     pub fn take(&mut self, input: Input, entry: &Entry) {
-        self.intake = self.intake.saturating_add(entry.weight());
+        self.taken_in = self.taken_in.saturating_add(entry.weight());
         if entry.method != "GET" {
-            self.digest.note_request(entry);
+            self.activity.note_request(entry);
         }
         self.timeline.take(input, entry);
         #[cfg(test)]
-        super::guard::tests::spring_trap("take", self.timeline.id.key());
+        super::panics::tests::spring_trap("take", self.timeline.id.key());
     }
 
     /// Whether a plan has had this address here.
@@ -99,9 +99,9 @@ impl Subject {
     }
 
     /// For a subject that no traffic comes to.
-    pub fn hear_alone(&mut self, plan: ResourcePlan) {
+    pub fn take_plan_alone(&mut self, plan: ResourcePlan) {
         self.timeline.take_plan(plan);
-        self.follow(&mut Company::default(), drop);
+        self.follow(&mut CompanionWrites::default(), drop);
     }
 
     pub fn take_touched(&mut self) -> bool {
@@ -109,29 +109,30 @@ impl Subject {
     }
 
     /// Shows the timeline's new events to all that follow them, and last of all to `record`.
-    pub fn follow(&mut self, company: &mut Company, mut record: impl FnMut(Event)) {
+    pub fn follow(&mut self, companions: &mut CompanionWrites, mut record: impl FnMut(Event)) {
         self.touched = true;
         for event in self.timeline.events() {
-            self.digest.observe(&event);
+            self.activity.observe(&event);
             if matches!(event, Event::ForAudit(_)) {
                 record(event);
                 continue;
             }
-            company.observe(&event);
-            let around = Surroundings { timeline: &self.timeline, fields: &self.fields, company };
-            self.watches.observe(&event, around);
+            companions.observe(&event);
+            let context =
+                ResourceContext { timeline: &self.timeline, fields: &self.fields, companions };
+            self.instances.observe(&event, context);
             if let Event::Planned(plan) = &event {
-                let recreated_by = self.watches.last_recreation(&plan.mount.target, around);
-                let focus = Focus::on(plan.mount.clone());
-                for ended in self.addresses.hear(plan, recreated_by, &around.of(&focus)) {
-                    self.watches.keep(ended);
+                let recreated_by = self.instances.last_recreation(&plan.mount.target, context);
+                let watched = Watched::on(plan.mount.clone());
+                for ended in self.addresses.take_plan(plan, recreated_by, &context.of(&watched)) {
+                    self.instances.keep(ended);
                 }
             }
             self.addresses.observe(&event);
             self.fields.observe(&event);
             // These change its weight with no entry to show by how much.
             if matches!(event, Event::Planned(_) | Event::TornDown | Event::Gap) {
-                self.intake = usize::MAX;
+                self.taken_in = usize::MAX;
             }
             record(event);
         }
@@ -140,47 +141,47 @@ impl Subject {
     /// Takes over a child that has had a timeline of its own, with all that was found in it.
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         self.timeline.adopt(child.timeline, mount);
-        self.watches.adopt(child.watches, mount);
+        self.instances.adopt(child.instances, mount);
         self.addresses.adopt(child.addresses, mount);
         self.fields.adopt(child.fields, &mount.scope);
-        self.digest.adopt(child.digest);
-        self.intake = self.intake.saturating_add(child.known_weight);
+        self.activity.adopt(child.activity);
+        self.taken_in = self.taken_in.saturating_add(child.known_weight);
     }
 
     /// As if the log ended now. What that adds to the totals is counted in `totals`.
-    pub fn findings(&self, mut company: Company, totals: &mut Totals) -> Vec<Finding> {
+    pub fn findings(&self, mut companions: CompanionWrites, totals: &mut Totals) -> Vec<Finding> {
         #[cfg(test)]
-        super::guard::tests::spring_trap("findings", self.timeline.id.key());
+        super::panics::tests::spring_trap("findings", self.timeline.id.key());
         let concluded = self.timeline.is_pending().then(|| {
-            let watches = self.watches.clone();
+            let instances = self.instances.clone();
             let fields = self.fields.clone();
             let mut copy = Self {
                 timeline: self.timeline.clone(),
-                watches,
+                instances,
                 fields,
                 addresses: self.addresses.clone(),
-                digest: Digest::default(),
+                activity: Activity::default(),
                 has_failed: Cell::new(false),
                 ..*self
             };
             copy.timeline.conclude(false);
-            copy.follow(&mut company, |event| totals.judge(&event));
+            copy.follow(&mut companions, |event| totals.judge(&event));
             totals.unseen_writes += copy.timeline.open_writes() as u64;
             copy
         });
-        let subject = concluded.as_ref().unwrap_or(self);
-        let Self { timeline, watches, fields, addresses, .. } = subject;
-        let around = Surroundings { timeline, fields, company: &company };
-        let mut findings = watches.findings(around);
+        let tracked = concluded.as_ref().unwrap_or(self);
+        let Self { timeline, instances, fields, addresses, .. } = tracked;
+        let context = ResourceContext { timeline, fields, companions: &companions };
+        let mut findings = instances.findings(context);
         for finding in &mut findings {
-            if let Some(plan) = subject.plan_for(finding, around) {
+            if let Some(plan) = tracked.plan_for(finding, context) {
                 causes::overrule(finding, plan);
             }
         }
         findings.extend(addresses.findings(|target| timeline.is_being_written(target)));
         causes::relate(&mut findings);
         for finding in &mut findings {
-            subject.complete(finding, around);
+            tracked.complete(finding, context);
         }
         findings
     }
@@ -189,29 +190,33 @@ impl Subject {
     pub fn refusals(&self) -> Vec<Finding> {
         let concluded = self.concluded();
         let timeline = concluded.as_ref().unwrap_or(&self.timeline);
-        let around = Surroundings { timeline, fields: &self.fields, company: &Company::default() };
+        let context = ResourceContext {
+            timeline,
+            fields: &self.fields,
+            companions: &CompanionWrites::default(),
+        };
         let refusals = timeline.refusals();
         let mut findings =
             refusals.map(|(mount, it)| rules::refusal(mount, it, timeline.profile)).collect();
         causes::relate(&mut findings);
         for finding in &mut findings {
-            self.complete(finding, around);
+            self.complete(finding, context);
         }
         findings
     }
 
-    fn plan_for(&self, finding: &Finding, around: Surroundings) -> Option<&ResourcePlan> {
-        self.addresses.plans().find(|plan| background::covers(plan, finding, around))
+    fn plan_for(&self, finding: &Finding, context: ResourceContext) -> Option<&ResourcePlan> {
+        self.addresses.plans().find(|plan| background::covers(plan, finding, context))
     }
 
     /// Gives a finding its resource, its address and its fix.
-    fn complete(&self, finding: &mut Finding, around: Surroundings) {
-        let Surroundings { timeline, fields, .. } = around;
+    fn complete(&self, finding: &mut Finding, context: ResourceContext) {
+        let ResourceContext { timeline, fields, .. } = context;
         finding.resource = timeline.id.to_string();
         finding.resource_type = timeline.id.spelt_type();
         finding.notes.extend(background::put_limit(finding, timeline));
         if finding.client.is_none() {
-            let plan = self.plan_for(finding, around);
+            let plan = self.plan_for(finding, context);
             finding.client = plan.map(|plan| Definition::of(&plan.resource));
         }
         background::note_owners(finding, timeline, fields);
@@ -229,23 +234,23 @@ impl Subject {
     /// What would happen if the log ended now.
     pub fn pending_events(&self) -> Vec<Event> {
         #[cfg(test)]
-        super::guard::tests::spring_trap("events", self.timeline.id.key());
+        super::panics::tests::spring_trap("events", self.timeline.id.key());
         self.concluded().map(|mut timeline| timeline.events()).unwrap_or_default()
     }
 
     pub fn resource(&self) -> Option<Resource> {
         let mut concluded = self.concluded();
-        let mut digest = self.digest.clone();
+        let mut activity = self.activity.clone();
         for event in concluded.iter_mut().flat_map(Timeline::events) {
-            digest.observe(&event);
+            activity.observe(&event);
         }
-        digest.into_resource(concluded.as_ref().unwrap_or(&self.timeline))
+        activity.into_resource(concluded.as_ref().unwrap_or(&self.timeline))
     }
 }
 
-impl Weigh for Subject {
+impl Weigh for TrackedResource {
     fn weigh(&self, scale: &mut Scale) {
-        scale.allocation(size_of::<Self>()).add(&self.timeline).add(&self.watches);
+        scale.allocation(size_of::<Self>()).add(&self.timeline).add(&self.instances);
         scale.add(&self.fields).add(&self.addresses);
     }
 }

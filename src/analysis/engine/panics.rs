@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::Analyzer;
-use super::subject::Subject;
+use super::tracked::TrackedResource;
 use crate::analysis::timeline::Event;
 use crate::arm::ResourceId;
 use crate::record::Entry;
@@ -15,7 +15,7 @@ pub(super) struct Failures(Cell<u64>);
 
 impl Failures {
     /// `None` if `work` panics. The caller must then throw away whatever that may have half changed.
-    pub fn guard<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+    pub fn catch<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
         self.note(catch_unwind(AssertUnwindSafe(work)))
     }
 
@@ -31,15 +31,19 @@ impl Analyzer {
     }
 
     /// `None` if `work` panics.
-    pub(super) fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
+    pub(super) fn catch_panic<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> Option<T> {
         let outcome = catch_unwind(AssertUnwindSafe(|| work(self)));
         self.failures.note(outcome)
     }
 
     /// Draws something from a subject. One that fails gives nothing more, until it starts afresh.
-    pub(super) fn draw<T: Default>(&self, subject: &Subject, work: impl FnOnce() -> T) -> T {
-        let drawn = if subject.has_failed.get() { None } else { self.failures.guard(work) };
-        subject.has_failed.set(drawn.is_none());
+    pub(super) fn draw<T: Default>(
+        &self,
+        tracked: &TrackedResource,
+        work: impl FnOnce() -> T,
+    ) -> T {
+        let drawn = if tracked.has_failed.get() { None } else { self.failures.catch(work) };
+        tracked.has_failed.set(drawn.is_none());
         drawn.unwrap_or_default()
     }
 
@@ -49,7 +53,7 @@ impl Analyzer {
             return self.gap();
         }
         if let Some(top) = entry.url().owner().and_then(|id| ResourceId::parse(id.family_key())) {
-            let mut family = self.restarts.under(&top);
+            let mut family = self.live_timelines.under(&top);
             family.extend(top.tagged().into_iter().chain([top]));
             self.restart(&family, &Event::Gap);
         }

@@ -2,19 +2,19 @@
 
 use super::Case;
 use crate::analysis::compare::difference::{Difference, Shape};
-use crate::analysis::fields::Origin;
+use crate::analysis::fields::FieldOrigin;
 use crate::analysis::finding::Cause;
 use crate::arm::client::Field;
 use crate::json::{Node, Path};
 use crate::redact::has_marker;
 
 /// One difference, with all that a reason may ask about it.
-pub(super) struct Clue<'a> {
+pub(super) struct Candidate<'a> {
     pub case: &'a Case<'a>,
     pub it: &'a Difference<'a>,
     /// The client's setting for exactly this field.
     pub setting: Option<&'static Field>,
-    pub origin: Origin,
+    pub origin: FieldOrigin,
     /// How many values of the request are empty, and not held.
     pub empties_dropped: usize,
 }
@@ -25,7 +25,7 @@ pub(in crate::analysis) fn is_label(path: &Path) -> bool {
     path.last_key().is_some() && (name.ends_with("tags") || name.ends_with("labels"))
 }
 
-impl<'a> Clue<'a> {
+impl<'a> Candidate<'a> {
     pub fn new(case: &'a Case<'a>, it: &'a Difference<'a>, empties_dropped: usize) -> Self {
         let client = case.writer.client();
         let own_setting = || {
@@ -40,7 +40,9 @@ impl<'a> Clue<'a> {
 
     /// Whether the writer's last edit to the field came before the loop, or began it.
     pub fn is_edited_before(&self) -> bool {
-        let (Origin::Withdrawn(seq) | Origin::Edited(seq)) = self.origin else { return false };
+        let (FieldOrigin::Withdrawn(seq) | FieldOrigin::Edited(seq)) = self.origin else {
+            return false;
+        };
         self.case.since.is_none_or(|first| seq <= first)
     }
 
@@ -86,15 +88,15 @@ impl<'a> Clue<'a> {
             (Shape::ZeroDropped, _) => Cause::EmptyValueDropped,
             (Shape::Rewritten, _) => Cause::Rewritten,
             _ if is_azures => Cause::ServerDefault,
-            (Shape::SentEmpty, Origin::Azure) => Cause::ServerDefault,
+            (Shape::SentEmpty, FieldOrigin::Azure) => Cause::ServerDefault,
             (Shape::SentEmpty, _) => Cause::KeptWhenEmptied,
-            (_, Origin::Withdrawn(_)) => Cause::KeptWhenOmitted,
-            (_, Origin::SetBy(by)) if by.writer.is_some() => Cause::AnotherWriter,
-            (_, Origin::SetBy(_)) => Cause::OutsideChange,
+            (_, FieldOrigin::Withdrawn(_)) => Cause::KeptWhenOmitted,
+            (_, FieldOrigin::SetBy(by)) if by.writer.is_some() => Cause::AnotherWriter,
+            (_, FieldOrigin::SetBy(_)) => Cause::OutsideChange,
             (Shape::MemberAdded, _) => Cause::MemberAddedByServer,
-            (_, Origin::Azure) if self.is_label() => Cause::AddedByAzure,
-            (_, Origin::Azure | Origin::Edited(_)) => Cause::ServerDefault,
-            (_, Origin::Unknown) => Cause::NotSent,
+            (_, FieldOrigin::Azure) if self.is_label() => Cause::AddedByAzure,
+            (_, FieldOrigin::Azure | FieldOrigin::Edited(_)) => Cause::ServerDefault,
+            (_, FieldOrigin::Unknown) => Cause::NotSent,
         }
     }
 

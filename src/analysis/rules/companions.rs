@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Focus;
+use super::Watched;
 use crate::analysis::timeline::{Effect, Event, Method};
 use crate::arm::{ResourceId, Writer};
 
@@ -16,7 +16,7 @@ const TOGETHER: SignedDuration = SignedDuration::from_mins(10);
 
 /// The recent updates that changed something in a top-level resource or anything under it.
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct Company(VecDeque<Update>);
+pub(in crate::analysis) struct CompanionWrites(VecDeque<Update>);
 
 #[derive(Clone)]
 struct Update {
@@ -29,7 +29,7 @@ struct Update {
     is_repeat: bool,
 }
 
-impl Company {
+impl CompanionWrites {
     pub fn observe(&mut self, event: &Event) {
         let (at, mount, method, is_repeat) = match event {
             Event::Write(write) if write.effect == Effect::Changed => {
@@ -47,20 +47,20 @@ impl Company {
     }
 
     /// Whether one of these writes has itself made a change, which showed at another URL.
-    pub fn includes(&self, focus: &Focus, times: &VecDeque<Timestamp>) -> bool {
+    pub fn includes(&self, watched: &Watched, times: &VecDeque<Timestamp>) -> bool {
         let mut elsewhere = self.0.iter().filter(|update| update.method.is_none());
-        elsewhere.any(|it| focus.writer.as_ref() == Some(&it.writer) && times.contains(&it.time))
+        elsewhere.any(|it| watched.writer.as_ref() == Some(&it.writer) && times.contains(&it.time))
     }
 
     /// How many of the writes in focus, at these times, each went with an update by their writer.
-    pub fn accompanied(&self, focus: &Focus, times: &VecDeque<Timestamp>) -> usize {
-        let own = &focus.mount.target;
-        let is_company = |update: &&Update| {
+    pub fn accompanied(&self, watched: &Watched, times: &VecDeque<Timestamp>) -> usize {
+        let own = &watched.mount.target;
+        let is_companion = |update: &&Update| {
             // A fight must not hide a loop beside it. It explains only writes to a part of its own
             // target that has no life of its own.
-            let is_part = update.target.contains(own) && focus.mount.scope.is_root();
-            focus.writer.as_ref() == Some(&update.writer)
-                && (&update.target, update.method) != (own, focus.method)
+            let is_part = update.target.contains(own) && watched.mount.scope.is_root();
+            watched.writer.as_ref() == Some(&update.writer)
+                && (&update.target, update.method) != (own, watched.method)
                 && (!update.is_repeat || is_part)
         };
         let nearest = |update: &Update| {
@@ -68,6 +68,11 @@ impl Company {
             let (at, distance) = distances.enumerate().min_by_key(|(_, distance)| *distance)?;
             (distance <= TOGETHER).then_some(at)
         };
-        self.0.iter().filter(is_company).filter_map(nearest).collect::<foldhash::HashSet<_>>().len()
+        self.0
+            .iter()
+            .filter(is_companion)
+            .filter_map(nearest)
+            .collect::<foldhash::HashSet<_>>()
+            .len()
     }
 }

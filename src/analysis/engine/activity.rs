@@ -44,7 +44,7 @@ impl Resource {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Digest {
+pub(super) struct Activity {
     writers: Vec<Writer>,
     last_change: Option<Timestamp>,
     /// How many writes never left the proxy, and when the last was made.
@@ -52,7 +52,7 @@ pub(super) struct Digest {
     last_unsent: Option<Timestamp>,
 }
 
-impl Digest {
+impl Activity {
     /// Takes in a request that is not a read.
     pub fn note_request(&mut self, entry: &Entry) {
         self.last_change = self.last_change.max(entry.is_action().then_some(entry.time));

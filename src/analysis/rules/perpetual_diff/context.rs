@@ -7,7 +7,7 @@ use crate::arm::ArmError;
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Action;
 
-pub(super) struct Inquiry<'a> {
+pub(super) struct PlanContext<'a> {
     pub plan: &'a ResourcePlan,
     pub cx: &'a Context<'a>,
     /// What Azure holds at the intent's mount.
@@ -23,7 +23,7 @@ pub(super) struct Inquiry<'a> {
 
 /// What the plans so far say of a change, by their places in the log.
 #[derive(Clone, Default)]
-pub(super) struct Past {
+pub(super) struct ChangeHistory {
     /// Every plan from this one on has had it.
     pub since: u64,
     /// The last plan that did not.
@@ -51,7 +51,7 @@ pub(super) struct Proof {
     pub note: Option<&'static str>,
 }
 
-impl Past {
+impl ChangeHistory {
     pub fn verdict(&self) -> ChangeVerdict {
         self.proof.as_ref().map_or(ChangeVerdict::New, |proof| proof.verdict)
     }
@@ -93,14 +93,14 @@ impl Proof {
     }
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> PlanContext<'a> {
     pub fn new(
         plan: &'a ResourcePlan,
         cx: &'a Context,
         recreated_by: Option<u64>,
         is_any_gone: bool,
     ) -> Self {
-        let mut inquiry = Self {
+        let mut known = Self {
             plan,
             cx,
             held: cx.timeline.held(&plan.mount.scope),
@@ -110,11 +110,11 @@ impl<'a> Inquiry<'a> {
             is_any_gone,
         };
         // While a write is running, the client may well read what it is replacing.
-        if !plan.is_unread && !inquiry.is_running() {
-            inquiry.writes = cx.timeline.writes_by(&plan.resource.tool);
-            inquiry.writes.retain(|(mount, _)| plan.owns(mount));
+        if !plan.is_unread && !known.is_running() {
+            known.writes = cx.timeline.writes_by(&plan.resource.tool);
+            known.writes.retain(|(mount, _)| plan.owns(mount));
         }
-        inquiry
+        known
     }
 
     pub fn is_running(&self) -> bool {
