@@ -96,7 +96,7 @@ impl Fields {
         }
         match event {
             Event::Write(write) if write.outcome == Outcome::Accepted => self.request(write),
-            Event::Gone { scope, .. } => self.forget(scope),
+            Event::Gone { base, .. } => self.forget(base),
             Event::TornDown | Event::Gap => *self = Self::default(),
             _ => {}
         }
@@ -106,7 +106,7 @@ impl Fields {
         if let (Effect::Created, Some(sent)) = (&write.effect, &write.sent) {
             remember(
                 &mut self.creations,
-                (write.mount.scope.clone(), sent.clone(), write.at.clone()),
+                (write.mount.base.clone(), sent.clone(), write.at.clone()),
             );
             return;
         }
@@ -121,7 +121,7 @@ impl Fields {
             let is_omission = edit.to.is_none() && !(write.is_whole() && is_deliberate);
             let is_echo = || {
                 let held =
-                    write.before.node().and_then(|it| edit.path.below(&write.mount.scope).find(it));
+                    write.before.node().and_then(|it| edit.path.below(&write.mount.base).find(it));
                 edit.from.is_none() && held.map(Node::to_value) == edit.to
             };
             if !is_omission && !is_echo() {
@@ -137,28 +137,28 @@ impl Fields {
         }
     }
 
-    fn forget(&mut self, scope: &Path) {
-        self.changes.retain(|(path, _)| !scope.covers(path));
-        self.edits.retain(|edit| !scope.covers(&edit.path));
-        self.creations.retain(|(path, ..)| !scope.covers(path));
+    fn forget(&mut self, base: &Path) {
+        self.changes.retain(|(path, _)| !base.covers(path));
+        self.edits.retain(|edit| !base.covers(&edit.path));
+        self.creations.retain(|(path, ..)| !base.covers(path));
     }
 
-    /// Takes over the history of a child, which now stands at `scope`.
-    pub fn adopt(&mut self, child: Self, scope: &Path) {
+    /// Takes over the history of a child, which now stands at `base`.
+    pub fn adopt(&mut self, child: Self, base: &Path) {
         for (path, moved) in child.changes {
-            remember(&mut self.changes, (scope.join(&path), moved));
+            remember(&mut self.changes, (base.join(&path), moved));
         }
         for edit in child.edits {
-            remember(&mut self.edits, Edit { path: scope.join(&edit.path), ..edit });
+            remember(&mut self.edits, Edit { path: base.join(&edit.path), ..edit });
         }
         for (path, body, at) in child.creations {
-            remember(&mut self.creations, (scope.join(&path), body, at));
+            remember(&mut self.creations, (base.join(&path), body, at));
         }
     }
 
     /// The body from which what holds `path` was created, and where that stands.
     pub fn creation(&self, path: &Path) -> Option<&(Path, Doc, Moment)> {
-        self.creations.iter().rfind(|(scope, ..)| scope.covers(path))
+        self.creations.iter().rfind(|(base, ..)| base.covers(path))
     }
 
     /// Whether `writer` used to send something at or under `path`, and took it out.
@@ -179,8 +179,7 @@ impl Fields {
         let is_ours = |at: &Moment| at.writer.as_deref() == Some(writer);
         let edit = self.edits.iter().rfind(|edit| is_ours(&edit.at) && edit.path.overlaps(path));
         let creation = self.creation(path);
-        let created_with =
-            creation.and_then(|(scope, body, _)| path.below(scope).find(body.node()));
+        let created_with = creation.and_then(|(base, body, _)| path.below(base).find(body.node()));
         let created_by = creation
             .map(|creation| &creation.2)
             .filter(|_| created_with.is_some_and(|it| !it.is_empty()));

@@ -25,7 +25,7 @@ impl Finding {
         for owner in &mut self.background.owners {
             owner.held = owner.held.as_ref().and_then(|held| {
                 let mut value = held.node().to_value();
-                in_value(&mut value, &owner.scope, profile);
+                in_value(&mut value, &owner.base, profile);
                 Doc::from_value(&value)
             });
         }

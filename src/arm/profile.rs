@@ -33,8 +33,8 @@ pub struct Profile {
     numbered: Vec<Path>,
     reserved: BTreeMap<String, String>,
     owned: Vec<Owned>,
-    guards: Vec<Path>,
-    guard_words: Vec<String>,
+    security_paths: Vec<Path>,
+    security_words: Vec<String>,
     maps: Vec<Path>,
     pub add_ons: Vec<Path>,
     twins: Vec<[Path; 2]>,
@@ -107,8 +107,8 @@ impl Profile {
         self.is_known = true;
         self.read_only.extend_from_slice(&any.read_only);
         self.write_only.extend_from_slice(&any.write_only);
-        self.guards.extend_from_slice(&any.guards);
-        self.guard_words.extend_from_slice(&any.guard_words);
+        self.security_paths.extend_from_slice(&any.security_paths);
+        self.security_words.extend_from_slice(&any.security_words);
         self.maps.extend_from_slice(&any.maps);
         self.reserved.extend(any.reserved.clone());
         if let Some(facts) = row.map(facts::in_row) {
@@ -196,21 +196,21 @@ impl Profile {
     }
 
     /// Whether the field restricts access or protects data.
-    pub fn is_guard(&self, path: &Path) -> bool {
-        self.guards.iter().any(|pattern| pattern.occurs_in(path))
+    pub fn bears_on_security(&self, path: &Path) -> bool {
+        self.security_paths.iter().any(|pattern| pattern.occurs_in(path))
     }
 
     /// The same by a client's own name for it, such as `public_network_access_enabled`.
-    pub fn is_like_a_guard(&self, name: &str) -> bool {
+    pub fn is_named_like_a_security_path(&self, name: &str) -> bool {
         let name = name.replace('_', "").to_lowercase();
-        let keys = self.guards.iter().filter_map(Path::last_key).map(str::to_lowercase);
+        let keys = self.security_paths.iter().filter_map(Path::last_key).map(str::to_lowercase);
         keys.into_iter()
             .any(|key| name.contains(key.trim_start_matches("enable").trim_end_matches('s')))
     }
 
     /// Whether a client's name for a setting has a word that speaks of security.
-    pub fn has_guard_word(&self, name: &str) -> bool {
-        name.split('_').any(|word| self.guard_words.iter().any(|it| it == word))
+    pub fn has_security_word(&self, name: &str) -> bool {
+        name.split('_').any(|word| self.security_words.iter().any(|it| it == word))
     }
 
     pub fn is_map(&self, path: &Path) -> bool {

@@ -110,14 +110,14 @@ impl Fields<'_> {
         if self.wanted.is_some() { MOST_SETTINGS_IF_ASKED } else { MOST_SETTINGS }
     }
 
-    /// Ends each field that stands under `scope`, and says whether there was any.
-    fn remove_under(&mut self, scope: &Path, removal: &Setting) -> bool {
-        let start = scope.to_string().to_lowercase();
+    /// Ends each field that stands under `base`, and says whether there was any.
+    fn remove_under(&mut self, base: &Path, removal: &Setting) -> bool {
+        let start = base.to_string().to_lowercase();
         let most = self.most();
         let near =
             self.all.range_mut(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
         let under = near.filter(|(key, field)| {
-            (scope.is_root() || key[start.len()..].starts_with(['.', '[']))
+            (base.is_root() || key[start.len()..].starts_with(['.', '[']))
                 && field.changes[0].value.is_some()
         });
         under.map(|(_, field)| field.add(removal.clone(), most)).count() > 0
@@ -147,7 +147,7 @@ pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow:
             u64::from(mark.has_unknown_fields() && mark.passes(filter));
         // Whether it exists is said whatever else is asked.
         let is_of_life = matches!(mark.kind(), Some(ChangeKind::Created | ChangeKind::Deleted))
-            && mark.scope.is_root()
+            && mark.base.is_root()
             && filter.until.is_none_or(|until| mark.time <= until);
         let is_picked = mark.kind().is_some() && mark.passes(filter);
         if !is_picked {
@@ -187,16 +187,16 @@ fn of_resource(
     for mark in trail.marks() {
         let by = Setting::of(mark);
         match mark.kind() {
-            Some(ChangeKind::Deleted) if mark.scope.is_root() => {
+            Some(ChangeKind::Deleted) if mark.base.is_root() => {
                 deleted =
                     Some(Deletion { by, deleted_with: mark.deleted_with().map(str::to_owned) });
                 continue;
             }
-            Some(ChangeKind::Deleted) if !fields.remove_under(&mark.scope, &by) => {
-                fields.set(&mark.scope, by.clone());
+            Some(ChangeKind::Deleted) if !fields.remove_under(&mark.base, &by) => {
+                fields.set(&mark.base, by.clone());
             }
-            Some(ChangeKind::Created | ChangeKind::Changed) if mark.scope.is_root() => {
-                deleted.take().map(|deletion| fields.remove_under(&mark.scope, &deletion.by));
+            Some(ChangeKind::Created | ChangeKind::Changed) if mark.base.is_root() => {
+                deleted.take().map(|deletion| fields.remove_under(&mark.base, &deletion.by));
             }
             _ => {}
         }

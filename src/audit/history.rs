@@ -222,7 +222,7 @@ impl History {
             run: self.runs.get(&at.seq).filter(|_| at.writer.is_some()).cloned(),
             method: "GET".to_owned(),
             target: mount.target.to_string(),
-            scope: place.join(&mount.scope),
+            base: place.join(&mount.base),
             resource,
             origin,
             effect,
@@ -242,11 +242,10 @@ fn message_of(error: &ArmError) -> Option<String> {
 /// The fields that a creation sent, with the values that Azure then held if a read shows them.
 fn made(id: &ResourceId, mount: &Mount, sent: Option<&Doc>, after: &State) -> Vec<FieldChange> {
     let profile = Profile::of(id.resource_type());
-    let mut fields =
-        sent.map(|sent| leaves(profile, &mount.scope, sent.node())).unwrap_or_default();
+    let mut fields = sent.map(|sent| leaves(profile, &mount.base, sent.node())).unwrap_or_default();
     if let Some(held) = after.stored() {
         fields.retain_mut(|field| {
-            let value = field.path.below(&mount.scope).find(held);
+            let value = field.path.below(&mount.base).find(held);
             let is_hidden = field.is_of_secret() || profile.is_write_only(&field.path);
             if !is_hidden && (value.is_some() || after.is_complete()) {
                 field.to = value.map(Node::to_value);
@@ -266,7 +265,7 @@ impl Mark {
         sent: Option<Doc>,
         after: &State,
     ) {
-        let place: Path = self.scope.head(self.scope.0.len() - mount.scope.0.len());
+        let place: Path = self.base.head(self.base.0.len() - mount.base.0.len());
         if !place.is_root() {
             for change in &mut changes {
                 change.path = place.join(&change.path);

@@ -26,7 +26,7 @@ pub struct Mark {
     pub resource: ResourceId,
     /// The path of the URL that was written to or read, and where that stands in the resource.
     pub target: String,
-    pub scope: Path,
+    pub base: Path,
     pub origin: Origin,
     pub effect: Effect,
     /// What Azure said, if it failed.
@@ -82,7 +82,7 @@ pub enum Origin {
     Read,
 }
 
-/// Each stands at the mark's scope. A state is `None` unless Azure was seen to hold it.
+/// Each stands at the mark's base. A state is `None` unless Azure was seen to hold it.
 #[derive(Clone, Debug)]
 pub struct Documents {
     pub before: Option<Doc>,
@@ -182,7 +182,7 @@ impl Mark {
             .and_then(|it| it.before.as_ref())
             .filter(|_| self.effect == Effect::Deleted);
         let went_with_it =
-            before.is_some_and(|doc| leaves_of(&self.scope, doc.node()).iter().any(is_its));
+            before.is_some_and(|doc| leaves_of(&self.base, doc.node()).iter().any(is_its));
         (went_with_it || !self.changes.is_empty()).then_some(self)
     }
 
@@ -226,7 +226,7 @@ impl Weigh for Mark {
             .allocation(SMALL_PARTS)
             .add(&self.message)
             .add(&self.target)
-            .add(&self.scope)
+            .add(&self.base)
             .add(&self.changes);
         if let Some(Documents { before, sent, after }) = &self.documents {
             scale.add(before).add(sent).add(after);

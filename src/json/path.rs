@@ -87,9 +87,9 @@ impl Path {
         Self(self.0.iter().take(steps).cloned().collect())
     }
 
-    /// The part of this path below `scope`, which must cover it.
-    pub fn below(&self, scope: &Self) -> Self {
-        Self(self.0.get(scope.0.len()..).unwrap_or_default().to_vec())
+    /// The part of this path below `base`, which must cover it.
+    pub fn below(&self, base: &Self) -> Self {
+        Self(self.0.get(base.0.len()..).unwrap_or_default().to_vec())
     }
 
     pub fn last_key(&self) -> Option<&str> {

@@ -19,7 +19,7 @@ use spelling::{FieldToFix, Spelling};
 /// In a sentence. A snippet has them all.
 const MOST_NAMES: usize = 16;
 const LONGEST_VALUE: usize = 300;
-const GUARD: &str = "it bears on security, so the choice is yours";
+const BEARS_ON_SECURITY: &str = "it bears on security, so the choice is yours";
 
 pub(super) fn suggest(finding: &Finding) -> Option<Fix> {
     let is_over = matches!(
@@ -61,14 +61,16 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
             Action::Set => fields.iter().all(|to_fix| to_fix.can_be_set(&forms)),
             Action::Ignore => client.ignoring().is_some(),
         };
-        let is_guard = fields.iter().any(|to_fix| to_fix.is_guard(&resource));
-        recipes::choose(finding, fields.first()?.suspect, &resource, is_guard, is_possible)
+        let bears_on_security = fields.iter().any(|to_fix| to_fix.bears_on_security(&resource));
+        recipes::choose(finding, fields.first()?.suspect, &resource, bears_on_security, is_possible)
     };
     let ways = |to_fix: &FieldToFix| match recipe_for(std::slice::from_ref(to_fix))
         .map(|(it, _)| it.edits)
     {
         // An empty value sets nothing, so taking it out weakens nothing.
-        _ if to_fix.is_guard(&resource) && cause != Cause::EmptyValueDropped => Err(GUARD),
+        _ if to_fix.bears_on_security(&resource) && cause != Cause::EmptyValueDropped => {
+            Err(BEARS_ON_SECURITY)
+        }
         Some(ways) if !ways.is_empty() => Ok(ways),
         _ if cause.is_providers() => Err("the fault is the provider's, and the value is yours"),
         _ => Err("with this cause, only you can choose the fix"),

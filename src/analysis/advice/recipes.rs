@@ -23,7 +23,7 @@ pub(super) struct Recipe {
     resource_type: Option<String>,
     path: Option<Path>,
     #[serde(default)]
-    guard: bool,
+    security: bool,
     pub text: Option<String>,
     /// A sentence to add to whichever text is chosen.
     remark: Option<String>,
@@ -58,7 +58,7 @@ pub(super) fn choose(
     finding: &Finding,
     suspect: &Suspect,
     resource: &ResourceId,
-    is_guard: bool,
+    bears_on_security: bool,
     is_possible: impl Fn(Action) -> bool,
 ) -> Option<(Recipe, Vec<String>)> {
     let path = suspect.keyed_path();
@@ -75,7 +75,7 @@ pub(super) fn choose(
                 .as_ref()
                 .is_none_or(|it| it.eq_ignore_ascii_case(resource.resource_type()))
             && recipe.path.as_ref().is_none_or(|known| known.covers(&path))
-            && (is_guard || !recipe.guard)
+            && (bears_on_security || !recipe.security)
             && recipe.snippet.is_none_or(&is_possible)
     };
     let particular = client.advice.iter().chain(&Profile::of(resource.resource_type()).advice);

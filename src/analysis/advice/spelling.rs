@@ -63,16 +63,16 @@ impl<'a> FieldToFix<'a> {
     }
 
     /// Whether it restricts access or protects data.
-    pub fn is_guard(&self, resource: &ResourceId) -> bool {
-        // A rule of a firewall is a guard whether it is a field or a resource of its own.
+    pub fn bears_on_security(&self, resource: &ResourceId) -> bool {
+        // A rule of a firewall bears on security whether it is a field or a resource of its own.
         let collection = Path(vec![Step::key(resource.collection())]);
         let names = self.suspect.planned.iter().flat_map(Attribute::keys);
         let is_named_as_one = |name| {
-            self.profile.has_guard_word(name)
-                || self.unjoined().is_some() && self.profile.is_like_a_guard(name)
+            self.profile.has_security_word(name)
+                || self.unjoined().is_some() && self.profile.is_named_like_a_security_path(name)
         };
         !is_label(&self.path)
-            && (self.profile.is_guard(&collection.join(&self.path))
+            && (self.profile.bears_on_security(&collection.join(&self.path))
                 || names.into_iter().any(is_named_as_one))
     }
 
@@ -104,12 +104,12 @@ impl<'a> FieldToFix<'a> {
         // Clients with tables define a pool apart, whichever URL they write it to.
         let is_tabled = form.names == Naming::Table;
         let owner = self.background.owners.iter().find(|owner| {
-            owner.scope.covers(&self.path)
-                && !owner.scope.matches(&self.path)
+            owner.base.covers(&self.path)
+                && !owner.base.matches(&self.path)
                 && (owner.is_target || is_tabled)
         })?;
         let id = ResourceId::parse(&owner.id)?;
-        let own_path = owner.prefix.join(&self.path.below(&owner.scope));
+        let own_path = owner.prefix.join(&self.path.below(&owner.base));
         let setting =
             self.client.setting(if is_tabled { id.resource_type() } else { "*" }, &own_path);
         let root = form.root.as_deref().filter(|_| is_tabled || setting.is_none());
@@ -170,7 +170,7 @@ impl<'a> Spelling<'a> {
         };
         self.root = self.root.filter(|_| inline.is_none() || self.is_inline.is_some());
         self.steps = name.split('.').map(|name| (name.to_owned(), Level::Block)).collect();
-        let depth = self.owner.scope.0.len() + setting.arm.0.len() - self.owner.prefix.0.len();
+        let depth = self.owner.base.0.len() + setting.arm.0.len() - self.owner.prefix.0.len();
         let is_entry = depth + 1 == path.0.len() && profile.is_map_entry(path) && !field.translated;
         match (path.last_key().filter(|_| is_entry), self.steps.last_mut()) {
             (Some(key), Some(map)) => {
@@ -217,7 +217,7 @@ impl<'a> Spelling<'a> {
 
     fn spell_as_arm(&mut self) {
         let whole = &self.to_fix.path;
-        let start = self.owner.scope.0.len();
+        let start = self.owner.base.0.len();
         // A member without a name cannot be pointed at, so its whole list is given.
         let nameless = whole.0.iter().skip(start).position(|step| matches!(step, Step::Index(_)));
         self.path = whole.head(nameless.map_or(whole.0.len(), |at| start + at));
@@ -305,7 +305,7 @@ impl<'a> Spelling<'a> {
 
     /// Which part of the configuration defines the field, where that is not the resource's own.
     pub fn place(&self) -> Option<String> {
-        let is_apart = !self.owner.scope.is_root() && self.to_fix.suspect.planned.is_none();
+        let is_apart = !self.owner.base.is_root() && self.to_fix.suspect.planned.is_none();
         let id = ResourceId::parse(&self.owner.id).filter(|_| is_apart)?;
         let table = self.to_fix.client.table(id.resource_type());
         let table = table.filter(|table| self.setting.is_some() || table.fields.is_empty());
@@ -374,7 +374,7 @@ impl<'a> Spelling<'a> {
     }
 
     fn held_at(&self, path: &Path) -> Option<Value> {
-        path.below(&self.owner.scope)
+        path.below(&self.owner.base)
             .find(self.owner.held.as_ref().map(Doc::node)?)
             .map(Node::to_value)
     }
@@ -402,7 +402,7 @@ impl<'a> Spelling<'a> {
         let shares_block = |other| block(other).is_some() && block(other) == block(setting.field);
         let fields = setting.resource.fields.iter();
         let held = |arm: &Path| {
-            let mut path = self.owner.scope.join(&arm.below(&self.owner.prefix));
+            let mut path = self.owner.base.join(&arm.below(&self.owner.prefix));
             for it in path.0.iter_mut().filter(|step| **step == Step::Any) {
                 *it = Step::Index(0);
             }

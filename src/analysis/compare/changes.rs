@@ -55,51 +55,51 @@ pub(in crate::analysis) fn order_of(list: Node) -> u64 {
     list.children().fold(2, |order: u64, member| order.rotate_left(5).wrapping_add(name(member)))
 }
 
-/// Whether `path` is where the document at `scope` repeats its own URL.
-pub(in crate::analysis) fn is_address(scope: &Path, path: &Path) -> bool {
-    path.0.len() == scope.0.len() + 1
+/// Whether `path` is where the document at `base` repeats its own URL.
+pub(in crate::analysis) fn is_address(base: &Path, path: &Path) -> bool {
+    path.0.len() == base.0.len() + 1
         && matches!(path.last_key(), Some("id" | "name" | "type"))
-        && scope.last_key().is_none()
+        && base.last_key().is_none()
 }
 
 /// How one request differs from another, in what it asks for. Order does not count: Go clients
 /// build lists from maps, and so shuffle them.
 pub(in crate::analysis) fn in_requests<'a>(
     profile: &Profile,
-    scope: &Path,
+    base: &Path,
     old: &'a Doc,
     new: &'a Doc,
 ) -> Vec<Change<'a>> {
-    let mut changes = settings(profile, scope, old.node(), new.node(), |_| false);
-    changes.retain(|change| !change.reordered && !is_address(scope, &change.path));
+    let mut changes = settings(profile, base, old.node(), new.node(), |_| false);
+    changes.retain(|change| !change.reordered && !is_address(base, &change.path));
     changes
 }
 
 pub(in crate::analysis) fn equivalent(
     profile: &Profile,
-    scope: &Path,
+    base: &Path,
     a: Option<&Doc>,
     b: Option<&Doc>,
 ) -> bool {
-    a.zip(b).is_some_and(|(a, b)| in_requests(profile, scope, a, b).is_empty())
+    a.zip(b).is_some_and(|(a, b)| in_requests(profile, base, a, b).is_empty())
 }
 
 /// Every value that a document sets, as a change from nothing.
-pub fn leaves(profile: &Profile, scope: &Path, doc: Node) -> Vec<FieldChange> {
-    let mut found = everything_in(profile, scope, doc);
+pub fn leaves(profile: &Profile, base: &Path, doc: Node) -> Vec<FieldChange> {
+    let mut found = everything_in(profile, base, doc);
     found
         .retain(|leaf| leaf.new.is_some_and(|new| is_value(new, profile.is_map_entry(&leaf.path))));
     found.into_iter().map(|leaf| FieldChange::new(profile, leaf)).collect()
 }
 
 /// The path of every value in a document, empty ones included.
-pub fn leaves_of(scope: &Path, doc: Node) -> Vec<Path> {
-    everything_in(&Profile::default(), scope, doc).into_iter().map(|leaf| leaf.path).collect()
+pub fn leaves_of(base: &Path, doc: Node) -> Vec<Path> {
+    everything_in(&Profile::default(), base, doc).into_iter().map(|leaf| leaf.path).collect()
 }
 
-fn everything_in<'a>(profile: &Profile, scope: &Path, doc: Node<'a>) -> Vec<Change<'a>> {
+fn everything_in<'a>(profile: &Profile, base: &Path, doc: Node<'a>) -> Vec<Change<'a>> {
     let mut splitter = Splitter { profile, into_members: true, found: Vec::new() };
-    splitter.split(Change { path: scope.clone(), old: None, new: Some(doc), reordered: false });
+    splitter.split(Change { path: base.clone(), old: None, new: Some(doc), reordered: false });
     splitter.found
 }
 
@@ -107,14 +107,14 @@ fn everything_in<'a>(profile: &Profile, scope: &Path, doc: Node<'a>) -> Vec<Chan
 /// be wrong, so `is_writable` may vouch for a change to a field that they call read-only.
 pub(in crate::analysis) fn settings<'a>(
     profile: &Profile,
-    scope: &Path,
+    base: &Path,
     old: Node<'a>,
     new: Node<'a>,
     is_writable: impl Fn(&Change) -> bool,
 ) -> Vec<Change<'a>> {
     let mut splitter = Splitter { profile, into_members: false, found: Vec::new() };
-    for change in profile.differ().diff(scope, old, new) {
-        let is_on = |side| change.path.below(scope).find(side).is_some();
+    for change in profile.differ().diff(base, old, new) {
+        let is_on = |side| change.path.below(base).find(side).is_some();
         match change.old.zip(change.new) {
             Some((old, new)) if differ_only_in_redaction(old, new) => {}
             Some(_) if profile.is_read_only(&change.path) => {

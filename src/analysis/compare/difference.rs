@@ -53,14 +53,14 @@ impl Difference<'_> {
     }
 }
 
-/// The differences between two documents that stand at `scope`, in the order of their paths.
+/// The differences between two documents that stand at `base`, in the order of their paths.
 pub(in crate::analysis) fn between<'a>(
     profile: &Profile,
-    scope: &Path,
+    base: &Path,
     sent: Option<Node<'a>>,
     held: Option<Node<'a>>,
 ) -> Vec<Difference<'a>> {
-    let mut search = Search { profile, path: scope.clone(), block: None, found: Vec::new() };
+    let mut search = Search { profile, path: base.clone(), block: None, found: Vec::new() };
     search.compare(sent, held);
     search.found.sort_by_cached_key(|each| each.path.to_string().to_lowercase());
     search.found

@@ -9,7 +9,7 @@ use crate::json::{Doc, Kind, Node, Path, Step};
 /// The body of a write, and where that stands in its timeline's document.
 #[derive(Clone, Copy)]
 pub(in crate::analysis) struct Request<'a> {
-    pub scope: &'a Path,
+    pub base: &'a Path,
     pub body: Node<'a>,
     /// It replaces the document, so that what it leaves out says something.
     pub is_whole: bool,
@@ -27,7 +27,7 @@ pub(in crate::analysis) enum Wanted<'a> {
 impl<'a> Request<'a> {
     /// What it has at `path`, unless that is null.
     pub fn at(self, path: &Path) -> Option<Node<'a>> {
-        let found = path.below(self.scope).find(self.body).filter(|_| self.scope.covers(path));
+        let found = path.below(self.base).find(self.body).filter(|_| self.base.covers(path));
         found.filter(|node| node.kind() != Kind::Null)
     }
 
@@ -61,7 +61,7 @@ impl<'a> Request<'a> {
         let has_member = member.is_none_or(|at| self.at(&path.head(at + 1)).is_some());
         // A PATCH leaves out whatever it does not mean to change, but it replaces the tags whole.
         let is_tag = path.parent().last_key() == Some("tags") && self.at(&path.parent()).is_some();
-        let is_null = path.below(self.scope).find(self.body).is_some();
-        self.scope.covers(path) && has_member && (self.is_whole || is_tag || is_null)
+        let is_null = path.below(self.base).find(self.body).is_some();
+        self.base.covers(path) && has_member && (self.is_whole || is_tag || is_null)
     }
 }

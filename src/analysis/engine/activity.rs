@@ -93,7 +93,7 @@ impl Activity {
 
     /// `None` if nothing is known of it.
     pub fn into_resource(self, timeline: &Timeline) -> Option<Resource> {
-        let children = timeline.targets().filter(|mount| !mount.scope.is_root());
+        let children = timeline.targets().filter(|mount| !mount.base.is_root());
         let writes = timeline.writes + self.unsent;
         (writes > 0 || self.last_change.is_some() || timeline.has_been_read()).then(|| Resource {
             id: timeline.id.to_string(),

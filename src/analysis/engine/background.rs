@@ -22,10 +22,10 @@ pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Bac
         background.release = written.map_or(background.release, |(_, release)| release);
         let target = timeline.targets().find(is_child).or(written.map(|(mount, _)| mount));
         // A member that comes and goes as a whole is a part of its parent.
-        let target = target.filter(|it| it.scope.covers(&path) && !it.scope.matches(&path));
+        let target = target.filter(|it| it.base.covers(&path) && !it.base.matches(&path));
         let target = target.unwrap_or(&root);
         let owner = target.owner_of(&path, timeline.profile);
-        if !owner.scope.is_root() && owners.iter().all(|(known, _)| known.target != owner.target) {
+        if !owner.base.is_root() && owners.iter().all(|(known, _)| known.target != owner.target) {
             let is_target = owner.target == target.target;
             owners.push((owner, is_target));
         }
@@ -33,9 +33,9 @@ pub(super) fn of(finding: &Finding, timeline: &Timeline, fields: &Fields) -> Bac
     let owner = |(mount, is_target): (Mount, bool)| Owner {
         id: mount.target.to_string(),
         prefix: mount.own_prefix(),
-        is_inline: is_inline(&mount.scope, timeline, fields),
-        held: timeline.held(&mount.scope).doc().cloned(),
-        scope: mount.scope,
+        is_inline: is_inline(&mount.base, timeline, fields),
+        held: timeline.held(&mount.base).doc().cloned(),
+        base: mount.base,
         is_target,
     };
     background.owners = owners.into_iter().chain([(root, true)]).map(owner).collect();
@@ -88,30 +88,30 @@ pub(super) fn covers(plan: &ResourcePlan, finding: &Finding, context: ResourceCo
         finding.suspects.first().filter(|it| !it.turns.is_empty()).map(|it| it.keyed_path());
     let is_about = |mount: &&Mount| match (&finding.child, &field) {
         (Some(child), _) => child.eq_ignore_ascii_case(mount.target.as_str()),
-        (None, field) => field.as_ref().is_some_and(|field| mount.scope.covers(field)),
+        (None, field) => field.as_ref().is_some_and(|field| mount.base.covers(field)),
     };
-    let child = timeline.targets().filter(|it| !it.scope.is_root() && !it.is_tags()).find(is_about);
+    let child = timeline.targets().filter(|it| !it.base.is_root() && !it.is_tags()).find(is_about);
     // A pool may be defined inside its cluster. A plan with targets may have left its own out.
     let is_inside = |child: &Mount| {
         let table = Client::named(tool).table(child.target.resource_type());
         table.is_some_and(|table| table.inline.is_some())
             && plan.other_at(&child.target, tool).is_none()
-            && is_inline(&child.scope, timeline, fields).unwrap_or(!plan.is_partial)
+            && is_inline(&child.base, timeline, fields).unwrap_or(!plan.is_partial)
     };
     (finding.writers.is_empty() || finding.writers.iter().any(|writer| writer.tool == *tool))
         && match child {
             Some(child) if child.target == plan.mount.target => true,
-            _ => plan.mount.scope.is_root() && child.is_none_or(is_inside),
+            _ => plan.mount.base.is_root() && child.is_none_or(is_inside),
         }
 }
 
-/// Whether the pool at `scope` is the one that clients define inside the cluster. That one is always
+/// Whether the pool at `base` is the one that clients define inside the cluster. That one is always
 /// a system pool. A further pool may be one too, and a write of its own may create either.
-pub(super) fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> Option<bool> {
+pub(super) fn is_inline(base: &Path, timeline: &Timeline, fields: &Fields) -> Option<bool> {
     let is_system = |pool: Node| pool.get_str("mode").is_none_or(|mode| mode != "User");
     let root = Path::default();
-    let list = scope.parent();
-    if !is_system(timeline.held(scope).node()?) {
+    let list = base.parent();
+    if !is_system(timeline.held(base).node()?) {
         return Some(false);
     }
     let whole = timeline.held(&root);
@@ -120,7 +120,7 @@ pub(super) fn is_inline(scope: &Path, timeline: &Timeline, fields: &Fields) -> O
         fields.creation(&root).and_then(|(_, body, _)| list.find(body.node())?.children().next());
     let is_named = |pool: Node| created_with.is_some_and(|it| it.get("name") == pool.get("name"));
     if pools.children().any(is_named) {
-        return scope.find(whole.node()?).map(is_named);
+        return base.find(whole.node()?).map(is_named);
     }
     (pools.children().filter(|pool| is_system(*pool)).count() == 1).then_some(true)
 }

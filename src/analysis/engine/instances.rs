@@ -56,12 +56,12 @@ impl Instance {
     }
 
     fn place(&self) -> &Path {
-        self.watched.field.as_ref().unwrap_or(&self.watched.mount.scope)
+        self.watched.field.as_ref().unwrap_or(&self.watched.mount.base)
     }
 
     fn named(&self, finding: Finding) -> Finding {
         let mount = &self.watched.mount;
-        let child = (!mount.scope.is_root()).then(|| mount.target.to_string());
+        let child = (!mount.base.is_root()).then(|| mount.target.to_string());
         Finding { rule: self.name, child, ..finding }
     }
 
@@ -87,7 +87,7 @@ impl Instances {
                 Event::Write(write) if *write.target() == watched.mount.target => {
                     *is_deleted = false
                 }
-                Event::Gone { scope, held, .. } if scope.matches(&watched.mount.scope) => {
+                Event::Gone { base, held, .. } if base.matches(&watched.mount.base) => {
                     *is_deleted = !matches!(held, State::Absent)
                 }
                 _ => {}
@@ -101,15 +101,15 @@ impl Instances {
         {
             self.end_covered(plan, context);
         }
-        if let Event::Gone { scope, .. } = event {
+        if let Event::Gone { base, .. } = event {
             let goes_with_it = |instance: &Instance| {
                 // A member that is added and removed in turn is a field of its parent.
                 let lives_on = instance.name.about().outlives_deletion
                     || instance.name.about().runs_per == Per::Field;
-                scope.covers(instance.place()) && !(lives_on && scope.matches(instance.place()))
+                base.covers(instance.place()) && !(lives_on && base.matches(instance.place()))
             };
             self.retire(goes_with_it, Some(Ending::Deleted), context);
-            if scope.is_root() {
+            if base.is_root() {
                 self.end_past();
             }
         }
@@ -178,7 +178,7 @@ impl Instances {
         }
     }
 
-    /// At a limit, drops the oldest watch that has found nothing, or else the oldest.
+    /// At a limit, drops the oldest instance that has found nothing, or else the oldest.
     fn make_room(&mut self, runs_per: Per, context: ResourceContext) {
         let is_rival = |instance: &Instance| {
             (instance.name.about().runs_per == Per::Field) == (runs_per == Per::Field)
@@ -221,13 +221,13 @@ impl Instances {
         }
     }
 
-    /// Takes over the watches of a child, which now stands at `mount`.
+    /// Takes over the instances of a child, which now stands at `mount`.
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         let own =
-            child.instances.into_iter().filter(|instance| instance.watched.mount.scope.is_root());
+            child.instances.into_iter().filter(|instance| instance.watched.mount.base.is_root());
         for mut instance in own.filter(|instance| instance.name.about().runs_per != Per::Resource) {
             instance.watched.mount = mount.clone();
-            instance.watched.field = instance.watched.field.map(|field| mount.scope.join(&field));
+            instance.watched.field = instance.watched.field.map(|field| mount.base.join(&field));
             // The parent's reads may have shown the same field change, but not who changed it.
             self.instances.retain(|known| !known.is(instance.name, &instance.watched));
             self.instances.push(instance);
@@ -246,7 +246,7 @@ impl Instances {
         self.instances.iter().find(is_it)?.finding(context)?.evidence.last().copied()
     }
 
-    /// Gives up the watches that follow a deleted target, for its replacement to inherit.
+    /// Gives up the instances that follow a deleted target, for its replacement to take over.
     pub fn take_those_of(&mut self, target: &ResourceId) -> Vec<Instance> {
         let is_of_target = |it: &mut Instance| {
             it.name.about().runs_per == Per::Target && it.watched.mount.target == *target

@@ -28,7 +28,7 @@ impl LiveTimelines {
         self.active_since_gap.clear();
     }
 
-    /// The standing timelines that lie under `id`, in the order of their keys.
+    /// The existing timelines that lie under `id`, in the order of their keys.
     pub fn under(&self, id: &ResourceId) -> Vec<ResourceId> {
         let start = format!("{}/", id.key());
         let from = self.existing.range::<str, _>((Bound::Included(&*start), Bound::Unbounded));

@@ -204,7 +204,7 @@ impl Analyzer {
         self.stay_within_limits();
     }
 
-    /// Acts on a subject if there is one, and shows the rules whatever that gives rise to.
+    /// Acts on a resource if it is tracked, and shows the rules whatever that gives rise to.
     fn update<T>(
         &mut self,
         id: &ResourceId,

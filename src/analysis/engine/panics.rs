@@ -36,7 +36,7 @@ impl Analyzer {
         self.failures.note(outcome)
     }
 
-    /// Draws something from a subject. One that fails gives nothing more, until it starts afresh.
+    /// Draws something from a resource. One that fails gives nothing more, until it starts afresh.
     pub(super) fn draw<T: Default>(
         &self,
         tracked: &TrackedResource,

@@ -109,7 +109,7 @@ impl Analyzer {
         std::mem::take(&mut self.judgements)
     }
 
-    /// Gives the timelines that have heard of the resource. `None` stands for having no id.
+    /// Gives the timelines that have been given the resource. `None` stands for having no id.
     fn take_plan(
         &mut self,
         entry: &Entry,
@@ -297,17 +297,17 @@ impl Analyzer {
             places.iter().enumerate().filter(|_| is_joinable).filter_map(|(at, (id, mount))| {
                 let timeline = &self.resources.peek(id.key())?.timeline;
                 let is_ours = at == 0 || timeline.bodies_by(tool).next().is_some();
-                is_ours.then(|| (at, timeline, mount, timeline.held(&mount.scope)))
+                is_ours.then(|| (at, timeline, mount, timeline.held(&mount.base)))
             });
         let seen: Vec<_> = seen.collect();
         let wires = seen.iter().map(|(at, timeline, mount, held)| {
             let location = Location {
                 resource_type: mount.target.resource_type(),
                 profile: timeline.profile,
-                scope: &mount.scope,
+                base: &mount.base,
                 prefix: mount.own_prefix(),
             };
-            let sent = timeline.bodies_by(tool).map(|(mount, body)| (&mount.scope, body.node()));
+            let sent = timeline.bodies_by(tool).map(|(mount, body)| (&mount.base, body.node()));
             // Tables are only for the resource itself.
             let client = (*at == 0).then(|| Client::named(tool).planner());
             (*at, WireFields::new(client, location, held.node(), sent))

@@ -73,7 +73,7 @@ impl Half {
         let profile = Profile::of(self.timeline.resource_type());
         self.mount.target.collection_key() == other.mount.target.collection_key()
             && self.at.writer == other.at.writer
-            && equivalent(profile, &self.mount.scope, Some(&self.body), Some(&other.body))
+            && equivalent(profile, &self.mount.base, Some(&self.body), Some(&other.body))
     }
 }
 
@@ -92,12 +92,12 @@ impl Analyzer {
             true => timeline.last_body(writer, &mount.target),
             false => timeline.creating_body(&mount.target),
         };
-        let held = timeline.held(&mount.scope);
+        let held = timeline.held(&mount.base);
         let at = Moment { seq: entry.seq, time: entry.time, writer: Some(writer.clone().into()) };
         let half = Half { timeline: id.clone(), body: body?.clone(), mount, at };
         let [old, new] = self.renames.pair(half, is_deletion)?;
 
-        // The rules hear of the first half before the old name's watches go over to the new one.
+        // The rules see the first half before the old name's instances go over to the new one.
         if is_deletion {
             self.update(&new.timeline, |tracked| tracked.timeline.conclude(false));
         } else {

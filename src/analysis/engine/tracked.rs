@@ -16,7 +16,7 @@ use crate::arm::ResourceId;
 use crate::json::Step;
 use crate::record::Entry;
 
-/// A subject is weighed again once it has taken in this part of its weight, so that weighing never
+/// A resource is weighed again once it has taken in this part of its weight, so that weighing never
 /// costs much more than reading the entries did.
 const REWEIGHED_AFTER_ONE_IN: usize = 8;
 
@@ -87,8 +87,8 @@ impl TrackedResource {
         let list = self.timeline.profile.flattened_list("agentPools")?;
         let pools = self.timeline.held(list);
         let is_inline = |name: &&str| {
-            let scope = list.child(Step::named(name));
-            background::is_inline(&scope, &self.timeline, &self.fields) == Some(true)
+            let base = list.child(Step::named(name));
+            background::is_inline(&base, &self.timeline, &self.fields) == Some(true)
         };
         pools
             .node()?
@@ -98,7 +98,7 @@ impl TrackedResource {
             .map(str::to_owned)
     }
 
-    /// For a subject that no traffic comes to.
+    /// For one that no traffic comes to.
     pub fn take_plan_alone(&mut self, plan: ResourcePlan) {
         self.timeline.take_plan(plan);
         self.follow(&mut CompanionWrites::default(), drop);
@@ -143,7 +143,7 @@ impl TrackedResource {
         self.timeline.adopt(child.timeline, mount);
         self.instances.adopt(child.instances, mount);
         self.addresses.adopt(child.addresses, mount);
-        self.fields.adopt(child.fields, &mount.scope);
+        self.fields.adopt(child.fields, &mount.base);
         self.activity.adopt(child.activity);
         self.taken_in = self.taken_in.saturating_add(child.known_weight);
     }

@@ -207,14 +207,14 @@ pub struct Background {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Owner {
     pub id: String,
-    /// A path that starts with `scope` starts with `prefix` in the owner's own document.
-    pub scope: Path,
+    /// A path that starts with `base` starts with `prefix` in the owner's own document.
+    pub base: Path,
     pub prefix: Path,
     /// The writer writes to it at its own URL.
     pub is_target: bool,
     /// Whether a client defines this pool in its cluster. `None` if the log cannot tell.
     pub is_inline: Option<bool>,
-    /// What Azure holds at `scope`.
+    /// What Azure holds at `base`.
     pub held: Option<Doc>,
 }
 
@@ -234,7 +234,7 @@ impl Finding {
     }
 
     /// A finding ends once it has been quiet for three of its periods, and at least an hour. One
-    /// that is standing gets a week, after which its configuration may be long gone.
+    /// that is about a configuration gets a week, after which that may be long gone.
     pub fn end_if_quiet(&mut self, now: Timestamp) {
         let least = 3600.0 * if self.is_about_configuration { 7.0 * 24.0 } else { 1.0 };
         let patience = (3.0 * self.period_seconds.unwrap_or(0.0)).max(least);

@@ -174,7 +174,7 @@ impl Suspect {
     /// For a child that now stands at `mount` in its parent.
     pub(in crate::analysis) fn remount(&mut self, mount: &Mount) {
         if !self.is_unjoined() {
-            self.path = mount.scope.join(&self.keyed_path()).to_string();
+            self.path = mount.base.join(&self.keyed_path()).to_string();
         }
     }
 }

@@ -89,8 +89,8 @@ pub struct Location<'a> {
     pub resource_type: &'a str,
     /// Of that document.
     pub profile: &'a Profile,
-    /// A path that starts with `scope` starts with `prefix` in the resource's own document.
-    pub scope: &'a Path,
+    /// A path that starts with `base` starts with `prefix` in the resource's own document.
+    pub base: &'a Path,
     pub prefix: Path,
 }
 
@@ -142,7 +142,7 @@ fn gather<'a>(node: Node<'a>, path: &mut Path, side: usize, found: &mut Sides<'a
 }
 
 impl<'a> WireFields<'a> {
-    /// `held` stands at the location's scope, and each of `sent` at the path that it comes with.
+    /// `held` stands at the location's base, and each of `sent` at the path that it comes with.
     pub fn new(
         client: Option<&'static Client>,
         location: Location<'a>,
@@ -151,13 +151,13 @@ impl<'a> WireFields<'a> {
     ) -> Self {
         let mut sides = Sides::default();
         if let Some(held) = held {
-            gather(held, &mut location.scope.clone(), 1, &mut sides);
+            gather(held, &mut location.base.clone(), 1, &mut sides);
         }
-        for (scope, body) in sent.filter(|(scope, _)| location.scope.covers(scope)) {
-            gather(body, &mut scope.clone(), 0, &mut sides);
+        for (base, body) in sent.filter(|(base, _)| location.base.covers(base)) {
+            gather(body, &mut base.clone(), 0, &mut sides);
         }
         let field = |(path, [sent, held]): (Path, [_; 2])| Field {
-            name: Name::of(&path.0[location.scope.0.len()..]),
+            name: Name::of(&path.0[location.base.0.len()..]),
             path,
             sent,
             held,
@@ -211,7 +211,7 @@ impl<'a> WireFields<'a> {
         field: &Field,
         is_by_table: bool,
     ) -> Option<Fit> {
-        let other_members = other_members(attribute, &field.path.0[self.location.scope.0.len()..])?;
+        let other_members = other_members(attribute, &field.path.0[self.location.base.0.len()..])?;
         let words = name.agreement(&field.name);
         let is_there =
             |value: &Value, node| !is_zero(value) && on_the_wire(value, node, false).is_same();

@@ -12,9 +12,9 @@ pub(super) struct Hint {
 }
 
 pub(super) fn hint(client: &Client, location: &Location, attribute: &Attribute) -> Option<Hint> {
-    let Location { resource_type, profile, scope, prefix } = location;
+    let Location { resource_type, profile, base, prefix } = location;
     let own = |path: &Path| {
-        scope.join(&if prefix.covers(path) { path.below(prefix) } else { path.clone() })
+        base.join(&if prefix.covers(path) { path.below(prefix) } else { path.clone() })
     };
     let keys: Vec<_> = attribute.keys().collect();
     if client.arm_root().is_some_and(|root| keys.first() == Some(&root)) {

@@ -30,7 +30,7 @@ impl<'a> Candidate<'a> {
         let client = case.writer.client();
         let own_setting = || {
             let owner = case.mount.owner_of(&it.path, case.profile);
-            let path = owner.own_prefix().join(&it.path.below(&owner.scope));
+            let path = owner.own_prefix().join(&it.path.below(&owner.base));
             let setting = client.setting(owner.target.resource_type(), &path)?;
             setting.arm.matches(&path).then_some(setting.field)
         };

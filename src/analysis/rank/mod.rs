@@ -101,7 +101,7 @@ pub(super) fn unmet(case: &Case) -> Vec<Suspect> {
     let unmet = ranked
         .iter()
         .filter(|it| it.standing() >= Standing::Contradicted && it.candidate.is_unmet());
-    let held = |path: &Path| path.below(&case.mount.scope).find(case.held).map(Node::to_doc);
+    let held = |path: &Path| path.below(&case.mount.base).find(case.held).map(Node::to_doc);
     let unmet = unmet.map(|it| Suspect { likely: true, ..it.to_suspect() });
     unmet.filter(|it| ownership(it, case.profile, held).is_none()).take(MOST_CULPRITS).collect()
 }
@@ -127,7 +127,7 @@ fn rank<'a>(
 
 impl<'a> Case<'a> {
     fn differences(&self) -> Vec<Difference<'a>> {
-        difference::between(self.profile, &self.mount.scope, Some(self.sent), Some(self.held))
+        difference::between(self.profile, &self.mount.base, Some(self.sent), Some(self.held))
     }
 }
 

@@ -83,7 +83,7 @@ pub(super) const TABLE: &[RankReason] = &[
         // A member gets an id and a type, and system fields start with an underscore.
         let is_stamp = is_address(&c.it.path.parent(), &c.it.path)
             || c.it.path.last_key().is_some_and(|key| key.starts_with('_'));
-        is_address(&c.case.mount.scope, &c.it.path)
+        is_address(&c.case.mount.base, &c.it.path)
             || c.is(&[NotSent]) && is_stamp && !c.is_label()
             || is_read_only(c) && !sends_its_own(c)
     }),
@@ -352,7 +352,7 @@ pub(super) const TABLE: &[RankReason] = &[
             c.is(&[NotSent])
                 && !is_switch(c)
                 && c.it.is_in_shared_block()
-                && (block.0.len() > c.case.mount.scope.0.len() + 1)
+                && (block.0.len() > c.case.mount.base.0.len() + 1)
         },
     ),
     proof("not-sent", Routine, "it can be set, and the client does not send it", |c| {
@@ -383,7 +383,7 @@ fn is_read_only(c: &Candidate) -> bool {
 }
 
 fn as_read<'a>(c: &Candidate<'a>) -> Option<Node<'a>> {
-    c.it.path.below(&c.case.mount.scope).find(c.case.read?)
+    c.it.path.below(&c.case.mount.base).find(c.case.read?)
 }
 
 /// Whether the request's value is the client's own, rather than one that it has read.

@@ -52,13 +52,13 @@ impl CompanionWrites {
         elsewhere.any(|it| watched.writer.as_ref() == Some(&it.writer) && times.contains(&it.time))
     }
 
-    /// How many of the writes in focus, at these times, each went with an update by their writer.
+    /// How many of the watched writes, at these times, each went with an update by their writer.
     pub fn accompanied(&self, watched: &Watched, times: &VecDeque<Timestamp>) -> usize {
         let own = &watched.mount.target;
         let is_companion = |update: &&Update| {
             // A fight must not hide a loop beside it. It explains only writes to a part of its own
             // target that has no life of its own.
-            let is_part = update.target.contains(own) && watched.mount.scope.is_root();
+            let is_part = update.target.contains(own) && watched.mount.base.is_root();
             watched.writer.as_ref() == Some(&update.writer)
                 && (&update.target, update.method) != (own, watched.method)
                 && (!update.is_repeat || is_part)

@@ -9,10 +9,10 @@ use crate::analysis::timeline::{Episode, Event, Method, Mount, Timeline};
 use crate::arm::{Profile, Writer};
 use crate::json::{Doc, Node, Path};
 
-/// What one instance of a rule watches. Its grain says which parts are set.
+/// What one instance of a rule watches. [`Per`](super::Per) says which parts are set.
 #[derive(Clone)]
 pub(in crate::analysis) struct Watched {
-    /// The resource itself, unless the grain is a target or a writer.
+    /// The resource itself, unless the rule runs per target or per writer.
     pub mount: Mount,
     pub writer: Option<Arc<Writer>>,
     pub method: Option<Method>,
@@ -42,11 +42,11 @@ pub(in crate::analysis) struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn scope(&self) -> &'a Path {
-        &self.watched.mount.scope
+    pub fn base(&self) -> &'a Path {
+        &self.watched.mount.base
     }
 
-    /// The event as a write, if it is one of those in focus.
+    /// The event as a write, if it is one of those that are watched.
     pub fn own_write<'e>(&self, event: &'e Event) -> Option<&'e Episode> {
         let Event::Write(write) = event else { return None };
         let is_writer = self.watched.writer.as_ref().is_none_or(|writer| *writer == write.writer);
@@ -54,11 +54,11 @@ impl<'a> Context<'a> {
         (is_writer && is_method && *write.target() == self.watched.mount.target).then_some(write)
     }
 
-    /// What Azure holds at the scope, if this event changed something there.
+    /// What Azure holds at the base, if this event changed something there.
     pub fn changed_to(&self, event: &Event) -> Option<Doc> {
         let (_, changes) = event.changes()?;
-        let is_here = changes.iter().any(|change| change.path.overlaps(self.scope()));
-        is_here.then(|| self.timeline.held(self.scope()))?.settled().map(Node::to_doc)
+        let is_here = changes.iter().any(|change| change.path.overlaps(self.base()));
+        is_here.then(|| self.timeline.held(self.base()))?.settled().map(Node::to_doc)
     }
 
     pub fn case(&self, writer: &'a Writer, sent: &'a Doc, held: &'a Doc) -> Case<'a> {

@@ -22,7 +22,7 @@ struct DroppedField(Option<Box<Streak>>);
 struct Streak {
     tally: Tally,
     consequence: Consequence,
-    /// Each path is below the scope.
+    /// Each path is below the base.
     dropped: Vec<(Path, Doc)>,
 }
 
@@ -92,7 +92,7 @@ impl Rule for DroppedField {
         );
         let mut finding = streak.tally.finding(severity, title);
         let suspect = |(path, held): &(Path, Doc)| {
-            Suspect::new(&cx.scope().join(path), Cause::Omitted, None, Some(held.node().to_value()))
+            Suspect::new(&cx.base().join(path), Cause::Omitted, None, Some(held.node().to_value()))
                 .because(
                     "left-out",
                     "Azure held it before the write, and the write does not have it",
@@ -121,7 +121,7 @@ impl<'a> Omission<'a> {
     fn was_sent(&self, path: &Path) -> bool {
         let previous = self.write.previous.as_ref().and_then(|body| path.find(body.node()));
         previous.is_some_and(|node| !node.is_empty())
-            || self.cx.fields.has_removed(&self.write.writer, &self.cx.scope().join(path))
+            || self.cx.fields.has_removed(&self.write.writer, &self.cx.base().join(path))
     }
 
     /// Whether a policy denied the write for leaving out `name`. If the denial does not say what
@@ -138,7 +138,7 @@ impl<'a> Omission<'a> {
     fn add_ons(&self, before: Node<'a>) -> impl Iterator<Item = (Consequence, Path, Node<'a>)> {
         let is_on =
             |node: Node| node.get("enabled").is_some_and(|enabled| enabled.text() == "true");
-        let patterns = self.cx.profile.add_ons.iter().filter(|_| self.cx.scope().is_root());
+        let patterns = self.cx.profile.add_ons.iter().filter(|_| self.cx.base().is_root());
         let add_ons = patterns.map(Path::parent).flat_map(move |map| {
             let held = map.find(before).into_iter().flat_map(Node::children);
             held.filter(move |add_on| is_on(*add_on)).map(move |add_on| (map.clone(), add_on))
@@ -175,7 +175,7 @@ impl<'a> Omission<'a> {
             let path = Path(vec![Step::key("properties"), Step::key(list.key())]);
             if !self.omits(&path)
                 || !list.children().all(is_child)
-                || self.cx.profile.is_read_only(&self.cx.scope().join(&path))
+                || self.cx.profile.is_read_only(&self.cx.base().join(&path))
             {
                 return None;
             }

@@ -87,11 +87,11 @@ impl Rule for FieldFlap {
 impl FieldFlap {
     fn request(&mut self, write: &Episode, cx: &Context) {
         let Some(sent) = &write.sent else { return };
-        if write.mount.scope.is_root() && !cx.profile.is_known() {
+        if write.mount.base.is_root() && !cx.profile.is_known() {
             self.last_sent = Some(sent.clone());
         }
         let Some(previous) = write.previous.as_ref().filter(|_| write.is_whole()) else { return };
-        for change in cx.profile.differ().diff(&write.mount.scope, previous.node(), sent.node()) {
+        for change in cx.profile.differ().diff(&write.mount.base, previous.node(), sent.node()) {
             if cx.profile.is_read_only(&change.path) {
                 self.toggle(&change, Cause::FlapsInRequests, &write.at);
             }

@@ -29,7 +29,7 @@ struct Streak {
 
 #[derive(Clone)]
 struct Ignored {
-    /// Below the scope.
+    /// Below the base.
     path: Path,
     cause: Cause,
     sent: Option<Doc>,
@@ -83,12 +83,8 @@ impl Rule for IgnoredWrite {
         };
         for it in &streak.ignored {
             let value = |doc: &Option<Doc>| doc.as_ref().map(|doc| doc.node().to_value());
-            let suspect = Suspect::new(
-                &cx.scope().join(&it.path),
-                it.cause,
-                value(&it.sent),
-                value(&it.held),
-            );
+            let suspect =
+                Suspect::new(&cx.base().join(&it.path), it.cause, value(&it.sent), value(&it.held));
             finding.suspects.push(match it.is_shown {
                 true => suspect.because(
                     "not-taken",
@@ -112,9 +108,9 @@ impl IgnoredWrite {
         let before = write.before.stored()?;
         let after = write.after.settled()?;
         let intended = write.intended(Some(before))?;
-        let scope = cx.scope();
+        let base = cx.base();
         let is_taken = |path: &Path| {
-            let held = path.below(scope).find(after).map(Node::to_value);
+            let held = path.below(base).find(after).map(Node::to_value);
             write.asks_for(path, held.as_ref()).is_same()
         };
         // Most writes get what they change, and need no comparison of the whole.
@@ -126,12 +122,11 @@ impl IgnoredWrite {
         {
             return Some(Vec::new());
         }
-        let differences =
-            difference::between(cx.profile, scope, Some(intended.node()), Some(after));
+        let differences = difference::between(cx.profile, base, Some(intended.node()), Some(after));
         let edited: Option<PathSet> =
             write.edits.as_ref().map(|edits| edits.iter().map(|edit| &edit.path).collect());
         let ignored = differences.iter().filter_map(|it| {
-            let path = it.path.below(scope);
+            let path = it.path.below(base);
             let cause = contradiction(it, write, intended.node(), cx)?;
             let old = path.find(before);
             let is_edited = edited.as_ref().is_none_or(|edited| edited.overlaps(&it.path));
@@ -161,7 +156,7 @@ fn contradiction(it: &Difference, write: &Episode, request: Node, cx: &Context) 
     let is_hidden = |node: Node| node.descendants().any(|each| has_marker(each.text()));
     let was_asked_for = |twin: &Path| twin.find(request).is_some_and(|twin| Some(twin) == it.held);
     let sent_before =
-        write.previous.as_ref().and_then(|body| it.path.below(cx.scope()).find(body.node()));
+        write.previous.as_ref().and_then(|body| it.path.below(cx.base()).find(body.node()));
     let is_innocent = profile.is_read_only(&it.path)
         || profile.is_write_only(&it.path)
         // Azure may mask a secret. One that it used to show as it was sent is like any value.

@@ -141,7 +141,7 @@ impl Addresses {
             let mount = &address.plan.mount;
             match event {
                 Event::TornDown => address.is_deleted = true,
-                Event::Gone { scope, held, .. } if scope.covers(&mount.scope) => {
+                Event::Gone { base, held, .. } if base.covers(&mount.base) => {
                     address.is_deleted |= !matches!(held, State::Absent)
                 }
                 Event::Write(write) if *write.target() == mount.target => {

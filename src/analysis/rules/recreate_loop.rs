@@ -58,8 +58,8 @@ impl Rule for RecreateLoop {
             self.is_excused = plan.resource.action.destroys()
                 && (plan.resource.is_meant() || plan.stage == Some(Stage::BeforeApply));
         }
-        if let Event::Gone { at, scope, held } = event
-            && scope.matches(cx.scope())
+        if let Event::Gone { at, base, held } = event
+            && base.matches(cx.base())
             && !matches!(held, State::Absent)
         {
             self.deletion = Some(at.clone());
@@ -141,7 +141,7 @@ impl RecreateLoop {
     fn created(&mut self, write: &Episode, cx: &Context) -> Option<Finding> {
         let ended = self.deletion.take().and_then(|deletion| {
             let is_same =
-                equivalent(cx.profile, cx.scope(), self.body.as_ref(), write.sent.as_ref());
+                equivalent(cx.profile, cx.base(), self.body.as_ref(), write.sent.as_ref());
             let is_prompt = write.at.time.duration_since(deletion.time) <= LONGEST_ABSENCE;
             self.replaced(&deletion, &write.at, is_same && is_prompt, cx)
         });

@@ -23,7 +23,7 @@ pub(in crate::analysis) fn alone(mount: &Mount, refusal: &Refusal, profile: &Pro
     };
     let mut finding = Finding {
         rule: RuleName::RejectedLoop,
-        child: (!mount.scope.is_root()).then(|| mount.target.to_string()),
+        child: (!mount.base.is_root()).then(|| mount.target.to_string()),
         suspects: suspects(mount, refusal, profile),
         ..tally.finding(Severity::Error, title)
     };
@@ -54,15 +54,15 @@ pub(super) fn fields(
     mount: &Mount,
     profile: &Profile,
 ) -> Vec<Suspect> {
-    let scope = &mount.scope;
+    let base = &mount.base;
     let changed: Vec<Path> =
-        held.map(|held| would_change(sent, held, scope, profile)).unwrap_or_default();
+        held.map(|held| would_change(sent, held, base, profile)).unwrap_or_default();
     // An error may name a block as well as a value. What the write changes is the likeliest.
     let values =
-        [Some(sent), held].into_iter().flatten().flat_map(|doc| leaves_of(scope, doc.node()));
+        [Some(sent), held].into_iter().flatten().flat_map(|doc| leaves_of(base, doc.node()));
     let mut fields = IndexSet::new();
     for path in changed.iter().cloned().chain(values.filter(|path| !profile.is_read_only(path))) {
-        fields.extend((scope.0.len() + 1..=path.0.len()).rev().map(|steps| path.head(steps)));
+        fields.extend((base.0.len() + 1..=path.0.len()).rev().map(|steps| path.head(steps)));
     }
     fields.retain(|path| path.last_key().is_some_and(|key| key != "properties"));
 
@@ -77,7 +77,7 @@ pub(super) fn fields(
         .targets
         .iter()
         .filter(|target| !target.eq_ignore_ascii_case(own_name) && !target.contains('/'));
-    let in_target = targets.filter_map(|name| find(name).or_else(|| as_named(name, scope)));
+    let in_target = targets.filter_map(|name| find(name).or_else(|| as_named(name, base)));
     let in_policy = error.policy_fields.iter().filter_map(|name| policy_field(name));
 
     let sources: [(_, _, IndexSet<Path>); 4] = [
@@ -94,7 +94,7 @@ pub(super) fn fields(
     let mut paths = Vec::from_iter(paths);
     paths.sort_by_cached_key(|path| !is_changed(path));
     // A stopped cluster or a missing permission has nothing to do with what the write would change.
-    let value = paths[0].below(scope).find(sent.node()).map_or("", Node::text);
+    let value = paths[0].below(base).find(sent.node()).map_or("", Node::text);
     let is_quoted = value.len() > 2 && error.message.contains(value);
     let code = error.code.to_lowercase();
     let is_about_body = name != "would-change"
@@ -107,7 +107,7 @@ pub(super) fn fields(
         is_about_body && paths.get(1).is_none_or(|next| is_changed(&paths[0]) && !is_changed(next));
     let suspect = |(at, path): (usize, &Path)| {
         let value = |doc: Option<&Doc>| {
-            path.below(scope).find(doc.filter(|_| scope.covers(path))?.node()).map(Node::to_value)
+            path.below(base).find(doc.filter(|_| base.covers(path))?.node()).map(Node::to_value)
         };
         let suspect = Suspect::new(path, Cause::Refused, value(Some(sent)), value(held));
         let suspect = Suspect { likely: is_sure && at == 0, ..suspect }.because(name, text);
@@ -123,8 +123,8 @@ pub(super) fn fields(
 }
 
 /// The fields for which the request asks for something other than what Azure holds.
-fn would_change(sent: &Doc, held: &Doc, scope: &Path, profile: &Profile) -> Vec<Path> {
-    let differences = difference::between(profile, scope, Some(sent.node()), Some(held.node()));
+fn would_change(sent: &Doc, held: &Doc, base: &Path, profile: &Profile) -> Vec<Path> {
+    let differences = difference::between(profile, base, Some(sent.node()), Some(held.node()));
     let changes = differences.into_iter().filter(|it| {
         matches!(it.shape, Shape::Rewritten | Shape::Dropped | Shape::MemberAdded)
             && it.sent.is_some_and(|sent| !sent.is_zero() || !profile.is_server_filled(&it.path))
@@ -161,12 +161,10 @@ fn best_match(name: &str, fields: &IndexSet<Path>, changes: &PathSet) -> Option<
 }
 
 /// For a field that is in neither document, Azure's own name is all there is.
-fn as_named(target: &str, scope: &Path) -> Option<Path> {
+fn as_named(target: &str, base: &Path) -> Option<Path> {
     let named: Path = target.parse().ok().filter(|_| target.contains('.'))?;
-    Some(match named.0[0].as_key().zip(scope.parent().last_key()) {
-        Some((first, list)) if is_same_name(first, list) => {
-            scope.join(&named.below(&named.head(1)))
-        }
+    Some(match named.0[0].as_key().zip(base.parent().last_key()) {
+        Some((first, list)) if is_same_name(first, list) => base.join(&named.below(&named.head(1))),
         _ => named,
     })
 }

@@ -118,8 +118,8 @@ impl Streak {
             return write.method == Method::Delete;
         };
         // A value that the client only sends back as it read it makes no difference.
-        in_requests(cx.profile, cx.scope(), then, now).iter().all(|change| {
-            let held = |state: Option<_>| change.path.below(cx.scope()).find(state?);
+        in_requests(cx.profile, cx.base(), then, now).iter().all(|change| {
+            let held = |state: Option<_>| change.path.below(cx.base()).find(state?);
             change.old == held(self.held.as_ref().map(Doc::node))
                 && change.new == held(write.before.node())
         })

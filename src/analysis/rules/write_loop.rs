@@ -61,8 +61,8 @@ impl Rule for WriteLoop {
                 }
                 ended
             }
-            (None, Event::Checked { at, scope }) => {
-                if at.writer == cx.watched.writer && scope.covers(cx.scope()) {
+            (None, Event::Checked { at, base }) => {
+                if at.writer == cx.watched.writer && base.covers(cx.base()) {
                     self.0.as_mut()?.pace.read(at.time);
                 }
                 None
@@ -196,7 +196,7 @@ impl Streak {
             >= writes.len().saturating_sub(1).max(2).min(writes.len())
     }
 
-    /// Why this write of its own writer ends the run, if it does.
+    /// Why this write of its own writer ends the streak, if it does.
     fn ending(&self, write: &Episode, cx: &Context) -> Option<Ending> {
         if write.effect == Effect::Nothing && write.is_repeat {
             let why = if self.pace.is_slow { Ending::MovedOn } else { Ending::Resyncing };
@@ -235,7 +235,7 @@ impl Streak {
 fn is_mended(suspects: &[Suspect], sent: &Doc, held: &Doc, cx: &Context) -> bool {
     let is_gone = |suspect: &Suspect| {
         let path = suspect.keyed_path();
-        let [sent, held] = [sent, held].map(|doc| path.below(cx.scope()).find(doc.node()));
+        let [sent, held] = [sent, held].map(|doc| path.below(cx.base()).find(doc.node()));
         let is_same_key = sent.zip(held).is_none_or(|(a, b)| a.key() == b.key());
         // An empty list that was sent to clear one has done so if none comes back.
         let is_cleared =

@@ -128,7 +128,7 @@ impl Timeline {
 
     /// Takes in a settled read.
     pub(super) fn see_existence(&mut self, mount: &Mount, state: &State, at: &Moment) {
-        let is_root = mount.scope.is_root();
+        let is_root = mount.base.is_root();
         self.existence = match (self.existence, state) {
             (Existence::Deleting(until), State::Known(_)) if at.time <= until => return,
             (Existence::Deleting(_) | Existence::Gone, State::Known(_)) => {
@@ -153,10 +153,10 @@ impl Timeline {
 
     /// Takes in a write that has been judged. `is_stale` if no changes could be laid at its door.
     pub(super) fn account_for(&mut self, write: &mut Episode, is_stale: bool, is_creation: bool) {
-        let scope = &write.mount.scope;
+        let base = &write.mount.base;
         if is_stale && write.outcome == Outcome::Accepted && write.after.settled().is_some() {
             let found =
-                effect::between(self.profile, scope, &write.before, &write.after, write.request());
+                effect::between(self.profile, base, &write.before, &write.after, write.request());
             write.took_effect =
                 found.into_iter().flatten().filter(|it| write.asked_for(it)).collect();
         }
@@ -164,13 +164,13 @@ impl Timeline {
         match write.effect {
             _ if matches!(write.outcome, Outcome::Refused(_)) => return,
             Effect::Created | Effect::Deleted => {
-                self.unread_spans.retain(|span| !scope.covers(&span.mount.scope));
-                if write.effect == Effect::Deleted && scope.is_root() {
+                self.unread_spans.retain(|span| !base.covers(&span.mount.base));
+                if write.effect == Effect::Deleted && base.is_root() {
                     self.existence = Existence::deleting(write.last_sign, write.is_confirmed);
                 }
             }
             _ if write.before.settled().is_none() && !is_creation => {}
-            _ if self.unread_spans.iter().any(|span| span.mount.scope.covers(scope)) => {}
+            _ if self.unread_spans.iter().any(|span| span.mount.base.covers(base)) => {}
             _ if is_stale || is_unread => {
                 let before = if is_creation { State::Absent } else { write.before.clone() };
                 self.unread_spans.push(UnreadSpan {
@@ -184,7 +184,7 @@ impl Timeline {
         }
         let is_open_ended =
             matches!(write.effect, Effect::Rejected(_) | Effect::Unknown | Effect::Unseen);
-        for span in self.unread_spans.iter_mut().filter(|span| span.mount.scope == *scope) {
+        for span in self.unread_spans.iter_mut().filter(|span| span.mount.base == *base) {
             span.unconfirmed_write =
                 (is_open_ended && write.took_effect.is_empty()).then(|| write.clone().into());
         }
@@ -193,15 +193,15 @@ impl Timeline {
         if let Some(seen) = write.after.seen().filter(|_| write.after.settled().is_some()) {
             let at = Moment { seq: write.source, time: seen.time, writer: None };
             let open = self.endpoints.iter().filter(|endpoint| endpoint.open.is_some());
-            let in_flight: Vec<_> = open.map(|endpoint| endpoint.mount.scope.clone()).collect();
-            self.close_spans(scope, &write.after, &at, &in_flight);
+            let in_flight: Vec<_> = open.map(|endpoint| endpoint.mount.base.clone()).collect();
+            self.close_spans(base, &write.after, &at, &in_flight);
         }
     }
 
     /// Notes changes that are being reported, so that they are not reported again.
     pub(super) fn note_reported(&mut self, changes: &[FieldChange]) {
         for span in &mut self.unread_spans {
-            let inside = changes.iter().filter(|change| span.mount.scope.covers(&change.path));
+            let inside = changes.iter().filter(|change| span.mount.base.covers(&change.path));
             span.reported.extend(inside.map(|change| (change.path.clone(), change.clone())));
         }
     }
@@ -209,14 +209,14 @@ impl Timeline {
     /// Reports what a settled state shows that nothing has accounted for.
     pub(super) fn close_spans(
         &mut self,
-        scope: &Path,
+        base: &Path,
         state: &State,
         at: &Moment,
         in_flight: &[Path],
     ) {
-        let shown = self.unread_spans.extract_if(.., |span| scope.covers(&span.mount.scope));
+        let shown = self.unread_spans.extract_if(.., |span| base.covers(&span.mount.base));
         for span in shown.collect::<Vec<_>>() {
-            let now = span.mount.own(state.at(scope, &span.mount.scope));
+            let now = span.mount.own(state.at(base, &span.mount.base));
             let [mut changes, mut unmet] = span.news(self.profile, &now);
             for changes in [&mut changes, &mut unmet] {
                 changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
@@ -251,10 +251,10 @@ impl Timeline {
 impl UnreadSpan {
     /// The changes that have not been reported, and those that were and do not hold.
     fn news(&self, profile: &Profile, now: &State) -> [Vec<FieldChange>; 2] {
-        let scope = &self.mount.scope;
+        let base = &self.mount.base;
         let mut reported = self.reported.clone();
         let mut changes =
-            effect::between(profile, scope, &self.before, now, None).unwrap_or_default();
+            effect::between(profile, base, &self.before, now, None).unwrap_or_default();
         changes.retain(|change| {
             let is_in_claimed = (1..change.path.0.len())
                 .any(|steps| self.reported.contains_key(&change.path.head(steps)));
@@ -264,7 +264,7 @@ impl UnreadSpan {
         });
         let unmet =
             reported.into_values().filter_map(|FieldChange { path, to, identities, .. }| {
-                let [old, new] = [&self.before, now].map(|it| path.below(scope).find(it.node()?));
+                let [old, new] = [&self.before, now].map(|it| path.below(base).find(it.node()?));
                 let held = new.map(Node::to_value);
                 let is_plain = new.is_none_or(|it| !it.is_container());
                 let is_secret = to.as_ref().and_then(|it| it.as_str()).is_some_and(has_marker)

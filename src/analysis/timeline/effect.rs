@@ -22,13 +22,13 @@ pub(super) fn decide(
     let Episode { mount, before, after, .. } = &episode;
     let sent = episode.request();
     let is_accepted = episode.outcome == Outcome::Accepted;
-    let mut changes = between(profile, &mount.scope, before, after, sent)
+    let mut changes = between(profile, &mount.base, before, after, sent)
         .filter(|_| is_accepted && !is_before_stale);
     if let Some(changes) = &mut changes {
         changes.retain(|change| {
             // A counter or a stamp: nobody sends it, nobody else touched it, and it moves every time.
             let is_churn = |left: &State| {
-                let path = change.path.below(&mount.scope);
+                let path = change.path.below(&mount.base);
                 let value = |state: &State| Some(path.find(state.node()?)?.hash());
                 sent.is_some_and(|sent| path.find(sent.body).is_none())
                     && change.from.is_some()
@@ -87,24 +87,22 @@ pub(super) fn take_unasked_changes(episode: &mut Episode) -> Vec<FieldChange> {
     std::mem::take(&mut episode.changes)
 }
 
-/// How the settled state at `scope` changed, or `None` if either side is unknown. `sent` is the
+/// How the settled state at `base` changed, or `None` if either side is unknown. `sent` is the
 /// write in between, if there was one.
 pub(super) fn between(
     profile: &Profile,
-    scope: &Path,
+    base: &Path,
     before: &State,
     after: &State,
     sent: Option<Request>,
 ) -> Option<Vec<FieldChange>> {
     let changes = match (before, after) {
         (State::Unknown, _) | (_, State::Unknown) => return None,
-        (State::Known(before), State::Known(after)) => {
-            in_state(profile, scope, before, after, sent)
-        }
+        (State::Known(before), State::Known(after)) => in_state(profile, base, before, after, sent),
         (State::Absent, State::Absent) => Vec::new(),
-        _ if scope.is_root() => Vec::new(),
+        _ if base.is_root() => Vec::new(),
         _ => {
-            let path = scope.clone();
+            let path = base.clone();
             let old = before.node();
             let new = after.node();
             vec![Change { path, old, new, reordered: false }]
@@ -115,7 +113,7 @@ pub(super) fn between(
 
 fn in_state<'a>(
     profile: &Profile,
-    scope: &Path,
+    base: &Path,
     before: &'a Seen,
     after: &'a Seen,
     sent: Option<Request>,
@@ -124,7 +122,7 @@ fn in_state<'a>(
     let same_options = before.view.zip(after.view).is_none_or(|(a, b)| a.options == b.options);
     let both_read =
         [before, after].iter().all(|seen| matches!(seen.basis, Basis::Read | Basis::Early));
-    let asked = |change: &Change| sent.and_then(|sent| change.path.below(scope).find(sent.body));
+    let asked = |change: &Change| sent.and_then(|sent| change.path.below(base).find(sent.body));
     let is_asked_for = |change: &Change| {
         let new = change.new.map(Node::to_value);
         let asking = sent.filter(|_| asked(change).is_some());
@@ -144,7 +142,7 @@ fn in_state<'a>(
             }
             // `$expand` and its like fill in what a plain read leaves out or empty.
             _ if !same_options && asked.is_none() => {
-                let whole = change.path.parent().below(scope);
+                let whole = change.path.parent().below(base);
                 let has_whole =
                     |side: &Seen| whole.find(side.doc.node()).is_some_and(Node::is_container);
                 change.path.last_key().is_none() && has_whole(before) && has_whole(after)
@@ -167,13 +165,13 @@ fn in_state<'a>(
         is_asked_for(change)
             && change.new.is_some_and(|new| !new.is_container() && !new.is_empty())
             && after.basis != Basis::Echo
-            && !is_address(scope, &change.path)
+            && !is_address(base, &change.path)
     };
     let is_substantial = |change: &Change| {
         let is_entry = profile.is_map_entry(&change.path);
         [change.old, change.new].into_iter().flatten().any(|node| is_value(node, is_entry))
     };
-    let mut changes = settings(profile, scope, before.doc.node(), after.doc.node(), took_it);
+    let mut changes = settings(profile, base, before.doc.node(), after.doc.node(), took_it);
     changes.retain(|change| is_substantial(change) && is_real(change));
     changes
 }

@@ -203,18 +203,18 @@ fn edits(
 ) -> Option<Vec<FieldChange>> {
     let previous = episode.previous.as_ref()?;
     let sent = episode.sent.as_ref()?;
-    let scope = &episode.mount.scope;
+    let base = &episode.mount.base;
     // A value that moved in Azure, and that the client sends back as it read it, is no edit.
     let is_sent_back = |change: &Change| {
         let (Some(last), Some(now)) = (last, episode.before.node()) else {
             return false;
         };
-        let path = change.path.below(scope);
+        let path = change.path.below(base);
         let has_moved = last.moved.contains(&change.path)
             || last.left.node().is_some_and(|then| path.find(then) != path.find(now));
         has_moved && change.new == path.find(now)
     };
-    let changes = changes::in_requests(profile, scope, previous, sent).into_iter();
+    let changes = changes::in_requests(profile, base, previous, sent).into_iter();
     let own = changes.filter(|change| !is_sent_back(change));
     Some(own.map(|change| FieldChange::new(profile, change)).collect())
 }

@@ -26,7 +26,7 @@ pub enum Event {
         /// Before and after.
         states: Box<[State; 2]>,
     },
-    /// For the audit trail alone. No rule hears of it.
+    /// For the audit trail alone. No rule sees it.
     ForAudit(Box<AuditEvent>),
     /// Azure showed the whole resource, settled or not, in this API version.
     Shown {
@@ -34,15 +34,15 @@ pub enum Event {
         doc: Doc,
         version: String,
     },
-    /// A controller that writes whenever it sees a difference has read `scope`, with no operation running.
+    /// A controller that writes whenever it sees a difference has read `base`, with no operation running.
     Checked {
         at: Moment,
-        scope: Path,
+        base: Path,
     },
-    /// What stood at `scope` was deleted. `held` is how it was last seen.
+    /// What stood at `base` was deleted. `held` is how it was last seen.
     Gone {
         at: Moment,
-        scope: Path,
+        base: Path,
         held: State,
     },
     /// `target` was created a moment ago, and its writer has now deleted another with the same body.
@@ -140,7 +140,7 @@ pub enum Effect {
 }
 
 /// The unit of analysis: one write, with the settled state before it, its outcome, and the settled
-/// state after it. Its documents stand at its mount's scope.
+/// state after it. Its documents stand at its mount's base.
 #[derive(Clone)]
 pub struct Episode {
     pub at: Moment,

@@ -106,7 +106,7 @@ impl Timeline {
             Input::Read(mount) => self.read(mount, entry),
             Input::Listed(mount, member) => self.listed(mount, member, entry),
             Input::Poll(poll, write) => self.poll(poll, write, entry),
-            Input::Affects(scope) => self.write_indirectly(scope, entry),
+            Input::Affects(base) => self.write_indirectly(base, entry),
         }
     }
 
@@ -161,17 +161,17 @@ impl Timeline {
     /// Takes over a child that was written to before it was known to be listed here.
     pub fn adopt(&mut self, child: Self, mount: &Mount) {
         self.writes += child.writes;
-        let own = child.endpoints.into_iter().filter(|endpoint| endpoint.mount.scope.is_root());
+        let own = child.endpoints.into_iter().filter(|endpoint| endpoint.mount.base.is_root());
         self.endpoints.extend(own.map(|endpoint| endpoint.remounted(mount)));
     }
 
-    pub fn held(&self, scope: &Path) -> State {
-        self.held_state.get(scope)
+    pub fn held(&self, base: &Path) -> State {
+        self.held_state.get(base)
     }
 
     pub fn has_been_read(&self) -> bool {
         self.held_state.root().seen().is_some()
-            || self.held_state.member_scopes().next().is_some()
+            || self.held_state.member_paths().next().is_some()
             || self.waiting.iter().any(WaitingRead::has_document)
     }
 
@@ -187,10 +187,10 @@ impl Timeline {
 
     /// The innermost target around `path` that `writer` has written to, and with which release.
     pub fn last_writer(&self, writer: &Writer, path: &Path) -> Option<(&Mount, Release)> {
-        let around = self.endpoints.iter().filter(|endpoint| endpoint.mount.scope.covers(path));
+        let around = self.endpoints.iter().filter(|endpoint| endpoint.mount.base.covers(path));
         let written = around
             .filter_map(|endpoint| Some((&endpoint.mount, endpoint.last_by(writer)?.release)));
-        written.max_by_key(|(mount, _)| mount.scope.0.len())
+        written.max_by_key(|(mount, _)| mount.base.0.len())
     }
 
     /// The last accepted writes of each principal that uses `tool`: innermost first, then latest first.
@@ -201,7 +201,7 @@ impl Timeline {
             .flat_map(|endpoint| endpoint.last_writes.iter().map(|it| (&endpoint.mount, it)));
         let mut own: Vec<_> =
             all.filter(|(_, it)| it.writer.tool == tool && it.method != Method::Delete).collect();
-        own.sort_by_key(|(mount, it)| std::cmp::Reverse((mount.scope.0.len(), it.at.seq)));
+        own.sort_by_key(|(mount, it)| std::cmp::Reverse((mount.base.0.len(), it.at.seq)));
         own
     }
 
@@ -238,7 +238,7 @@ impl Timeline {
         let root = Path::default();
         let held = self
             .held_state
-            .member_scopes()
+            .member_paths()
             .chain([&root])
             .filter_map(|it| self.held(it).doc().cloned());
         let writes = self.endpoints.iter().flat_map(|endpoint| &endpoint.last_writes);
@@ -304,7 +304,7 @@ impl Timeline {
         self.writes += 1;
         let is_refused = matches!(entry.status, Some(300..));
         if !is_refused {
-            self.waiting.retain(|read| !read.overlaps(&mount.scope, entry.time));
+            self.waiting.retain(|read| !read.overlaps(&mount.base, entry.time));
         }
         self.catch_up();
         if entry.status == Some(201) {
@@ -314,22 +314,22 @@ impl Timeline {
             self.missed = None;
             // Azure took a new write, so those that it overlaps are over. A running write to the
             // whole is left open: a member's write does not show what became of the rest.
-            self.close_where(|endpoint| mount.scope.covers(&endpoint.mount.scope));
-            let whole = self.endpoints.iter_mut().filter(|endpoint| endpoint.mount.scope.is_root());
+            self.close_where(|endpoint| mount.base.covers(&endpoint.mount.base));
+            let whole = self.endpoints.iter_mut().filter(|endpoint| endpoint.mount.base.is_root());
             for open in whole.filter_map(|endpoint| endpoint.open.as_mut()) {
-                open.shadow(&mount.scope);
+                open.shadow(&mount.base);
             }
         }
         let at = self.endpoint(&mount);
         let writer = self.endpoints[at].writer(entry);
-        let before = mount.own(self.held_state.get(&mount.scope));
+        let before = mount.own(self.held_state.get(&mount.base));
         let mut open = OpenWrite::begin(mount, entry, writer, before);
         open.episode.is_in_step = is_in_step;
         if !is_refused {
             self.endpoints[at].busy_until = self.endpoints[at].busy_until.max(entry.end());
-            let scope = &open.episode.mount.scope;
+            let base = &open.episode.mount.base;
             let unread =
-                self.indirect_writes.extract_if(.., |indirect| indirect.scope.overlaps(scope));
+                self.indirect_writes.extract_if(.., |indirect| indirect.base.overlaps(base));
             open.is_before_stale = unread.count() > 0;
             if open.episode.method != Method::Delete {
                 self.existence =
@@ -380,7 +380,7 @@ impl Timeline {
     /// Works out what a write did, now that no more will be learnt of it.
     fn judge(&mut self, at: usize, open: OpenWrite) {
         let Episode { mount, after, outcome, writer, .. } = &open.episode;
-        let scope = mount.scope.clone();
+        let base = mount.base.clone();
         let source = open.episode.source;
         let is_stale = open.is_before_stale;
         let is_creation = open.is_creation;
@@ -389,19 +389,17 @@ impl Timeline {
             let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
             let shadowed = open.shadowed.iter().filter(|_| !is_read);
             let newer: Vec<_> = shadowed.map(|member| (member, self.held(member))).collect();
-            self.held_state.set(&scope, after.clone(), source);
+            self.held_state.set(&base, after.clone(), source);
             for (member, state) in newer {
                 self.held_state.set(member, state, source);
             }
         }
         // A member's settings may have come in a write to the whole.
-        let whole = self
-            .endpoints
-            .iter()
-            .find(|endpoint| !scope.is_root() && endpoint.mount.scope.is_root());
+        let whole =
+            self.endpoints.iter().find(|endpoint| !base.is_root() && endpoint.mount.base.is_root());
         let inherited = whole
             .and_then(|endpoint| endpoint.last_by(writer)?.sent.as_ref())
-            .and_then(|body| Some(scope.find(body.node())?.to_doc()));
+            .and_then(|body| Some(base.find(body.node())?.to_doc()));
         let mut episode = self.endpoints[at].judge(open, inherited, self.profile);
         self.account_for(&mut episode, is_stale, is_creation);
         let changes = effect::take_unasked_changes(&mut episode);
@@ -422,17 +420,17 @@ impl Timeline {
         self.events.push(Event::Write(episode.into()));
         self.events.extend(moved);
         if let Some(at) = deleted {
-            self.vanish(at, scope, held);
+            self.vanish(at, base, held);
         }
     }
 
-    fn vanish(&mut self, at: Moment, scope: Path, held: State) {
+    fn vanish(&mut self, at: Moment, base: Path, held: State) {
         for endpoint in
-            self.endpoints.iter_mut().filter(|endpoint| scope.covers(&endpoint.mount.scope))
+            self.endpoints.iter_mut().filter(|endpoint| base.covers(&endpoint.mount.base))
         {
             endpoint.forget();
         }
-        self.events.push(Event::Gone { at, scope, held });
+        self.events.push(Event::Gone { at, base, held });
     }
 }
 

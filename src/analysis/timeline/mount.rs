@@ -13,8 +13,11 @@ use crate::json::{Doc, Kind, Node, Path, Step};
 
 #[derive(Clone, Debug)]
 pub struct Mount {
+    /// The resource or child whose URL is written to.
     pub target: ResourceId,
-    pub scope: Path,
+    /// Its path in the timeline's document, such as `properties.agentPoolProfiles[name=system]`.
+    /// It is empty for the resource itself.
+    pub base: Path,
     kind: MountKind,
 }
 
@@ -30,11 +33,11 @@ enum MountKind {
 
 impl Mount {
     pub fn root(target: ResourceId) -> Self {
-        Self { target, scope: Path::default(), kind: MountKind::Root }
+        Self { target, base: Path::default(), kind: MountKind::Root }
     }
 
     pub(super) fn member(target: ResourceId, list: &Path) -> Self {
-        Self { scope: list.child(Step::named(target.name())), target, kind: MountKind::Member }
+        Self { base: list.child(Step::named(target.name())), target, kind: MountKind::Member }
     }
 
     pub(super) fn flattened(target: ResourceId, list: &Path) -> Self {
@@ -42,7 +45,7 @@ impl Mount {
     }
 
     pub(super) fn tags(target: ResourceId) -> Self {
-        Self { target, scope: Path(vec![Step::key("tags")]), kind: MountKind::Tags }
+        Self { target, base: Path(vec![Step::key("tags")]), kind: MountKind::Tags }
     }
 
     pub fn is_tags(&self) -> bool {
@@ -83,17 +86,17 @@ impl Mount {
         body: Option<&'a Doc>,
     ) -> Option<Request<'a>> {
         let is_whole = method == Method::Put || self.is_tags();
-        Some(Request { scope: &self.scope, body: body?.node(), is_whole })
+        Some(Request { base: &self.base, body: body?.node(), is_whole })
     }
 
-    /// What stands before a path below the scope, in the target's own document.
+    /// What stands before a path below the base, in the target's own document.
     pub fn own_prefix(&self) -> Path {
         Path(Vec::from_iter(
             (self.kind == MountKind::FlattenedMember).then(|| Step::key("properties")),
         ))
     }
 
-    /// The target's own document, in the shape that it has at `scope`.
+    /// The target's own document, in the shape that it has at `base`.
     pub(super) fn reshape(&self, body: Node) -> Option<Doc> {
         let source = match self.kind {
             _ if body.kind() != Kind::Object => return None,
@@ -135,7 +138,7 @@ impl Mount {
         }
     }
 
-    /// The state at this scope as the target's own URL shows it: a resource always has tags, if
+    /// The state at the base as the target's own URL shows it: a resource always has tags, if
     /// only none.
     pub(super) fn own(&self, state: State) -> State {
         let is_none = matches!(state, State::Absent) || state.node().is_some_and(Node::is_empty);
@@ -153,6 +156,6 @@ fn tags_in(body: Node) -> Option<Node> {
 impl Weigh for Mount {
     fn weigh(&self, scale: &mut Scale) {
         // An id is kept as it is spelt, and in lower case.
-        scale.allocation(2 * self.target.key().len()).add(&self.scope);
+        scale.allocation(2 * self.target.key().len()).add(&self.base);
     }
 }

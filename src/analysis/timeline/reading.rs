@@ -44,9 +44,9 @@ enum ReadResult {
 }
 
 impl WaitingRead {
-    /// Whether this is a read of `scope` that was still going on at `start`.
-    pub fn overlaps(&self, scope: &Path, start: Timestamp) -> bool {
-        matches!(&self.what, ReadResult::State(mount, ..) if mount.scope.overlaps(scope))
+    /// Whether this is a read of `base` that was still going on at `start`.
+    pub fn overlaps(&self, base: &Path, start: Timestamp) -> bool {
+        matches!(&self.what, ReadResult::State(mount, ..) if mount.base.overlaps(base))
             && began_before(start, self.end)
     }
 
@@ -55,10 +55,10 @@ impl WaitingRead {
     }
 }
 
-/// A request to another URL that gets the credit for what next changes at `scope`.
+/// A request to another URL that gets the credit for what next changes at `base`.
 #[derive(Clone)]
 pub(super) struct IndirectWrite {
-    pub scope: Path,
+    pub base: Path,
     at: Moment,
     through: (&'static str, String),
     last_sign: Timestamp,
@@ -73,10 +73,10 @@ impl Timeline {
         let url = entry.url();
         let state = match (entry.status, body.and_then(|body| mount.reshape(body))) {
             (Some(200), Some(doc)) => {
-                if mount.scope.is_root() {
+                if mount.base.is_root() {
                     self.learn_lists(doc.node());
                 }
-                let kind = if mount.scope.is_root() { "whole" } else { "member" };
+                let kind = if mount.base.is_root() { "whole" } else { "member" };
                 let view = Some(View::of(url, Basis::Read, kind));
                 State::Known(Seen { doc, basis: Basis::Read, view, time: entry.time })
             }
@@ -100,7 +100,7 @@ impl Timeline {
             .endpoints
             .iter()
             .any(|endpoint| endpoint.open.is_some() && endpoint.mount.target == mount.target);
-        let is_wanted = self.profile.lists_in_full && (settles || !mount.scope.is_root());
+        let is_wanted = self.profile.lists_in_full && (settles || !mount.base.is_root());
         // A copy, as a part of the list would keep all of the list alive.
         let member = is_wanted.then(|| Doc::from_value(&member.to_value())).flatten();
         if let Some(doc) = member.and_then(|member| mount.reshape(member.node())) {
@@ -118,12 +118,12 @@ impl Timeline {
         }
     }
 
-    pub(super) fn write_indirectly(&mut self, scope: Path, entry: &Entry) {
-        self.waiting.retain(|read| !read.overlaps(&scope, entry.time));
+    pub(super) fn write_indirectly(&mut self, base: Path, entry: &Entry) {
+        self.waiting.retain(|read| !read.overlaps(&base, entry.time));
         self.catch_up();
         // No later read shows what an earlier write did on its own.
         self.close_where(|endpoint| {
-            endpoint.mount.scope.overlaps(&scope)
+            endpoint.mount.base.overlaps(&base)
                 && endpoint.open.as_ref().is_some_and(|open| open.is_finished())
         });
         if self.indirect_writes.len() == MOST_INDIRECT_WRITES {
@@ -137,17 +137,17 @@ impl Timeline {
             last_sign: entry.end(),
             is_running: entry.polls().next().is_some(),
             has_failed: false,
-            scope,
+            base,
         });
     }
 
     /// The latest that Azure has shown of the whole resource.
     pub(super) fn last_document(&self) -> Option<Node<'_>> {
         let read = self.waiting.iter().rev().find_map(|read| match &read.what {
-            ReadResult::State(mount, state, _) if mount.scope.is_root() => state.node(),
+            ReadResult::State(mount, state, _) if mount.base.is_root() => state.node(),
             _ => None,
         });
-        let open = self.endpoints.iter().find(|endpoint| endpoint.mount.scope.is_root());
+        let open = self.endpoints.iter().find(|endpoint| endpoint.mount.base.is_root());
         read.or(open.and_then(|endpoint| endpoint.open.as_ref()?.episode.after.node()))
             .or(self.held_state.root().node())
     }
@@ -156,7 +156,7 @@ impl Timeline {
         if let ReadResult::State(mount, ..) = &what
             && self.endpoints.iter().any(|endpoint| {
                 began_before(entry.time, endpoint.busy_until)
-                    && endpoint.mount.scope.overlaps(&mount.scope)
+                    && endpoint.mount.base.overlaps(&mount.base)
             })
         {
             return;
@@ -190,13 +190,13 @@ impl Timeline {
                 if let Some((doc, version)) = state.doc().zip(version) {
                     self.show(&mount, doc, &version, &at);
                 }
-                self.settle(&mount.scope, &state, &at);
+                self.settle(&mount.base, &state, &at);
                 let is_at_rest = state
                     .node()
                     .is_some_and(|it| Progress::of_resource(it) != Some(Progress::Running));
                 if controller.is_some() && is_at_rest && !self.is_being_written(&mount.target) {
                     let at = Moment { writer: controller, ..at };
-                    self.events.push(Event::Checked { at, scope: mount.scope.clone() });
+                    self.events.push(Event::Checked { at, base: mount.base.clone() });
                 }
                 self.observe(mount, state, at);
             }
@@ -229,7 +229,7 @@ impl Timeline {
 
     /// Takes in any document that Azure sent, settled or not.
     pub(super) fn show(&mut self, mount: &Mount, doc: &Doc, version: &str, at: &Moment) {
-        if mount.scope.is_root() {
+        if mount.base.is_root() {
             self.learn_lists(doc.node());
             let at = Moment { writer: None, ..*at };
             let version = version.to_owned();
@@ -238,18 +238,18 @@ impl Timeline {
     }
 
     /// Shows a read to the open writes that it covers: members first, as the whole takes them in.
-    fn settle(&mut self, scope: &Path, state: &State, at: &Moment) {
+    fn settle(&mut self, base: &Path, state: &State, at: &Moment) {
         let mut covered: Vec<_> = (0..self.endpoints.len())
             .filter(|&at| {
-                self.endpoints[at].open.is_some() && scope.covers(&self.endpoints[at].mount.scope)
+                self.endpoints[at].open.is_some() && base.covers(&self.endpoints[at].mount.base)
             })
             .collect();
-        covered.sort_by_key(|&at| self.endpoints[at].mount.scope.is_root());
+        covered.sort_by_key(|&at| self.endpoints[at].mount.base.is_root());
         for endpoint in covered {
             let Some(open) = &mut self.endpoints[endpoint].open else { continue };
             let mount = &open.episode.mount;
-            let own = mount.scope.clone();
-            let part = mount.own(state.at(scope, &mount.scope));
+            let own = mount.base.clone();
+            let part = mount.own(state.at(base, &mount.base));
             let before = open.episode.before.clone();
             let shows_no_change = || {
                 let changes = effect::between(self.profile, &own, &before, &part, None);
@@ -275,14 +275,14 @@ impl Timeline {
 
     /// Whatever else is new in a settled read was not done by a write to this timeline.
     fn observe(&mut self, mount: Mount, state: State, at: Moment) {
-        let scope = &mount.scope;
+        let base = &mount.base;
         let open = self.endpoints.iter().filter(|endpoint| endpoint.open.is_some());
-        let in_flight: Vec<Path> = open.map(|endpoint| endpoint.mount.scope.clone()).collect();
+        let in_flight: Vec<Path> = open.map(|endpoint| endpoint.mount.base.clone()).collect();
         let is_running = state.node().and_then(Progress::of_resource) == Some(Progress::Running);
-        if is_running || in_flight.iter().any(|busy| busy.covers(scope)) {
+        if is_running || in_flight.iter().any(|busy| busy.covers(base)) {
             return;
         }
-        if scope.is_root() {
+        if base.is_root() {
             // ARM's caches can miss a resource once. It is gone if the next read or write agrees.
             match (self.held_state.root(), &state) {
                 (State::Known(_), State::Absent) if self.missed.is_none() => {
@@ -293,21 +293,20 @@ impl Timeline {
                 _ => self.missed = None,
             }
         }
-        let mut changes = self.drift(scope, &state);
+        let mut changes = self.drift(base, &state);
         changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
-        let before = if changes.is_empty() { State::Unknown } else { self.held(scope) };
-        self.held_state.set(scope, state.clone(), at.seq);
+        let before = if changes.is_empty() { State::Unknown } else { self.held(base) };
+        self.held_state.set(base, state.clone(), at.seq);
         self.see_existence(&mount, &state, &at);
         self.note_reported(&changes);
-        self.close_spans(scope, &state, &at, &in_flight);
+        self.close_spans(base, &state, &at, &in_flight);
 
         // The latest request that can have made a change gets the credit for it.
         self.indirect_writes
             .retain(|indirect| at.time.duration_since(indirect.last_sign) <= AFTER_THE_END);
         let mut authors = Vec::new();
         for indirect in self.indirect_writes.iter().rev() {
-            let its: Vec<_> =
-                changes.extract_if(.., |it| indirect.scope.covers(&it.path)).collect();
+            let its: Vec<_> = changes.extract_if(.., |it| indirect.base.covers(&it.path)).collect();
             let is_watched = !indirect.has_failed
                 && before
                     .seen()
@@ -319,7 +318,7 @@ impl Timeline {
         self.indirect_writes.retain(|indirect| {
             let has_shown =
                 |(by, _, its): &(Moment, _, Vec<_>)| by.seq == indirect.at.seq && !its.is_empty();
-            !scope.covers(&indirect.scope) || indirect.is_running && !authors.iter().any(has_shown)
+            !base.covers(&indirect.base) || indirect.is_running && !authors.iter().any(has_shown)
         });
         authors.reverse();
         authors.push((at, (None, None), changes));
@@ -342,15 +341,15 @@ impl Timeline {
         }
     }
 
-    fn drift(&self, scope: &Path, now: &State) -> Vec<FieldChange> {
+    fn drift(&self, base: &Path, now: &State) -> Vec<FieldChange> {
         let since = |part: &Path| {
             let held = self.held(part);
             let is_guess = held.seen().is_some() && held.settled().is_none();
-            effect::between(self.profile, part, &held, &now.at(scope, part), None)
+            effect::between(self.profile, part, &held, &now.at(base, part), None)
                 .filter(|_| !is_guess)
         };
-        let members = || self.held_state.member_scopes().filter(|member| scope.covers(member));
-        let Some(mut drift) = since(scope) else {
+        let members = || self.held_state.member_paths().filter(|member| base.covers(member));
+        let Some(mut drift) = since(base) else {
             return members().filter_map(since).flatten().collect();
         };
         for unsure in members().filter(|member| since(member).is_none()) {

@@ -1,4 +1,4 @@
-//! What one plan says of one of its resources, as the resource's timeline hears of it.
+//! What one plan says of one of its resources to that resource's timeline.
 
 use std::sync::Arc;
 
@@ -80,11 +80,11 @@ impl ResourcePlan {
 
     /// Whether the client writes to `mount` for this resource, and not for another of the plan.
     pub fn owns(&self, mount: &Mount) -> bool {
-        self.mount.scope.covers(&mount.scope)
+        self.mount.base.covers(&mount.base)
             && self.other_at(&mount.target, &self.resource.tool).is_none()
     }
 
-    /// Takes in when the client last wrote at the intent's mount, and when it last failed to.
+    /// Takes in when the client last wrote at the plan's mount, and when it last failed to.
     pub(in crate::analysis) fn note_writes(&mut self, timeline: &Timeline) {
         let writes = timeline.writes_by(&self.resource.tool).into_iter();
         let own = writes.filter(|(mount, _)| self.owns(mount)).map(|(_, write)| &write.at);

@@ -55,12 +55,12 @@ impl Router {
             }
             Route::Write { target, is_in_step } => {
                 let (root, mount) = locate(target, &find);
-                if is_taken && !in_scope && mount.scope.is_root() {
+                if is_taken && !in_scope && mount.base.is_root() {
                     routes.extend(
                         find(root.key()).map(|_| (root.clone(), Input::Affects(Path::default()))),
                     );
                 }
-                if is_taken && (!in_scope || mount.scope.is_root()) {
+                if is_taken && (!in_scope || mount.base.is_root()) {
                     routes.extend(affected_by(&root, &mount, &find));
                 }
                 if in_scope {
@@ -79,7 +79,7 @@ impl Router {
             }
             Route::Action(id) if is_taken => {
                 let (root, mount) = locate(id, &find);
-                routes.push((root, Input::Affects(mount.scope)));
+                routes.push((root, Input::Affects(mount.base)));
             }
             _ => {}
         }
@@ -117,8 +117,8 @@ fn affected_by<'t, 'e>(
     mount: &Mount,
     find: &impl Fn(&str) -> Option<&'t Timeline>,
 ) -> Option<(ResourceId, Input<'e>)> {
-    if !mount.scope.is_root() {
-        return Some((root.clone(), Input::Affects(mount.scope.clone())));
+    if !mount.base.is_root() {
+        return Some((root.clone(), Input::Affects(mount.base.clone())));
     }
     let parent = root.parent()?;
     let collection = root.collection().to_ascii_lowercase();

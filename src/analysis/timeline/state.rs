@@ -62,9 +62,9 @@ pub enum Basis {
 }
 
 impl Seen {
-    /// What this document, which stands at `own`, says about `scope` below it.
-    pub fn at(&self, own: &Path, scope: &Path) -> State {
-        let path = scope.below(own);
+    /// What this document, which stands at `own`, says about `base` below it.
+    pub fn at(&self, own: &Path, base: &Path) -> State {
+        let path = base.below(own);
         match path.find(self.doc.node()) {
             Some(node) => State::Known(Self { doc: node.to_doc(), ..*self }),
             None if self.basis == Basis::Read || path.parent().find(self.doc.node()).is_some() => {
@@ -113,8 +113,8 @@ impl State {
         }
     }
 
-    pub fn at(&self, own: &Path, scope: &Path) -> Self {
-        self.seen().map_or_else(|| self.clone(), |seen| seen.at(own, scope))
+    pub fn at(&self, own: &Path, base: &Path) -> Self {
+        self.seen().map_or_else(|| self.clone(), |seen| seen.at(own, base))
     }
 }
 
@@ -132,50 +132,50 @@ impl HeldState {
         &self.root
     }
 
-    pub fn member_scopes(&self) -> impl Iterator<Item = &Path> {
-        self.members.iter().map(|(scope, _)| scope)
+    pub fn member_paths(&self) -> impl Iterator<Item = &Path> {
+        self.members.iter().map(|(base, _)| base)
     }
 
-    pub fn set(&mut self, scope: &Path, state: State, source: u64) {
-        if scope.is_root() {
+    pub fn set(&mut self, base: &Path, state: State, source: u64) {
+        if base.is_root() {
             self.root = state;
             self.members.clear();
         } else {
-            self.members.retain(|(known, _)| !known.matches(scope));
+            self.members.retain(|(known, _)| !known.matches(base));
             if self.members.len() == MOST_MEMBERS {
                 // Without this member's news, the whole is out of date.
                 self.members.remove(0);
                 self.root = State::Unknown;
             }
-            self.members.push((scope.clone(), state));
+            self.members.push((base.clone(), state));
         }
         self.source = source;
     }
 
-    pub fn get(&self, scope: &Path) -> State {
-        if scope.is_root() {
+    pub fn get(&self, base: &Path) -> State {
+        if base.is_root() {
             return self.whole().unwrap_or_else(|| self.root.clone());
         }
-        match self.members.iter().find(|(known, _)| known.matches(scope)) {
+        match self.members.iter().find(|(known, _)| known.matches(base)) {
             Some((_, state)) => state.clone(),
-            None => self.root.at(&Path::default(), scope),
+            None => self.root.at(&Path::default(), base),
         }
     }
 
     /// The root with its members brought up to date, if any need it.
     fn whole(&self) -> Option<State> {
         let root = self.root.seen()?;
-        let is_news = |(scope, state): &&(Path, State)| {
-            !matches!(state, State::Unknown) && scope.find(root.doc.node()) != state.node()
+        let is_news = |(base, state): &&(Path, State)| {
+            !matches!(state, State::Unknown) && base.find(root.doc.node()) != state.node()
         };
         let mut news = self.members.iter().filter(is_news).peekable();
         news.peek()?;
-        let doc = with_members(root.doc.node(), news.map(|(scope, state)| (scope, state.node())))?;
+        let doc = with_members(root.doc.node(), news.map(|(base, state)| (base, state.node())))?;
         Some(State::Known(Seen { doc, view: None, ..*root }))
     }
 }
 
-/// `parent` with the member at each scope replaced, added or removed.
+/// `parent` with the member at each path replaced, added or removed.
 fn with_members<'a>(
     parent: Node<'a>,
     members: impl Iterator<Item = (&'a Path, Option<Node<'a>>)>,
@@ -184,14 +184,14 @@ fn with_members<'a>(
     let mut gains = HashMap::<_, Vec<_>>::default();
     let mut heirs = HashMap::default();
     let mut fields = Vec::new();
-    for (scope, member) in members {
-        if let [Step::Key(key)] = &scope.0[..] {
+    for (base, member) in members {
+        if let [Step::Key(key)] = &base.0[..] {
             fields.push((key.clone(), member.map(Node::to_value).into()));
             continue;
         }
-        let list = scope.parent().find(parent).filter(|list| list.kind() == Kind::Array)?;
+        let list = base.parent().find(parent).filter(|list| list.kind() == Kind::Array)?;
         let gained = gains.entry(list.position()).or_default();
-        match scope.find(parent) {
+        match base.find(parent) {
             Some(old) => _ = heirs.insert(old.position(), member),
             None => gained.extend(member),
         }

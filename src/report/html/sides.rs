@@ -78,8 +78,8 @@ impl Side {
     pub fn of_mark(mark: &Mark, path: &Path) -> Vec<Self> {
         let [before, sent, after] = documents(mark);
         let side = |column, document: Option<&Doc>, never: Option<Effect>| match document {
-            Some(document) if mark.scope.covers(path) => {
-                Self::at(column, document.node(), &path.below(&mark.scope))
+            Some(document) if mark.base.covers(path) => {
+                Self::at(column, document.node(), &path.below(&mark.base))
             }
             Some(_) => Self::new(column, Err("not in this request")),
             None if never.as_ref() == Some(&mark.effect) => Self::new(column, Err("did not exist")),
@@ -148,10 +148,8 @@ impl Sorted {
             .iter()
             .filter(|it| !suspects.iter().any(|path| path.matches(&it.path)))
             .collect();
-        let leaves = documents(mark)
-            .into_iter()
-            .flatten()
-            .flat_map(|doc| leaves_of(&mark.scope, doc.node()));
+        let leaves =
+            documents(mark).into_iter().flatten().flat_map(|doc| leaves_of(&mark.base, doc.node()));
         let mut paths = IndexMap::new();
         for path in leaves.filter(|path| !shown.overlaps(path)) {
             paths.entry(path.to_string().to_lowercase()).or_insert(path);
@@ -176,7 +174,7 @@ impl Sorted {
 }
 
 fn is_unmet(mark: &Mark, path: &Path) -> bool {
-    let below = path.below(&mark.scope);
+    let below = path.below(&mark.base);
     let [before, Some(Some(sent)), after] =
         documents(mark).map(|doc| Some(below.find(doc?.node())))
     else {

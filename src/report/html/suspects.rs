@@ -27,10 +27,10 @@ pub(super) fn suspect_path(finding: &Finding, suspect: &Suspect) -> Option<Path>
 
 /// A child that was written to before its parent was read has paths of its own until then.
 pub(super) fn in_mark(mark: &Mark, path: Path) -> Path {
-    let child = ResourceId::parse(&mark.target).filter(|_| !mark.scope.covers(&path));
+    let child = ResourceId::parse(&mark.target).filter(|_| !mark.base.covers(&path));
     child
         .and_then(|it| in_child(&mark.resource, &path, &it))
-        .map_or(path, |own| mark.scope.join(&own))
+        .map_or(path, |own| mark.base.join(&own))
 }
 
 /// `None` unless it is one field on the wire.
@@ -91,7 +91,7 @@ impl Opened<'_> {
                 }
             }
             (Self::Mark(mark), None) => {
-                let sides = Side::of_mark(mark, &mark.scope).into_iter();
+                let sides = Side::of_mark(mark, &mark.base).into_iter();
                 (name, sides.map(|side| Side::new(side.column, Err(NO_FIELD))).collect())
             }
         }

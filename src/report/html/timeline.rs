@@ -136,8 +136,8 @@ impl Sign {
 fn strips(marks: &[&Mark], path: &Path, is_suspect: bool, sides: &[Side]) -> Vec<Strip> {
     let mut values = IndexMap::<Option<u64>, Option<Value>>::new();
     let mut place = |mark: &Mark, side: &Side| {
-        let doc = side.1(mark.documents.as_ref().filter(|_| mark.scope.covers(path))?)?;
-        let node = path.below(&mark.scope).find(doc.node());
+        let doc = side.1(mark.documents.as_ref().filter(|_| mark.base.covers(path))?)?;
+        let node = path.below(&mark.base).find(doc.node());
         let entry = values.entry(node.map(Node::hash));
         let at = entry.index();
         entry.or_insert_with(|| node.map(Node::to_value));

@@ -48,7 +48,7 @@ pub(super) fn attempt<'a>(
     let held = known.held_at(&join.path);
     let moved = known.cx.fields.last_change(&join.path);
     let mut latest = 0;
-    for &(mount, write) in known.writes.iter().filter(|(mount, _)| mount.scope.covers(&join.path)) {
+    for &(mount, write) in known.writes.iter().filter(|(mount, _)| mount.base.covers(&join.path)) {
         // The client may have had its last word on the field at another URL, such as a pool's.
         let is_own = |it: &LastChange| {
             it.at.seq > write.at.seq
@@ -229,7 +229,7 @@ pub(super) fn contested<'a>(
     let own = &known.plan.mount;
     let path = match &change.join {
         Some(join) => &join.path,
-        None => Some(&own.scope).filter(|scope| change.is_whole() && !scope.is_root())?,
+        None => Some(&own.base).filter(|base| change.is_whole() && !base.is_root())?,
     };
     let moved = known.cx.fields.last_change(path)?;
     let (other, target) = other_address(known, moved).zip(moved.target.as_ref())?;

@@ -183,7 +183,7 @@ fn added_to_a_sensitive_map(known: &PlanContext, change: &Change) -> Option<Susp
 /// Who changed it, as far as the log shows.
 pub(super) fn outside<'a>(case: &ChangeFacts<'a>) -> (Suspect, Option<&'a LastChange>) {
     let ChangeFacts { known, change, .. } = *case;
-    let own = &known.plan.mount.scope;
+    let own = &known.plan.mount.base;
     let path = change.join.as_ref().map(|it| &it.path).or(change.is_whole().then_some(own));
     let asked = case.attempt.as_ref().map(|(write, _)| write.seq);
     let moved = path.filter(|it| !it.is_root()).and_then(|it| known.cx.fields.last_change(it));

@@ -10,7 +10,7 @@ use crate::record::Action;
 pub(super) struct PlanContext<'a> {
     pub plan: &'a ResourcePlan,
     pub cx: &'a Context<'a>,
-    /// What Azure holds at the intent's mount.
+    /// What Azure holds at the plan's mount.
     pub held: State,
     /// The last writes that the client made for this address, innermost first, and then latest first.
     /// There are none while one is running, or if a later one was out of scope.
@@ -103,7 +103,7 @@ impl<'a> PlanContext<'a> {
         let mut known = Self {
             plan,
             cx,
-            held: cx.timeline.held(&plan.mount.scope),
+            held: cx.timeline.held(&plan.mount.base),
             writes: Vec::new(),
             is_recreated: recreated_by.is_some()
                 && recreated_by == plan.last_write.as_ref().map(|it| it.seq),
@@ -136,7 +136,7 @@ impl<'a> PlanContext<'a> {
 
     /// What the innermost write around `path` had there.
     pub fn sent_at(&self, path: &Path) -> Option<Node<'a>> {
-        let (mount, write) = self.writes.iter().find(|(mount, _)| mount.scope.covers(path))?;
+        let (mount, write) = self.writes.iter().find(|(mount, _)| mount.base.covers(path))?;
         sent_at(path, mount, write)
     }
 
@@ -144,7 +144,7 @@ impl<'a> PlanContext<'a> {
     pub fn suspect(&self, change: &Change, cause: Cause) -> Suspect {
         match &change.join {
             Some(join) => self.suspect_at(change, &join.path, cause, self.sent_at(&join.path)),
-            None if change.is_whole() => Suspect::new(&self.plan.mount.scope, cause, None, None),
+            None if change.is_whole() => Suspect::new(&self.plan.mount.base, cause, None, None),
             None => unjoined(change, cause),
         }
     }
@@ -201,7 +201,7 @@ pub(super) fn unjoined(change: &Change, cause: Cause) -> Suspect {
 
 /// What a document that stands at `mount` has at `path`, unless that is null.
 pub(super) fn value_at<'a>(path: &Path, mount: &Mount, doc: Option<Node<'a>>) -> Option<Node<'a>> {
-    path.below(&mount.scope).find(doc?).filter(|node| node.kind() != Kind::Null)
+    path.below(&mount.base).find(doc?).filter(|node| node.kind() != Kind::Null)
 }
 
 pub(super) fn sent_at<'a>(path: &Path, mount: &Mount, write: &'a LastWrite) -> Option<Node<'a>> {

@@ -30,7 +30,7 @@ fn finding(plan: &ResourcePlan, group: &[(&Change, &Proof)]) -> Finding {
     let oldest = proofs().rev().max_by_key(|proof| proof.tally.count).unwrap_or(group[0].1);
     let mut finding = oldest.tally.finding(oldest.severity, oldest.title.to_owned());
     finding.rule = RuleName::PerpetualDiff;
-    finding.child = (!mount.scope.is_root()).then(|| mount.target.to_string());
+    finding.child = (!mount.base.is_root()).then(|| mount.target.to_string());
     if oldest.tally.count == 0 {
         finding.count = 1;
         finding.first = plan.at.time;

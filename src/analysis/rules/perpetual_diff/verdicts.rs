@@ -82,7 +82,7 @@ impl ChangeFacts<'_> {
         let asking = refusals.filter(|(mount, it)| self.is_asked_by(mount, it));
         let (mount, refused) = asking.max_by_key(|(_, it)| it.at.seq)?;
         let own = match &self.change.join {
-            Some(join) if mount.scope.covers(&join.path) => {
+            Some(join) if mount.base.covers(&join.path) => {
                 let sent = value_at(&join.path, mount, refused.sent.as_ref().map(Doc::node));
                 self.known.suspect_at(self.change, &join.path, Cause::Refused, sent)
             }
