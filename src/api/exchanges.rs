@@ -151,7 +151,7 @@ pub async fn export(
     .await?;
     let kind = if format == ExportFormat::Jsonl { LINES } else { "application/json" };
     Ok(stream(kind, move |out| {
-        if format == ExportFormat::Jsonl && !filter.is_choosy() {
+        if format == ExportFormat::Jsonl && !filter.has_more_than_times() {
             return rows.try_for_each(|row| {
                 let row = row.map_err(io::Error::other)?;
                 if filter.spans(row.time, row.time) { out.write_all(&row.line) } else { Ok(()) }

@@ -42,7 +42,7 @@ pub fn report(
     };
     let entries = source.history(&focus)?;
     let mut sieve = Sieve::new(filter);
-    let mut is_matched = !filter.is_choosy();
+    let mut is_matched = !filter.has_more_than_times();
     let mut analyzer = analyse(Analyzer::counting(filter), entries, |analyzer, entry| {
         if sieve.needs_entries() {
             sieve.see(&entry.into());

@@ -86,7 +86,7 @@ impl Filter {
     }
 
     /// Whether it asks for more than a stretch of time.
-    pub fn is_choosy(&self) -> bool {
+    pub fn has_more_than_times(&self) -> bool {
         self.resource.is_some()
             || self.writer.is_some()
             || self.method.is_some()
@@ -94,7 +94,7 @@ impl Filter {
     }
 
     pub fn is_set(&self) -> bool {
-        self.is_choosy() || self.since.is_some() || self.until.is_some()
+        self.has_more_than_times() || self.since.is_some() || self.until.is_some()
     }
 
     /// Just its stretch of time.
@@ -113,7 +113,7 @@ impl Filter {
     pub fn with_polls(self) -> impl FnMut(&Entry) -> bool {
         let mut polls = Operations::default();
         move |entry| {
-            if !self.is_choosy() {
+            if !self.has_more_than_times() {
                 return self.spans(entry.time, entry.time);
             }
             let chosen = self.matches(&entry.into());

@@ -9,9 +9,9 @@ mod instances;
 mod limits;
 mod live_timelines;
 mod panics;
+mod pending_operations;
 mod plans;
 mod renames;
-mod sequels;
 mod tracked;
 
 use std::num::NonZeroUsize;
@@ -28,8 +28,8 @@ use crate::record::{Entry, Filter};
 use limits::{ForgottenFindings, HEAVIEST_RESOURCE, MAX_RESOURCES, ROOM_FOR_FINDINGS};
 use live_timelines::LiveTimelines;
 use panics::Failures;
+use pending_operations::PendingOperations;
 use renames::Renames;
-use sequels::Sequels;
 use tracked::TrackedResource;
 
 pub use activity::Resource;
@@ -44,7 +44,7 @@ pub struct Analyzer {
     companion_writes: LruCache<String, CompanionWrites>,
     live_timelines: LiveTimelines,
     router: Router,
-    sequels: Sequels,
+    pending_operations: PendingOperations,
     renames: Renames,
     /// By resource: the last write of a client that plans, if that was out of scope.
     unread: LruCache<String, Moment>,
@@ -95,7 +95,7 @@ impl Default for Analyzer {
             companion_writes: LruCache::sparse(MAX_RESOURCES),
             live_timelines: LiveTimelines::default(),
             router: Router::default(),
-            sequels: Sequels::default(),
+            pending_operations: PendingOperations::default(),
             renames: Renames::default(),
             unread: LruCache::sparse(MAX_RESOURCES),
             without_id: TrackedResource::new(ResourceId::parse(NO_ID).expect("it is an id")).into(),

@@ -11,7 +11,7 @@ use crate::json::Doc;
 use crate::record::{Entry, Omitted};
 
 /// For each poll: the number of the request, and the resources that it takes along.
-pub(super) type Sequels = Operations<(u64, Arc<[ResourceId]>)>;
+pub(super) type PendingOperations = Operations<(u64, Arc<[ResourceId]>)>;
 
 impl Analyzer {
     /// Takes in every exchange, before any timeline does.
@@ -28,7 +28,7 @@ impl Analyzer {
                 locate(target, &|key| self.resources.peek(key).map(|it| &it.timeline));
             observations.push(Observation::Request(entry.clone().into(), id, mount));
             for poll in entry.polls() {
-                self.sequels.follow(poll, (entry.seq, Arc::default()));
+                self.pending_operations.follow(poll, (entry.seq, Arc::default()));
             }
         }
     }
@@ -37,30 +37,32 @@ impl Analyzer {
     pub(super) fn note_teardown(&mut self, entry: &Entry, inside: &[ResourceId]) {
         if entry.is_still_running() {
             for poll in entry.polls().filter(|_| !inside.is_empty()) {
-                self.sequels.follow(poll, (entry.seq, inside.into()));
+                self.pending_operations.follow(poll, (entry.seq, inside.into()));
             }
         } else {
-            self.end_sequel(entry, entry.seq, inside, None);
+            self.end_operation(entry, entry.seq, inside, None);
         }
     }
 
     fn note_poll(&mut self, entry: &Entry) {
-        let Some((poll, about)) = self.sequels.find(entry.url()).cloned() else { return };
+        let Some((poll, about)) = self.pending_operations.find(entry.url()).cloned() else {
+            return;
+        };
         let error = || ArmError::read(None, entry.response.body.as_ref().map(Doc::node));
         match entry.progress(poll) {
             Some(Progress::Running) => {
                 for next in entry.polls() {
-                    self.sequels.follow(next, about.clone());
+                    self.pending_operations.follow(next, about.clone());
                 }
             }
             Some(end) => {
-                self.end_sequel(entry, about.0, &about.1, (end == Progress::Failed).then(error))
+                self.end_operation(entry, about.0, &about.1, (end == Progress::Failed).then(error))
             }
             None => {}
         }
     }
 
-    fn end_sequel(
+    fn end_operation(
         &mut self,
         entry: &Entry,
         request: u64,
