@@ -39,12 +39,16 @@ impl<T> Default for Operations<T> {
     }
 }
 
-impl<T> Operations<T> {
-    pub fn follow(&mut self, (poll, url): (Poll, Url), about: T) {
-        self.0.put(&url.key(), (poll, about));
+impl<T: Clone> Operations<T> {
+    /// Links each of these polls to `about`.
+    pub fn follow<'a>(&mut self, polls: impl IntoIterator<Item = (Poll, Url<'a>)>, about: &T) {
+        for (poll, url) in polls {
+            self.0.put(&url.key(), (poll, about.clone()));
+        }
     }
 
     pub fn find(&self, url: Url) -> Option<&(Poll, T)> {
+        // Most traffic has no polls, and is spared the hash.
         if self.0.is_empty() { None } else { self.0.get(&url.key()) }
     }
 }

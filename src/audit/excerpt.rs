@@ -7,9 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Entries, Sieve, analyse};
 use crate::analysis::{Analyzer, Finding};
-use crate::arm::operation::Operations;
 use crate::arm::{ResourceId, Writer};
-use crate::record::{Entry, Filter, Planned};
+use crate::record::{Entry, Filter, Planned, WithPolls};
 
 /// Each attempt reaches this many times as far back as the one before.
 const GROWTH: i32 = 4;
@@ -109,20 +108,17 @@ impl Excerpt {
     /// Takes entries in order. A plan keeps only the resources that are wanted.
     pub fn pick(&self, entries: Entries) -> Entries {
         let excerpt = self.clone();
-        let mut is_picked = self.filter.clone().with_polls();
-        let mut polls = Operations::default();
+        let mut polls = WithPolls::default();
         let mut pick = move |mut entry: Entry| {
             if let Some(mut plan) = entry.plan.take() {
                 let was_empty = plan.resources.is_empty();
                 plan.resources.retain(|resource| excerpt.has_planned(&entry, resource));
-                let is_kept = !plan.resources.is_empty() || was_empty && is_picked(&entry);
+                let is_kept = !plan.resources.is_empty()
+                    || was_empty && excerpt.filter.picks(&entry, &mut polls);
                 return is_kept.then_some(Entry { plan: Some(plan), ..entry });
             }
-            let is_further = excerpt.has_further(&entry);
-            for poll in entry.polls().filter(|_| is_further) {
-                polls.follow(poll, ());
-            }
-            (is_picked(&entry) || is_further || polls.find(entry.url()).is_some()).then_some(entry)
+            let is_further = polls.includes(&entry, excerpt.has_further(&entry));
+            (excerpt.filter.picks(&entry, &mut polls) || is_further).then_some(entry)
         };
         Box::new(entries.filter_map(move |entry| entry.map(&mut pick).transpose()))
     }

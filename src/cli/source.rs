@@ -14,7 +14,7 @@ use crate::home::Home;
 use crate::import::{self, Input, Merged};
 use crate::log::{Focus, Log, LogError, Snapshot};
 use crate::progress_bar;
-use crate::record::{Entry, Filter, Run, Runs, Summary};
+use crate::record::{Entry, Filter, Run, Runs, Summary, WithPolls};
 use crate::redact::{Redacted, SecretKey, Sensitive};
 use crate::report::exchange::Diff;
 use crate::shell::Shell;
@@ -130,9 +130,14 @@ impl<'a> Source<'a> {
 
     /// The entries that `filter` picks, in order, with the polls that belong to them.
     pub fn entries(&self, filter: &Filter) -> anyhow::Result<Entries> {
-        let mut wanted = filter.clone().with_polls();
         let entries = audit::named(self.all(filter)?, &self.context.config.writers);
-        Ok(Box::new(entries.filter(move |entry| entry.as_ref().map_or(true, &mut wanted))))
+        let filter = filter.clone();
+        let mut polls = WithPolls::default();
+        Ok(Box::new(
+            entries.filter(move |entry| {
+                entry.as_ref().map_or(true, |it| filter.picks(it, &mut polls))
+            }),
+        ))
     }
 
     /// At least what the analysis of `focus` needs.

@@ -54,9 +54,8 @@ impl Forwarder {
 
     fn follow_polls(&self, headers: &HeaderMap) {
         let polls = operation::polls(|name| headers.get(name)?.to_str().ok());
-        for poll in polls.filter(|(_, url)| !self.is_in_scope(*url)) {
-            self.polls.lock().unwrap_or_else(PoisonError::into_inner).follow(poll, ());
-        }
+        let outside: Vec<_> = polls.filter(|(_, url)| !self.is_in_scope(*url)).collect();
+        self.polls.lock().unwrap_or_else(PoisonError::into_inner).follow(outside, &());
     }
 
     pub(super) async fn forward(

@@ -6,8 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, civil};
 use serde::{Deserialize, Deserializer, de};
 
-use super::{Entry, Summary, run};
-use crate::arm::operation::Operations;
+use super::{Entry, Summary, WithPolls, run};
 use crate::arm::{ResourceQuery, Url, Writer};
 
 const METHODS: [&str; 7] = ["GET", "PUT", "PATCH", "DELETE", "POST", "HEAD", "OPTIONS"];
@@ -108,22 +107,14 @@ impl Filter {
             && self.until.is_none_or(|until| first <= until)
     }
 
-    /// A test for entries in log order that also lets through the polls of the writes that it
-    /// chose. Their URLs need not name the resource.
-    pub fn with_polls(self) -> impl FnMut(&Entry) -> bool {
-        let mut polls = Operations::default();
-        move |entry| {
-            if !self.has_more_than_times() {
-                return self.spans(entry.time, entry.time);
-            }
-            let chosen = self.matches(&entry.into());
-            if chosen && self.resource.is_some() && self.method.is_none() {
-                for poll in entry.polls() {
-                    polls.follow(poll, ());
-                }
-            }
-            chosen || polls.find(entry.url()).is_some()
+    /// Takes entries in log order. With a resource, it also picks the polls of that resource's writes.
+    pub fn picks(&self, entry: &Entry, polls: &mut WithPolls) -> bool {
+        if !self.has_more_than_times() {
+            return self.spans(entry.time, entry.time);
         }
+        let is_chosen = self.matches(&entry.into());
+        let wants_polls = self.resource.is_some() && self.method.is_none();
+        polls.includes(entry, is_chosen && wants_polls) || is_chosen
     }
 }
 

@@ -23,7 +23,7 @@ pub use filter::Filter;
 pub use plan::{
     Action, Attribute, Object, Origin, Plan, Planned, Reason, Stage, is_block, is_unset, is_zero,
 };
-pub use route::{Route, Router};
+pub use route::{Route, Router, WithPolls};
 pub use run::{LONGEST_LABEL, RUN_ID_DIGITS, Run, RunList, Runs};
 pub use scope::Scope;
 

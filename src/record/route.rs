@@ -46,8 +46,8 @@ impl<T: Clone> Router<T> {
         let is_read = entry.method == "GET";
         if is_read && let Some((poll, about)) = self.operations.find(url).cloned() {
             // A poll may say to go on at another URL.
-            for next in entry.polls().filter(|_| entry.status == Some(202)) {
-                self.operations.follow(next, about.clone());
+            if entry.status == Some(202) {
+                self.operations.follow(entry.polls(), &about);
             }
             return Route::Poll(poll, about);
         }
@@ -68,9 +68,22 @@ impl<T: Clone> Router<T> {
     pub fn follow(&mut self, request: &Entry, about: &T) {
         // A client that is told to poll the resource itself just reads it.
         let is_own = |poll: Option<ResourceId>| poll.is_some() && poll == request.url().owner();
-        for poll in request.polls().filter(|(_, poll)| !is_own(poll.resource())) {
-            self.operations.follow(poll, about.clone());
+        self.operations.follow(request.polls().filter(|(_, poll)| !is_own(poll.resource())), about);
+    }
+}
+
+/// Extends a choice of requests to the polls of their operations, whose URLs need not name a resource.
+#[derive(Default)]
+pub struct WithPolls(Operations<()>);
+
+impl WithPolls {
+    /// Takes entries in order. Says whether this one is chosen itself, or polls for one that was.
+    pub fn includes(&mut self, entry: &Entry, is_chosen: bool) -> bool {
+        let is_included = is_chosen || self.0.find(entry.url()).is_some();
+        if is_included {
+            self.0.follow(entry.polls(), &());
         }
+        is_included
     }
 }
 

@@ -27,9 +27,8 @@ use std::ops::Deref;
 
 use jiff::Timestamp;
 
-use crate::arm::operation::Operations;
 use crate::arm::{Client, Url, Writer};
-use crate::record::{Entry, Omitted, RUN_ID_DIGITS, VERSION};
+use crate::record::{Entry, Omitted, RUN_ID_DIGITS, VERSION, WithPolls};
 use body::Walk;
 use echo::{Echoes, Origin};
 use trust::Trust;
@@ -71,12 +70,12 @@ pub struct Redactor {
     key: SecretKey,
     echoes: Echoes,
     /// Where the results of running actions will be fetched from.
-    action_polls: Operations<()>,
+    actions: WithPolls,
 }
 
 impl Redactor {
     pub fn new(key: SecretKey) -> Self {
-        Self { key, echoes: Echoes::default(), action_polls: Operations::default() }
+        Self { key, echoes: Echoes::default(), actions: WithPolls::default() }
     }
 
     /// Redacts the request, and the response if there is one yet.
@@ -151,12 +150,7 @@ impl Redactor {
     fn response(&mut self, entry: &mut Entry) {
         headers::clean(&mut entry.response.headers, &self.key, &mut self.echoes);
         // Any action may answer with credentials, under any name: listKeys, regenerateKey, runCommand.
-        let is_action = entry.method == "POST" || self.action_polls.find(entry.url()).is_some();
-        if is_action {
-            for poll in entry.polls() {
-                self.action_polls.follow(poll, ());
-            }
-        }
+        let is_action = self.actions.includes(entry, entry.method == "POST");
         let url = Url::split(&entry.url);
         let is_error = entry.status.is_some_and(|it| it >= 400);
         if let Some(body) = &entry.response.body {

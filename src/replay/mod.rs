@@ -249,10 +249,9 @@ impl Player {
                 }
                 .finished(),
             };
-            self.polls.follow(
-                (poll, url),
-                self.script.last_poll(next, (poll, url)).map_or_else(made_up, Answer::recorded),
-            );
+            let answer =
+                self.script.last_poll(next, (poll, url)).map_or_else(made_up, Answer::recorded);
+            self.polls.follow([(poll, url)], &answer);
         }
         self.script.advance(request);
         Ok(answer)

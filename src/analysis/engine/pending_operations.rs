@@ -27,20 +27,16 @@ impl Analyzer {
             let (id, mount) =
                 locate(target, &|key| self.resources.peek(key).map(|it| &it.timeline));
             observations.push(Observation::Request(entry.clone().into(), id, mount));
-            for poll in entry.polls() {
-                self.pending_operations.follow(poll, (entry.seq, Arc::default()));
-            }
+            self.pending_operations.follow(entry.polls(), &(entry.seq, Arc::default()));
         }
     }
 
     /// Takes in a deletion that has been accepted, once the resources inside have been torn down.
     pub(super) fn note_teardown(&mut self, entry: &Entry, inside: &[ResourceId]) {
-        if entry.is_still_running() {
-            for poll in entry.polls().filter(|_| !inside.is_empty()) {
-                self.pending_operations.follow(poll, (entry.seq, inside.into()));
-            }
-        } else {
+        if !entry.is_still_running() {
             self.end_operation(entry, entry.seq, inside, None);
+        } else if !inside.is_empty() {
+            self.pending_operations.follow(entry.polls(), &(entry.seq, inside.into()));
         }
     }
 
@@ -50,11 +46,7 @@ impl Analyzer {
         };
         let error = || ArmError::read(None, entry.response.body.as_ref().map(Doc::node));
         match entry.progress(poll) {
-            Some(Progress::Running) => {
-                for next in entry.polls() {
-                    self.pending_operations.follow(next, about.clone());
-                }
-            }
+            Some(Progress::Running) => self.pending_operations.follow(entry.polls(), &about),
             Some(end) => {
                 self.end_operation(entry, about.0, &about.1, (end == Progress::Failed).then(error))
             }
@@ -70,9 +62,8 @@ impl Analyzer {
         error: Option<ArmError>,
     ) {
         for id in inside {
-            let tracked = self.resources.peek_mut(id.key());
-            if let Some(it) = tracked {
-                it.timeline.end_teardown(error.is_some(), entry.time);
+            if let Some(tracked) = self.resources.peek_mut(id.key()) {
+                tracked.timeline.end_teardown(error.is_some(), entry.time);
             }
         }
         if let Some(observations) = &mut self.observations {
