@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{ImportError, MAX_RECORD, Origin, past_limit};
 use crate::arm::Writer;
-use crate::record::{Gap, Omitted, without_values};
+use crate::record::{Failure, Gap, Omitted, without_values};
 use crate::redact::{RawExchange, RawMessage};
 
 #[derive(Deserialize)]
@@ -32,7 +32,7 @@ struct Ours {
     writer: Option<Writer>,
     run: Option<String>,
     label: Option<String>,
-    error: Option<String>,
+    error: Option<Failure>,
     gap_before: Option<Gap>,
     request_omitted: Option<Omitted>,
     response_omitted: Option<Omitted>,

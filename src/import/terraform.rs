@@ -17,7 +17,7 @@ use super::http_dump::{Dump, Line};
 use super::lines::Lines;
 use super::{ImportError, Origin};
 use crate::arm::{Url, host};
-use crate::record::Omitted;
+use crate::record::{Failure, Omitted};
 use crate::redact::RawExchange;
 use losses::Losses;
 use pieces::Pieces;
@@ -262,7 +262,7 @@ impl Reader {
             ),
             _ => {}
         }
-        let error = || Some("the log has no response to this".into());
+        let error = || Some(Failure::BrokenOff("the log has no response to this".into()));
         let unanswered = unanswered.into_values().flatten();
         exchanges.extend(unanswered.map(|(request, _)| RawExchange { error: error(), ..request }));
         exchanges.retain(|exchange| is_arm(&exchange.url));

@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use super::explain;
 use super::upstream::Turn;
 use crate::log::{Recorder, Ticket};
-use crate::record::{MAX_BODY, NOT_SENT, Omitted, is_write};
+use crate::record::{Failure, MAX_BODY, Omitted, is_write};
 use crate::redact::{RawExchange, RawMessage};
 
 /// All the copies that are being made take at most this much. Past it, bodies are left out.
@@ -169,7 +169,7 @@ impl Tap {
         Tee { body, remaining, tap: self, _turn: turn }
     }
 
-    pub fn finish(&mut self, error: Option<String>) {
+    pub fn finish(&mut self, error: Option<Failure>) {
         let Some(mut raw) = self.raw.take() else { return };
         if let Some(mut copy) = self.copy.take() {
             copy.move_to(
@@ -188,12 +188,15 @@ impl Tap {
 impl Drop for Tap {
     fn drop(&mut self) {
         if let Some(raw) = &self.raw {
-            let outcome = match raw.status {
-                Some(_) => String::new(),
-                None if self.is_passed_on => ", so the outcome is unknown".to_owned(),
-                None => format!(", and its request {NOT_SENT} on"),
+            let lost = "the connection to the client was lost";
+            let failure = match raw.status {
+                Some(_) => Failure::BrokenOff(lost.to_owned()),
+                None if self.is_passed_on => {
+                    Failure::BrokenOff(format!("{lost}, so the outcome is unknown"))
+                }
+                None => Failure::NotSent(format!("{lost}, and its request was not sent on")),
             };
-            self.finish(Some(format!("the connection to the client was lost{outcome}")));
+            self.finish(Some(failure));
         }
     }
 }
@@ -272,9 +275,10 @@ impl hyper::body::Body for Tee {
                     self.tap.finish(None);
                 }
             }
-            Some(Err(error)) => self
-                .tap
-                .finish(Some(format!("the upstream broke off its response: {}", explain(error)))),
+            Some(Err(error)) => self.tap.finish(Some(Failure::BrokenOff(format!(
+                "the upstream broke off its response: {}",
+                explain(error)
+            )))),
             None => self.tap.finish(None),
         }
         Poll::Ready(frame.map(|frame| frame.map_err(io::Error::other)))

@@ -12,12 +12,12 @@ use hyper::body::{Body as _, Incoming};
 use rustls::ClientConfig;
 
 use super::capture::Tap;
-use super::upstream::{Failure, Upstream};
+use super::upstream::Upstream;
 use super::{Body, Dialer, Target, refusal};
 use crate::arm::Url;
 use crate::arm::operation::{self, Operations};
 use crate::log::Recorder;
-use crate::record::{NOT_SENT, Scope};
+use crate::record::{Failure, Scope};
 
 /// Makes hyper break the client's stream, as the client would have seen it break without armtap. Any
 /// status would be a lie, and SDKs send a write again after a 502.
@@ -78,7 +78,7 @@ impl Forwarder {
         let body = match tokio::time::timeout(self.timeout, tap.request(body)).await {
             Ok(Ok(body)) => body,
             _ => {
-                let message = format!("the client did not finish its request, which {NOT_SENT} on");
+                let message = "the client did not finish its request, which was not sent on".into();
                 return Ok(refuse(tap, StatusCode::BAD_REQUEST, message));
             }
         };
@@ -107,13 +107,13 @@ impl Forwarder {
             Ok(Err(Failure::NotSent(message))) => {
                 return Ok(refuse(tap, StatusCode::BAD_GATEWAY, message));
             }
-            Ok(Err(Failure::Unanswered(message))) => message,
+            Ok(Err(Failure::BrokenOff(message))) => message,
             Err(_) => format!(
                 "{} did not answer within {:?}, so the outcome is unknown",
                 target.host, self.timeout
             ),
         };
-        record_failure(tap, message);
+        record_failure(tap, Failure::BrokenOff(message));
         Err(Unanswered)
     }
 }
@@ -121,13 +121,13 @@ impl Forwarder {
 /// Only for a request that Azure never got, so that sending it again does no harm.
 fn refuse(tap: Tap, status: StatusCode, message: String) -> Response<Body> {
     let response = refusal(status, "ArmtapForwardingFailed", &message);
-    record_failure(tap, message);
+    record_failure(tap, Failure::NotSent(message));
     response
 }
 
-fn record_failure(mut tap: Tap, message: String) {
-    tracing::warn!("{message}");
-    tap.finish(Some(message));
+fn record_failure(mut tap: Tap, failure: Failure) {
+    tracing::warn!("{}", failure.text());
+    tap.finish(Some(failure));
 }
 
 /// Headers that describe one connection, not the message.

@@ -290,10 +290,10 @@ fn refusal(status: StatusCode, code: &str, message: &str) -> Response<Body> {
 
 /// An error with its causes, each once.
 fn explain(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes =
-        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string);
-    let mut texts: Vec<String> =
-        causes.filter(|text| !text.starts_with("client error (")).collect();
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    // hyper's client adds only the words "client error".
+    let telling = causes.filter(|cause| !cause.is::<hyper_util::client::legacy::Error>());
+    let mut texts: Vec<_> = telling.map(ToString::to_string).collect();
     texts.dedup_by(|inner, outer| outer.contains(inner.as_str()));
     texts.join(": ")
 }

@@ -4,6 +4,7 @@
 //! client which stops reading would hold up the others.
 
 use std::error::Error;
+use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use rustls::ClientConfig;
 
 use super::capture::Outgoing;
 use super::{Dialer, MAX_HEADERS, explain};
-use crate::record::NOT_SENT;
+use crate::record::Failure;
 
 /// Well inside the four minutes after which Azure's load balancers drop an idle connection.
 const IDLE_TIME: Duration = Duration::from_secs(50);
@@ -30,13 +31,6 @@ type Idle = Arc<Mutex<Vec<Line>>>;
 pub(super) struct Upstream {
     connector: HttpsConnector<Dialer>,
     idle: Idle,
-}
-
-/// Why there is no response, with the words for the log.
-pub(super) enum Failure {
-    NotSent(String),
-    /// Azure may have acted on the request.
-    Unanswered(String),
 }
 
 /// The use of a line, which is free again when this is dropped.
@@ -104,19 +98,30 @@ fn was_turned_away(error: &legacy::Error) -> bool {
     })
 }
 
+/// Whether the upstream's certificate was refused.
+fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+    // `source` passes over the error that an `io::Error` wraps.
+    let inner = match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    };
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || inner.is_some_and(is_untrusted)
+}
+
 fn describe(error: &legacy::Error, host: &str) -> Failure {
     let cause = explain(error);
     if error.is_connect() {
-        let remedy = match cause.contains("certificate") {
+        let remedy = match is_untrusted(error) {
             true => "; if a proxy inspects TLS here, name its CA with --upstream-ca",
             false => "",
         };
         Failure::NotSent(format!(
-            "cannot connect to {host}, so the request {NOT_SENT}: {cause}{remedy}"
+            "cannot connect to {host}, so the request was not sent: {cause}{remedy}"
         ))
     } else if was_turned_away(error) {
-        Failure::NotSent(format!("{host} would not take the request, so it {NOT_SENT}: {cause}"))
+        Failure::NotSent(format!("{host} would not take the request, so it was not sent: {cause}"))
     } else {
-        Failure::Unanswered(format!("{host} did not answer, so the outcome is unknown: {cause}"))
+        Failure::BrokenOff(format!("{host} did not answer, so the outcome is unknown: {cause}"))
     }
 }

@@ -1,5 +1,6 @@
 //! The log's entry and its JSONL form, which is the public format (see `docs/format.md`).
 
+mod failure;
 mod filter;
 mod plan;
 mod resync;
@@ -19,6 +20,7 @@ use crate::arm::operation::{self, Poll, Progress};
 use crate::arm::{Release, Url, Writer};
 use crate::json::{Doc, Node};
 
+pub use failure::Failure;
 pub use filter::Filter;
 pub use plan::{
     Action, Attribute, Object, Origin, Plan, Planned, Reason, Stage, is_block, is_unset, is_zero,
@@ -36,9 +38,6 @@ const NEWEST: u32 = 3;
 
 /// The largest body that is kept, before and after decompression. ARM's own limit is 8 MB.
 pub const MAX_BODY: usize = 16 << 20;
-
-/// The words with which an entry's `error` says that its request never left the proxy.
-pub const NOT_SENT: &str = "was not sent";
 
 /// One exchange with ARM. If `gap` is set, it is a place where exchanges are missing, and if `plan`
 /// is, what a client then wanted to change.
@@ -68,7 +67,8 @@ pub struct Entry {
     pub writer: Option<Writer>,
     /// Why the exchange did not complete.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub error: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +87,15 @@ pub struct Gap {
     pub reason: String,
     /// How many exchanges are missing, at most.
     pub lost: u64,
+}
+
+impl Gap {
+    /// The reason for a gap where a file had a record that may have been a write.
+    pub const UNREADABLE: &str = "a record of the file could not be read";
+
+    pub fn is_unreadable(&self) -> bool {
+        self.reason == Self::UNREADABLE
+    }
 }
 
 /// A request or a response. With neither `body` nor `omitted`, it had no body.
@@ -256,7 +265,7 @@ impl Entry {
 
     /// Whether Azure is known never to have received the request.
     pub fn was_not_sent(&self) -> bool {
-        self.status.is_none() && self.error.as_ref().is_some_and(|error| error.contains(NOT_SENT))
+        self.status.is_none() && matches!(self.error, Some(Failure::NotSent(_)))
     }
 
     /// Whether this is a POST that may change something. One that is named like a read does not.
@@ -382,7 +391,8 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub writer: Option<Writer>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub error: Option<Failure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gap: Option<Gap>,
     /// Present, and empty, if the entry is a plan.

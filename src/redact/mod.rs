@@ -163,7 +163,9 @@ impl Redactor {
         let headers = entry.response.headers.iter_mut();
         let said = headers.filter(|(name, _)| is_error || headers::tells_of_error(name));
         let said = said.map(|(name, value)| (name.ends_with("code"), value));
-        for (is_code, text) in said.chain(entry.error.iter_mut().map(|error| (false, error))) {
+        for (is_code, text) in
+            said.chain(entry.error.iter_mut().map(|error| (false, error.text_mut())))
+        {
             if let Some(clean) = self.echoes.scrub(text, url, is_code, &self.key) {
                 *text = clean;
             }

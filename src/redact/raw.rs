@@ -6,11 +6,12 @@ use std::io::Read;
 use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use jiff::Timestamp;
+use serde_json::error::Category;
 
 use super::headers;
 use crate::arm::Writer;
 use crate::json::Doc;
-use crate::record::{Gap, Headers, MAX_BODY, Message, Omitted};
+use crate::record::{Failure, Gap, Headers, MAX_BODY, Message, Omitted};
 
 #[derive(Clone, Default)]
 pub struct RawExchange {
@@ -19,7 +20,7 @@ pub struct RawExchange {
     pub url: String,
     pub status: Option<u16>,
     pub duration_ms: Option<f64>,
-    pub error: Option<String>,
+    pub error: Option<Failure>,
     /// Set where a file names the writer in place of the token.
     pub writer: Option<Writer>,
     /// Set where a file names the run, by its id and its label.
@@ -88,9 +89,11 @@ impl RawMessage {
         if bytes.is_empty() {
             return Ok(None);
         }
-        Doc::parse(bytes).map(Some).map_err(|error| match error.to_string().starts_with("nested") {
-            true => Omitted::TooDeep,
-            false => Omitted::NotJson,
+        let text = str::from_utf8(bytes).map_err(|_| Omitted::NotJson)?;
+        // Depth is all that a `Doc` can have against JSON of this size.
+        serde_json::from_str(text).map(Some).map_err(|error| match error.classify() {
+            Category::Data => Omitted::TooDeep,
+            Category::Io | Category::Syntax | Category::Eof => Omitted::NotJson,
         })
     }
 

@@ -318,7 +318,7 @@ fn refusal(redactor: &mut Redactor, sent: &Value, quote: &str) -> String {
     let mut raw = raw("PUT", "Some.Provider/things/t", sent, &error);
     raw.response.add_header("x-ms-error-code", &said);
     raw.status = Some(400);
-    raw.error = Some(said);
+    raw.error = Some(said.into());
     serde_json::to_string(&*redactor.exchange(raw)).unwrap()
 }
 

@@ -30,7 +30,7 @@ pub fn line(entry: &Summary) -> String {
     let tool = shorten(&inert(entry.writer.as_ref().map_or("", |writer| &writer.tool)), 10);
     let mut screen = Screen::default();
     if let Some(error) = &entry.error {
-        screen.line(8, BAD, error);
+        screen.line(8, BAD, error.text());
     }
     // A cluster and its network often have one name.
     let url = Url::split(&entry.url);
@@ -73,7 +73,7 @@ pub fn show(entry: &Entry) -> String {
             .flatten(),
     );
     if let Some(error) = &entry.error {
-        screen.line(0, BAD, error);
+        screen.line(0, BAD, error.text());
     }
     message(&mut screen, "Request", &entry.request);
     match entry.status {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use regex::Regex;
 use serde::Deserialize;
 
-use crate::record::Omitted;
+use crate::record::{Failure, Omitted};
 use crate::redact::{RawExchange, RawMessage};
 
 /// The request's method and URL. Inside a body, the quotes would be escaped.
@@ -62,7 +62,7 @@ pub(super) fn exchange(time: Timestamp, json: &str) -> Option<RawExchange> {
 pub(super) fn remains(time: Timestamp, json: &str) -> Option<RawExchange> {
     let [method, url] =
         TARGET.each_ref().map(|key| serde_json::from_str(&key.captures(json)?[1]).ok());
-    let error = Some("the log's record of this is broken".into());
+    let error = Some(Failure::BrokenOff("the log's record of this is broken".into()));
     let mut exchange =
         RawExchange { time, method: method?, url: url?, error, ..Default::default() };
     exchange.request.omitted = Some(Omitted::Incomplete);

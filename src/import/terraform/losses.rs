@@ -5,15 +5,6 @@ use jiff::Timestamp;
 use crate::record::{Gap, is_write};
 use crate::redact::RawExchange;
 
-const UNREADABLE: &str = "a record of the file could not be read";
-
-impl Gap {
-    /// Whether it stands for records of a file that could not be read, and may have been writes.
-    pub fn is_unreadable(&self) -> bool {
-        self.reason == UNREADABLE
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Losses {
     pub broken_records: usize,
@@ -53,7 +44,7 @@ impl Losses {
         for time in &self.gaps {
             let next = exchanges.partition_point(|exchange| exchange.time < *time);
             if let Some(at) = (next < exchanges.len()).then_some(next).or(last) {
-                let gap = Gap { reason: UNREADABLE.to_owned(), lost: 0 };
+                let gap = Gap { reason: Gap::UNREADABLE.to_owned(), lost: 0 };
                 exchanges[at].gap_before.get_or_insert(gap).lost += 1;
             }
         }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::arm::operation::POLL_HEADERS;
 use crate::arm::{Client, Profile};
 use crate::json::{Doc, Kind, Node, Path, Step};
-use crate::record::{Attribute, Entry, Message, NOT_SENT, Planned};
+use crate::record::{Attribute, Entry, Message, Planned};
 use crate::redact::names::{ends_with, is_any};
 use crate::redact::siblings::Siblings;
 use crate::redact::vocabulary::is_composed;
@@ -44,16 +44,14 @@ pub(super) type Swap<'a> = &'a mut dyn FnMut(Place, &str) -> String;
 pub(super) fn rewrite_entry(mut entry: Entry, swap: Swap) -> Entry {
     let profile = Profile::of(&entry.url().resource_type());
     let is_error = entry.status >= Some(400);
-    let was_not_sent = entry.was_not_sent();
     rewrite_message(&mut entry.request, profile, false, swap);
     rewrite_message(&mut entry.response, profile, is_error, swap);
     entry.url = swap(Place::Url, &entry.url);
     entry.label = None;
     entry.method = swap(Place::Text, &entry.method);
-    entry.error = entry.error.map(|error| match swap(Place::Prose, &error) {
-        clean if was_not_sent && !clean.contains(NOT_SENT) => format!("{NOT_SENT}: {clean}"),
-        clean => clean,
-    });
+    if let Some(error) = &mut entry.error {
+        *error.text_mut() = swap(Place::Prose, error.text());
+    }
     if let Some(writer) = &mut entry.writer {
         rewrite_tool(&mut writer.tool, swap);
         for id in [&mut writer.appid, &mut writer.oid, &mut writer.tid].into_iter().flatten() {
