@@ -1,4 +1,7 @@
 //! Weighs what the analysis keeps. A limit on a count bounds nothing when one value may have 4 MB.
+//!
+//! No crate's derive can do this: get-size2, deepsize, size-of and mem_dbg cannot measure a
+//! `serde_json::Value`, and only they could add that.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

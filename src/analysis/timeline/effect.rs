@@ -87,6 +87,15 @@ pub(super) fn take_unasked_changes(episode: &mut Episode) -> Vec<FieldChange> {
     std::mem::take(&mut episode.changes)
 }
 
+/// For a write whose state before was out of date: what it asked for, and Azure then held.
+pub(super) fn asked_and_held(write: &Episode, profile: &Profile) -> Vec<FieldChange> {
+    if write.outcome != Outcome::Accepted || write.after.settled().is_none() {
+        return Vec::new();
+    }
+    let changes = between(profile, &write.mount.base, &write.before, &write.after, write.request());
+    changes.into_iter().flatten().filter(|change| write.asked_for(change)).collect()
+}
+
 /// How the settled state at `base` changed, or `None` if either side is unknown. `sent` is the
 /// write in between, if there was one.
 pub(super) fn between(

@@ -6,12 +6,15 @@ mod effect;
 mod endpoint;
 mod episode;
 mod event;
+mod existence;
+mod indirect;
 mod mount;
 mod order;
 mod reading;
 mod resource_plan;
 mod route;
 mod state;
+mod unread_span;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -22,11 +25,13 @@ use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::{Profile, Release, ResourceId, Writer};
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Entry;
-use audit_event::{Existence, UnreadSpan};
 use endpoint::Endpoint;
 use episode::OpenWrite;
-use reading::{IndirectWrite, WaitingRead};
+use existence::Existence;
+use indirect::IndirectWrite;
+use reading::WaitingRead;
 use state::{Basis, HeldState};
+use unread_span::UnreadSpan;
 
 pub use audit_event::AuditEvent;
 pub(super) use endpoint::{LastWrite, Refusal};
@@ -132,7 +137,13 @@ impl Timeline {
 
     /// How many writes may still be running.
     pub fn open_writes(&self) -> usize {
-        self.endpoints.iter().filter(|endpoint| endpoint.open.is_some()).count()
+        self.in_flight().count()
+    }
+
+    /// Where each of those writes stands in the document.
+    fn in_flight(&self) -> impl Iterator<Item = &Path> {
+        let open = self.endpoints.iter().filter(|endpoint| endpoint.open.is_some());
+        open.map(|endpoint| &endpoint.mount.base)
     }
 
     /// Goes on as if the log ended here. Writes that may still be running are left open, unless
@@ -151,8 +162,11 @@ impl Timeline {
         for endpoint in &mut self.endpoints {
             endpoint.forget();
         }
-        self.unread_spans =
-            if matches!(event, Event::Gap) { self.spans_over_gap() } else { Vec::new() };
+        if matches!(event, Event::Gap) {
+            self.keep_spans_over_gap();
+        } else {
+            self.unread_spans.clear();
+        }
         self.held_state = HeldState::default();
         self.indirect_writes.clear();
         self.events.push(event);
@@ -401,7 +415,16 @@ impl Timeline {
             .and_then(|endpoint| endpoint.last_by(writer)?.sent.as_ref())
             .and_then(|body| Some(base.find(body.node())?.to_doc()));
         let mut episode = self.endpoints[at].judge(open, inherited, self.profile);
-        self.account_for(&mut episode, is_stale, is_creation);
+        if !matches!(episode.outcome, Outcome::Refused(_)) {
+            if is_stale {
+                episode.took_effect = effect::asked_and_held(&episode, self.profile);
+            }
+            self.note_deletion(&episode);
+            self.note_write_in_spans(
+                &episode,
+                UnreadSpan::start_for(&episode, is_stale, is_creation),
+            );
+        }
         let changes = effect::take_unasked_changes(&mut episode);
         let moved = (!changes.is_empty()).then(|| {
             let at = Moment { seq: source, time: episode.last_sign, writer: None };

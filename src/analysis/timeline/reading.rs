@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::audit_event::CLOSELY;
-use super::episode::{AFTER_THE_END, ReadMeaning};
+use super::episode::ReadMeaning;
 use super::order::began_before;
 use super::state::{Basis, Seen, View};
 use super::{Event, Moment, Mount, State, Timeline, effect, writer_of};
@@ -24,7 +23,6 @@ const LONGEST_WAIT: SignedDuration = SignedDuration::from_secs(90);
 const MOST_WAITING: usize = 16;
 /// Room for a few of the largest documents that ARM sends.
 const MOST_WAITING_WEIGHT: usize = 32 << 20;
-const MOST_INDIRECT_WRITES: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct WaitingRead {
@@ -53,17 +51,6 @@ impl WaitingRead {
     pub fn has_document(&self) -> bool {
         matches!(self.what, ReadResult::State(_, State::Known(_), _))
     }
-}
-
-/// A request to another URL that gets the credit for what next changes at `base`.
-#[derive(Clone)]
-pub(super) struct IndirectWrite {
-    pub base: Path,
-    at: Moment,
-    through: (&'static str, String),
-    last_sign: Timestamp,
-    is_running: bool,
-    has_failed: bool,
 }
 
 impl Timeline {
@@ -116,29 +103,6 @@ impl Timeline {
             let error = body.filter(|_| progress == Progress::Failed).cloned();
             self.queue(ReadResult::Progress(request, progress, error), entry);
         }
-    }
-
-    pub(super) fn write_indirectly(&mut self, base: Path, entry: &Entry) {
-        self.waiting.retain(|read| !read.overlaps(&base, entry.time));
-        self.catch_up();
-        // No later read shows what an earlier write did on its own.
-        self.close_where(|endpoint| {
-            endpoint.mount.base.overlaps(&base)
-                && endpoint.open.as_ref().is_some_and(|open| open.is_finished())
-        });
-        if self.indirect_writes.len() == MOST_INDIRECT_WRITES {
-            self.indirect_writes.remove(0);
-        }
-        let methods = ["PUT", "PATCH", "DELETE"];
-        let method = methods.into_iter().find(|name| *name == entry.method).unwrap_or("POST");
-        self.indirect_writes.push(IndirectWrite {
-            at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer_of(entry)) },
-            through: (method, entry.url().path.to_owned()),
-            last_sign: entry.end(),
-            is_running: entry.polls().next().is_some(),
-            has_failed: false,
-            base,
-        });
     }
 
     /// The latest that Azure has shown of the whole resource.
@@ -201,13 +165,7 @@ impl Timeline {
                 self.observe(mount, state, at);
             }
             ReadResult::Progress(request, progress, body) => {
-                for indirect in
-                    self.indirect_writes.iter_mut().filter(|indirect| indirect.at.seq == request)
-                {
-                    indirect.last_sign = at.time;
-                    indirect.is_running = progress == Progress::Running;
-                    indirect.has_failed = progress == Progress::Failed;
-                }
+                self.poll_indirect_write(request, progress, &at);
                 let mut opens =
                     self.endpoints.iter_mut().filter_map(|endpoint| endpoint.open.as_mut());
                 if let Some(open) = opens.find(|open| open.episode.at.seq == request) {
@@ -276,10 +234,8 @@ impl Timeline {
     /// Whatever else is new in a settled read was not done by a write to this timeline.
     fn observe(&mut self, mount: Mount, state: State, at: Moment) {
         let base = &mount.base;
-        let open = self.endpoints.iter().filter(|endpoint| endpoint.open.is_some());
-        let in_flight: Vec<Path> = open.map(|endpoint| endpoint.mount.base.clone()).collect();
         let is_running = state.node().and_then(Progress::of_resource) == Some(Progress::Running);
-        if is_running || in_flight.iter().any(|busy| busy.covers(base)) {
+        if is_running || self.in_flight().any(|busy| busy.covers(base)) {
             return;
         }
         if base.is_root() {
@@ -294,41 +250,13 @@ impl Timeline {
             }
         }
         let mut changes = self.drift(base, &state);
-        changes.retain(|change| !in_flight.iter().any(|busy| busy.overlaps(&change.path)));
+        changes.retain(|change| !self.in_flight().any(|busy| busy.overlaps(&change.path)));
         let before = if changes.is_empty() { State::Unknown } else { self.held(base) };
         self.held_state.set(base, state.clone(), at.seq);
         self.see_existence(&mount, &state, &at);
         self.note_reported(&changes);
-        self.close_spans(base, &state, &at, &in_flight);
-
-        // The latest request that can have made a change gets the credit for it.
-        self.indirect_writes
-            .retain(|indirect| at.time.duration_since(indirect.last_sign) <= AFTER_THE_END);
-        let mut authors = Vec::new();
-        for indirect in self.indirect_writes.iter().rev() {
-            let its: Vec<_> = changes.extract_if(.., |it| indirect.base.covers(&it.path)).collect();
-            let is_watched = !indirect.has_failed
-                && before
-                    .seen()
-                    .is_some_and(|seen| indirect.at.time.duration_since(seen.time) <= CLOSELY)
-                && at.time.duration_since(indirect.last_sign) <= CLOSELY;
-            let doubt = (!is_watched).then(|| at.clone());
-            authors.push((indirect.at.clone(), (Some(indirect.through.clone()), doubt), its));
-        }
-        self.indirect_writes.retain(|indirect| {
-            let has_shown =
-                |(by, _, its): &(Moment, _, Vec<_>)| by.seq == indirect.at.seq && !its.is_empty();
-            !base.covers(&indirect.base) || indirect.is_running && !authors.iter().any(has_shown)
-        });
-        authors.reverse();
-        authors.push((at, (None, None), changes));
-        for (at, (through, doubt), changes) in
-            authors.into_iter().filter(|(.., its)| !its.is_empty())
-        {
-            let mount = mount.clone();
-            let states = [before.clone(), state.clone()].into();
-            self.events.push(Event::Changed { at, through, doubt, mount, changes, states });
-        }
+        self.close_spans(base, &state, &at);
+        self.attribute(changes, &mount, [before, state], at);
     }
 
     pub(super) fn confirm_absence(&mut self) {
