@@ -79,7 +79,7 @@ pub async fn metrics(service: State) -> Result<impl IntoResponse, Problem> {
     registry.register(
         "ca_expiry_timestamp_seconds",
         "When the CA expires",
-        ConstGauge::new(service.front.proxy.authority().expires.as_second()),
+        ConstGauge::new(service.recording_proxy.proxy.authority().expires.as_second()),
     );
 
     let mut text = String::new();

@@ -23,7 +23,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::redact::SecretKey;
-use crate::service::{Front, Service};
+use crate::service::{RecordingProxy, Service};
 use guard::Guard;
 
 pub use client::settings_of;
@@ -83,9 +83,12 @@ pub fn serve(
 }
 
 /// Gives a proxy's settings to other armtap commands, on a loopback port, and says where.
-pub async fn share_settings(front: &Front, token: &str) -> anyhow::Result<SocketAddr> {
-    let (listener, address) = front.bind_loopback().await?;
-    let settings = front.settings();
+pub async fn share_settings(
+    recording_proxy: &RecordingProxy,
+    token: &str,
+) -> anyhow::Result<SocketAddr> {
+    let (listener, address) = recording_proxy.bind_loopback().await?;
+    let settings = recording_proxy.settings();
     let routes =
         Router::new().route("/settings", get(move || std::future::ready(Json(settings.clone()))));
     let guard = Guard::new(token, Vec::new(), SecretKey::random_hex(), String::new());

@@ -69,7 +69,7 @@ async fn first_plan(terraform: &mut Terraform<'_>) -> anyhow::Result<Made> {
         [saved] => {
             // A wrapper may read from Azure before it shows anything.
             let saved = saved.clone();
-            terraform.proxy.front.recorder.hide(Hiding::Bodies);
+            terraform.proxy.recording_proxy.recorder.hide(Hiding::Bodies);
             Ok(Made { doubt: Some(SAVED), ..terraform.show(saved, None).await? })
         }
         [_, other, ..] => {

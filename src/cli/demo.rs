@@ -54,7 +54,7 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
     let settings = Settings { no_proxy: String::new(), ..Settings::new(options) };
     let lock = home.try_lock()?.context("the temporary directory is in use")?;
     let service = Service::start(&home, lock, settings, &Config::default())?;
-    let proxy = service.front.listen().await?;
+    let proxy = service.recording_proxy.listen().await?;
 
     // The first apply, and the read of the plan after it, come before the second write.
     let second_write = (0..entries.len()).filter(|at| entries[*at].is_write()).nth(1);
@@ -75,7 +75,7 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
         send(later, proxy, &home).await?;
         judge_plan(&service, Action::Update).await?;
         let mut signals = Signals::catch()?;
-        let (listener, address) = service.front.bind_loopback().await?;
+        let (listener, address) = service.recording_proxy.bind_loopback().await?;
         print(&format!(
             "\nThe page shows this, and five more applies without the fix: http://{address}/{}\nCtrl-C stops it.\n",
             api::serve(&service, listener, address, &[])
@@ -106,7 +106,7 @@ async fn judge_plan(service: &Service, applied: Action) -> anyhow::Result<Report
         live.analyzer.prepare_plan(&mut plan, &key);
         Entry::plan(Timestamp::now(), plan)
     });
-    service.front.recorder.plan(vetted.await?);
+    service.recording_proxy.recorder.plan(vetted.await?);
     let report = service.analyse(move |live| {
         let changes = planned::changes(&listed, &live.analyzer.take_judgements());
         Report { follows_apply: true, ..live.report().with_plan(changes) }

@@ -54,7 +54,7 @@ impl Judge {
         Self {
             context: context.clone(),
             run_id: proxy.run.id.clone(),
-            recorder: proxy.front.recorder.clone(),
+            recorder: proxy.recording_proxy.recorder.clone(),
             log: Arc::clone(&proxy.log),
             key: key.clone(),
             over: None,
@@ -129,7 +129,7 @@ impl Judge {
         let mut plan = made.plan.clone();
         let sensitive = Arc::clone(&made.sensitive);
         self.settle();
-        let exchanges = self.recorder.tally.exchanges.load(Relaxed);
+        let exchanges = self.recorder.counts.exchanges.load(Relaxed);
         let mut last_seq = 0;
         let mut logged = 0;
         let entries = self

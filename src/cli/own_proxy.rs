@@ -23,7 +23,7 @@ use crate::log::{self, Log, run_notes};
 use crate::record::{RUN_ID_DIGITS, Run};
 use crate::redact::SecretKey;
 use crate::report::plural;
-use crate::service::{Front, Settings};
+use crate::service::{RecordingProxy, Settings};
 use crate::sys::Signals;
 use crate::tls::{self, ClientEnvironment};
 
@@ -39,7 +39,7 @@ const VERBS: [&str; 11] = [
 pub struct OwnProxy {
     pub run: Run,
     notes: PathBuf,
-    pub front: Front,
+    pub recording_proxy: RecordingProxy,
     pub log: Arc<Log>,
     pub signals: Signals,
     address: SocketAddr,
@@ -62,11 +62,12 @@ impl OwnProxy {
         let notes = home.run_notes();
         let run = Run { id, label, started: Timestamp::now(), ..Run::default() };
         let retention = options.retention();
-        let front = Front::start(home, settings(home, options).await?, Some(run.clone()), None)?;
+        let recording_proxy =
+            RecordingProxy::start(home, settings(home, options).await?, Some(run.clone()), None)?;
         // Without its note, a run is still known by its entries.
         _ = run_notes::write(&notes, &run);
-        let address = front.listen().await?;
-        let control = api::share_settings(&front, &home.api_token()?).await?;
+        let address = recording_proxy.listen().await?;
+        let control = api::share_settings(&recording_proxy, &home.api_token()?).await?;
         let log = Log::with_retention(home, retention);
 
         let (upkeep, stop) = mpsc::channel();
@@ -83,7 +84,7 @@ impl OwnProxy {
         })?;
         let signals = Signals::catch()?;
         let upkeep = Some(upkeep);
-        Ok(Self { run, notes, front, log, signals, address, control, upkeep })
+        Ok(Self { run, notes, recording_proxy, log, signals, address, control, upkeep })
     }
 
     /// A command that goes through the proxy, and the CA bundle that must outlive it.
@@ -93,12 +94,12 @@ impl OwnProxy {
         words: &[OsString],
     ) -> anyhow::Result<(Command, TempPath)> {
         let home = context.home()?;
-        let settings = self.front.settings();
+        let settings = self.recording_proxy.settings();
         let builder = || tempfile::Builder::new().prefix("armtap-ca-").suffix(".pem").tempfile();
         let mut bundle = builder()
             .or_else(|_| NamedTempFile::new_in(home.dir()))
             .map_err(|error| home.error(error))?;
-        bundle.write_all(tls::bundle(&self.front.proxy.authority().pem()).as_bytes())?;
+        bundle.write_all(tls::bundle(&self.recording_proxy.proxy.authority().pem()).as_bytes())?;
         let proxy_url = proxy_url(self.address, settings.credential.as_deref());
         let no_proxy = ClientEnvironment::users_no_proxy();
         let mut command = child::command(words);
@@ -117,10 +118,10 @@ impl OwnProxy {
 
     /// Stops recording, and notes how the run ended.
     pub async fn finish(&mut self, exit_code: u8) {
-        self.front.recorder.stop().await;
-        let tally = &self.front.recorder.tally;
-        self.run.exchanges = tally.exchanges.load(Relaxed);
-        self.run.writes = tally.writes.load(Relaxed);
+        self.recording_proxy.recorder.stop().await;
+        let counts = &self.recording_proxy.recorder.counts;
+        self.run.exchanges = counts.exchanges.load(Relaxed);
+        self.run.writes = counts.writes.load(Relaxed);
         self.run.ended = Some(Timestamp::now());
         self.run.exit_code = Some(exit_code);
         _ = run_notes::write(&self.notes, &self.run);
@@ -138,9 +139,9 @@ impl OwnProxy {
     /// Waits until the traffic is over and in the inbox, and says what kept any of it out.
     pub async fn wind_down(&mut self) {
         self.upkeep = None;
-        self.front.drain(self.signals.next()).await;
-        self.front.recorder.settle().await;
-        let refused = self.front.proxy.refused_handshakes.load(Relaxed);
+        self.recording_proxy.drain(self.signals.next()).await;
+        self.recording_proxy.recorder.settle().await;
+        let refused = self.recording_proxy.proxy.refused_handshakes.load(Relaxed);
         if refused > 0 {
             let advice = "Make it use the bundle named in SSL_CERT_FILE, or add the output of `armtap ca` to its trust store. \
                           Go programs on macOS and Windows ignore SSL_CERT_FILE; there, `TF_LOG=DEBUG` and `armtap report FILE` need no CA";
@@ -152,7 +153,7 @@ impl OwnProxy {
                 ),
             );
         }
-        let unrecorded = self.front.recorder.tally.unrecorded.load(Relaxed);
+        let unrecorded = self.recording_proxy.recorder.counts.unrecorded.load(Relaxed);
         if unrecorded > 0 {
             tell(
                 Severity::Warning,

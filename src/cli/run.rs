@@ -16,7 +16,7 @@ use crate::proxy::Proxy;
 use crate::record::Run;
 use crate::report::run::RunReport;
 use crate::report::{Report, plural};
-use crate::service::Front;
+use crate::service::RecordingProxy;
 
 pub async fn run(context: &Context, args: RunArgs) -> anyhow::Result<u8> {
     let label = args.label.unwrap_or_else(|| label_of(&args.command));
@@ -33,7 +33,7 @@ pub async fn run(context: &Context, args: RunArgs) -> anyhow::Result<u8> {
     proxy.wind_down().await;
     proxy.finish(code).await;
     let context = context.clone();
-    let summary = move || summarise(&context, &proxy.front, proxy.log, proxy.run);
+    let summary = move || summarise(&context, &proxy.recording_proxy, proxy.log, proxy.run);
     let judged = tokio::select! {
         judged = tokio::task::spawn_blocking(summary) => judged.unwrap_or_else(|_| bail!("it failed")),
         () = proxy.signals.next() => Err(anyhow!("it was interrupted")),
@@ -63,13 +63,13 @@ enum Coverage {
 /// `None` if there was no traffic.
 fn summarise(
     context: &Context,
-    front: &Front,
+    recording_proxy: &RecordingProxy,
     log: Arc<Log>,
     run: Run,
 ) -> anyhow::Result<Option<(Report, Coverage)>> {
-    let tally = &front.recorder.tally;
+    let counts = &recording_proxy.recorder.counts;
     let [actions, unrecorded] =
-        [&tally.actions, &tally.unrecorded].map(|count| count.load(Relaxed));
+        [&counts.actions, &counts.unrecorded].map(|count| count.load(Relaxed));
     source::merge(&log);
     let summary = if run.writes + actions > 0 {
         Summary::new(Source::of(context, log).history(&Focus::Run(run.id.clone()))?, &run)?
@@ -77,7 +77,7 @@ fn summarise(
         Summary::of_reads(run.exchanges - unrecorded)
     };
     if run.exchanges == 0 {
-        warn_of_silence(&front.proxy);
+        warn_of_silence(&recording_proxy.proxy);
         return Ok(None);
     }
     let heading =

@@ -66,7 +66,7 @@ pub async fn serve(
     if opened.is_ok() {
         while tokio::time::timeout(Duration::from_secs(24 * 3600), signals.next()).await.is_err() {
             service
-                .front
+                .recording_proxy
                 .proxy
                 .authority()
                 .expiry_warning(Timestamp::now())
@@ -85,21 +85,31 @@ async fn open(
     api_listen: SocketAddr,
 ) -> anyhow::Result<()> {
     if let Some(file) = &serve.ca_bundle {
-        let bundle = tls::bundle(&service.front.proxy.authority().pem());
+        let bundle = tls::bundle(&service.recording_proxy.proxy.authority().pem());
         home::publish(file, &bundle)
             .with_context(|| format!("cannot write the CA bundle to {}", file.display()))?;
     }
-    let (proxy_listener, proxy) =
-        service.front.bind(listen).await.context("choose another address with --listen")?;
-    let (api_listener, api) =
-        service.front.bind(api_listen).await.context("choose another address with --api-listen")?;
+    let (proxy_listener, proxy) = service
+        .recording_proxy
+        .bind(listen)
+        .await
+        .context("choose another address with --listen")?;
+    let (api_listener, api) = service
+        .recording_proxy
+        .bind(api_listen)
+        .await
+        .context("choose another address with --api-listen")?;
     let page = format!(
         "http://{}/{}",
         reachable(api),
         api::serve(service, api_listener, api, &serve.api_allow_host)
     );
-    service.announce(api::share_settings(&service.front, &service.token).await?, proxy, &page);
-    service.front.serve(proxy_listener)?;
+    service.announce(
+        api::share_settings(&service.recording_proxy, &service.token).await?,
+        proxy,
+        &page,
+    );
+    service.recording_proxy.serve(proxy_listener)?;
     tracing::info!(%proxy, data_dir = %service.home.dir().display(), "listening; `{}` points a shell at the proxy", Shell::NATIVE.use_of_env(&service.home.arguments()));
     tracing::info!(target: ALWAYS, %api, "the page is at {page}");
     Ok(())

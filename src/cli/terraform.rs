@@ -89,10 +89,10 @@ impl<'a> Terraform<'a> {
 
     /// Its exchanges reach the log once it has said what is sensitive in them.
     pub async fn plan(&mut self, purpose: Purpose<'_>) -> anyhow::Result<Made> {
-        let recorder = self.proxy.front.recorder.clone();
+        let recorder = self.proxy.recording_proxy.recorder.clone();
         recorder.hide(Hiding::UntilPlanned);
         let started = Timestamp::now();
-        let exchanges = recorder.tally.exchanges.load(Relaxed);
+        let exchanges = recorder.counts.exchanges.load(Relaxed);
         let made = self.make(purpose).await;
         let sensitive = made.as_ref().map(|made| Arc::clone(&made.sensitive));
         recorder.hide(sensitive.map_or(Hiding::Bodies, Hiding::Sensitive));
@@ -105,7 +105,7 @@ impl<'a> Terraform<'a> {
             made.doubt = Some(COMPARES_NOTHING);
         } else if is_first && self.arguments.switch("refresh") == Some(false) {
             made.doubt = Some("with -refresh=false, it does not look at what Azure holds");
-        } else if recorder.tally.exchanges.load(Relaxed) == exchanges
+        } else if recorder.counts.exchanges.load(Relaxed) == exchanges
             && made.plan.resources.iter().any(needs_a_read)
         {
             made.doubt = Some(READ_NOTHING);
@@ -230,7 +230,7 @@ impl<'a> Terraform<'a> {
     pub async fn apply(&mut self, made: &Made) -> anyhow::Result<()> {
         let unknown =
             Unknown::new(self.key.clone(), Arc::clone(&made.sensitive), made.application.values());
-        self.proxy.front.recorder.hide(Hiding::Unknown(unknown.into()));
+        self.proxy.recording_proxy.recorder.hide(Hiding::Unknown(unknown.into()));
         let mut kinds = vec![Kind::Wrapper, Kind::PlanningAndApplying, Kind::Applying];
         if !self.arguments.operands.is_empty() {
             // With a saved plan, it is for Terraform to say what it makes of the rest.

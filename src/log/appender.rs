@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::intake::Progress;
 use super::row::Row;
-use super::segment::{Place, Sealed, Segment};
+use super::segment::{Sealed, Segment, Storage};
 use super::tail::Tail;
 use crate::sys;
 
@@ -83,7 +83,7 @@ impl Appender<'_> {
     fn take_out(&mut self, last: u64) -> io::Result<Sealed> {
         let (sealed, outcomes) = self.tail.seal(last)?;
         for segment in Segment::files(self.dir)? {
-            let Place::File(path) = &segment.place else { continue };
+            let Storage::File(path) = &segment.storage else { continue };
             if segment.first >= sealed.first {
                 // A sealing that was cut short has left it.
                 fs::remove_file(path)?;

@@ -96,7 +96,7 @@ pub(super) struct Inbox {
     lock: Option<sys::FolderLock>,
     part: Option<Part>,
     /// The finished parts that have yet to be taken in.
-    waiting: Vec<Contents>,
+    waiting: Vec<PartFile>,
     /// How many parts have been started.
     pub parts: u64,
     /// There has been something to write.
@@ -110,7 +110,7 @@ pub(super) struct Inbox {
 
 struct Part {
     file: File,
-    contents: Contents,
+    contents: PartFile,
     size: u64,
     started: Instant,
     /// It ends in half a line.
@@ -129,7 +129,7 @@ impl Part {
 }
 
 /// What goes missing if a part is deleted.
-struct Contents {
+struct PartFile {
     path: PathBuf,
     entries: u64,
 }
@@ -267,7 +267,7 @@ impl Inbox {
         }
         let path = self.dir.join(format!("{}.{PART}", self.parts + 1));
         let file = File::create_new(&path)?;
-        let contents = Contents { path, entries: 0 };
+        let contents = PartFile { path, entries: 0 };
         self.parts += 1;
         Ok(Part {
             file,

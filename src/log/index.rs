@@ -20,7 +20,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::row::{compress, decompress};
-use super::segment::{Place, Segment};
+use super::segment::{Segment, Storage};
 use super::terms::{Key, Sought, Term, lines};
 use crate::sys::{self, FolderLock};
 
@@ -54,7 +54,7 @@ pub(super) fn ask<T>(
     ask: impl Fn(&Index) -> sled::Result<T>,
 ) -> Option<T> {
     let segments =
-        &segments[..segments.partition_point(|it| !matches!(it.place, Place::Memory(_)))];
+        &segments[..segments.partition_point(|it| !matches!(it.storage, Storage::Memory(_)))];
     let too_large = dir.join(format!("too-large-for-{room}"));
     if segments.len() < BATCH || too_large.exists() {
         return None;
@@ -198,7 +198,7 @@ impl Index {
         }
         Ok(move |segment: &Segment| {
             segment.last > last
-                || matches!(segment.place, Place::Missing)
+                || matches!(segment.storage, Storage::Missing)
                 || found.contains(&(segment.last as u32))
         })
     }

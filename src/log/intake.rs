@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Row;
+use super::entry_cache::EntryCache;
 use super::inbox::{DISK_FAILED, LOCK, LOST, Line, PART, Stage, lost_file};
-use super::spares::Spares;
 use crate::record::Entry;
 use crate::sys;
 
@@ -24,7 +24,7 @@ pub(super) struct Progress {
     /// The last number that has been given out.
     pub last_seq: u64,
     /// Oldest first.
-    inboxes: IndexMap<String, Place>,
+    inboxes: IndexMap<String, Position>,
     /// How long the file of further losses was when it was last looked at.
     #[serde(default)]
     lost: u64,
@@ -32,7 +32,7 @@ pub(super) struct Progress {
 
 /// Where the reading of one inbox has got to.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-struct Place {
+struct Position {
     part: u64,
     offset: u64,
     /// By ticket: the row of each write that has yet to get its outcome.
@@ -48,14 +48,16 @@ impl Progress {
 
     /// The rows of the writes that are still under way.
     pub fn under_way(&self) -> impl Iterator<Item = u64> {
-        self.inboxes.values().flat_map(|place| place.begun.values().copied())
+        self.inboxes.values().flat_map(|position| position.begun.values().copied())
     }
 
     /// Without the inboxes that have not moved on.
     pub fn since(&self, before: &Self) -> Self {
-        let moved =
-            self.inboxes.iter().filter(|(name, place)| before.inboxes.get(*name) != Some(place));
-        let inboxes = moved.map(|(name, place)| (name.clone(), place.clone())).collect();
+        let moved = self
+            .inboxes
+            .iter()
+            .filter(|(name, position)| before.inboxes.get(*name) != Some(position));
+        let inboxes = moved.map(|(name, position)| (name.clone(), position.clone())).collect();
         Self { last_seq: self.last_seq, inboxes, lost: self.lost }
     }
 
@@ -66,10 +68,10 @@ impl Progress {
     }
 
     pub fn forget_the_oldest(&mut self) {
-        let done = self.inboxes.values().filter(|place| place.is_done).count();
+        let done = self.inboxes.values().filter(|position| position.is_done).count();
         let mut surplus = done.saturating_sub(MOST_REMEMBERED);
-        self.inboxes.retain(|_, place| {
-            let goes = place.is_done && surplus > 0;
+        self.inboxes.retain(|_, position| {
+            let goes = position.is_done && surplus > 0;
             surplus -= usize::from(goes);
             !goes
         });
@@ -79,14 +81,14 @@ impl Progress {
     /// Windows while somebody reads it, goes another time.
     pub fn clear_away(&self, inboxes: &Path) {
         for inbox in sys::list(inboxes) {
-            let Some(place) = self.inboxes.get(&*inbox.file_name().to_string_lossy()) else {
+            let Some(position) = self.inboxes.get(&*inbox.file_name().to_string_lossy()) else {
                 continue;
             };
-            if place.is_done && sys::FolderLock::is_free(&inbox.path(), LOCK) {
+            if position.is_done && sys::FolderLock::is_free(&inbox.path(), LOCK) {
                 _ = fs::remove_dir_all(inbox.path());
             }
             let parts = numbered(&inbox.path(), PART).unwrap_or_default();
-            for part in parts.into_iter().filter(|part| *part < place.part) {
+            for part in parts.into_iter().filter(|part| *part < position.part) {
                 _ = fs::remove_file(inbox.path().join(format!("{part}.{PART}")));
             }
         }
@@ -110,12 +112,12 @@ fn numbered(dir: &Path, kind: &str) -> io::Result<Vec<u64>> {
 
 /// What the inboxes hold at one moment.
 pub(super) struct Waiting {
-    readers: Vec<Reader>,
+    readers: Vec<InboxReader>,
     /// The length of the file of further losses, and when that last changed.
     lost: Option<(u64, Timestamp)>,
 }
 
-struct Reader {
+struct InboxReader {
     name: String,
     dir: PathBuf,
     has_gone: bool,
@@ -133,7 +135,10 @@ impl Waiting {
     pub fn list(inboxes: &Path) -> io::Result<Self> {
         let mut readers = Vec::new();
         for inbox in sys::list_whole(inboxes)? {
-            readers.extend(Reader::new(inbox.file_name().to_string_lossy().into(), inbox.path())?);
+            readers.extend(InboxReader::new(
+                inbox.file_name().to_string_lossy().into(),
+                inbox.path(),
+            )?);
         }
         readers.sort_by(|a, b| a.name.cmp(&b.name));
         let lost = fs::metadata(lost_file(inboxes)).ok();
@@ -146,8 +151,8 @@ pub(super) struct Intake {
     progress: Progress,
     /// As it was after the last batch.
     given: Progress,
-    readers: Vec<Reader>,
-    pub spares: Spares,
+    readers: Vec<InboxReader>,
+    pub entry_cache: EntryCache,
     /// The gap for what no inbox could account for, and the length of the file that says so.
     further_loss: Option<(Line, u64)>,
 }
@@ -155,14 +160,14 @@ pub(super) struct Intake {
 impl Intake {
     pub fn new(Waiting { mut readers, lost }: Waiting, given: Progress) -> io::Result<Self> {
         let mut progress = given.clone();
-        for (name, place) in progress.inboxes.iter_mut().filter(|it| !it.1.begun.is_empty()) {
+        for (name, position) in progress.inboxes.iter_mut().filter(|it| !it.1.begun.is_empty()) {
             // Somebody has deleted it.
             if readers.iter().all(|reader| reader.name != *name) {
-                place.begun.clear();
+                position.begun.clear();
             }
         }
         for reader in &mut readers {
-            reader.go_to(progress.inboxes.get(&reader.name).unwrap_or(&Place::default()))?;
+            reader.go_to(progress.inboxes.get(&reader.name).unwrap_or(&Position::default()))?;
         }
         let mut further_loss = None;
         if let Some((length, time)) = lost {
@@ -173,7 +178,7 @@ impl Intake {
                 further_loss = Some((Line { logged: time, ..gap }, length));
             }
         }
-        Ok(Self { progress, given, readers, spares: Spares::default(), further_loss })
+        Ok(Self { progress, given, readers, entry_cache: EntryCache::default(), further_loss })
     }
 
     /// About `size` bytes of rows, and the progress that they make. The outcome of a write has the
@@ -197,17 +202,17 @@ impl Intake {
 
     fn next(&mut self) -> io::Result<Option<Row>> {
         for reader in self.readers.extract_if(.., |reader| reader.head.is_none()) {
-            let place = self.progress.inboxes.entry(reader.name).or_default();
-            place.is_done = reader.has_gone;
+            let position = self.progress.inboxes.entry(reader.name).or_default();
+            position.is_done = reader.has_gone;
             if reader.has_gone {
                 // Its writes will never get their outcomes.
-                place.begun.clear();
-            } else if reader.last_part > place.part {
-                place.part = reader.last_part;
-                place.offset = 0;
+                position.begun.clear();
+            } else if reader.last_part > position.part {
+                position.part = reader.last_part;
+                position.offset = 0;
             }
         }
-        let logged = |reader: &&mut Reader| reader.head.as_ref().map(|(line, ..)| line.logged);
+        let logged = |reader: &&mut InboxReader| reader.head.as_ref().map(|(line, ..)| line.logged);
         let reader = self.readers.iter_mut().min_by_key(logged);
         let next = reader.as_ref().and_then(logged).unwrap_or(Timestamp::MAX);
         if let Some((gap, length)) = self.further_loss.take_if(|(gap, _)| gap.logged <= next) {
@@ -220,25 +225,28 @@ impl Intake {
         let Some((line, part, offset)) = std::mem::replace(&mut reader.head, following) else {
             return Ok(None);
         };
-        let place = self.progress.inboxes.entry(reader.name.clone()).or_default();
-        place.part = part;
-        place.offset = offset;
-        place.is_done = false;
-        let known =
-            if let Stage::Ended(ticket) = line.stage { place.begun.remove(&ticket) } else { None };
+        let position = self.progress.inboxes.entry(reader.name.clone()).or_default();
+        position.part = part;
+        position.offset = offset;
+        position.is_done = false;
+        let known = if let Stage::Ended(ticket) = line.stage {
+            position.begun.remove(&ticket)
+        } else {
+            None
+        };
         self.progress.last_seq += u64::from(known.is_none());
         let mut row =
             Row::numbered(known.unwrap_or(self.progress.last_seq), line.time, &line.entry);
         if let Stage::Begun(ticket) = line.stage {
-            place.begun.insert(ticket, row.seq);
+            position.begun.insert(ticket, row.seq);
         } else {
-            row.parsed = self.spares.take(&line).map(|it| Entry { seq: row.seq, ..it }.into());
+            row.parsed = self.entry_cache.take(&line).map(|it| Entry { seq: row.seq, ..it }.into());
         }
         Ok(Some(row))
     }
 }
 
-impl Reader {
+impl InboxReader {
     /// Stands for the count of lost exchanges, which comes after every part.
     const AFTER_ALL: u64 = u64::MAX;
 
@@ -273,12 +281,12 @@ impl Reader {
         }))
     }
 
-    fn go_to(&mut self, place: &Place) -> io::Result<()> {
-        self.parts.retain(|(part, _)| *part >= place.part);
-        if self.parts.front().is_some_and(|(part, _)| *part == place.part) {
-            self.offset = place.offset;
+    fn go_to(&mut self, position: &Position) -> io::Result<()> {
+        self.parts.retain(|(part, _)| *part >= position.part);
+        if self.parts.front().is_some_and(|(part, _)| *part == position.part) {
+            self.offset = position.offset;
         }
-        self.lost.take_if(|_| place.part == Self::AFTER_ALL);
+        self.lost.take_if(|_| position.part == Self::AFTER_ALL);
         self.head = self.read()?;
         Ok(())
     }

@@ -27,7 +27,7 @@ use super::intake::Progress;
 use super::retention::{DEFAULT_SIZE, Retention};
 use super::row::{Row, decompress};
 use super::tail::Tail;
-use super::{Log, LogError, Warning, held};
+use super::{Log, LogError, Warning, locked};
 use crate::home::Home;
 use crate::{progress_bar, sys};
 
@@ -52,25 +52,25 @@ struct Cut {
 impl Log {
     /// Where the log's files can be read.
     pub(super) fn folder(&self) -> Result<PathBuf, LogError> {
-        let mut stand_in = held(&self.stand_in);
-        if stand_in.is_none()
+        let mut temporary_copy = locked(&self.temporary_copy);
+        if temporary_copy.is_none()
             && (is_due(&self.home) || is_unfinished(&self.home))
             && let Ok(Some(_lock)) = self.lock()
-            && let Err(error) = self.migrate(&mut stand_in)
+            && let Err(error) = self.migrate(&mut temporary_copy)
         {
             tracing::warn!("the log cannot be moved to its new format yet: {error}");
         }
         let Some(store) = old_store(&self.home) else { return Ok(self.home.log()) };
-        if stand_in.is_none() && is_due(&self.home) {
+        if temporary_copy.is_none() && is_due(&self.home) {
             let dir = sys::private_temporary_dir("armtap-log-")?;
             let is_whole = convert(&store, dir.path());
             // Whoever has the lock may have finished meanwhile, and taken the store away.
             if is_due(&self.home) {
                 is_whole?;
-                *stand_in = Some(dir);
+                *temporary_copy = Some(dir);
             }
         }
-        if let Some(dir) = stand_in.as_ref().filter(|_| is_due(&self.home)) {
+        if let Some(dir) = temporary_copy.as_ref().filter(|_| is_due(&self.home)) {
             return Ok(dir.path().to_owned());
         }
         if !is_unfinished(&self.home) && store.exists() {
@@ -79,8 +79,8 @@ impl Log {
         Ok(self.home.log())
     }
 
-    /// Needs the lock. While it holds `_stand_in`, no other thread makes one.
-    pub(super) fn migrate(&self, _stand_in: &mut Option<TempDir>) -> Result<(), LogError> {
+    /// Needs the lock. While it holds `_temporary_copy`, no other thread makes one.
+    pub(super) fn migrate(&self, _temporary_copy: &mut Option<TempDir>) -> Result<(), LogError> {
         if is_due(&self.home) || is_unfinished(&self.home) {
             in_place(&self.home)?;
         }

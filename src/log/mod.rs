@@ -6,6 +6,7 @@
 //! So nobody depends on the lock, or on another process.
 
 mod appender;
+mod entry_cache;
 mod focus;
 mod frame;
 mod hold;
@@ -22,7 +23,6 @@ mod row;
 pub mod run_notes;
 mod segment;
 mod snapshot;
-mod spares;
 mod tail;
 mod terms;
 #[cfg(test)]
@@ -43,6 +43,7 @@ use appender::Appender;
 use intake::{Intake, Waiting};
 use tail::Tail;
 
+pub use entry_cache::EntryCache;
 pub use focus::Focus;
 pub use hold::Hiding;
 pub use intake::has_backlog;
@@ -50,7 +51,6 @@ pub use recorder::{Recorder, Ticket};
 pub use retention::{Removed, Retention};
 pub use row::Row;
 pub use snapshot::{Rows, Snapshot};
-pub use spares::Spares;
 
 /// A disk that hangs must not hang armtap with it.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -72,11 +72,11 @@ pub enum LogError {
 /// A data directory's log. Any number of processes and threads may use one.
 pub struct Log {
     home: Home,
-    pub spares: Spares,
+    pub entry_cache: EntryCache,
     /// As it was last read or written, so that only what is new has to be read.
     tail: Mutex<Tail>,
     /// Stands in for the log while a store of the old format cannot be migrated in its place.
-    stand_in: Mutex<Option<TempDir>>,
+    temporary_copy: Mutex<Option<TempDir>>,
     /// This process's last merge went through, so what waits in the inboxes came later.
     is_merged: AtomicBool,
     /// Its last wait for the lock was in vain.
@@ -99,7 +99,7 @@ enum Warning {
     OldStore,
 }
 
-fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -108,9 +108,9 @@ impl Log {
     pub fn new(home: &Home) -> Arc<Self> {
         Arc::new(Self {
             home: home.clone(),
-            spares: Spares::default(),
+            entry_cache: EntryCache::default(),
             tail: Mutex::default(),
-            stand_in: Mutex::default(),
+            temporary_copy: Mutex::default(),
             is_merged: false.into(),
             is_locked_out: false.into(),
             retained: Mutex::default(),
@@ -124,7 +124,7 @@ impl Log {
     /// Makes the limits that are given the log's own, for every later command too.
     pub fn with_retention(home: &Home, given: Retention) -> Arc<Self> {
         let log = Self::new(home);
-        *held(&log.unsaved) = given;
+        *locked(&log.unsaved) = given;
         // The first merge tries again, and tells of a failure.
         _ = log.save_retention();
         log
@@ -142,7 +142,7 @@ impl Log {
 
     /// Whether a snapshot that is taken now would have what this one has.
     pub fn is_still(&self, snapshot: &Snapshot) -> bool {
-        self.is_merged() && held(&self.tail).progress == snapshot.tail.progress
+        self.is_merged() && locked(&self.tail).progress == snapshot.tail.progress
     }
 
     /// Merges what the inboxes hold now, and applies retention. If another process keeps the lock,
@@ -170,7 +170,7 @@ impl Log {
         let dir = self.home.log();
         let inboxes = self.home.inboxes();
         let retention = self.retention()?;
-        self.migrate(&mut held(&self.stand_in))?;
+        self.migrate(&mut locked(&self.temporary_copy))?;
         let mut log = Appender {
             dir: &dir,
             tail: self.read_tail(&dir)?,
@@ -182,7 +182,7 @@ impl Log {
         let is_due = |(time, applied): (Instant, _)| {
             applied != retention || time.elapsed() > RETENTION_PERIOD
         };
-        let is_due = held(&self.retained).is_none_or(is_due);
+        let is_due = locked(&self.retained).is_none_or(is_due);
         if is_due {
             // This comes first, as it may make room on a full disk.
             self.retain(&mut log, retention)?;
@@ -191,12 +191,12 @@ impl Log {
             log.tail.progress.clear_away(&inboxes);
         }
         let mut intake = Intake::new(Waiting::list(&inboxes)?, log.tail.progress.clone())?;
-        intake.spares = self.spares.clone();
+        intake.entry_cache = self.entry_cache.clone();
         // Sealing has waited until now, so that whoever follows the log has had its rows from the tail.
         let mut has_sealed = log.seal_what_is_due()?;
         let mut has_merged = false;
         if has_sealed {
-            held(&self.tail).clone_from(&log.tail);
+            locked(&self.tail).clone_from(&log.tail);
             self.retain(&mut log, retention)?;
         }
         while let Some((rows, progress)) = intake.next_batch(log.segment_size)? {
@@ -204,7 +204,7 @@ impl Log {
                 self.retain(&mut log, retention)?;
                 has_sealed = true;
             }
-            held(&self.tail).clone_from(&log.tail);
+            locked(&self.tail).clone_from(&log.tail);
             log.tail.progress.clear_away(&inboxes);
             has_merged = true;
         }
@@ -224,20 +224,20 @@ impl Log {
         };
         if let Some(removed) = retention.apply(log, beside)? {
             run_notes::forget_before(&self.home.run_notes(), removed.until());
-            let mut untold = held(&self.removed);
+            let mut untold = locked(&self.removed);
             *untold = Some(removed.and(*untold));
         }
-        *held(&self.retained) = Some((Instant::now(), retention));
+        *locked(&self.retained) = Some((Instant::now(), retention));
         Ok(())
     }
 
     /// What retention has removed since this was last called.
     pub fn take_removed(&self) -> Option<Removed> {
-        held(&self.removed).take()
+        locked(&self.removed).take()
     }
 
     fn save_retention(&self) -> Result<(), LogError> {
-        let mut given = held(&self.unsaved);
+        let mut given = locked(&self.unsaved);
         if *given != Retention::default() {
             let old = Retention::read(&self.home.log())?;
             let new = given.or(old.unwrap_or(Retention::NONE));
@@ -254,7 +254,7 @@ impl Log {
             self.warn(Warning::DamagedState);
             Retention::NONE
         });
-        Ok(held(&self.unsaved).or(saved))
+        Ok(locked(&self.unsaved).or(saved))
     }
 
     pub fn size_on_disk(&self) -> u64 {
@@ -277,7 +277,7 @@ impl Log {
     }
 
     fn read_tail(&self, dir: &Path) -> io::Result<Tail> {
-        let mut tail = held(&self.tail);
+        let mut tail = locked(&self.tail);
         tail.refresh(dir)?;
         Ok(tail.clone())
     }

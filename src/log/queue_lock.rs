@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::{LONGEST_HOLD, Log, held};
+use super::{LONGEST_HOLD, Log, locked};
 use crate::sys;
 
 pub(super) struct QueueLock {
@@ -25,7 +25,7 @@ impl QueueLock {
 
     /// Never waits for the lock.
     pub fn enter(&self) {
-        let mut waiting = held(&self.waiting);
+        let mut waiting = locked(&self.waiting);
         *waiting += 1;
         if *waiting == 1 {
             _ = self.file.as_ref().map(File::try_lock_shared);
@@ -33,7 +33,7 @@ impl QueueLock {
     }
 
     pub fn leave(&self) {
-        let mut waiting = held(&self.waiting);
+        let mut waiting = locked(&self.waiting);
         *waiting -= 1;
         if *waiting == 0 {
             _ = self.file.as_ref().map(File::unlock);

@@ -15,10 +15,10 @@ use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::oneshot;
 
+use super::entry_cache::EntryCache;
 use super::hold::{Hiding, Hold};
 use super::inbox::{Inbox, Stage};
 use super::queue_lock::QueueLock;
-use super::spares::Spares;
 use crate::record::{Entry, Omitted, Run};
 use crate::redact::{RawExchange, RawMessage, Redacted, Redactor, SecretKey};
 use crate::sys;
@@ -54,7 +54,7 @@ enum Job {
 
 /// What has been handed to a recorder.
 #[derive(Default)]
-pub struct Tally {
+pub struct Counts {
     pub exchanges: AtomicU64,
     pub writes: AtomicU64,
     pub actions: AtomicU64,
@@ -69,7 +69,7 @@ pub struct Tally {
     queued_writes: AtomicUsize,
 }
 
-impl Tally {
+impl Counts {
     pub fn is_recording(&self) -> bool {
         !self.is_failing.load(Relaxed) && !self.is_unsynced.load(Relaxed)
     }
@@ -83,7 +83,7 @@ impl Tally {
 pub struct Recorder {
     jobs: Sender<(Timestamp, Job)>,
     queue_lock: Arc<QueueLock>,
-    pub tally: Arc<Tally>,
+    pub counts: Arc<Counts>,
 }
 
 fn drop_body(message: &mut RawMessage) {
@@ -94,52 +94,52 @@ fn drop_body(message: &mut RawMessage) {
 
 impl Recorder {
     /// Each entry is marked as belonging to `run`. Once it is final and in the inbox, it is offered to
-    /// `spares`.
+    /// `entry_cache`.
     pub fn start(
         inboxes: &Path,
         key: SecretKey,
         run: Option<Run>,
-        spares: Option<Spares>,
+        entry_cache: Option<EntryCache>,
     ) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         let (wake_syncer, demands) = mpsc::sync_channel(1);
         let dir = inboxes.join(&SecretKey::random_hex()[..16]);
-        let tally = Arc::<Tally>::default();
+        let counts = Arc::<Counts>::default();
         let queue_lock = Arc::new(QueueLock::new(inboxes));
-        let writer = Writer {
+        let writer = InboxWriter {
             queue_lock: Arc::clone(&queue_lock),
             inbox: Inbox::new(dir.clone()),
             redactor: Redactor::new(key),
             run,
-            spares,
-            tally: Arc::clone(&tally),
+            entry_cache,
+            counts: Arc::clone(&counts),
             begun: HashMap::default(),
             hold: Hold::default(),
         };
         // Syncing takes long, so it has a thread of its own, where no write waits for it.
         let syncer = std::thread::Builder::new().name("syncer".into());
         let syncer = syncer.spawn({
-            let tally = Arc::clone(&tally);
-            move || sync(&dir, &demands, &tally)
+            let counts = Arc::clone(&counts);
+            move || sync(&dir, &demands, &counts)
         })?;
         std::thread::Builder::new().name("recorder".into()).spawn(move || {
             let stopped = writer.work(&queue, wake_syncer);
             _ = syncer.join();
             stopped.map(|done| done.send(()))
         })?;
-        Ok(Self { jobs, queue_lock, tally })
+        Ok(Self { jobs, queue_lock, counts })
     }
 
     fn send(&self, job: Job) {
         if let Job::Begin(_, raw, _) | Job::Finish(_, raw) = &job {
-            self.tally.queue_of(raw).fetch_add(raw.weight(), Relaxed);
+            self.counts.queue_of(raw).fetch_add(raw.weight(), Relaxed);
         }
         _ = self.jobs.send((Timestamp::now(), job));
     }
 
     /// Drops bodies if it must, and says whether there is room for the rest.
     fn make_room(&self, raw: &mut RawExchange) -> bool {
-        let queued = self.tally.queue_of(raw).load(Relaxed);
+        let queued = self.counts.queue_of(raw).load(Relaxed);
         if queued > MOST_QUEUED_BODIES {
             drop_body(&mut raw.request);
             drop_body(&mut raw.response);
@@ -154,7 +154,7 @@ impl Recorder {
     ) -> (Option<Ticket>, impl Future<Output = ()> + use<>) {
         let (logged, wait) = oneshot::channel();
         let ticket =
-            self.make_room(&mut raw).then(|| Ticket(self.tally.tickets.fetch_add(1, Relaxed)));
+            self.make_room(&mut raw).then(|| Ticket(self.counts.tickets.fetch_add(1, Relaxed)));
         if let Some(ticket) = ticket {
             self.send(Job::Begin(ticket, raw.into(), logged));
         }
@@ -163,14 +163,14 @@ impl Recorder {
 
     /// Logs an exchange, or the outcome of the write that `ticket` stands for.
     pub fn finish(&self, ticket: Option<Ticket>, mut raw: RawExchange) {
-        self.tally.exchanges.fetch_add(1, Relaxed);
-        self.tally.writes.fetch_add(crate::record::is_write(&raw.method).into(), Relaxed);
+        self.counts.exchanges.fetch_add(1, Relaxed);
+        self.counts.writes.fetch_add(crate::record::is_write(&raw.method).into(), Relaxed);
         if self.make_room(&mut raw) || ticket.is_some() {
             self.queue_lock.enter();
             self.send(Job::Finish(ticket, raw.into()));
         } else {
-            self.tally.unrecorded.fetch_add(1, Relaxed);
-            self.tally.dropped.fetch_add(1, Relaxed);
+            self.counts.unrecorded.fetch_add(1, Relaxed);
+            self.counts.dropped.fetch_add(1, Relaxed);
         }
     }
 
@@ -201,7 +201,7 @@ impl Recorder {
 }
 
 /// Puts the inbox on the device whenever it is asked to. Each demand says how many parts there are.
-fn sync(dir: &Path, demands: &Receiver<u64>, tally: &Tally) {
+fn sync(dir: &Path, demands: &Receiver<u64>, counts: &Counts) {
     let mut synced_parts = 0;
     for parts in demands {
         // With a new part, the inbox and the data directory may be new as well. What lies above those
@@ -213,7 +213,7 @@ fn sync(dir: &Path, demands: &Receiver<u64>, tally: &Tally) {
         }
         // The recorder deals with an inbox that has been deleted.
         let error = sys::sync_folder(dir).err().filter(|it| it.kind() != io::ErrorKind::NotFound);
-        match (tally.is_unsynced.swap(error.is_some(), Relaxed), error) {
+        match (counts.is_unsynced.swap(error.is_some(), Relaxed), error) {
             (false, Some(error)) => tracing::error!(
                 "cannot sync the log to the disk: {error}. Traffic still flows, but what is recorded may not outlast a power cut"
             ),
@@ -223,18 +223,18 @@ fn sync(dir: &Path, demands: &Receiver<u64>, tally: &Tally) {
     }
 }
 
-struct Writer {
+struct InboxWriter {
     inbox: Inbox,
     queue_lock: Arc<QueueLock>,
     redactor: Redactor,
     run: Option<Run>,
-    spares: Option<Spares>,
-    tally: Arc<Tally>,
+    entry_cache: Option<EntryCache>,
+    counts: Arc<Counts>,
     begun: HashMap<Ticket, Redacted>,
     hold: Hold,
 }
 
-impl Writer {
+impl InboxWriter {
     /// Gives whoever asked for it to stop.
     fn work(
         mut self,
@@ -272,10 +272,10 @@ impl Writer {
     fn tick(&mut self, syncer: &SyncSender<u64>) {
         self.note_dropped(Timestamp::now());
         if self.inbox.tend().is_ok() {
-            self.tally.is_failing.store(false, Relaxed);
+            self.counts.is_failing.store(false, Relaxed);
         }
         // If the channel is full, the next tick asks again.
-        if self.inbox.is_dirty || self.tally.is_unsynced.load(Relaxed) {
+        if self.inbox.is_dirty || self.counts.is_unsynced.load(Relaxed) {
             self.inbox.is_dirty = syncer.try_send(self.inbox.parts).is_err();
         }
     }
@@ -283,11 +283,11 @@ impl Writer {
     fn take(&mut self, logged: Timestamp, mut job: Job) {
         self.note_dropped(logged);
         if let Job::Begin(_, raw, _) | Job::Finish(_, raw) = &mut job {
-            self.tally.queue_of(raw).fetch_sub(raw.weight(), Relaxed);
+            self.counts.queue_of(raw).fetch_sub(raw.weight(), Relaxed);
             let inflation = if raw.response.encoding.is_empty() { 1 } else { INFLATION };
             if raw.method == "GET"
                 && raw.response.body.len() * inflation > LARGE_READ
-                && self.tally.queued_writes.load(Relaxed) > 0
+                && self.counts.queued_writes.load(Relaxed) > 0
                 && Timestamp::now().duration_since(logged) > LATE
             {
                 drop_body(&mut raw.response);
@@ -298,9 +298,9 @@ impl Writer {
         match catch_unwind(AssertUnwindSafe(|| self.record(logged, job))) {
             Ok(Ok(())) => return,
             Ok(Err(error)) => self.fail(&error, at_stake),
-            Err(_) => _ = self.tally.dropped.fetch_add(1, Relaxed),
+            Err(_) => _ = self.counts.dropped.fetch_add(1, Relaxed),
         }
-        self.tally.unrecorded.fetch_add(at_stake, Relaxed);
+        self.counts.unrecorded.fetch_add(at_stake, Relaxed);
     }
 
     fn record(&mut self, logged: Timestamp, job: Job) -> io::Result<()> {
@@ -331,16 +331,18 @@ impl Writer {
         let Some(entry) = self.hold.pass(stage, logged, entry) else { return Ok(()) };
         let (run, label) = self.run.as_ref().map(|it| (it.id.clone(), it.label.clone())).unzip();
         let entry = Entry { run, label, ..entry.into_entry() };
-        self.tally.actions.fetch_add(entry.is_action().into(), Relaxed);
+        self.counts.actions.fetch_add(entry.is_action().into(), Relaxed);
         let sum = self.inbox.append(stage, logged, &entry)?;
-        if let Some(spares) = self.spares.as_ref().filter(|_| !matches!(stage, Stage::Begun(_))) {
-            spares.offer(sum, entry);
+        if let Some(entry_cache) =
+            self.entry_cache.as_ref().filter(|_| !matches!(stage, Stage::Begun(_)))
+        {
+            entry_cache.offer(sum, entry);
         }
         Ok(())
     }
 
     fn note_dropped(&mut self, logged: Timestamp) {
-        let dropped = self.tally.dropped.swap(0, Relaxed);
+        let dropped = self.counts.dropped.swap(0, Relaxed);
         if dropped > 0 {
             let reason = "the recorder could not keep up";
             tracing::warn!("up to {dropped} exchanges are missing from the log: {reason}");
@@ -353,7 +355,7 @@ impl Writer {
 
     fn fail(&mut self, error: &io::Error, lost: u64) {
         self.inbox.lose(lost);
-        if lost > 0 && !self.tally.is_failing.swap(true, Relaxed) {
+        if lost > 0 && !self.counts.is_failing.swap(true, Relaxed) {
             tracing::error!(
                 "cannot write to the data directory: {error}. Traffic still flows, but is not recorded until the disk recovers"
             );

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LogError;
 use super::appender::Appender;
-use super::segment::{Place, Segment};
+use super::segment::{Segment, Storage};
 use crate::sys;
 
 /// Of the log's files. Version 1 was a database in `store/`.
@@ -38,7 +38,7 @@ pub struct Retention {
 
 /// `log/state.json`.
 #[derive(Serialize, Deserialize)]
-struct State {
+struct StateFile {
     version: u32,
     #[serde(flatten)]
     retention: Retention,
@@ -70,12 +70,12 @@ impl Retention {
         let state: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
         match state["version"].as_u64() {
             Some(version) if version > VERSION.into() => Err(LogError::Newer(version)),
-            _ => Ok(State::deserialize(state).ok().map(|state| state.retention)),
+            _ => Ok(StateFile::deserialize(state).ok().map(|state| state.retention)),
         }
     }
 
     pub(super) fn write(self, dir: &Path) -> io::Result<()> {
-        let state = serde_json::to_string(&State { version: VERSION, retention: self })?;
+        let state = serde_json::to_string(&StateFile { version: VERSION, retention: self })?;
         sys::create_private_dir(dir)?;
         sys::draft_in(dir, &state)?.persist(dir.join(STATE))?;
         sys::sync_names(dir)
@@ -122,9 +122,9 @@ impl Retention {
 
         let mut until = log.tail.time_before;
         for segment in &chain {
-            match &segment.place {
-                Place::File(path) if segment.last <= cut => fs::remove_file(path)?,
-                Place::File(path) if segment.first <= cut => {
+            match &segment.storage {
+                Storage::File(path) if segment.last <= cut => fs::remove_file(path)?,
+                Storage::File(path) if segment.first <= cut => {
                     log.replace(path, &segment.open()?.reseal(cut + 1, &[])?.encode()?)?;
                 }
                 _ => {}
@@ -189,7 +189,7 @@ fn last_expired(log: &Appender, age: Duration) -> io::Result<u64> {
 fn last_without_room(chain: &[Segment], mut room: u64) -> u64 {
     let whole = room;
     for segment in chain.iter().rev() {
-        let Place::File(path) = &segment.place else { continue };
+        let Storage::File(path) = &segment.storage else { continue };
         let size = sys::size_on_disk(path);
         if size <= room {
             room -= size;

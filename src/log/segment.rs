@@ -32,11 +32,11 @@ const MOST_FRAME: usize = 1 << 20;
 pub(super) struct Segment {
     pub first: u64,
     pub last: u64,
-    pub place: Place,
+    pub storage: Storage,
 }
 
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum Storage {
     File(PathBuf),
     /// The tail's open segment, or one that a reader has sealed from inboxes that nobody has merged.
     Memory(Bytes),
@@ -163,7 +163,7 @@ impl Segment {
             (0 < first && first <= last).then(|| Self {
                 first,
                 last,
-                place: Place::File(file.path()),
+                storage: Storage::File(file.path()),
             })
         };
         Ok(sys::list_whole(dir)?.into_iter().filter_map(parse).collect())
@@ -177,7 +177,7 @@ impl Segment {
         files.sort_by_key(|file| (file.last, file.first));
         for file in files.into_iter().rev() {
             if file.last < end {
-                chain.push(Self { first: file.last + 1, last: end, place: Place::Missing });
+                chain.push(Self { first: file.last + 1, last: end, storage: Storage::Missing });
             }
             if file.last <= end {
                 end = file.first - 1;
@@ -189,15 +189,15 @@ impl Segment {
     }
 
     pub fn open(&self) -> io::Result<Reader<'_>> {
-        let (mut source, loss): (Box<dyn Source>, _) = match &self.place {
-            Place::File(path) => match File::open(path) {
+        let (mut source, loss): (Box<dyn Source>, _) = match &self.storage {
+            Storage::File(path) => match File::open(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
                     (Box::new(io::empty()), REMOVED)
                 }
                 file => (Box::new(file?), DAMAGED),
             },
-            Place::Memory(bytes) => (Box::new(Cursor::new(bytes.clone())), DAMAGED),
-            Place::Missing => (Box::new(io::empty()), DAMAGED),
+            Storage::Memory(bytes) => (Box::new(Cursor::new(bytes.clone())), DAMAGED),
+            Storage::Missing => (Box::new(io::empty()), DAMAGED),
         };
         let end = source.seek(SeekFrom::End(0))?.saturating_sub(4);
         let start = frame::read_at(&mut source, end, 4)?.try_get_u32().unwrap_or(0);

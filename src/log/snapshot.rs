@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::intake::{Intake, Waiting};
 use super::row::Row;
-use super::segment::{DAMAGED, Place, REMOVED, Segment};
+use super::segment::{DAMAGED, REMOVED, Segment, Storage};
 use super::tail::Tail;
 use super::terms::Key;
 use super::{Log, LogError, Retention, Warning, run_notes};
@@ -59,7 +59,7 @@ impl Snapshot {
                 self.segments.push(Segment {
                     first,
                     last,
-                    place: Place::Memory(sealed.encode()?.into()),
+                    storage: Storage::Memory(sealed.encode()?.into()),
                 });
                 self.tail.rows.extend(outcomes.into_iter().map(|row| (row.seq, row)));
             }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::{self, Kind};
 use super::intake::Progress;
 use super::row::{Row, pack, unpack};
-use super::segment::{DAMAGED, Place, Sealed, Segment, with_gaps};
+use super::segment::{DAMAGED, Sealed, Segment, Storage, with_gaps};
 use super::terms::{Contents, Key};
 use crate::record::Router;
 use crate::redact::SecretKey;
@@ -175,7 +175,7 @@ impl Tail {
         Some(Segment {
             first: open.first,
             last: self.sealed,
-            place: Place::Memory(open.bytes.clone()),
+            storage: Storage::Memory(open.bytes.clone()),
         })
     }
 

@@ -230,18 +230,18 @@ fn bad_bytes_anywhere_cost_only_the_frame_that_they_hit_and_leave_a_gap() {
     for file in sys::list(&original.log()) {
         let bytes = fs::read(file.path()).unwrap();
         let places = (0..bytes.len()).step_by(bytes.len() / 7);
-        for place in places.chain([1, 40, 300].map(|it| bytes.len().saturating_sub(it))) {
+        for storage in places.chain([1, 40, 300].map(|it| bytes.len().saturating_sub(it))) {
             let (_dir, home) = copy_of(&original);
             let mut bad = bytes.clone();
-            bad[place] ^= 0x55;
+            bad[storage] ^= 0x55;
             fs::write(home.log().join(file.file_name()), bad).unwrap();
             let entries = read(&home);
-            let place = format!("{:?} at {place}", file.file_name());
+            let storage = format!("{:?} at {storage}", file.file_name());
             let (lost, kept): (Vec<_>, Vec<_>) = entries.iter().partition(|it| it.gap.is_some());
             let lost = lost.iter().flat_map(|it| &it.gap).filter(|gap| gap.reason == DAMAGED);
             let lost: u64 = lost.map(|gap| gap.lost).sum();
-            assert!(kept.iter().all(|it| **it == whole[it.seq as usize - 1]), "{place}");
-            assert!(kept.len() as u64 + lost == 350 && lost < 120, "{lost} lost in {place}");
+            assert!(kept.iter().all(|it| **it == whole[it.seq as usize - 1]), "{storage}");
+            assert!(kept.len() as u64 + lost == 350 && lost < 120, "{lost} lost in {storage}");
             gaps += u64::from(lost > 0);
 
             fill(&home, 351..=500);

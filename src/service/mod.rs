@@ -1,9 +1,9 @@
 //! A running `serve`: the proxy, the log and the live analysis, wired together.
 
 mod follower;
-mod front;
-mod keeper;
+mod merger;
 mod monitor;
+mod recording_proxy;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,22 +17,22 @@ use crate::audit::{self, Entries};
 use crate::config::Config;
 use crate::home::{Holder, Home, Lock};
 use crate::log::{Focus, Log, LogError};
-use keeper::Keeper;
+use merger::Merger;
 use monitor::{Live, Monitor};
 
-pub use front::{Front, Settings};
 pub use monitor::FINDINGS;
+pub use recording_proxy::{RecordingProxy, Settings};
 
 pub struct Service {
     pub home: Home,
     pub token: String,
-    pub front: Front,
+    pub recording_proxy: RecordingProxy,
     pub log: Arc<Log>,
     pub monitor: Monitor,
     pub ignores: Vec<Ignore>,
     pub names: WriterNames,
     pub stopping: CancellationToken,
-    keeper: Keeper,
+    merger: Merger,
     /// Given up when it starts to stop, so that the next `serve` need not wait.
     lock: Mutex<Option<Lock>>,
 }
@@ -49,28 +49,29 @@ impl Service {
         let ignores = config.ignore.clone();
         let names = config.writers.clone();
         let monitor = Monitor::start(Arc::clone(&log), ignores.clone(), names.clone())?;
-        let front = Front::start(home, settings, None, Some(log.spares.clone()))?;
+        let recording_proxy =
+            RecordingProxy::start(home, settings, None, Some(log.entry_cache.clone()))?;
         let token = home.api_token()?;
-        let keeper = Keeper::start(Arc::clone(&log))?;
+        let merger = Merger::start(Arc::clone(&log))?;
         let home = home.clone();
         let stopping = CancellationToken::new();
         Ok(Arc::new(Self {
             home,
             token,
-            front,
+            recording_proxy,
             log,
             monitor,
             ignores,
             names,
             stopping,
-            keeper,
+            merger,
             lock: Some(lock).into(),
         }))
     }
 
     /// Lets other armtap commands find this process.
     pub fn announce(&self, control: SocketAddr, proxy: SocketAddr, page: &str) {
-        let Settings { credential, mut options, no_proxy, .. } = self.front.settings();
+        let Settings { credential, mut options, no_proxy, .. } = self.recording_proxy.settings();
         options.upstream_proxy.take_if(|url| url.contains('@'));
         let holder = Holder {
             control,
@@ -79,7 +80,7 @@ impl Service {
             credential,
             options,
             page: page.to_owned(),
-            ca_pem: self.front.proxy.authority().pem(),
+            ca_pem: self.recording_proxy.proxy.authority().pem(),
         };
         if let Err(error) = self.home.announce(&holder) {
             tracing::warn!(
@@ -89,13 +90,13 @@ impl Service {
     }
 
     pub fn is_recording(&self) -> bool {
-        self.front.recorder.tally.is_recording() && !self.keeper.is_failing()
+        self.recording_proxy.recorder.counts.is_recording() && !self.merger.is_failing()
     }
 
     /// Waits until every exchange that has finished can be read from the log.
     pub async fn settle(&self) {
-        self.front.recorder.settle().await;
-        self.keeper.settle().await;
+        self.recording_proxy.recorder.settle().await;
+        self.merger.settle().await;
     }
 
     /// At least what the analysis of `focus` needs, with the writers named. A write that is under way
@@ -124,9 +125,9 @@ impl Service {
     pub async fn stop(&self, hurry: impl Future) {
         self.home.withdraw();
         *self.lock.lock().unwrap_or_else(PoisonError::into_inner) = None;
-        self.front.drain(hurry).await;
+        self.recording_proxy.drain(hurry).await;
         self.stopping.cancel();
-        self.front.recorder.stop().await;
-        self.keeper.settle().await;
+        self.recording_proxy.recorder.stop().await;
+        self.merger.settle().await;
     }
 }

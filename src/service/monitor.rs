@@ -114,7 +114,7 @@ impl Live {
                 first => first.into_iter().chain(queue.try_iter()).collect(),
             };
             let started = Instant::now();
-            // The keeper says what is wrong with a log that cannot be read.
+            // The merger says what is wrong with a log that cannot be read.
             let news = follower.poll().ok().flatten();
             // Inboxes that nobody merges take longer and longer to read.
             pause = if log.is_merged() { POLL } else { TICK.max(started.elapsed() * 10) };

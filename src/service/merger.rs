@@ -14,20 +14,20 @@ const TICK: Duration = Duration::from_millis(50);
 /// The least pause after a failure.
 const RETRY: Duration = Duration::from_millis(500);
 
-pub struct Keeper {
+pub struct Merger {
     requests: Sender<oneshot::Sender<()>>,
     is_failing: Arc<AtomicBool>,
 }
 
-impl Keeper {
+impl Merger {
     pub fn start(log: Arc<Log>) -> std::io::Result<Self> {
         let (requests, queue) = mpsc::channel();
-        let keeper = Self { requests, is_failing: Arc::default() };
-        let is_failing = Arc::clone(&keeper.is_failing);
+        let merger = Self { requests, is_failing: Arc::default() };
+        let is_failing = Arc::clone(&merger.is_failing);
         std::thread::Builder::new()
-            .name("keeper".into())
+            .name("merger".into())
             .spawn(move || work(&log, &queue, &is_failing))?;
-        Ok(keeper)
+        Ok(merger)
     }
 
     /// Waits until all that is in the inboxes has been merged, or cannot be.

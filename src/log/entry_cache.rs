@@ -4,15 +4,15 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use super::held;
 use super::inbox::Line;
+use super::locked;
 use crate::record::Entry;
 
 /// Enough for what comes in under full load while the log is being synced.
 const MOST_KEPT: usize = 16 << 20;
 
 #[derive(Clone, Default)]
-pub struct Spares(Arc<Mutex<Queue>>);
+pub struct EntryCache(Arc<Mutex<Queue>>);
 
 #[derive(Default)]
 struct Queue {
@@ -21,9 +21,9 @@ struct Queue {
     weight: usize,
 }
 
-impl Spares {
+impl EntryCache {
     pub(super) fn offer(&self, sum: u32, entry: Entry) {
-        let mut queue = held(&self.0);
+        let mut queue = locked(&self.0);
         queue.weight += entry.weight();
         queue.entries.push_back((sum, entry));
         while queue.weight > MOST_KEPT {
@@ -31,9 +31,9 @@ impl Spares {
         }
     }
 
-    /// Lines come in order, so older spares go too.
+    /// Lines come in order, so older ones go too.
     pub(super) fn take(&self, line: &Line) -> Option<Entry> {
-        let mut queue = held(&self.0);
+        let mut queue = locked(&self.0);
         let is_it = |(sum, entry): &(u32, Entry)| *sum == line.sum && entry.time == line.time;
         let at = queue.entries.iter().position(is_it)?;
         std::iter::from_fn(|| queue.pop()).nth(at)

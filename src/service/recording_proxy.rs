@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 use crate::arm::host::ArmHost;
 use crate::config::ProxyOptions;
 use crate::home::Home;
-use crate::log::{Recorder, Spares};
+use crate::log::{EntryCache, Recorder};
 use crate::proxy::{Backend, Dialer, Forwarder, Proxy};
 use crate::record::Run;
 use crate::tls::{self, Authority, ClientEnvironment};
@@ -41,20 +41,20 @@ impl Settings {
     }
 }
 
-pub struct Front {
+pub struct RecordingProxy {
     settings: Settings,
     pub recorder: Recorder,
     pub proxy: Arc<Proxy>,
     dialer: Dialer,
 }
 
-impl Front {
+impl RecordingProxy {
     /// Opens no port. Everything that can be wrong with the settings shows here.
     pub fn start(
         home: &Home,
         mut settings: Settings,
         run: Option<Run>,
-        spares: Option<Spares>,
+        entry_cache: Option<EntryCache>,
     ) -> anyhow::Result<Self> {
         crate::sys::survive_file_size_limit();
         home.create()?;
@@ -74,7 +74,7 @@ impl Front {
             tracing::warn!("{warning}");
         }
 
-        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, spares)?;
+        let recorder = Recorder::start(&home.inboxes(), home.redaction_key()?, run, entry_cache)?;
         let timeout = options.upstream_timeout.filter(|age| !age.0.is_zero());
         let timeout = timeout.map_or(Duration::MAX, |age| age.0);
         let forwarder =
