@@ -13,6 +13,7 @@
 //! ```
 
 mod analysis;
+mod anonymize;
 mod api;
 mod arm;
 mod audit;

@@ -4,7 +4,7 @@ use super::advice;
 use super::finding::{Cause, Finding, Suspect};
 use crate::arm::Profile;
 use crate::json::{Doc, Step};
-use crate::redact::anonymize::withhold::{in_error, in_path, in_value};
+use crate::redact::withhold::{in_error, in_path, in_value};
 
 const NO_FIX: &str =
     "The fix has values that may be sensitive, so only `armtap report` prints it in full.";

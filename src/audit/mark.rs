@@ -10,7 +10,7 @@ use crate::analysis::{Effect, FieldChange, Mount, Scale, Weigh, abridge, leaves_
 use crate::arm::{Profile, ResourceId, ResourceQuery, Writer};
 use crate::json::{Doc, Path, Step};
 use crate::record::{Filter, is_write};
-use crate::redact::anonymize::withhold::{in_error, in_path, in_value};
+use crate::redact::withhold::{in_error, in_path, in_value};
 
 /// A write or an action, or a change that a read showed and that something else made.
 #[derive(Clone, Debug)]

@@ -11,12 +11,12 @@ use super::read::say_nothing_found;
 use super::source::{Source, Spool, read_ahead, read_files, warned};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
+use crate::anonymize::Names;
 use crate::audit::Excerpt;
 use crate::import::Sightings;
 use crate::log::{Focus, Log};
 use crate::record::Filter;
 use crate::redact::Redactor;
-use crate::redact::anonymize::Names;
 use crate::report::export::{self, ExportFormat};
 use crate::report::plural;
 

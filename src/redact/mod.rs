@@ -2,26 +2,27 @@
 //!
 //! The log takes only [`Redacted`] entries, and only this module makes them.
 
-pub mod anonymize;
 mod body;
 mod clean;
 mod echo;
 mod escapes;
 mod headers;
 mod labelled;
-mod names;
+pub mod names;
 mod place;
 mod plan;
 mod raw;
 mod secret;
 mod sensitive;
 mod shapes;
-mod siblings;
+pub mod siblings;
 #[cfg(test)]
 mod tests;
+pub mod text_kind;
 mod trust;
 mod unknown;
-mod vocabulary;
+pub mod vocabulary;
+pub mod withhold;
 
 use std::ops::Deref;
 
@@ -34,7 +35,7 @@ use echo::{Echoes, Origin};
 use trust::Trust;
 
 pub use raw::{RawExchange, RawMessage};
-pub use secret::{HIDDEN, SecretKey, comparable, has_marker, is_marker, without_markers};
+pub use secret::{HIDDEN, SecretKey, comparable, compile, has_marker, is_marker, without_markers};
 pub use sensitive::Sensitive;
 pub use unknown::Unknown;
 

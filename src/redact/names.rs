@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 /// What a name says of the value that stands under it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Meaning {
+pub enum Meaning {
     Plain,
     Secret,
     /// A text is a secret. An object, such as an `auth` block, has settings too.
@@ -74,7 +74,7 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     matches!(meaning(name), Meaning::Secret | Meaning::SecretIfText)
 }
 
-pub(super) fn meaning(name: &str) -> Meaning {
+pub fn meaning(name: &str) -> Meaning {
     let mut name = name.as_bytes();
     for forms in 0..3 {
         match ending(name) {
@@ -176,12 +176,12 @@ pub(super) fn is_payload(name: &str) -> bool {
 
 // These two run many times for each field. Inlined, they mostly come down to comparing lengths.
 #[inline(always)]
-pub(super) fn ends_with(name: &str, ending: &str) -> bool {
+pub fn ends_with(name: &str, ending: &str) -> bool {
     let start = name.len().checked_sub(ending.len());
     start.is_some_and(|at| name.as_bytes()[at..].eq_ignore_ascii_case(ending.as_bytes()))
 }
 
 #[inline(always)]
-pub(super) fn is_any(name: &str, names: &[&str]) -> bool {
+pub fn is_any(name: &str, names: &[&str]) -> bool {
     names.iter().any(|each| each.eq_ignore_ascii_case(name))
 }

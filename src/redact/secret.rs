@@ -21,7 +21,7 @@ static MARKER: LazyLock<Regex> = LazyLock::new(|| compile("redacted:([0-9a-f]{8}
 const WITHHELD: &str = "00000000";
 pub const HIDDEN: &str = "(hidden)";
 
-pub(super) fn compile(pattern: &str) -> Regex {
+pub fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 

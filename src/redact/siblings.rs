@@ -19,7 +19,7 @@ const SECRET_SWITCHES: [&str; 10] = [
 
 /// Read in one pass, as an object may be very wide.
 #[derive(Default)]
-pub(super) struct Siblings<'a> {
+pub struct Siblings<'a> {
     /// A switch or a type says that what the object carries is a secret.
     pub marks_secret: bool,
     /// It is a name and a value, and the name is a secret's.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde_json::Value;
 
-use super::anonymize::withhold::each_free_text;
 use super::sensitive::folded;
+use super::withhold::each_free_text;
 use super::{Redacted, SecretKey, Sensitive};
 use crate::arm::Profile;
 use crate::json::{Doc, Node, Path};

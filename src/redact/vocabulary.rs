@@ -76,7 +76,7 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
 });
 
 /// What tells the known clients apart in a User-Agent.
-pub(super) fn client_marks() -> impl Iterator<Item = String> {
+pub fn client_marks() -> impl Iterator<Item = String> {
     #[derive(Deserialize)]
     struct Client {
         marks: Vec<String>,
@@ -85,26 +85,26 @@ pub(super) fn client_marks() -> impl Iterator<Item = String> {
 }
 
 /// Whether a text is one of Azure's values, or has a form in which no secret fits.
-pub(super) fn is_value(text: &str) -> bool {
+pub fn is_value(text: &str) -> bool {
     text.len() <= LONGEST_NAME
         && (VOCABULARY.values.contains(&text.to_ascii_lowercase()) || FORMS.is_match(text))
 }
 
 /// Whether a text is such a value with spaces in it, as `West Europe` is. Digits with spaces between
 /// them may be a card's number.
-pub(super) fn is_spaced_value(text: &str) -> bool {
+pub fn is_spaced_value(text: &str) -> bool {
     text.starts_with(char::is_alphabetic) && is_value(&text.replace(' ', ""))
 }
 
 /// Whether a text is made of the words of Azure's errors, as `not` and `ResourceNotFound` are.
-pub(super) fn is_prose(text: &str) -> bool {
+pub fn is_prose(text: &str) -> bool {
     let is_word = |word: &str| VOCABULARY.prose.contains(&word.to_ascii_lowercase());
     text.len() <= LONGEST_NAME && text.split(['-', '_']).flat_map(pieces).all(is_word)
 }
 
 /// Whether a text is made of the words that Azure names its types, fields and values with. So is many
 /// a weak password, so this alone does not make a text harmless.
-pub(super) fn is_composed(text: &str) -> bool {
+pub fn is_composed(text: &str) -> bool {
     let is_word = |word: &str| VOCABULARY.words.contains(&word.to_ascii_lowercase());
     let is_name = |name: &str| {
         let mut letters = 0;
@@ -153,7 +153,7 @@ pub(super) fn is_azures(text: &str, is_code: bool) -> bool {
 }
 
 /// The words of a name in camel case. Digits go with the letters before them.
-pub(super) fn pieces(name: &str) -> impl Iterator<Item = &str> {
+pub fn pieces(name: &str) -> impl Iterator<Item = &str> {
     let bytes = name.as_bytes();
     let mut start = 0;
     let is_lower = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_lowercase);

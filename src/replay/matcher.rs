@@ -3,8 +3,8 @@
 use crate::arm::Profile;
 use crate::json::{Change, Differ, Kind, Node, Path};
 use crate::record::Entry;
-use crate::redact::anonymize::withhold;
 use crate::redact::has_marker;
+use crate::redact::withhold;
 use crate::report::brief;
 
 const MOST_DIFFERENCES: usize = 20;

@@ -8,13 +8,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::places::{Place, is_map, place_under};
-use super::text::segments;
+use super::names::ends_with;
+use super::secret::{HIDDEN, compile, is_marker, withheld};
+use super::text_kind::{TextKind, is_map, kind_under, segments};
+use super::vocabulary::{is_azures, is_composed, is_spaced_value, is_value};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Path, Step};
-use crate::redact::names::ends_with;
-use crate::redact::secret::{HIDDEN, compile, is_marker, withheld};
-use crate::redact::vocabulary::{is_azures, is_composed, is_spaced_value, is_value};
 
 static GUID: LazyLock<Regex> =
     LazyLock::new(|| compile("(?i-u)^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"));
@@ -81,10 +80,10 @@ fn is_harmless(text: &str, path: &Path, profile: &Profile) -> bool {
     if is_map(profile, &object) {
         return false;
     }
-    match place_under(&object, key, false, Place::Text) {
-        Place::Term => segments(text).all(is_composed),
+    match kind_under(&object, key, false, TextKind::Text) {
+        TextKind::Term => segments(text).all(is_composed),
         // A member's name is a part of its fields' names, and of its id.
-        Place::Name => !object.is_root() && object.last_key().is_none(),
+        TextKind::Name => !object.is_root() && object.last_key().is_none(),
         // Elsewhere a GUID may well be a key.
         _ => (ends_with(key, "id") || ends_with(key, "ids")) && GUID.is_match(text),
     }

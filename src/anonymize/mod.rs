@@ -5,18 +5,18 @@
 //! chooses them. The second then treats a text alike wherever it stands, so that what was equal stays
 //! equal, and an error still names the field that it named.
 
-mod places;
 mod stand_in;
 mod text;
-pub mod withhold;
+mod visit;
 
 use foldhash::HashSet;
 
-use super::vocabulary::is_composed;
 use crate::arm::{Url, unescaped};
 use crate::record::Entry;
-use places::{Place, rewrite_entry};
+use crate::redact::text_kind::{TextKind, segments};
+use crate::redact::vocabulary::is_composed;
 use stand_in::{Ranked, StandIns};
+use visit::rewrite_entry;
 
 /// The first pass.
 #[derive(Default)]
@@ -46,27 +46,27 @@ impl Names {
         });
     }
 
-    fn note(&mut self, place: Place, text: &str, is_written: bool) {
+    fn note(&mut self, place: TextKind, text: &str, is_written: bool) {
         match place {
-            Place::Number => _ = self.known.terms.insert(text.to_owned()),
-            Place::Field | Place::Term | Place::Code => {
-                for segment in text::segments(text) {
-                    if !self.vouch(segment) && place == Place::Field {
+            TextKind::Number => _ = self.known.terms.insert(text.to_owned()),
+            TextKind::Field | TextKind::Term | TextKind::Code => {
+                for segment in segments(text) {
+                    if !self.vouch(segment) && place == TextKind::Field {
                         self.ranked.add(segment, is_written);
                     }
                 }
             }
-            Place::Name => self.ranked.add(text, is_written),
-            Place::Url => {
+            TextKind::Name => self.ranked.add(text, is_written),
+            TextKind::Url => {
                 let url = Url::split(text);
                 for (name, _) in url.parameters() {
                     _ = self.vouch(&unescaped(name));
                 }
                 self.note_path(url.path, Some(is_written));
             }
-            Place::Text | Place::Prose | Place::Agent => {}
+            TextKind::Text | TextKind::Prose | TextKind::Agent => {}
         }
-        if place != Place::Url {
+        if place != TextKind::Url {
             for id in text::ids(text) {
                 self.note_path(id, None);
             }
@@ -109,9 +109,9 @@ pub struct Anonymizer {
 impl Anonymizer {
     pub fn anonymize(&self, entry: Entry) -> Entry {
         rewrite_entry(entry, &mut |place, text| match place {
-            Place::Number => text.to_owned(),
-            Place::Url => self.url(text),
-            Place::Agent => self.agent(text),
+            TextKind::Number => text.to_owned(),
+            TextKind::Url => self.url(text),
+            TextKind::Agent => self.agent(text),
             _ => self.text(text, place),
         })
     }

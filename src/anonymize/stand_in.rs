@@ -10,9 +10,10 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use aws_lc_rs::hmac;
 use foldhash::{HashMap, HashSet};
 
-use super::text::{BETWEEN_LABELS, BETWEEN_WORDS, segments};
+use super::text::{BETWEEN_LABELS, BETWEEN_WORDS};
 use crate::redact::SecretKey;
 use crate::redact::names::{Meaning, meaning};
+use crate::redact::text_kind::segments;
 
 /// Reports list fields and members by name, so names keep their order, and their length, which Azure
 /// limits. A place in the order hints at a word's start; among this many, at about its first letter.

@@ -9,22 +9,17 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::{Captures, Regex};
 
-use super::places::Place;
 use super::{Anonymizer, Known};
 use crate::arm::Url;
 use crate::arm::host::{ARM_HOSTS, is_arm};
-use crate::redact::secret::compile;
+use crate::redact::compile;
+use crate::redact::text_kind::{SEPARATORS, TextKind};
 use crate::redact::vocabulary::{
     client_marks, is_composed, is_prose, is_spaced_value, is_value, pieces,
 };
 
 pub(super) const BETWEEN_LABELS: [char; 3] = ['.', ':', '@'];
 pub(super) const BETWEEN_WORDS: [char; 2] = ['-', '_'];
-
-/// Some come escaped, in a URL or in JSON inside a string.
-static SEPARATORS: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r#"(?:\\[nrt]|[\s/\\,;="'()\[\]{}<>|?&]|%(?i-u:2[026-9cf]|3[bdf]|5[bd]))+"#)
-});
 
 static IDS: LazyLock<Regex> =
     LazyLock::new(|| compile(r#"(?i-u:/subscriptions/|/providers/)[^\s"'?#,;<>]*"#));
@@ -45,10 +40,6 @@ static PRODUCTS: LazyLock<Regex> = LazyLock::new(|| {
     let version = r"/?v?[0-9]{1,3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?(?-u:\b)";
     compile(&format!("({})([a-z-]*)({version})?", marks.join("|")))
 });
-
-pub(super) fn segments(text: &str) -> impl Iterator<Item = &str> {
-    SEPARATORS.split(text).map(|it| it.trim_matches(['.', ':'])).filter(|it| !it.is_empty())
-}
 
 pub(super) fn ids(text: &str) -> impl Iterator<Item = &str> {
     IDS.find_iter(text).map(|id| id.as_str())
@@ -99,12 +90,12 @@ impl Anonymizer {
     pub(super) fn url(&self, text: &str) -> String {
         let url = Url::split(text);
         if url.host.is_empty() {
-            return self.text(text, Place::Text);
+            return self.text(text, TextKind::Text);
         }
         let host = if is_public_host(url.host) { url.host } else { ARM_HOSTS[0] };
         let query = if text.contains('?') { url.query.len() + 1 } else { 0 };
         let rest = &text[text.len() - query - url.path.len()..];
-        format!("https://{host}{}", self.text(rest, Place::Text))
+        format!("https://{host}{}", self.text(rest, TextKind::Text))
     }
 
     /// Anybody can add to a User-Agent.
@@ -112,14 +103,14 @@ impl Anonymizer {
         let product = |found: &Captures| {
             let name = match &found[2] {
                 name if is_composed(name) => name.to_owned(),
-                name => self.text(name, Place::Text),
+                name => self.text(name, TextKind::Text),
             };
             [&found[1], &name, found.get(3).map_or("", |version| version.as_str())].concat()
         };
-        around(text, &PRODUCTS, product, |rest| self.text(rest, Place::Text))
+        around(text, &PRODUCTS, product, |rest| self.text(rest, TextKind::Text))
     }
 
-    pub(super) fn text(&self, text: &str, place: Place) -> String {
+    pub(super) fn text(&self, text: &str, place: TextKind) -> String {
         if is_spaced_value(text) {
             return text.to_owned();
         }
@@ -128,7 +119,7 @@ impl Anonymizer {
         let ends = SEPARATORS.find_iter(text).map(|found| found.range());
         for end in ends.chain(std::iter::once(text.len()..text.len())) {
             // A name in an id is the same name in an error, even if it is an ordinary word.
-            let place = if text[..done].ends_with('/') { Place::Text } else { place };
+            let place = if text[..done].ends_with('/') { TextKind::Text } else { place };
             // With its padding, the stand-in for base64 could be taken for a key when it is read.
             let separator = text[end.clone()].replace("==", "=");
             new.extend([self.segment(&text[done..end.start], place), separator]);
@@ -137,7 +128,7 @@ impl Anonymizer {
         new
     }
 
-    fn segment(&self, segment: &str, place: Place) -> String {
+    fn segment(&self, segment: &str, place: TextKind) -> String {
         let plain = percent_decode_str(segment).decode_utf8().unwrap_or(segment.into());
         let core = plain.trim_matches(['.', ':']);
         let host = core.split(':').next().unwrap_or_default();
@@ -159,14 +150,14 @@ impl Anonymizer {
         }
     }
 
-    fn label(&self, label: &str, place: Place) -> String {
+    fn label(&self, label: &str, place: TextKind) -> String {
         // A number inside something unknown is a part of that.
         let is_known = !label.starts_with(|c: char| c.is_ascii_digit()) && self.known.has(label);
         match place {
             _ if is_known => label.to_owned(),
-            Place::Prose if self.known.has_in_error(label) => label.to_owned(),
+            TextKind::Prose if self.known.has_in_error(label) => label.to_owned(),
             // The rules look for words such as `NotFound` in a code.
-            Place::Code => parts(label, &BETWEEN_WORDS, |word| {
+            TextKind::Code => parts(label, &BETWEEN_WORDS, |word| {
                 let piece = |it| if is_prose(it) { it.to_owned() } else { self.stand_ins.word(it) };
                 pieces(word).map(piece).collect()
             }),
