@@ -1,21 +1,11 @@
-//! The data directory: its parts, its keys, and the note that a running `serve` leaves.
+//! The data directory: its parts and its keys.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::{fs, io};
 
-use serde::{Deserialize, Serialize};
-
-use crate::config::ProxyOptions;
 use crate::redact::SecretKey;
 use crate::shell::Shell;
 use crate::sys::{self, draft_in};
-
-const SERVE_LOCK: &str = "serve.lock";
-/// From when `serve` takes its lock until it leaves its note.
-const LONGEST_START: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot use the data directory {}: {problem}. Choose another with --data-dir or ARMTAP_DATA_DIR", dir.display())]
@@ -26,23 +16,6 @@ pub struct HomeError {
 
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
-
-/// Held by the one `serve` that a directory may have.
-pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
-
-/// How to reach the `serve` on the directory, and how it is set up.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Holder {
-    pub control: SocketAddr,
-    pub proxy: SocketAddr,
-    pub credential: Option<String>,
-    pub ca_pem: String,
-    /// The link that signs a browser in.
-    pub page: String,
-    /// Without the upstream proxy, if that has a password.
-    pub options: ProxyOptions,
-    pub no_proxy: String,
-}
 
 impl Home {
     pub fn new(dir: &Path) -> Self {
@@ -91,20 +64,6 @@ impl Home {
         sys::create_private_dir(&self.0).map_err(|error| self.error(error))
     }
 
-    /// `None` if a `serve` has it.
-    pub fn try_lock(&self) -> Result<Option<Lock>, HomeError> {
-        let file = sys::lock_file(&self.0.join(SERVE_LOCK)).map_err(|error| self.error(error))?;
-        match file.try_lock() {
-            Ok(()) => {
-                // Whoever left a note was killed.
-                self.withdraw();
-                Ok(Some(Lock(file)))
-            }
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(self.error(error)),
-        }
-    }
-
     /// The content of a private file, which is made on first use.
     pub fn secret_file(
         &self,
@@ -148,29 +107,6 @@ impl Home {
         Ok(SecretKey::new(
             self.secret_file("redaction-key", || Ok(SecretKey::random_hex()))?.as_bytes(),
         ))
-    }
-
-    pub fn announce(&self, holder: &Holder) -> io::Result<()> {
-        draft_in(&self.0, &serde_json::to_string(holder)?)?.persist(self.0.join("proxy.json"))?;
-        Ok(())
-    }
-
-    pub fn withdraw(&self) {
-        _ = fs::remove_file(self.0.join("proxy.json"));
-    }
-
-    /// The `serve` on the directory, if there is one. One that is just starting is waited for.
-    pub fn running_holder(&self) -> Option<Holder> {
-        let started = Instant::now();
-        let is_held = |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        while File::open(self.0.join(SERVE_LOCK)).is_ok_and(is_held) {
-            let note = fs::read(self.0.join("proxy.json"));
-            if note.is_ok() || started.elapsed() > LONGEST_START {
-                return serde_json::from_slice(&note.ok()?).ok();
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        None
     }
 }
 

@@ -12,30 +12,56 @@
 //! # Ok::<(), armtap::Error>(())
 //! ```
 
-mod analysis;
-mod anonymize;
-mod api;
-mod arm;
-mod audit;
-mod cli;
-mod config;
-mod home;
-mod import;
-mod json;
-mod library;
-mod log;
-mod plan;
-mod progress_bar;
-mod proxy;
-mod recent;
-mod record;
-mod redact;
-mod replay;
-mod report;
-mod service;
+// Each module imports only from those above it in this list, and a test holds them to that.
+
+// Quoting for sh, fish and PowerShell.
 mod shell;
+// A bounded table that can be saved.
+mod recent;
+// The bar for long work.
+mod progress_bar;
+// What differs between operating systems.
 mod sys;
+// Documents, paths and the structural diff.
+mod json;
+// What is known about Azure Resource Manager and its clients.
+mod arm;
+// The log's entry, and which resources one is about.
+mod record;
+// Takes the secrets out of an entry.
+mod redact;
+// Makes a log fit to share.
+mod anonymize;
+// Reads HAR files, Terraform logs and exports.
+mod import;
+// Reads plans, and edits the configuration.
+mod plan;
+// Entries in, findings out.
+mod analysis;
+// Who changed what, and when.
+mod audit;
+// Text, Markdown, SARIF and the page.
+mod report;
+// Answers a client from a recording.
+mod replay;
+// The data directory.
+mod home;
+// The log on disk.
+mod log;
+// Settings.
+mod config;
+// The CA, and whom armtap and its clients trust.
 mod tls;
+// CONNECT, tunnels and interception.
+mod proxy;
+// A proxy with its recorder, and all else that `serve` runs.
+mod service;
+// The audit API.
+mod api;
+// The public Rust items.
+mod library;
+// The commands.
+mod cli;
 
 pub use analysis::Severity;
 pub use library::{Error, Finding, Recording, ReplayServer};

@@ -26,7 +26,7 @@ use crate::library::{ReplayServer, whole_log};
 use crate::record::{Action, Entry, Stage};
 use crate::redact::SecretKey;
 use crate::report::{Report, planned, text};
-use crate::service::{Service, Settings};
+use crate::service::{ServeLock, Service, Settings};
 use crate::sys::Signals;
 use crate::{api, plan, tls};
 
@@ -52,7 +52,7 @@ pub async fn demo(serve: bool) -> anyhow::Result<u8> {
         ..ProxyOptions::default()
     };
     let settings = Settings { no_proxy: String::new(), ..Settings::new(options) };
-    let lock = home.try_lock()?.context("the temporary directory is in use")?;
+    let lock = ServeLock::try_take(&home)?.context("the temporary directory is in use")?;
     let service = Service::start(&home, lock, settings, &Config::default())?;
     let proxy = service.recording_proxy.listen().await?;
 

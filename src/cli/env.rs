@@ -8,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::{Context, print};
 use crate::config::ProxyOptions;
 use crate::home;
+use crate::service::ServeNote;
 use crate::shell::Shell;
 use crate::tls::{self, Authority, ClientEnvironment};
 
@@ -36,28 +37,28 @@ pub fn proxy_url(address: SocketAddr, credential: Option<&str>) -> String {
 
 pub fn env(context: &Context, shell: Option<Shell>) -> anyhow::Result<u8> {
     let home = context.home()?;
-    let holder = home.running_holder().with_context(|| {
+    let note = ServeNote::read(home).with_context(|| {
         format!(
             "no `armtap serve` is running on {}; start one, or use `armtap run -- CMD`",
             home.dir().display()
         )
     })?;
     let bundle = home.dir().join("ca-bundle.pem");
-    home::publish(&bundle, &tls::bundle(&holder.ca_pem)).map_err(|error| home.error(error))?;
-    let proxy_url = proxy_url(holder.proxy, holder.credential.as_deref());
+    home::publish(&bundle, &tls::bundle(&note.ca_pem)).map_err(|error| home.error(error))?;
+    let proxy_url = proxy_url(note.proxy, note.credential.as_deref());
     let no_proxy = ClientEnvironment::users_no_proxy();
     let environment = ClientEnvironment {
         proxy_url: &proxy_url,
         bundle: &bundle,
         no_proxy: &no_proxy,
-        arm_hosts: &holder.options.arm_host,
+        arm_hosts: &note.options.arm_host,
     };
     print(&shell.unwrap_or_else(Shell::from_env).assignments(&environment.variables())?)
 }
 
 pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
     let dir = context.home()?.dir().display();
-    let link = context.home()?.running_holder().map(|holder| holder.page).with_context(|| {
+    let link = ServeNote::read(context.home()?).map(|note| note.page).with_context(|| {
         format!(
             "no `armtap serve` is running on {dir}; start one, or use `armtap report --format html`"
         )
@@ -69,8 +70,8 @@ pub fn page(context: &Context, resource: Option<&str>) -> anyhow::Result<u8> {
 pub fn ca(context: &Context) -> anyhow::Result<u8> {
     let home = context.home()?;
     home.create()?;
-    if let Some(holder) = home.running_holder() {
-        return print(&holder.ca_pem);
+    if let Some(note) = ServeNote::read(home) {
+        return print(&note.ca_pem);
     }
     let from_variable = |name| std::env::var_os(name).map(Into::into);
     let hosts = std::env::var("ARMTAP_ARM_HOST").unwrap_or_default();

@@ -18,12 +18,12 @@ use super::{Context, child, source, tell};
 use crate::analysis::Severity;
 use crate::api;
 use crate::config::ProxyOptions;
-use crate::home::{Holder, Home};
+use crate::home::Home;
 use crate::log::{self, Log, run_notes};
 use crate::record::{RUN_ID_DIGITS, Run};
 use crate::redact::SecretKey;
 use crate::report::plural;
-use crate::service::{RecordingProxy, Settings};
+use crate::service::{RecordingProxy, ServeNote, Settings};
 use crate::sys::Signals;
 use crate::tls::{self, ClientEnvironment};
 
@@ -179,7 +179,7 @@ pub fn label_of(command: &[OsString]) -> String {
 async fn settings(home: &Home, options: ProxyOptions) -> anyhow::Result<Settings> {
     let enclosing = std::env::var(ENCLOSING).ok().and_then(|address| address.parse().ok());
     let enclosing = enclosing.filter(|address: &SocketAddr| address.ip().is_loopback());
-    let server = home.running_holder();
+    let server = ServeNote::read(home);
     // Its note has all of its settings, unless one has a password.
     let withheld = server.as_ref().filter(|it| it.options.upstream_proxy.is_none());
     let mut theirs = None;
@@ -188,7 +188,7 @@ async fn settings(home: &Home, options: ProxyOptions) -> anyhow::Result<Settings
             theirs = api::settings_of(control, &home.api_token()?).await;
         }
     }
-    let noted = server.map(|Holder { options, no_proxy, credential, proxy, .. }| Settings {
+    let noted = server.map(|ServeNote { options, no_proxy, credential, proxy, .. }| Settings {
         options,
         no_proxy,
         credential,

@@ -11,7 +11,7 @@ use super::diagnostics::ALWAYS;
 use super::env::reachable;
 use super::{Context, SUCCESS};
 use crate::config::{ProxyOptions, ServeOptions};
-use crate::service::{Service, Settings};
+use crate::service::{ServeLock, Service, Settings};
 use crate::shell::Shell;
 use crate::sys::Signals;
 use crate::{api, home, tls};
@@ -42,7 +42,7 @@ pub async fn serve(
     home.create()?;
     // Another command may have the lock for an instant, to see whether it is held.
     let mut attempts = (0..20).map(|_| {
-        home.try_lock().inspect(|lock| {
+        ServeLock::try_take(home).inspect(|lock| {
             if lock.is_none() {
                 std::thread::sleep(Duration::from_millis(10));
             }

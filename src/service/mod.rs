@@ -3,6 +3,7 @@
 mod follower;
 mod merger;
 mod monitor;
+mod note;
 mod recording_proxy;
 
 use std::net::SocketAddr;
@@ -15,12 +16,13 @@ use crate::analysis::Ignore;
 use crate::arm::WriterNames;
 use crate::audit::{self, Entries};
 use crate::config::Config;
-use crate::home::{Holder, Home, Lock};
+use crate::home::Home;
 use crate::log::{Focus, Log, LogError};
 use merger::Merger;
 use monitor::{Live, Monitor};
 
 pub use monitor::FINDINGS;
+pub use note::{ServeLock, ServeNote};
 pub use recording_proxy::{RecordingProxy, Settings};
 
 pub struct Service {
@@ -34,14 +36,14 @@ pub struct Service {
     pub stopping: CancellationToken,
     merger: Merger,
     /// Given up when it starts to stop, so that the next `serve` need not wait.
-    lock: Mutex<Option<Lock>>,
+    lock: Mutex<Option<ServeLock>>,
 }
 
 impl Service {
     /// Opens no port, and does not wait for the log.
     pub fn start(
         home: &Home,
-        lock: Lock,
+        lock: ServeLock,
         settings: Settings,
         config: &Config,
     ) -> anyhow::Result<Arc<Self>> {
@@ -73,7 +75,7 @@ impl Service {
     pub fn announce(&self, control: SocketAddr, proxy: SocketAddr, page: &str) {
         let Settings { credential, mut options, no_proxy, .. } = self.recording_proxy.settings();
         options.upstream_proxy.take_if(|url| url.contains('@'));
-        let holder = Holder {
+        let note = ServeNote {
             control,
             proxy,
             no_proxy,
@@ -82,7 +84,7 @@ impl Service {
             page: page.to_owned(),
             ca_pem: self.recording_proxy.proxy.authority().pem(),
         };
-        if let Err(error) = self.home.announce(&holder) {
+        if let Err(error) = note.write(&self.home) {
             tracing::warn!(
                 "other armtap commands will not find this proxy, as proxy.json cannot be written: {error}"
             );
@@ -123,7 +125,7 @@ impl Service {
 
     /// Waits for requests under way, unless `hurry` ends first, and then puts everything on the disk.
     pub async fn stop(&self, hurry: impl Future) {
-        self.home.withdraw();
+        ServeNote::remove(&self.home);
         *self.lock.lock().unwrap_or_else(PoisonError::into_inner) = None;
         self.recording_proxy.drain(hurry).await;
         self.stopping.cancel();
