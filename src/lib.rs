@@ -18,6 +18,8 @@
 mod shell;
 // A bounded table that can be saved.
 mod recent;
+// The lists of words in `config/words.toml`.
+mod words;
 // The bar for long work.
 mod progress_bar;
 // What differs between operating systems.

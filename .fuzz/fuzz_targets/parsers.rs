@@ -16,6 +16,8 @@ mod recent;
 mod record;
 #[path = "../../src/redact/mod.rs"]
 mod redact;
+#[path = "../../src/words.rs"]
+mod words;
 
 use redact::{RawExchange, Redactor, SecretKey};
 

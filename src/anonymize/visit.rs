@@ -6,10 +6,10 @@ use crate::arm::operation::POLL_HEADERS;
 use crate::arm::{Client, Profile};
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::{Attribute, Entry, Message, Planned};
-use crate::redact::names::is_any;
 use crate::redact::siblings::Siblings;
 use crate::redact::text_kind::{TextKind, is_map, kind_under};
 use crate::redact::vocabulary::is_composed;
+use crate::words::is_any;
 
 pub(super) type Swap<'a> = &'a mut dyn FnMut(TextKind, &str) -> String;
 

@@ -1,6 +1,7 @@
 //! ARM's errors, which come wrapped, flat, in PascalCase or not as JSON at all.
 
 use crate::json::Node;
+use crate::words::WORDS;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ArmError {
@@ -73,12 +74,10 @@ impl ArmError {
     /// Errors that often pass by themselves: a fault in Azure, a role assignment that has not
     /// propagated, and a dependency that is still being created or has yet to let go.
     pub fn may_pass(&self) -> bool {
-        let text = format!("{} {}", self.code, self.message).to_lowercase().replace(' ', "");
-        let dependency =
-            ["inuse", "cannotbedeleted", "notready", "notprovisioned", "notfound", "busy", "retry"];
+        let text = format!("{} {}", self.code, self.message).replace(' ', "");
         matches!(self.status, Some(404 | 408 | 409 | 412 | 423 | 424 | 500..))
             || self.code.ends_with("AuthorizationFailed")
-            || dependency.iter().any(|words| text.contains(words))
+            || WORDS.arm.passing_errors.has_part_of(&text)
     }
 
     pub fn summary(&self) -> String {

@@ -19,6 +19,7 @@ use utoipa::ToSchema;
 use crate::arm::operation::{self, Poll, Progress};
 use crate::arm::{Release, Url, Writer};
 use crate::json::{Doc, Node};
+use crate::words::WORDS;
 
 pub use failure::Failure;
 pub use filter::Filter;
@@ -270,23 +271,8 @@ impl Entry {
 
     /// Whether this is a POST that may change something. One that is named like a read does not.
     pub fn is_action(&self) -> bool {
-        let reads = [
-            "list",
-            "get",
-            "check",
-            "validate",
-            "query",
-            "sharedkeys",
-            "resources",
-            "register",
-            "publishxml",
-            "exporttemplate",
-            "whatif",
-        ];
-        self.method == "POST" && {
-            let action = self.url().segments().next_back().unwrap_or_default().to_ascii_lowercase();
-            !reads.iter().any(|verb| action.starts_with(verb))
-        }
+        let action = || self.url().segments().next_back().unwrap_or_default();
+        self.method == "POST" && !WORDS.arm.reading_actions.has_start_of(action())
     }
 
     /// Whether this is a request to `/batch` that holds writes, or may. The portal sends most of its

@@ -8,14 +8,15 @@ use serde_json::Value;
 use super::clean::{search_once, subject};
 use super::echo::{Echoes, Origin};
 use super::labelled::is_argument;
-use super::names::{Meaning, ends_with, is_any, meaning};
+use super::names::{Meaning, meaning};
 use super::place::{Marked, Purpose, is_settings, provider};
 use super::secret::{SecretKey, is_harmless};
 use super::shapes::{self, mask_spans};
 use super::siblings::Siblings;
-use super::trust::{STRUCTURAL, Trust};
+use super::trust::Trust;
 use crate::arm::Url;
 use crate::json::{Doc, Kind, Node};
+use crate::words::{WORDS, ends_with, is_any};
 
 /// One pass over one body.
 pub(super) struct Walk<'a> {
@@ -93,7 +94,8 @@ impl<'a> Walk<'a> {
         for node in std::mem::take(&mut self.errors) {
             let is_code = ends_with(node.key(), "code");
             let clean = |text, is_code| self.echoes.scrub(text, self.url, is_code, self.key);
-            let key = Some(node.key()).filter(|key| !STRUCTURAL.contains(key));
+            let key = Some(node.key())
+                .filter(|key| !WORDS.secrets.structural.iter().any(|it| it == *key));
             self.edits
                 .keys
                 .extend(key.and_then(|key| clean(key, true)).map(|it| (node.position(), it)));

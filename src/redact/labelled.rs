@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
-use super::names::{is_any, is_secret_name};
+use super::names::is_secret_name;
 use super::secret::{is_harmless, starts_with_marker};
 use super::shapes::Spans;
+use crate::words::is_any;
 
 /// Words that stand between a header's name and its token.
 const SCHEMES: [&str; 5] = ["Basic", "Bearer", "Digest", "SharedKey", "Token"];

@@ -4,6 +4,8 @@
 
 use std::sync::LazyLock;
 
+use crate::words::{Secrets, WORDS};
+
 /// What a name says of the value that stands under it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
@@ -17,41 +19,19 @@ pub enum Meaning {
     Form,
 }
 
-/// An ending with a `-` before it counts only as a word of its own: `DB_PASS`, but not `bypass`.
-const ENDINGS: [(Meaning, &str); 5] = [
-    (
-        Meaning::Plain,
-        "partitionkey publickey publickeys rowkey shardkey sortkey tagkey topologykey",
-    ),
-    (
-        Meaning::Secret,
-        "accesskeys accesssas apikeys authcode authorizationcode callbackurl clientkeydata \
-         commandtoexecute connectionstring connectionstrings credential customdata key keytab \
-         keyvalue kubeconfig passcode passphrase passwd password passwords pfx pwd sasuri sasurl \
-         privatekeys secret secretkeys secrets securevalue serviceuri signature token userdata webhookuri webhookurl",
-    ),
-    (
-        Meaning::SecretIfText,
-        "accesscode activationcode -auth authorization authstring bearer commandline communitystring connstr \
-         connstring cookie credentials -creds -dsn encodedcertificate hmac -jwt -otp -pass -pat \
-         pfxcertificate -pin pkcs -psk -pw requirepass -salt -sas -script sharedaccesssignature -sig webhook",
-    ),
-    (
-        Meaning::Holder,
-        "authentication certificate certificates -certs keys namedvalues tokens variables",
-    ),
-    (
-        Meaning::Form,
-        "-b base blob bytes content contents -data -dev encoded encrypted -hash header -hex -json \
-         material -new -old -pem -plain plaintext primary -prod -raw secondary string -text value",
-    ),
-];
-
 /// This runs for every key of every body, so the last two letters choose what to try.
 static BY_LAST_LETTERS: LazyLock<Vec<Vec<(Meaning, &str)>>> = LazyLock::new(|| {
     let mut table = vec![Vec::new(); 32 * 32];
-    for (meaning, endings) in ENDINGS {
-        for ending in endings.split_whitespace() {
+    let Secrets { never, always, if_text, holders, forms, .. } = &WORDS.secrets;
+    let lists = [
+        (Meaning::Plain, never),
+        (Meaning::Secret, always),
+        (Meaning::SecretIfText, if_text),
+        (Meaning::Holder, holders),
+        (Meaning::Form, forms),
+    ];
+    for (meaning, endings) in lists {
+        for ending in endings.iter() {
             match *ending.trim_start_matches('-').as_bytes() {
                 [.., y, z] => table[slot(y, z)].push((meaning, ending)),
                 [z] => {
@@ -122,66 +102,10 @@ fn ending(name: &[u8]) -> Option<(Meaning, &[u8])> {
 /// A name that only has a secret's in it, as `DB_PASSWORD_STAGING` has, counts if the value looks
 /// like one too.
 pub(super) fn hints_at_secret(name: &str, value: &str) -> bool {
-    let words = ["password", "passwd", "secret", "token", "apikey", "api_key", "account.key"];
-    let abouts = [
-        "algorithm",
-        "date",
-        "endpoint",
-        "file",
-        "id",
-        "identifier",
-        "identity",
-        "name",
-        "path",
-        "ref",
-        "reference",
-        "store",
-        "time",
-        "type",
-        "uri",
-        "url",
-        "version",
-    ];
-    let has = |word: &&str| {
-        name.as_bytes().windows(word.len()).any(|it| it.eq_ignore_ascii_case(word.as_bytes()))
-    };
     value.len() >= 8
         && name.len() > "token".len()
-        && !abouts.iter().any(|about| ends_with(name, about))
+        && !WORDS.secrets.abouts.has_end_of(name)
         && value.bytes().any(|byte| byte.is_ascii_digit())
         && value.bytes().any(|byte| byte.is_ascii_lowercase())
-        && words.iter().any(has)
-}
-
-/// Whether a field is the substance of its object, as `value` and `certData` are.
-pub(super) fn is_payload(name: &str) -> bool {
-    let endings = [
-        "base64",
-        "blob",
-        "body",
-        "bytes",
-        "cert",
-        "certificate",
-        "content",
-        "contents",
-        "data",
-        "key",
-        "pem",
-        "text",
-        "value",
-        "values",
-    ];
-    endings.iter().any(|ending| ends_with(name, ending))
-}
-
-// These two run many times for each field. Inlined, they mostly come down to comparing lengths.
-#[inline(always)]
-pub fn ends_with(name: &str, ending: &str) -> bool {
-    let start = name.len().checked_sub(ending.len());
-    start.is_some_and(|at| name.as_bytes()[at..].eq_ignore_ascii_case(ending.as_bytes()))
-}
-
-#[inline(always)]
-pub fn is_any(name: &str, names: &[&str]) -> bool {
-    names.iter().any(|each| each.eq_ignore_ascii_case(name))
+        && WORDS.secrets.hints.has_part_of(name)
 }

@@ -8,9 +8,10 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use super::names::{Meaning, ends_with, is_any, meaning};
+use super::names::{Meaning, meaning};
 use crate::arm::Profile;
 use crate::json::Step;
+use crate::words::{ends_with, is_any};
 
 /// The ends of the paths of one provider's secret fields.
 #[derive(Default)]

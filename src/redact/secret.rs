@@ -8,8 +8,8 @@ use aws_lc_rs::hmac;
 use aws_lc_rs::rand::{SecureRandom, SystemRandom};
 use regex::{Captures, Regex};
 
-use super::names::is_any;
 use super::shapes::mask_shapes;
+use crate::words::is_any;
 
 const MARKER_PREFIX: &str = "redacted:";
 const MARKER_LENGTH: usize = MARKER_PREFIX.len() + 25;

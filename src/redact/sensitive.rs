@@ -12,12 +12,12 @@ use super::Redacted;
 use super::body::Edits;
 use super::clean::{search_once, subject};
 use super::echo::{Echoes, Origin, UNMISTAKABLE};
-use super::names::{ends_with, is_any};
 use super::secret::{SecretKey, is_marker};
 use super::vocabulary::{is_composed, is_value};
 use crate::arm::{ResourceId, Url};
 use crate::json::{Doc, Kind, Node, Step};
 use crate::record::{Attribute, Entry, Omitted};
+use crate::words::{ends_with, is_any};
 
 pub struct Sensitive {
     key: SecretKey,

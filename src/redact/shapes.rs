@@ -9,8 +9,8 @@ use regex::Regex;
 
 use super::clean::{search_once, subject};
 use super::labelled;
-use super::names::is_any;
 use super::secret::{compile, ends_with_marker, is_marker};
+use crate::words::is_any;
 
 pub(super) type Spans = Vec<Range<usize>>;
 

@@ -1,21 +1,9 @@
 //! What the fields of an object say about each other.
 
-use super::names::{ends_with, is_any, is_secret_name};
+use super::names::is_secret_name;
 use crate::arm::Url;
 use crate::json::{Kind, Node};
-
-const SECRET_SWITCHES: [&str; 10] = [
-    "encrypted",
-    "isEncrypted",
-    "isPassword",
-    "isSecret",
-    "isSecure",
-    "isSensitive",
-    "secret",
-    "secure",
-    "secured",
-    "sensitive",
-];
+use crate::words::{WORDS, ends_with, is_any};
 
 /// Read in one pass, as an object may be very wide.
 #[derive(Default)]
@@ -44,7 +32,7 @@ impl<'a> Siblings<'a> {
             match field.kind() {
                 Kind::Object => has_document |= is_any(key, &["properties", "content", "body"]),
                 Kind::Bool | Kind::String if is_any(text, &["true"]) => {
-                    found.marks_secret |= is_any(key, &SECRET_SWITCHES)
+                    found.marks_secret |= WORDS.secrets.switches.has(key)
                 }
                 Kind::String => found.read(key, text),
                 _ => {}
@@ -65,8 +53,7 @@ impl<'a> Siblings<'a> {
             if text.contains('/') {
                 self.resource_type = Some(text);
             }
-            let kinds = ["secureString", "secureObject", "secure", "secret", "secretText"];
-            self.marks_secret |= is_any(text, &kinds) || ends_with(text, "password");
+            self.marks_secret |= WORDS.secrets.kinds.has(text) || ends_with(text, "password");
         } else if is_any(key, &["id", "url", "relativeUrl"]) {
             self.address = Some(Url::split(text).path);
         } else if is_any(key, &["status"]) {

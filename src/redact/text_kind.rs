@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::names::{ends_with, is_any};
 use super::secret::compile;
 use super::vocabulary::is_composed;
 use crate::arm::Profile;
 use crate::json::Path;
+use crate::words::{WORDS, ends_with, is_any};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TextKind {
@@ -30,15 +30,6 @@ pub enum TextKind {
     Number,
 }
 
-/// How the names of fields that hold an enumeration end.
-const ENUMERATIONS: &str = "access action algorithm caching category channel dataplane direction \
-    edition effect family format frequency kind level method mode namespace operation operator option \
-    plugin policy priority protocol sku state status strategy tier type types unit";
-
-/// Whatever a type's facts say, the user chooses the keys of these.
-const MAPS: [&str; 6] =
-    ["tags", "labels", "annotations", "appSettings", "app_settings", "variables"];
-
 /// Some come escaped, in a URL or in JSON inside a string.
 pub static SEPARATORS: LazyLock<Regex> = LazyLock::new(|| {
     compile(r#"(?:\\[nrt]|[\s/\\,;="'()\[\]{}<>|?&]|%(?i-u:2[026-9cf]|3[bdf]|5[bd]))+"#)
@@ -46,13 +37,13 @@ pub static SEPARATORS: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn is_map(profile: &Profile, path: &Path) -> bool {
     let key = path.last_key().unwrap_or_default();
-    MAPS.iter().any(|name| ends_with(key, name)) || key != "properties" && profile.is_map(path)
+    WORDS.fields.maps.has_end_of(key) || key != "properties" && profile.is_map(path)
 }
 
 /// The place of the value under `key`, in the object at `path`, which stands in the place `around`.
 pub fn kind_under(path: &Path, key: &str, is_in_map: bool, around: TextKind) -> TextKind {
     let is_enumeration = || {
-        ENUMERATIONS.split(' ').any(|ending| ends_with(key, ending)) && is_composed(key)
+        WORDS.fields.enumerations.has_end_of(key) && is_composed(key)
             || path.last_key() == Some("sku")
             || key == "sku_name"
     };

@@ -2,58 +2,12 @@
 
 use super::body::Walk;
 use super::echo::Origin;
-use super::names::{Meaning, ends_with, hints_at_secret, is_any, is_payload, meaning};
+use super::names::{Meaning, hints_at_secret, meaning};
 use super::secret::has_marker;
 use super::siblings::Siblings;
 use crate::arm::Profile;
 use crate::json::{Kind, Node};
-
-/// Objects whose users choose the names in them, so that no name gives a secret away.
-const OPAQUE: [&str; 26] = [
-    "additionalUnattendContent",
-    "applicationSettings",
-    "appSettings",
-    "app_settings",
-    "credentials",
-    "customHeaders",
-    "customParameterValues",
-    "env",
-    "environmentSettings",
-    "environmentVariables",
-    "environment_variables",
-    "envVars",
-    "fieldDefinitionValues",
-    "headers",
-    "httpHeaders",
-    "inline",
-    "kubeconfigs",
-    "outputs",
-    "parameters",
-    "parameterValues",
-    "parameterValueSet",
-    "protectedParameters",
-    "setParameters",
-    "sslCertificates",
-    "template",
-    "variables",
-];
-
-/// Keys that stay readable where all else is hidden: clients and rules need them.
-pub(super) const STRUCTURAL: [&str; 13] = [
-    "endTime",
-    "httpMethod",
-    "id",
-    "keyName",
-    "location",
-    "name",
-    "namespace",
-    "permissions",
-    "provisioningState",
-    "registrationState",
-    "startTime",
-    "status",
-    "type",
-];
+use crate::words::{WORDS, ends_with, is_any};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Trust {
@@ -80,7 +34,10 @@ impl Walk<'_> {
         let is_list = is("value") && field.holds_objects();
         if !is_list && self.marked.iter().any(|marked| marked.has(&self.trail))
             || is_block && ends_with(key, "protectedSettings")
-            || siblings.marks_secret && !is_list && is_payload(key) && !is("key")
+            || siblings.marks_secret
+                && !is_list
+                && WORDS.secrets.payloads.has_end_of(key)
+                && !is("key")
         {
             return Trust::Secret;
         }
@@ -98,17 +55,21 @@ impl Walk<'_> {
         if is_named {
             if is_block { Trust::Sealed } else { Trust::Secret }
         } else if !field.is_container() {
-            let is_structural = is_any(key, &STRUCTURAL) || is("key") && siblings.is_pair;
+            let is_structural =
+                || WORDS.secrets.structural.has(key) || is("key") && siblings.is_pair;
             // Straight in such an object, even `name` is a name that the user chose.
-            let is_chosen = || is_any(object.key(), &OPAQUE) && object.key() != "credentials";
-            if around == Trust::Sealed && is_structural && !is_chosen() {
+            let is_chosen =
+                || WORDS.secrets.opaque.has(object.key()) && object.key() != "credentials";
+            if around == Trust::Sealed && is_structural() && !is_chosen() {
                 Trust::Open
             } else {
                 around
             }
         } else if is("headers") && !is_block {
             around // only their names, as in a CORS rule
-        } else if is_any(key, &OPAQUE) && !(is("parameters") && self.are_settings(field, object)) {
+        } else if WORDS.secrets.opaque.has(key)
+            && !(is("parameters") && self.are_settings(field, object))
+        {
             Trust::Sealed
         } else if is("error") && self.origin == Origin::Received {
             Trust::Open
@@ -149,5 +110,5 @@ fn is_carried(field: Node, siblings: &Siblings) -> bool {
     let key = field.key();
     let is_public = field.text().starts_with("-----BEGIN CERTIFICATE");
     let is_name = ends_with(key, "key") && (siblings.is_pair || key.len() > 3);
-    is_payload(key) && !is_name && !is_public && !ends_with(key, "metadata")
+    WORDS.secrets.payloads.has_end_of(key) && !is_name && !is_public && !ends_with(key, "metadata")
 }

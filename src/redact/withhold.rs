@@ -8,12 +8,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::names::ends_with;
 use super::secret::{HIDDEN, compile, is_marker, withheld};
 use super::text_kind::{TextKind, is_map, kind_under, segments};
 use super::vocabulary::{is_azures, is_composed, is_spaced_value, is_value};
 use crate::arm::{Profile, ResourceId};
 use crate::json::{Path, Step};
+use crate::words::ends_with;
 
 static GUID: LazyLock<Regex> =
     LazyLock::new(|| compile("(?i-u)^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$"));

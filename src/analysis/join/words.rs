@@ -8,6 +8,7 @@ use std::rc::Rc;
 use lru::LruCache;
 
 use crate::json::Step;
+use crate::words::WORDS;
 
 const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).expect("not zero");
 
@@ -15,12 +16,6 @@ thread_local! {
     /// Resources of one type have the same fields.
     static NAMES: RefCell<LruCache<Vec<Step>, Rc<Name>>> = RefCell::new(LruCache::sparse(MOST_REMEMBERED));
 }
-
-/// Either side adds these, or leaves them out, freely.
-const NOISE: &str =
-    "config configuration enable enabled id in is profile property setting use value";
-/// One of these in just one of the names turns a switch round.
-const NEGATIONS: &str = "deny disable disabled disallow no skip";
 
 pub(super) struct Name {
     /// The words of the last step that has any, and of those before it.
@@ -87,11 +82,13 @@ impl Name {
         {
             steps.push(split(&keys[0].1));
         }
-        let is_in = |list: &str, word: &str| list.split(' ').any(|it| it == word);
-        let is_negated = steps.last().is_some_and(|it| it.iter().any(|it| is_in(NEGATIONS, it)));
+        let is_negated =
+            steps.last().is_some_and(|it| it.iter().any(|it| WORDS.fields.negations.has(it)));
         let telling = |words: Vec<String>| -> Vec<_> {
             let words = words.into_iter().map(singular);
-            words.filter(|word| !is_in(NOISE, word) && !is_in(NEGATIONS, word)).collect()
+            words
+                .filter(|word| !WORDS.fields.noise.has(word) && !WORDS.fields.negations.has(word))
+                .collect()
         };
         let mut steps: Vec<_> =
             steps.into_iter().map(telling).filter(|it| !it.is_empty()).collect();

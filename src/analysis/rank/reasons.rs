@@ -9,6 +9,7 @@ use crate::analysis::compare::is_time;
 use crate::analysis::fields::FieldOrigin;
 use crate::json::{Kind, Node, Step};
 use crate::redact::has_marker;
+use crate::words::WORDS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Standing {
@@ -399,8 +400,7 @@ fn is_changed_by_another(c: &Candidate) -> bool {
 }
 
 fn is_switch(c: &Candidate) -> bool {
-    let positions = ["true", "enabled", "disabled", "default", "none", "on", "off"];
-    c.it.held.is_some_and(|held| positions.iter().any(|it| it.eq_ignore_ascii_case(held.text())))
+    c.it.held.is_some_and(|held| WORDS.fields.switch_positions.has(held.text()))
 }
 
 fn overlooks_form(c: &Candidate) -> bool {

@@ -9,6 +9,7 @@ use crate::analysis::finding::{Cause, Finding, RuleName, Severity, Suspect};
 use crate::analysis::timeline::{Mount, Refusal};
 use crate::arm::{ArmError, Profile};
 use crate::json::{Doc, Node, Path, PathSet, Step};
+use crate::words::WORDS;
 
 const MOST_SUSPECTS: usize = 5;
 
@@ -96,11 +97,8 @@ pub(super) fn fields(
     // A stopped cluster or a missing permission has nothing to do with what the write would change.
     let value = paths[0].below(base).find(sent.node()).map_or("", Node::text);
     let is_quoted = value.len() > 2 && error.message.contains(value);
-    let code = error.code.to_lowercase();
     let is_about_body = name != "would-change"
-        || ["invalid", "validation", "property", "immutable"]
-            .iter()
-            .any(|word| code.contains(word))
+        || WORDS.arm.errors_about_body.has_part_of(&error.code)
             && matches!(error.status, Some(400 | 409 | 422))
         || is_quoted;
     let is_sure =
