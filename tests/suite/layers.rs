@@ -30,7 +30,7 @@ fn assert_layered(list: &str, prefix: &str) {
             for rest in code.split(prefix).skip(1).chain(code.split(&up).skip(1)) {
                 let names = match rest.strip_prefix('{') {
                     Some(several) => several.split('}').next(),
-                    None => rest.split([':', ';']).next(),
+                    None => rest.split([':', ';', ')']).next(),
                 };
                 for name in names.unwrap().split(", ") {
                     let target = modules.iter().position(|module| *module == name);
