@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{ImportError, MAX_RECORD, Origin, past_limit};
+use super::{ImportError, InputFile, MAX_RECORD, past_limit};
 use crate::arm::Writer;
 use crate::record::{Failure, Gap, Omitted, without_values};
 use crate::redact::{RawExchange, RawMessage};
@@ -68,7 +68,7 @@ struct Content {
 }
 
 pub(super) fn read(
-    origin: &Origin,
+    file: &InputFile,
     text: impl Read,
     keep: &mut dyn FnMut(RawExchange),
 ) -> Result<(), ImportError> {
@@ -85,10 +85,10 @@ pub(super) fn read(
     match outcome.and_then(|()| json.end()) {
         Ok(()) => Ok(()),
         Err(error) if count > 0 && error.is_eof() => {
-            origin.cut_off(error.line());
+            file.cut_off(error.line());
             Ok(())
         }
-        Err(error) => Err(origin.error(format_args!("not valid HAR: {}", without_values(&error)))),
+        Err(error) => Err(file.error(format_args!("not valid HAR: {}", without_values(&error)))),
     }
 }
 

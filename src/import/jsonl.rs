@@ -3,26 +3,26 @@
 use std::io::BufRead;
 
 use super::lines::Lines;
-use super::{ImportError, Origin};
+use super::{ImportError, InputFile};
 use crate::record::{Entry, LineError};
 use crate::redact::{Redacted, Redactor};
 
 pub(super) fn read(
-    origin: Origin,
+    file: InputFile,
     text: impl BufRead,
     mut redactor: Redactor,
 ) -> impl Iterator<Item = Result<Redacted, ImportError>> {
     let mut lines = Lines::new(text);
     // Anybody may have written the file, so it is redacted like any other.
     std::iter::from_fn(move || {
-        Some(next(&origin, &mut lines).transpose()?.map(|e| redactor.entry(e)))
+        Some(next(&file, &mut lines).transpose()?.map(|e| redactor.entry(e)))
     })
 }
 
-fn next(origin: &Origin, lines: &mut Lines<impl BufRead>) -> Result<Option<Entry>, ImportError> {
+fn next(file: &InputFile, lines: &mut Lines<impl BufRead>) -> Result<Option<Entry>, ImportError> {
     loop {
         let number = lines.number + 1;
-        let Some(line) = lines.read(origin)? else { return Ok(None) };
+        let Some(line) = lines.read(file)? else { return Ok(None) };
         if line.trim_ascii().is_empty() {
             continue;
         }
@@ -31,12 +31,12 @@ fn next(origin: &Origin, lines: &mut Lines<impl BufRead>) -> Result<Option<Entry
             Ok(entry) => return Ok(Some(entry)),
             Err(LineError::Malformed(error))
                 if number > 1
-                    && (is_unfinished || error.is_eof() && lines.read(origin)?.is_none()) =>
+                    && (is_unfinished || error.is_eof() && lines.read(file)?.is_none()) =>
             {
-                origin.cut_off(number);
+                file.cut_off(number);
                 return Ok(None);
             }
-            Err(error) => return Err(origin.error(format_args!("line {number}: {error}"))),
+            Err(error) => return Err(file.error(format_args!("line {number}: {error}"))),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use super::{ImportError, MAX_RECORD, Origin, past_limit};
+use super::{ImportError, InputFile, MAX_RECORD, past_limit};
 
 pub(super) struct Lines<R> {
     text: R,
@@ -16,14 +16,14 @@ impl<R: BufRead> Lines<R> {
     }
 
     /// The next line, with its line ending if it has one.
-    pub fn read(&mut self, origin: &Origin) -> Result<Option<&[u8]>, ImportError> {
+    pub fn read(&mut self, file: &InputFile) -> Result<Option<&[u8]>, ImportError> {
         self.line.clear();
         match (&mut self.text).take(MAX_RECORD as u64 + 1).read_until(b'\n', &mut self.line) {
             Ok(0) => return Ok(None),
             Ok(length) if length > MAX_RECORD => Err(past_limit("line")),
             other => other,
         }
-        .map_err(|error| origin.error(format_args!("line {}: {error}", self.number + 1)))?;
+        .map_err(|error| file.error(format_args!("line {}: {error}", self.number + 1)))?;
         self.number += 1;
         Ok(Some(&self.line))
     }

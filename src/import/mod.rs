@@ -48,12 +48,12 @@ pub struct Warning {
 
 /// Where the reader of one file reports its troubles.
 #[derive(Clone)]
-struct Origin {
+struct InputFile {
     name: String,
     warnings: Arc<Mutex<Vec<Warning>>>,
 }
 
-impl Origin {
+impl InputFile {
     fn error(&self, problem: impl fmt::Display) -> ImportError {
         ImportError { file: self.name.clone(), problem: problem.to_string() }
     }
@@ -83,28 +83,32 @@ type Entries = Box<dyn Iterator<Item = Result<Redacted, ImportError>> + Send>;
 pub fn read(inputs: Vec<Input>, key: &SecretKey) -> Result<Merged, ImportError> {
     let warnings = Arc::default();
     let open = |Input { name, reader }| {
-        open(&Origin { name, warnings: Arc::clone(&warnings) }, reader, Redactor::new(key.clone()))
+        open(
+            &InputFile { name, warnings: Arc::clone(&warnings) },
+            reader,
+            Redactor::new(key.clone()),
+        )
     };
     Ok(Merged::new(inputs.into_iter().map(open).collect::<Result<_, _>>()?, warnings))
 }
 
 fn open(
-    origin: &Origin,
+    file: &InputFile,
     bytes: impl Read + Send + 'static,
     mut redactor: Redactor,
 ) -> Result<Entries, ImportError> {
     let mut text = decoded(bytes);
     let mut start = Vec::new();
-    (&mut text).take(SNIFFED).read_to_end(&mut start).map_err(|error| origin.error(error))?;
+    (&mut text).take(SNIFFED).read_to_end(&mut start).map_err(|error| file.error(error))?;
     let keys = first_keys(&start);
     let has = |names: &[&str]| keys.iter().any(|key| names.contains(&key.as_str()));
     let text = BufReader::with_capacity(256 << 10, Cursor::new(start).chain(text));
 
     if has(&["seq", "v", "duration_ms"]) {
-        return Ok(Box::new(jsonl::read(origin.clone(), text, redactor)));
+        return Ok(Box::new(jsonl::read(file.clone(), text, redactor)));
     }
     if has(&["format_version"]) {
-        return Err(origin.error(
+        return Err(file.error(
             "this is Terraform's JSON, not traffic; give a plan to `armtap report --plan`",
         ));
     }
@@ -115,9 +119,9 @@ fn open(
         }
     };
     if has(&["log"]) {
-        har::read(origin, text, &mut keep)?;
+        har::read(file, text, &mut keep)?;
     } else {
-        terraform::read(origin, text, &mut keep)?;
+        terraform::read(file, text, &mut keep)?;
     }
     exchanges.sort_by_key(|raw| raw.time);
     let entries = exchanges.into_iter().flat_map(move |mut raw| {

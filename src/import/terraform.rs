@@ -3,9 +3,9 @@
 mod azapi;
 mod evidence;
 mod losses;
+mod open_dumps;
 mod pieces;
 mod records;
-mod tangle;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::BufRead;
@@ -15,14 +15,14 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::http_dump::{Dump, Line};
 use super::lines::Lines;
-use super::{ImportError, Origin};
+use super::{ImportError, InputFile};
 use crate::arm::{Url, host};
 use crate::record::{Failure, Omitted};
 use crate::redact::RawExchange;
 use losses::Losses;
+use open_dumps::{OpenDump, OpenDumps};
 use pieces::Pieces;
 use records::{Item, Record, Records};
-use tangle::{Open, Tangle};
 
 // The words before the traffic in a record.
 const REQUEST: &str = "AzureRM Request:";
@@ -39,10 +39,10 @@ fn is_stale(last_part: Timestamp, now: Timestamp) -> bool {
 }
 
 #[derive(Default)]
-struct Reader {
+struct LogReader {
     pieces: Pieces,
     /// By source, since the lines of different providers interleave.
-    tangles: BTreeMap<String, Tangle>,
+    open_dumps: BTreeMap<String, OpenDumps>,
     /// That of the last record.
     source: String,
     /// By a URL's key: whether the last request to it was other than a read.
@@ -56,15 +56,15 @@ struct Reader {
 }
 
 pub(super) fn read(
-    origin: &Origin,
+    file: &InputFile,
     text: impl BufRead,
     keep: &mut dyn FnMut(RawExchange),
 ) -> Result<(), ImportError> {
-    let mut reader = Reader::default();
+    let mut reader = LogReader::default();
     let mut records = Records::default();
     let mut lines = Lines::new(text);
     let mut is_blank = true;
-    while let Some(line) = lines.read(origin)? {
+    while let Some(line) = lines.read(file)? {
         is_blank &= line.trim_ascii().is_empty();
         for item in records.take(line) {
             reader.take(item);
@@ -74,9 +74,9 @@ pub(super) fn read(
         reader.take(item);
     }
     if records.last.is_none() && !is_blank {
-        return Err(origin.unknown_format());
+        return Err(file.unknown_format());
     }
-    for entry in reader.finish(origin, lines.number) {
+    for entry in reader.finish(file, lines.number) {
         keep(entry);
     }
     Ok(())
@@ -92,11 +92,11 @@ fn is_arm(url: &str) -> bool {
     host::is_arm(Url::split(url).host)
 }
 
-fn place(url: &str) -> String {
+fn url_key(url: &str) -> String {
     format!("{}?{}", Url::split(url).key(), Url::split(url).query)
 }
 
-impl Reader {
+impl LogReader {
     fn take(&mut self, item: Item) {
         match item {
             Item::Record(piece) => {
@@ -118,8 +118,8 @@ impl Reader {
     }
 
     fn bare(&mut self, text: &str) {
-        if let Some(tangle) = self.tangles.get_mut(&self.source) {
-            tangle.push_bare(&Line::of(text), text);
+        if let Some(dumps) = self.open_dumps.get_mut(&self.source) {
+            dumps.push_bare(&Line::of(text), text);
         }
     }
 
@@ -133,9 +133,9 @@ impl Reader {
             (url.to_owned(), self.is_written.get(&Url::split(url).key()) == Some(&true))
         });
         if answers.is_some() || after(REQUEST, first).is_some() {
-            let tangle = self.tangles.entry(source.clone()).or_default();
-            let over = tangle.make_way(*time);
-            tangle.begin(*time, answers);
+            let dumps = self.open_dumps.entry(source.clone()).or_default();
+            let over = dumps.make_way(*time);
+            dumps.begin(*time, answers);
             for open in over {
                 self.close(open);
             }
@@ -144,7 +144,7 @@ impl Reader {
             self.note_traffic(*time, false);
             self.exchanges.push(exchange);
         } else if !levels.iter().any(|level| first.starts_with(level))
-            && let Some(tangle) = self.tangles.get_mut(source)
+            && let Some(dumps) = self.open_dumps.get_mut(source)
         {
             let line = Line::of(first);
             if let Line::Request(first) = line
@@ -153,7 +153,7 @@ impl Reader {
                 let path = rest.split(' ').next().unwrap_or_default();
                 self.is_written.insert(Url::split(path).key(), method != "GET");
             }
-            tangle.push(*time, &line, first);
+            dumps.push(*time, &line, first);
         }
         for line in lines {
             self.bare(line);
@@ -185,7 +185,7 @@ impl Reader {
         }
     }
 
-    fn close(&mut self, Open { time, answers, dump, is_presumed, .. }: Open) {
+    fn close(&mut self, OpenDump { time, answers, dump, is_presumed, .. }: OpenDump) {
         if let Some((url, _)) = answers {
             return self.answer(time, &url, dump, is_presumed);
         }
@@ -202,7 +202,7 @@ impl Reader {
             }
             return;
         }
-        let waiting = self.unanswered.entry(place(&url)).or_default();
+        let waiting = self.unanswered.entry(url_key(&url)).or_default();
         let request = dump.into_message();
         let exchange = RawExchange { time, method, url, request, ..RawExchange::default() };
         waiting.push_back((exchange, is_presumed));
@@ -212,7 +212,7 @@ impl Reader {
         let status = dump.status();
         let mut response = dump.into_message();
         self.note_traffic(time, status.is_none() || response.omitted == Some(Omitted::Incomplete));
-        let waiting = self.unanswered.entry(place(url)).or_default();
+        let waiting = self.unanswered.entry(url_key(url)).or_default();
         // Each process has an id of its own, and Azure sends that back.
         let id = "x-ms-correlation-request-id";
         let fits = |it: &RawExchange| {
@@ -245,19 +245,19 @@ impl Reader {
     }
 
     /// The exchanges with ARM, in the order of their times.
-    fn finish(mut self, origin: &Origin, last_line: usize) -> Vec<RawExchange> {
+    fn finish(mut self, file: &InputFile, last_line: usize) -> Vec<RawExchange> {
         for item in std::mem::take(&mut self.pieces).finish() {
             self.take_whole(item);
         }
-        for mut tangle in std::mem::take(&mut self.tangles).into_values() {
-            for open in tangle.close(usize::MAX) {
+        for mut dumps in std::mem::take(&mut self.open_dumps).into_values() {
+            for open in dumps.close(usize::MAX) {
                 self.close(open);
             }
         }
         let Self { mut exchanges, mut losses, unanswered, latest, .. } = self;
         match latest {
-            Some((_, true)) => origin.cut_off(last_line),
-            None if last_line > 0 => origin.warn(
+            Some((_, true)) => file.cut_off(last_line),
+            None if last_line > 0 => file.warn(
                 "no provider logged its traffic here; log again with TF_LOG=DEBUG or TF_LOG=JSON",
             ),
             _ => {}
@@ -274,14 +274,14 @@ impl Reader {
             messages.filter(|message| message.omitted == Some(why)).count()
         };
         if lacking(Omitted::NotInSource) > 0 {
-            origin.warn(
+            file.warn(
                 "azapi 2.11 and later leave the bodies out of their log, so these writes cannot be \
                  judged; record the apply with `armtap run --scope all -- terraform apply`",
             );
         }
         losses.bodies = lacking(Omitted::Incomplete);
         if let Some(warning) = losses.warning() {
-            origin.warn(&warning);
+            file.warn(&warning);
         }
         losses.mark_gaps(&mut exchanges);
         exchanges

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::tangle::Open;
+use super::open_dumps::OpenDump;
 use crate::arm::Url;
 use crate::arm::operation::{POLL_HEADERS, is_operation_type};
 use crate::import::http_dump::Line;
@@ -38,8 +38,8 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub fn among(open: &[Open], text: &str) -> Self {
-        let awaits = |it: &Open| it.dump.is_before_body() && it.dump.length == Some(text.len());
+    pub fn among(open: &[OpenDump], text: &str) -> Self {
+        let awaits = |it: &OpenDump| it.dump.is_before_body() && it.dump.length == Some(text.len());
         Self { is_awaited: open.iter().any(awaits), ..Self::of(text) }
     }
 
@@ -49,7 +49,7 @@ impl Names {
     }
 
     /// `None` if it has no id.
-    pub fn is_of(&self, open: &Open) -> Option<bool> {
+    pub fn is_of(&self, open: &OpenDump) -> Option<bool> {
         Some(Url::split(self.id.as_ref()?).key() == url(open).key())
     }
 
@@ -58,7 +58,7 @@ impl Names {
         self.error.is_some() && self.status.is_none()
     }
 
-    fn is_of_kind_for(&self, open: &Open) -> bool {
+    fn is_of_kind_for(&self, open: &OpenDump) -> bool {
         match open.dump.status() {
             None if open.dump.word(0) == "POST" => false,
             None => self.id.is_none() && self.error.or(self.status).is_none(),
@@ -74,16 +74,16 @@ pub(super) fn is_a_resource(url: Url) -> bool {
     url.resource().is_some_and(|id| !is_operation_type(id.resource_type()))
 }
 
-fn url(open: &Open) -> Url<'_> {
+fn url(open: &OpenDump) -> Url<'_> {
     Url::split(open.answers.as_ref().map_or(open.dump.word(1), |(url, _)| url))
 }
 
-fn answers_a_write(open: &Open) -> bool {
+fn answers_a_write(open: &OpenDump) -> bool {
     matches!(open.answers, Some((_, true)))
 }
 
 /// More is better. `None` if the line cannot be the next of this dump.
-pub(super) fn fit(open: &Open, line: &Line, text: &str, names: Option<&Names>) -> Option<i32> {
+pub(super) fn fit(open: &OpenDump, line: &Line, text: &str, names: Option<&Names>) -> Option<i32> {
     let dump = &open.dump;
     let is_response = open.answers.is_some();
     match (line, dump.scan()) {
@@ -110,7 +110,7 @@ pub(super) fn fit(open: &Open, line: &Line, text: &str, names: Option<&Names>) -
     }
 }
 
-fn of_header(open: &Open, name: &str, value: &str) -> i32 {
+fn of_header(open: &OpenDump, name: &str, value: &str) -> i32 {
     let dump = &open.dump;
     let is_response = open.answers.is_some();
     let foreign = if is_response { &ONLY_IN_REQUESTS[..] } else { &ONLY_IN_RESPONSES };
@@ -139,7 +139,7 @@ fn place(name: &str) -> (u8, &str) {
     }
 }
 
-fn of_body(open: &Open, text: &str, names: Option<&Names>) -> i32 {
+fn of_body(open: &OpenDump, text: &str, names: Option<&Names>) -> i32 {
     let is_other_length = match Scan::default().over(text) {
         Scanned::Broken => return LAST_RESORT,
         Scanned::Ended(end) if names.is_some_and(|it| it.is_awaited) => {
@@ -162,18 +162,18 @@ fn of_body(open: &Open, text: &str, names: Option<&Names>) -> i32 {
 /// Of the status lines that may be this response's, the one that its body agrees with. Empty if
 /// that leaves open whether the request succeeded.
 pub(super) fn status_line<'a>(
-    open: &'a Open,
-    rivals: impl Iterator<Item = &'a Open> + Clone,
+    open: &'a OpenDump,
+    rivals: impl Iterator<Item = &'a OpenDump> + Clone,
 ) -> &'a str {
-    let has_error = |it: &Open| Names::of(&it.dump.body).is_error();
+    let has_error = |it: &OpenDump| Names::of(&it.dump.body).is_error();
     // With no body, it is known to have succeeded only if the error is another's.
     let is_known = !open.dump.body.is_empty() || rivals.clone().any(has_error);
     let is_error = has_error(open);
-    let agrees = |it: &&Open| {
+    let agrees = |it: &&OpenDump| {
         it.dump.status().is_some_and(|status| !is_known || (status >= 400) == is_error)
     };
     let possible: Vec<_> = std::iter::once(open).chain(rivals).filter(agrees).collect();
-    let class = |it: &Open| it.dump.status().map(|status| status / 100);
+    let class = |it: &OpenDump| it.dump.status().map(|status| status / 100);
     let first =
         possible.first().filter(|first| possible.iter().all(|it| class(it) == class(first)));
     first.map_or("", |first| &first.dump.first_line)

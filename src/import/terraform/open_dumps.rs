@@ -15,7 +15,7 @@ use crate::import::http_dump::{Dump, Line};
 /// If the dumps never all end at once, the older half of this many is closed.
 const MOST_OPEN: usize = 64;
 
-pub(super) struct Open {
+pub(super) struct OpenDump {
     pub time: Timestamp,
     /// For a response: the URL that it answers, and whether the last request to that was a write.
     pub answers: Option<(String, bool)>,
@@ -38,16 +38,16 @@ pub(super) struct Open {
 }
 
 #[derive(Default)]
-pub(super) struct Tangle {
-    open: Vec<Open>,
+pub(super) struct OpenDumps {
+    open: Vec<OpenDump>,
     lines: u64,
 }
 
-impl Tangle {
+impl OpenDumps {
     /// Closes what a new dump at `time` shows to be over, and gives that, oldest first.
-    pub fn make_way(&mut self, time: Timestamp) -> Vec<Open> {
+    pub fn make_way(&mut self, time: Timestamp) -> Vec<OpenDump> {
         let is_over =
-            |it: &Open| it.is_one_record || it.dump.is_whole() || is_stale(it.last.1, time);
+            |it: &OpenDump| it.is_one_record || it.dump.is_whole() || is_stale(it.last.1, time);
         match self.open.len() {
             all if self.open.iter().all(is_over) => self.close(all),
             MOST_OPEN.. => self.close(MOST_OPEN / 2),
@@ -57,7 +57,7 @@ impl Tangle {
 
     pub fn begin(&mut self, time: Timestamp, answers: Option<(String, bool)>) {
         self.lines += 1;
-        self.open.push(Open {
+        self.open.push(OpenDump {
             time,
             answers,
             dump: Dump::default(),
@@ -90,8 +90,9 @@ impl Tangle {
         if let Some(names) = &names {
             self.follow_id(names, text);
         }
-        let fit =
-            |it: &Open| evidence::fit(it, line, text, names.as_ref()).filter(|_| !it.is_one_record);
+        let fit = |it: &OpenDump| {
+            evidence::fit(it, line, text, names.as_ref()).filter(|_| !it.is_one_record)
+        };
         let fits: Vec<_> = self.open.iter().map(fit).collect();
         let Some(best) = fits.iter().flatten().max().copied() else { return };
         let level = self.open.iter_mut().zip(fits).filter(|(_, fit)| *fit == Some(best));
@@ -118,11 +119,12 @@ impl Tangle {
     /// If a body has the id of one response and would go to another that it shares a doubt with,
     /// the lines so far were given to the wrong one.
     fn follow_id(&mut self, names: &Names, text: &str) {
-        let is_named = |it: &Open| it.dump.body.is_empty() && names.is_of(it) == Some(true);
+        let is_named = |it: &OpenDump| it.dump.body.is_empty() && names.is_of(it) == Some(true);
         let Some(named) = self.open.iter().position(is_named) else { return };
         let doubt = self.open[named].status_doubt;
         let rivals = self.open.iter().enumerate().filter(|(_, it)| it.status_doubt == doubt);
-        let by_form = |it: &Open| Some((evidence::fit(it, &Line::Other, text, None)?, it.last.0));
+        let by_form =
+            |it: &OpenDump| Some((evidence::fit(it, &Line::Other, text, None)?, it.last.0));
         let best = rivals.filter_map(|(at, it)| Some((by_form(it)?, at))).max();
         if let Some((_, at)) = best.filter(|_| doubt.is_some())
             && let Ok([a, b]) = self.open.get_disjoint_mut([named, at])
@@ -133,9 +135,9 @@ impl Tangle {
     }
 
     /// Closes the oldest dumps, less whatever is still in doubt.
-    pub fn close(&mut self, count: usize) -> Vec<Open> {
-        let verdict = |it: &Open| {
-            let sharing = |doubt: fn(&Open) -> Option<u64>| {
+    pub fn close(&mut self, count: usize) -> Vec<OpenDump> {
+        let verdict = |it: &OpenDump| {
+            let sharing = |doubt: fn(&OpenDump) -> Option<u64>| {
                 self.open
                     .iter()
                     .filter(move |other| doubt(it).is_some() && doubt(other) == doubt(it))
@@ -161,9 +163,9 @@ impl Tangle {
 }
 
 /// `level` are the dumps that a line fits equally well. It goes to the first.
-fn note_doubt(level: &mut [&mut Open], line: &Line, fresh: u64) {
+fn note_doubt(level: &mut [&mut OpenDump], line: &Line, fresh: u64) {
     let is_in_a_run = level[0].is_unbroken;
-    let mut share = |doubt: fn(&mut Open) -> &mut Option<u64>| {
+    let mut share = |doubt: fn(&mut OpenDump) -> &mut Option<u64>| {
         let number = level.iter_mut().find_map(|open| *doubt(open)).unwrap_or(fresh);
         for open in level.iter_mut() {
             *doubt(open) = Some(number);
