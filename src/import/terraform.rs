@@ -124,6 +124,7 @@ impl LogReader {
     }
 
     fn record(&mut self, record @ Record { time, source, message, .. }: &Record) {
+        let message = String::from_utf8_lossy(message);
         let mut lines = message.split('\n').map(|line| line.trim_end_matches('\r'));
         let first = lines.next().unwrap_or_default();
         // azurerm 4 repeats the header on every line, and marks its own first lines with a level.
@@ -162,6 +163,7 @@ impl LogReader {
 
     fn broken(&mut self, Record { time, message, .. }: &Record) {
         self.note_traffic(*time, true);
+        let message = &String::from_utf8_lossy(message);
         // A broken line of a dump is missed by that dump, and counted there.
         if ![REQUEST, RESPONSE, AZAPI].iter().any(|mark| message.contains(mark)) {
             return;

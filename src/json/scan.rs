@@ -21,8 +21,8 @@ impl Scan {
     }
 
     /// It looks at nesting and at which characters there are. The rest is left to a parser.
-    pub fn over(mut self, piece: &str) -> Scanned {
-        for (at, byte) in piece.bytes().enumerate() {
+    pub fn over(mut self, piece: impl AsRef<[u8]>) -> Scanned {
+        for (at, byte) in piece.as_ref().iter().enumerate() {
             match byte {
                 _ if self.is_escaped => self.is_escaped = false,
                 b'\\' if self.in_string => self.is_escaped = true,
@@ -32,7 +32,7 @@ impl Scan {
                 _ if self.depth == 0 => return Scanned::Broken,
                 b'}' | b']' if self.depth == 1 => return Scanned::Ended(at + 1),
                 b'}' | b']' => self.depth -= 1,
-                _ if b",:+-.0123456789Etruefalsn".contains(&byte) => {}
+                _ if b",:+-.0123456789Etruefalsn".contains(byte) => {}
                 _ => return Scanned::Broken,
             }
         }
@@ -56,7 +56,7 @@ mod tests {
                 let Scanned::Unfinished(scan) = Scan::default().over(start) else {
                     panic!("{start}")
                 };
-                let end = scan.over(&format!("{rest}: timestamp=1"));
+                let end = scan.over(format!("{rest}: timestamp=1"));
                 assert!(matches!(end, Scanned::Ended(at) if at == rest.len()), "{start} {rest}");
             }
         }

@@ -10,8 +10,9 @@ use super::{AZAPI, is_stale};
 use crate::import::MAX_RECORD;
 use crate::json::{Scan, Scanned};
 
-/// The buffer has 64 KiB. Half a character at either end is read as a mark of three bytes.
+/// The buffer has 64 KiB. In a JSON log, half a character at either end has become [`LOST`].
 const FULL: RangeInclusive<usize> = (64 << 10) - 8..=(64 << 10) + 16;
+const LOST: &[u8] = "\u{fffd}".as_bytes();
 /// Each takes a provider's process of its own.
 const MOST_UNFINISHED: usize = 32;
 
@@ -47,8 +48,8 @@ impl Pieces {
     }
 
     fn begin(&mut self, record: Record) -> Vec<Item> {
-        let json = match record.message.split_once(AZAPI) {
-            Some((_, json)) if !record.message.starts_with('{') => json,
+        let json = match memchr::memmem::find(&record.message, AZAPI.as_bytes()) {
+            Some(at) if !record.message.starts_with(b"{") => &record.message[at + AZAPI.len()..],
             _ => &record.message,
         };
         let Scanned::Unfinished(scan) = Scan::default().over(json) else {
@@ -63,7 +64,10 @@ impl Pieces {
 
     fn go_on(&mut self, Unfinished { mut record, scan }: Unfinished, piece: Record) -> Vec<Item> {
         let scanned = scan.over(&piece.message);
-        if !append(&mut record, piece) || record.message.len() > MAX_RECORD {
+        let has_lost_a_character =
+            record.message.ends_with(LOST) && piece.message.starts_with(LOST);
+        record.message.extend(piece.message);
+        if has_lost_a_character || record.message.len() > MAX_RECORD {
             return vec![Item::Broken(record)];
         }
         if let Scanned::Unfinished(scan) = scanned {
@@ -86,24 +90,4 @@ impl Unfinished {
     fn give_up(self) -> Item {
         Item::Broken(self.record)
     }
-}
-
-/// False if a character was split between the two, and the log has not kept its bytes.
-fn append(record: &mut Record, mut piece: Record) -> bool {
-    let unknown = char::REPLACEMENT_CHARACTER;
-    let mut rest = piece.message.as_str();
-    if record.message.ends_with(unknown) && rest.starts_with(unknown) {
-        let is_continuation = |byte: &&u8| **byte & 0xc0 == 0x80;
-        let half = piece.stray.iter().take_while(is_continuation).count();
-        record.stray.extend(piece.stray.drain(..half));
-        let Some(character) = str::from_utf8(&record.stray).ok().filter(|it| !it.is_empty()) else {
-            return false;
-        };
-        record.message.truncate(record.message.trim_end_matches(unknown).len());
-        record.message += character;
-        rest = rest.trim_start_matches(unknown);
-    }
-    record.message += rest;
-    record.stray = piece.stray;
-    true
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use regex::Regex;
+use regex::bytes::Regex;
 use serde::Deserialize;
 
 /// The start of a text record: its time, its level, and the provider that it came from.
@@ -28,17 +28,22 @@ static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("{address}: {news}$")).expect("the pattern is valid")
 });
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Record {
-    #[serde(rename = "@timestamp")]
     pub time: Timestamp,
-    #[serde(rename = "@module", default)]
     pub source: String,
+    /// It may start or end in the middle of a character, until its pieces are joined.
+    pub message: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+struct JsonRecord {
+    #[serde(rename = "@timestamp")]
+    time: Timestamp,
+    #[serde(rename = "@module", default)]
+    source: String,
     #[serde(rename = "@message")]
-    pub message: String,
-    /// The bytes of its line that are not UTF-8: the halves of characters that were split.
-    #[serde(skip)]
-    pub stray: Vec<u8>,
+    message: String,
 }
 
 pub(super) enum Item {
@@ -53,21 +58,21 @@ pub(super) enum Item {
 pub(super) struct Records {
     /// The time and source of the last record, and whatever a CI system put in front of it.
     pub last: Option<(Timestamp, String)>,
-    margin: String,
+    margin: Vec<u8>,
     /// The start of a line that Terraform's own output broke into.
-    interrupted: Option<String>,
+    interrupted: Option<Vec<u8>>,
 }
 
 impl Records {
-    pub fn take(&mut self, bytes: &[u8]) -> impl Iterator<Item = Item> + use<> {
-        let line = anstream::adapter::strip_str(&String::from_utf8_lossy(bytes)).to_string();
-        let mut line = line.trim_end_matches(['\r', '\n']).to_owned();
+    pub fn take(&mut self, line: &[u8]) -> impl Iterator<Item = Item> + use<> {
+        let mut line = without_colours(line);
+        while line.pop_if(|byte| b"\r\n".contains(byte)).is_some() {}
         let mut unfinished = None;
         match self.interrupted.take() {
             Some(start) if HEADER.is_match(&line) || JSON_START.is_match(&line) => {
-                unfinished = Some(self.item(&start, b""))
+                unfinished = Some(self.item(&start))
             }
-            Some(start) => line = start + without_margin(&line, &self.margin),
+            Some(start) => line = [&start, without_margin(&line, &self.margin)].concat(),
             None => {}
         }
         let item = match PROGRESS.find(&line).map(|progress| &line[..progress.start()]) {
@@ -76,63 +81,70 @@ impl Records {
                 self.interrupted = Some(start.to_owned());
                 None
             }
-            None => Some(self.item(&line, bytes)),
+            None => Some(self.item(&line)),
         };
         unfinished.into_iter().chain(item)
     }
 
     pub fn finish(&mut self) -> Option<Item> {
-        self.interrupted.take().map(|start| self.item(&start, b""))
+        self.interrupted.take().map(|start| self.item(&start))
     }
 
-    fn item(&mut self, line: &str, bytes: &[u8]) -> Item {
+    fn item(&mut self, line: &[u8]) -> Item {
         let json = JSON_START.find(line).map(|start| line.split_at(start.start()));
         let in_json = json.and_then(|(margin, json)| Some((margin, from_json(json)?)));
-        if let Some((margin, mut record)) = in_json.or_else(|| from_text(line)) {
-            record.stray.extend(bytes.utf8_chunks().flat_map(|chunk| chunk.invalid()));
+        if let Some((margin, record)) = in_json.or_else(|| from_text(line)) {
             self.last = Some((record.time, record.source.clone()));
             margin.clone_into(&mut self.margin);
             return Item::Record(record);
         }
         match json.zip(self.last.clone()) {
             Some(((_, json), (time, source))) => {
-                Item::Broken(Record { time, source, message: json.to_owned(), stray: Vec::new() })
+                Item::Broken(Record { time, source, message: json.to_owned() })
             }
-            None => Item::Bare(without_margin(line, &self.margin).to_owned()),
+            None => Item::Bare(String::from_utf8_lossy(without_margin(line, &self.margin)).into()),
         }
     }
 }
 
-pub(super) fn from_json(text: &str) -> Option<Record> {
-    serde_json::from_str(text).ok()
+fn without_colours(line: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::with_capacity(line.len());
+    for chunk in line.utf8_chunks() {
+        plain.extend(anstream::adapter::strip_str(chunk.valid()).flat_map(str::bytes));
+        plain.extend(chunk.invalid());
+    }
+    plain
+}
+
+pub(super) fn from_json(json: &[u8]) -> Option<Record> {
+    let JsonRecord { time, source, message } =
+        serde_json::from_str(&String::from_utf8_lossy(json)).ok()?;
+    Some(Record { time, source, message: message.into() })
 }
 
 /// The record that starts on this line, if one does, and the text in front of it.
-fn from_text(line: &str) -> Option<(&str, Record)> {
+fn from_text(line: &[u8]) -> Option<(&[u8], Record)> {
     let header = HEADER.captures(line)?;
-    let record = Record {
-        time: header[1].parse().ok()?,
-        source: header.get(2).map_or("", |source| source.as_str()).to_owned(),
-        message: line[header.get_match().end()..].to_owned(),
-        stray: Vec::new(),
-    };
+    let text = |group| String::from_utf8_lossy(header.get(group).map_or(b"", |it| it.as_bytes()));
+    let message = line[header.get_match().end()..].to_owned();
+    let record = Record { time: text(1).parse().ok()?, source: text(2).into(), message };
     Some((&line[..header.get_match().start()], record))
 }
 
 /// Removes from `line` a start that is like `margin` in all but its numbers.
-fn without_margin<'a>(line: &'a str, margin: &str) -> &'a str {
-    let is_digit = |c: char| c.is_ascii_digit();
+fn without_margin<'a>(line: &'a [u8], margin: &[u8]) -> &'a [u8] {
+    let digits = |text: &[u8]| text.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let mut rest = line;
     let mut shape = margin;
-    while let Some(next) = shape.chars().next() {
-        if is_digit(next) && rest.starts_with(is_digit) {
-            rest = rest.trim_start_matches(is_digit);
-            shape = shape.trim_start_matches(is_digit);
-        } else if let Some(after) = rest.strip_prefix(next) {
-            rest = after;
-            shape = &shape[next.len_utf8()..];
+    while let Some(next) = shape.first() {
+        if digits(shape) > 0 && digits(rest) > 0 {
+            rest = &rest[digits(rest)..];
+            shape = &shape[digits(shape)..];
+        } else if rest.first() == Some(next) {
+            rest = &rest[1..];
+            shape = &shape[1..];
         } else {
-            return if rest.is_empty() && shape.trim().is_empty() { "" } else { line };
+            return if rest.is_empty() && shape.trim_ascii().is_empty() { b"" } else { line };
         }
     }
     rest
