@@ -100,6 +100,7 @@ fn open(
     let mut text = decoded(bytes);
     let mut start = Vec::new();
     (&mut text).take(SNIFFED).read_to_end(&mut start).map_err(|error| file.error(error))?;
+    refuse_compressed(&start).map_err(|problem| file.error(problem))?;
     let keys = first_keys(&start);
     let has = |names: &[&str]| keys.iter().any(|key| names.contains(&key.as_str()));
     let text = BufReader::with_capacity(256 << 10, Cursor::new(start).chain(text));
@@ -134,6 +135,17 @@ fn open(
 /// As UTF-8, whatever a byte-order mark says that it is.
 pub fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Logs and CI artifacts are often kept compressed.
+pub fn refuse_compressed(start: &[u8]) -> Result<(), String> {
+    let (format, command) = match start {
+        [0x1f, 0x8b, ..] => ("gzip", "gunzip"),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => ("zstd", "unzstd"),
+        [b'P', b'K', 3, 4, ..] => ("zip", "unzip"),
+        _ => return Ok(()),
+    };
+    Err(format!("this file is compressed with {format}; unpack it first, with `{command}`"))
 }
 
 /// The keys of the JSON object that `start` begins with, as far as they can be read.

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::edit::Configuration;
 use super::terraform::Application;
 use super::{capz, crossplane, terraform};
-use crate::import::{ImportError, Input, SNIFFED, decoded, first_keys};
+use crate::import::{ImportError, Input, SNIFFED, decoded, first_keys, refuse_compressed};
 use crate::record::{Entry, Plan, Planned};
 use crate::redact::{SecretKey, Sensitive};
 
@@ -91,6 +91,7 @@ pub fn read(
             "this is a binary plan; give armtap what `terraform show -json` prints for it".into(),
         ));
     }
+    refuse_compressed(&bytes).map_err(error)?;
     let keys = first_keys(&bytes[..bytes.len().min(SNIFFED as usize)]);
     if keys.iter().any(|key| terraform::KEYS.contains(&key.as_str())) {
         return terraform::read(&bytes, roots, key, applied).map_err(error);
@@ -107,6 +108,9 @@ pub fn read(
     let mut rounds = rounds.map_err(error)?;
     rounds.sort_by_key(|round| round.plan.started);
     let unknown = || {
+        if let Some(problem) = terraform::text_in_front(&bytes) {
+            return error(problem);
+        }
         error(format!(
             "this is neither a plan in JSON nor a controller's log with a diff in it. Start a Crossplane \
              provider with --debug, or CAPZ with -v=4; for Terraform, {}",

@@ -31,6 +31,8 @@ pub(super) const KEYS: [&str; 7] = [
 ];
 pub(super) const REMEDY: &str =
     "run `terraform plan -out=tfplan`, and then `terraform show -json tfplan > plan.json`";
+const ALONE: &str = "Give armtap only what `terraform show -json` prints. If a wrapper adds to that, \
+    turn it off: for setup-terraform, that is `terraform_wrapper: false`";
 
 /// Its time is in whole seconds, so the last write before it can seem that much later.
 const ROUNDING: SignedDuration = SignedDuration::from_secs(1);
@@ -111,6 +113,21 @@ impl Application {
 }
 
 /// `applied` is of the plan that was applied just before this one was made, if there is one.
+/// Says what stands in the way, if there is a plan in a file that does not start with one.
+pub(super) fn text_in_front(bytes: &[u8]) -> Option<String> {
+    let before = &bytes[..memchr::memmem::find(bytes, b"\"format_version\"")?];
+    let mut lines = before.rsplit(|byte| *byte == b'\n');
+    let has_prefix = !matches!(lines.next()?.trim_ascii(), b"" | b"{");
+    let line = lines.count() + 1;
+    Some(match has_prefix {
+        true => format!(
+            "line {line}: the plan has a prefix, such as the time that a CI runner puts before each \
+             line of its log. Have the job save it to a file: {REMEDY}"
+        ),
+        false => format!("line {line}: other output comes before the plan. {ALONE}"),
+    })
+}
+
 pub(super) fn read(
     bytes: &[u8],
     roots: &[PathBuf],
@@ -120,6 +137,10 @@ pub(super) fn read(
     let file: File = serde_json::from_slice(bytes).or_else(|error| {
         // Another version need not have this one's shape.
         check(serde_json::from_slice::<Version>(bytes).ok().and_then(|it| it.format_version))?;
+        let mut documents = serde_json::Deserializer::from_slice(bytes).into_iter::<File>();
+        if documents.next().is_some_and(|first| first.is_ok()) {
+            return Err(format!("line {}: other output follows the plan. {ALONE}", error.line()));
+        }
         Err(format!("the plan cannot be read: {}; {REMEDY}", without_values(&error)))
     })?;
     check(file.format_version.clone())?;

@@ -192,6 +192,9 @@ fn a_bad_file_is_named_with_its_place_and_leaves_the_log_alone() {
         sandbox.armtap(&["import", "good.har", "bad"]).expect(2, message);
         sandbox.armtap(&["report", "bad"]).expect(2, message);
     }
+    sandbox.piped(&["import", "-"], gzipped(&export)).expect(2, "compressed with gzip");
+    let packed = zstd::encode_all(export.as_bytes(), 1).unwrap();
+    sandbox.piped(&["report", "-"], packed).expect(2, "compressed with zstd");
     assert!(sandbox.snapshot("data/log") == before);
     sandbox
         .piped(&["report", "-"], "2026-03-01T09:00:00Z [INFO]  Terraform version: 1.11\n")

@@ -219,9 +219,18 @@ fn what_is_not_a_plan_gets_its_remedy_and_utf_16_just_works() {
         ("Terraform will perform the following actions:".to_owned(), show),
         (text[..text.len() / 2].to_owned(), "EOF"),
         (String::new(), show),
+        (format!("2026-03-01T09:00:00.1234567Z {plan}"), "line 1: the plan has a prefix"),
+        (format!("[rg] {}", text.replace('\n', "\n[rg] ")), "the plan has a prefix"),
+        (
+            format!("[command]/bin/terraform-bin show\n{plan}\n"),
+            "line 2: other output comes before",
+        ),
+        (format!("Acquiring state lock.\r\n{text}"), "other output comes before"),
+        (format!("{plan}\n::debug::exitcode: 0\n"), "line 2: other output follows the plan"),
     ] {
         report(bytes.into()).expect(2, remedy);
     }
+    report(gzipped(&text)).expect(2, "compressed with gzip");
     let wide = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let (wide, narrow) = (report(wide), report(text.clone().into()));
     assert_eq!((wide.code, wide.out), (1, narrow.out));
