@@ -121,13 +121,36 @@ impl ClientEnvironment<'_> {
             .into_iter()
             .chain(BUNDLE_VARIABLES.map(|name| (name, &*bundle)))
             .chain([("NODE_USE_ENV_PROXY", "1")]);
-        all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+        let mut all: Vec<_> =
+            all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        if cfg!(any(windows, target_os = "macos")) {
+            all.push(("GODEBUG".into(), go_debug(&std::env::var("GODEBUG").unwrap_or_default())));
+        }
+        all
+    }
+}
+
+/// On macOS and Windows, this has a program that was built with Go 1.27 or later read `SSL_CERT_FILE`,
+/// whichever version its go.mod names. The user's own settings stay, and so does their choice for this one.
+fn go_debug(users: &str) -> String {
+    const SETTING: &str = "x509sslcertoverrideplatform=";
+    match users {
+        "" => format!("{SETTING}1"),
+        _ if users.contains(SETTING) => users.to_owned(),
+        _ => format!("{users},{SETTING}1"),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn go_is_told_to_read_the_bundle_unless_the_user_has_said_otherwise() {
+        assert_eq!(go_debug(""), "x509sslcertoverrideplatform=1");
+        assert_eq!(go_debug("http2client=0"), "http2client=0,x509sslcertoverrideplatform=1");
+        assert_eq!(go_debug("x509sslcertoverrideplatform=0"), "x509sslcertoverrideplatform=0");
+    }
 
     #[test]
     fn no_proxy_keeps_the_users_entries_but_for_those_that_would_hide_arm() {
