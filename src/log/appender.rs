@@ -100,7 +100,7 @@ impl Appender<'_> {
     }
 
     pub fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        // The lock makes one name enough, and so a kill leaves nothing that piles up.
+        // The lock makes one name enough. With `tempfile`, each kill would leave a draft behind.
         let draft = self.dir.join("draft");
         let write = |mut file: File| file.write_all(bytes).and_then(|()| file.sync_data());
         File::create(&draft).and_then(write).inspect_err(|_| _ = fs::remove_file(&draft))?;

@@ -1,7 +1,7 @@
 //! A file for each run, with what its entries cannot say: that it took place at all, and how it ended.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -12,9 +12,10 @@ use crate::sys;
 /// Replaces the run's earlier note.
 pub fn write(dir: &Path, run: &Run) -> io::Result<()> {
     sys::create_private_dir(dir)?;
-    let draft = dir.join(&run.id).with_extension("new");
-    fs::write(&draft, serde_json::to_vec(run)?)?;
-    fs::rename(draft, dir.join(&run.id).with_extension("json"))
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    draft.write_all(&serde_json::to_vec(run)?)?;
+    draft.persist(dir.join(&run.id).with_extension("json"))?;
+    Ok(())
 }
 
 pub(super) fn read(dir: &Path) -> impl Iterator<Item = Run> + use<> {
