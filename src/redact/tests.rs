@@ -363,18 +363,24 @@ fn a_flood_of_hidden_values_neither_buries_a_secret_nor_garbles_an_error() {
     assert!(!line.contains(PLANT) && !line.contains("4711"), "{line}");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_long_text_takes_time_in_proportion_to_its_length() {
+    use rustix::time::{ClockId, clock_gettime};
+    // This clock stands still while other tests have the processor.
+    let now = || std::time::Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap();
     let time = |piece: &str, count| {
         let body = json!({"secret": piece.repeat(99), "message": piece.repeat(count)});
-        let start = std::time::Instant::now();
+        let start = now();
         stored(raw("PUT", "Some.Provider/things/t", &body, &body));
-        start.elapsed()
+        now() - start
     };
     for piece in ["<pwd>", "pwd={", "pwd: a ", "a://b/", "u:p@h", "-p ", "a", "%25", "name=\""] {
-        // The quickest of a few, as other tests share the machine.
-        let [short, long] = [500, 16_000].map(|count| (0..3).map(|_| time(piece, count)).min());
-        assert!(long.unwrap() < short.unwrap() * 200, "{piece}: {short:?}, {long:?}");
+        // The first use compiles the patterns.
+        time(piece, 1);
+        let [short, long] = [500, 16_000].map(|count| time(piece, count));
+        // It is 32 times as long, which would take 1,024 times the time if that grew with the square.
+        assert!(long < short * 200, "{piece}: {short:?}, {long:?}");
     }
 }
 

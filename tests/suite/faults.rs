@@ -326,16 +326,24 @@ fn a_write_that_is_slow_while_the_log_moves_on_still_gets_its_outcome() {
     assert_eq!(server.json("/v1/diff?to=5")["from"], 4);
 }
 
+/// Fails the test if the system does not allow that many.
+fn allow_open_files(count: u64) {
+    let limit = getrlimit(Resource::Nofile);
+    assert!(
+        limit.maximum.is_none_or(|most| most >= count),
+        "this test needs `ulimit -Hn` of {count}"
+    );
+    if limit.current.is_some_and(|current| current < count) {
+        setrlimit(Resource::Nofile, Rlimit { current: Some(count), ..limit }).unwrap();
+    }
+}
+
+/// The two tests with many connections may run at once, beside others.
+const MANY_FILES: u64 = 8192;
+
 #[test]
 fn garbage_silence_oversized_headers_and_a_thousand_idle_tunnels_hold_nothing_up() {
-    setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: getrlimit(Resource::Nofile).maximum.or(Some(65_536)),
-            ..getrlimit(Resource::Nofile)
-        },
-    )
-    .unwrap();
+    allow_open_files(MANY_FILES);
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     let server = sandbox.serve(&origin, &[]);
     let tunnel = |host: &str| connect(server.proxy, &format!("{host}:443"), "").unwrap();
@@ -347,15 +355,14 @@ fn garbage_silence_oversized_headers_and_a_thousand_idle_tunnels_hold_nothing_up
         [std::net::TcpStream::connect(server.proxy).unwrap(), tunnel("management.azure.com").0]
     {
         stream.write_all(b"\x00\x01 garbage\r\n\r\n").unwrap();
-        _ = stream.read_to_end(&mut Vec::new());
+        stream.read_to_end(&mut Vec::new()).expect("garbage closes the connection");
     }
     let mut client = server.client().raw();
-    _ = write!(
-        client,
-        "GET / HTTP/1.1\r\nHost: management.azure.com\r\nX: {}",
-        "x".repeat(128 << 10)
-    );
-    assert!(read_head(&mut client).map_or(true, |head| head.starts_with("HTTP/1.1 431")));
+    // Just as much as the proxy reads. Anything more would have it reset the connection.
+    let mut head = b"GET / HTTP/1.1\r\nHost: management.azure.com\r\nX: ".to_vec();
+    head.resize(128 << 10, b'x');
+    client.write_all(&head).unwrap();
+    assert!(read_head(&mut client).unwrap().starts_with("HTTP/1.1 431"));
 
     assert_eq!(server.client().put(&cluster("a"), &json!({})).status(), 200);
     assert_eq!(origin.count(), 1);
@@ -367,15 +374,12 @@ fn garbage_silence_oversized_headers_and_a_thousand_idle_tunnels_hold_nothing_up
 
 #[test]
 fn past_the_limit_on_connections_the_next_gets_refused_at_once() {
-    let most = getrlimit(Resource::Nofile).maximum.or(Some(65_536));
-    setrlimit(Resource::Nofile, Rlimit { current: most, ..getrlimit(Resource::Nofile) }).unwrap();
+    allow_open_files(MANY_FILES);
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     let server = sandbox.serve(&origin, &[]);
     let open = || connect(server.proxy, "management.azure.com:443", "").unwrap();
-    // Where the system allows fewer files than that, its own limit comes first.
-    if most > Some(10_000) {
-        let held: Vec<_> = (0..4096).map(|_| open()).collect();
-        assert_eq!((held[4095].1, open().1), (200, 503));
-    }
+    let held: Vec<_> = (0..4096).map(|_| open()).collect();
+    assert_eq!((held[4095].1, open().1), (200, 503));
+    drop(held);
     eventually("there is room again", || open().1 == 200);
 }
