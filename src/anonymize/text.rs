@@ -15,7 +15,7 @@ use crate::arm::host::{ARM_HOSTS, is_arm};
 use crate::redact::compile;
 use crate::redact::text_kind::{SEPARATORS, TextKind};
 use crate::redact::vocabulary::{
-    client_marks, is_composed, is_prose, is_spaced_value, is_value, pieces,
+    client_agents, is_composed, is_prose, is_spaced_value, is_value, pieces,
 };
 
 pub(super) const BETWEEN_LABELS: [char; 3] = ['.', ':', '@'];
@@ -34,11 +34,11 @@ static FORMS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// A known client in a User-Agent: its mark, the rest of its name, and its version.
+/// A known client in a User-Agent: the start of its name, the rest of that, and its version.
 static PRODUCTS: LazyLock<Regex> = LazyLock::new(|| {
-    let marks: Vec<_> = client_marks().map(|mark| regex::escape(&mark)).collect();
+    let texts: Vec<_> = client_agents().map(|agent| regex::escape(&agent)).collect();
     let version = r"/?v?[0-9]{1,3}\.[0-9]{1,3}(?:\.[0-9]{1,3})?(?-u:\b)";
-    compile(&format!("({})([a-z-]*)({version})?", marks.join("|")))
+    compile(&format!("({})([a-z-]*)({version})?", texts.join("|")))
 });
 
 pub(super) fn ids(text: &str) -> impl Iterator<Item = &str> {
@@ -65,13 +65,13 @@ fn around(
     new + &between(&text[done..])
 }
 
-/// `text` with each part between `marks` rewritten.
-fn parts(text: &str, marks: &[char], rewrite: impl Fn(&str) -> String) -> String {
-    let part = |part: &str| match part.trim_end_matches(marks) {
+/// `text` with each part between `separators` rewritten.
+fn parts(text: &str, separators: &[char], rewrite: impl Fn(&str) -> String) -> String {
+    let part = |part: &str| match part.trim_end_matches(separators) {
         "" => part.to_owned(),
         bare => rewrite(bare) + &part[bare.len()..],
     };
-    text.split_inclusive(marks).map(part).collect()
+    text.split_inclusive(separators).map(part).collect()
 }
 
 impl Known {

@@ -10,7 +10,7 @@ use super::State;
 use super::history::History;
 use super::problem::{Filtered, Problem, Query, blocking};
 use super::stream::{LINES, stream};
-use crate::audit::{self, Blames, Change, Changes, Mark, Summary};
+use crate::audit::{self, AuditItem, Blames, Change, Changes, Summary};
 use crate::json;
 use crate::log::Focus;
 use crate::record::{Filter, Run, RunList};
@@ -33,7 +33,7 @@ pub async fn changes(
     Filtered(filter, _): Filtered<Nothing>,
 ) -> Result<Response, Problem> {
     service.settle().await;
-    let line = |mark: &Mark| Ok(serde_json::to_string(&Change::from(mark))? + "\n");
+    let line = |item: &AuditItem| Ok(serde_json::to_string(&Change::from(item))? + "\n");
     let mut changes = History::with(&service, move |history| {
         Ok(Changes::new(history.of(&Focus::of_changes(&filter))?, &filter, line)?)
     })

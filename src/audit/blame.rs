@@ -1,4 +1,4 @@
-//! Turns a resource's marks into the history of each field.
+//! Turns a resource's items into the history of each field.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::addresses::Attributes;
 use super::{
-    ALL_MARKS, ChangeKind, Doubts, Entries, MOST_CHANGES, Mark, Trail, Trails, survey, top_of,
+    ALL_ITEMS, AuditItem, ChangeKind, Doubts, Entries, MOST_CHANGES, Trail, Trails, survey, top_of,
 };
 use crate::analysis::leaves;
 use crate::arm::{Profile, ResourceId, Writer};
@@ -83,10 +83,10 @@ pub struct Setting {
 
 impl Setting {
     /// With no value.
-    fn of(mark: &Mark) -> Self {
-        let writer = mark.writer.as_deref().cloned();
-        let confirmed = mark.is_confirmed;
-        Self { seq: mark.seq, time: mark.time, writer, confirmed, value: None, replaced: None }
+    fn of(item: &AuditItem) -> Self {
+        let writer = item.writer.as_deref().cloned();
+        let confirmed = item.is_confirmed;
+        Self { seq: item.seq, time: item.time, writer, confirmed, value: None, replaced: None }
     }
 }
 
@@ -134,7 +134,7 @@ impl FieldHistory {
 
 /// Who set each field of the resources that `filter` names.
 pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow::Result<Blames> {
-    let mut trails = Trails::new(ALL_MARKS);
+    let mut trails = Trails::new(ALL_ITEMS);
     let mut unknown_writes = BTreeMap::<ResourceId, u64>::new();
     let mut attributes = field.map(|field| Attributes::new(field, filter));
     let entries = entries.inspect(|entry| {
@@ -142,21 +142,21 @@ pub fn blame(entries: Entries, filter: &Filter, field: Option<&Path>) -> anyhow:
             attributes.see(entry);
         }
     });
-    let (analyzer, doubts) = survey(entries, filter, |mut mark| {
-        *unknown_writes.entry(mark.resource.clone()).or_default() +=
-            u64::from(mark.has_unknown_fields() && mark.passes(filter));
+    let (analyzer, doubts) = survey(entries, filter, |mut item| {
+        *unknown_writes.entry(item.resource.clone()).or_default() +=
+            u64::from(item.has_unknown_fields() && item.passes(filter));
         // Whether it exists is said whatever else is asked.
-        let is_of_life = matches!(mark.kind(), Some(ChangeKind::Created | ChangeKind::Deleted))
-            && mark.base.is_root()
-            && filter.until.is_none_or(|until| mark.time <= until);
-        let is_picked = mark.kind().is_some() && mark.passes(filter);
+        let is_of_life = matches!(item.kind(), Some(ChangeKind::Created | ChangeKind::Deleted))
+            && item.base.is_root()
+            && filter.until.is_none_or(|until| item.time <= until);
+        let is_picked = item.kind().is_some() && item.passes(filter);
         if !is_picked {
-            mark.changes.clear();
+            item.changes.clear();
         }
         if is_picked || is_of_life {
-            mark.documents = None;
-            mark.cut_changes(MOST_CHANGES);
-            trails.keep(mark);
+            item.documents = None;
+            item.cut_changes(MOST_CHANGES);
+            trails.keep(item);
         }
     })?;
     let known = filter.resource.as_ref().map(|query| analyzer.find(query)).unwrap_or_default();
@@ -184,23 +184,23 @@ fn of_resource(
     let mut fields = Fields { all: BTreeMap::new(), wanted };
     let profile = Profile::of(resource.resource_type());
     let mut deleted = None::<Deletion>;
-    for mark in trail.marks() {
-        let by = Setting::of(mark);
-        match mark.kind() {
-            Some(ChangeKind::Deleted) if mark.base.is_root() => {
+    for item in trail.items() {
+        let by = Setting::of(item);
+        match item.kind() {
+            Some(ChangeKind::Deleted) if item.base.is_root() => {
                 deleted =
-                    Some(Deletion { by, deleted_with: mark.deleted_with().map(str::to_owned) });
+                    Some(Deletion { by, deleted_with: item.deleted_with().map(str::to_owned) });
                 continue;
             }
-            Some(ChangeKind::Deleted) if !fields.remove_under(&mark.base, &by) => {
-                fields.set(&mark.base, by.clone());
+            Some(ChangeKind::Deleted) if !fields.remove_under(&item.base, &by) => {
+                fields.set(&item.base, by.clone());
             }
-            Some(ChangeKind::Created | ChangeKind::Changed) if mark.base.is_root() => {
-                deleted.take().map(|deletion| fields.remove_under(&mark.base, &deletion.by));
+            Some(ChangeKind::Created | ChangeKind::Changed) if item.base.is_root() => {
+                deleted.take().map(|deletion| fields.remove_under(&item.base, &deletion.by));
             }
             _ => {}
         }
-        for change in &mark.changes {
+        for change in &item.changes {
             // A member that comes or goes as a whole sets each of its fields.
             let member = change.to.as_ref().filter(|it| it.is_object()).and_then(Doc::from_value);
             let parts =
@@ -219,7 +219,7 @@ fn of_resource(
         deleted,
         fields: fields.all.into_values().collect(),
         left_out_writes: trail.dropped,
-        left_out_changes: trail.marks().map(|mark| mark.more_changes).sum(),
+        left_out_changes: trail.items().map(|item| item.more_changes).sum(),
         unknown_writes,
     }
 }

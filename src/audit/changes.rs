@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tempfile::SpooledTempFile;
 
-use super::{ChangeKind, Doubts, Entries, Mark, survey};
+use super::{AuditItem, ChangeKind, Doubts, Entries, survey};
 use crate::analysis::FieldChange;
 use crate::arm::{Url, Writer};
 use crate::record::Filter;
@@ -48,24 +48,24 @@ pub struct Change<'a> {
     fields: &'a [FieldChange],
 }
 
-impl<'a> From<&'a Mark> for Change<'a> {
-    fn from(mark: &'a Mark) -> Self {
-        let url = Url::split(&mark.target);
-        let child = url.owner().filter(|id| mark.resource.contains(id) && id.tagged().is_none());
+impl<'a> From<&'a AuditItem> for Change<'a> {
+    fn from(item: &'a AuditItem) -> Self {
+        let url = Url::split(&item.target);
+        let child = url.owner().filter(|id| item.resource.contains(id) && id.tagged().is_none());
         Self {
-            time: mark.time,
-            seq: mark.seq,
-            resource: mark.resource.as_str(),
+            time: item.time,
+            seq: item.seq,
+            resource: item.resource.as_str(),
             child: child.map(|id| id.to_string()),
-            kind: mark.kind(),
-            action: url.segments().next_back().filter(|_| mark.method == "POST"),
-            deleted_with: mark.deleted_with(),
-            method: &mark.method,
-            writer: mark.writer.as_deref(),
-            run: mark.run_id(),
-            label: mark.label(),
-            confirmed: mark.is_confirmed,
-            fields: &mark.changes,
+            kind: item.kind(),
+            action: url.segments().next_back().filter(|_| item.method == "POST"),
+            deleted_with: item.deleted_with(),
+            method: &item.method,
+            writer: item.writer.as_deref(),
+            run: item.run_id(),
+            label: item.label(),
+            confirmed: item.is_confirmed,
+            fields: &item.changes,
         }
     }
 }
@@ -84,7 +84,7 @@ impl Changes {
     pub fn new(
         entries: Entries,
         filter: &Filter,
-        render: impl Fn(&Mark) -> serde_json::Result<String>,
+        render: impl Fn(&AuditItem) -> serde_json::Result<String>,
     ) -> anyhow::Result<Self> {
         let mut texts = BufWriter::new(SpooledTempFile::new(MOST_IN_MEMORY));
         let mut places = Vec::new();
@@ -98,12 +98,12 @@ impl Changes {
                     .as_ref()
                     .is_ok_and(|it| it.is_exchange() && filter.has_resource(it.url().path));
         });
-        let (_, doubts) = survey(entries, filter, |mark| {
+        let (_, doubts) = survey(entries, filter, |item| {
             // A pool may be known only from its cluster's documents.
             is_marked = true;
-            if mark.kind().is_some() && mark.passes(filter) && written.is_ok() {
-                written = render(&mark).map_err(io::Error::from).and_then(|text| {
-                    places.push((mark.time, mark.seq, end, text.len()));
+            if item.kind().is_some() && item.passes(filter) && written.is_ok() {
+                written = render(&item).map_err(io::Error::from).and_then(|text| {
+                    places.push((item.time, item.seq, end, text.len()));
                     end += text.len() as u64;
                     texts.write_all(text.as_bytes())
                 });

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Mark, Origin};
+use super::{AuditItem, ItemKind};
 use crate::analysis::Totals;
 use crate::record::{Entry, Filter};
 
@@ -31,9 +31,10 @@ impl Doubts {
         }
     }
 
-    pub(super) fn count(&mut self, mark: &Mark) {
+    pub(super) fn count(&mut self, item: &AuditItem) {
         self.out_of_scope_writes +=
-            u64::from(mark.origin == Origin::OutOfScope && mark.is_in_doubt());
-        self.unseen_writes += u64::from(mark.origin != Origin::OutOfScope && mark.is_in_doubt());
+            u64::from(item.item_kind == ItemKind::OutOfScope && item.is_in_doubt());
+        self.unseen_writes +=
+            u64::from(item.item_kind != ItemKind::OutOfScope && item.is_in_doubt());
     }
 }

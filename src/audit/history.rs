@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::mark::{ChangeKind, Documents, Mark, Origin, place_of};
+use super::item::{AuditItem, ChangeKind, Documents, ItemKind, place_of};
 use crate::analysis::{
     AuditEvent, Effect, Episode, Event, FieldChange, Method, Moment, Mount, Observation, State,
     Weigh, leaves,
@@ -17,15 +17,15 @@ const MOST_WAITING: usize = 4096;
 /// In bytes. A read follows a write long before so many others do.
 const ROOM_FOR_UNEXPLAINED: usize = 16 << 20;
 
-/// Turns observations into marks, and holds them until they are taken.
+/// Turns observations into items, and holds them until they are taken.
 #[derive(Default)]
 pub(super) struct History {
-    pub marks: Vec<Mark>,
+    pub items: Vec<AuditItem>,
     /// By their numbers: those that wait for their operation to end, or for a read to show what
     /// their action did.
-    waiting: BTreeMap<u64, Vec<Mark>>,
+    waiting: BTreeMap<u64, Vec<AuditItem>>,
     /// By their numbers: writes that seem to have done nothing, while a read may yet show otherwise.
-    unexplained: BTreeMap<u64, (Mark, usize)>,
+    unexplained: BTreeMap<u64, (AuditItem, usize)>,
     unexplained_weight: usize,
     /// The numbers of the latest writes for which a read has done so.
     explained: BTreeSet<u64>,
@@ -50,10 +50,10 @@ impl History {
     }
 
     fn note_request(&mut self, entry: &Entry, id: &ResourceId, mount: &Mount) {
-        let origin = match entry.request.omitted {
-            _ if entry.is_action() => Origin::Action,
-            Some(Omitted::OutOfScope) => Origin::OutOfScope,
-            _ => Origin::Write,
+        let item_kind = match entry.request.omitted {
+            _ if entry.is_action() => ItemKind::Action,
+            Some(Omitted::OutOfScope) => ItemKind::OutOfScope,
+            _ => ItemKind::Write,
         };
         let error = ArmError::read(entry.status, entry.response.body.as_ref().map(Doc::node));
         let effect = match (entry.status, entry.method.as_str()) {
@@ -66,69 +66,69 @@ impl History {
         };
         let at =
             Moment { seq: entry.seq, time: entry.time, writer: entry.writer.clone().map(Arc::new) };
-        let mark = Mark {
+        let item = AuditItem {
             message: message_of(&error).filter(|_| matches!(effect, Effect::Rejected(_))),
             method: entry.method.clone(),
             target: entry.url().path.to_owned(),
             is_confirmed: !entry.is_still_running(),
-            ..self.bare(id, &at, mount, origin, effect)
+            ..self.bare(id, &at, mount, item_kind, effect)
         };
-        self.hold(mark);
+        self.hold(item);
     }
 
-    fn hold(&mut self, mark: Mark) {
-        if mark.is_confirmed && mark.kind() != Some(ChangeKind::Action) {
-            return self.give(mark);
+    fn hold(&mut self, item: AuditItem) {
+        if item.is_confirmed && item.kind() != Some(ChangeKind::Action) {
+            return self.give(item);
         }
-        self.waiting.entry(mark.seq).or_default().push(mark);
+        self.waiting.entry(item.seq).or_default().push(item);
         if self.waiting.len() > MOST_WAITING {
-            self.marks.extend(self.waiting.pop_first().into_iter().flat_map(|(_, oldest)| oldest));
+            self.items.extend(self.waiting.pop_first().into_iter().flat_map(|(_, oldest)| oldest));
         }
     }
 
     /// A request has one outcome. If a read shows what it did, that takes the place of "nothing".
-    fn give(&mut self, mark: Mark) {
-        if matches!(mark.origin, Origin::Through | Origin::Aftermath) {
-            self.take_unexplained(mark.seq);
-            self.explained.insert(mark.seq);
+    fn give(&mut self, item: AuditItem) {
+        if matches!(item.item_kind, ItemKind::Through | ItemKind::Aftermath) {
+            self.take_unexplained(item.seq);
+            self.explained.insert(item.seq);
             if self.explained.len() > MOST_WAITING {
                 self.explained.pop_first();
             }
         }
         // A write to a child may show only in its parent.
-        let is_of_child = || ResourceId::parse(&mark.target).is_some_and(|id| id != mark.resource);
-        let is_open = mark.is_in_doubt() || mark.effect == Effect::Nothing && is_of_child();
+        let is_of_child = || ResourceId::parse(&item.target).is_some_and(|id| id != item.resource);
+        let is_open = item.is_in_doubt() || item.effect == Effect::Nothing && is_of_child();
         if !is_open {
-            self.marks.push(mark);
-        } else if !self.explained.contains(&mark.seq) {
-            let earlier = self.take_unexplained(mark.seq);
-            self.marks.extend(earlier);
-            let weight = mark.weight();
+            self.items.push(item);
+        } else if !self.explained.contains(&item.seq) {
+            let earlier = self.take_unexplained(item.seq);
+            self.items.extend(earlier);
+            let weight = item.weight();
             self.unexplained_weight += weight;
-            self.unexplained.insert(mark.seq, (mark, weight));
+            self.unexplained.insert(item.seq, (item, weight));
         }
         while self.unexplained_weight > ROOM_FOR_UNEXPLAINED
             && let Some(&oldest) = self.unexplained.keys().next()
         {
-            let mark = self.take_unexplained(oldest);
-            self.marks.extend(mark);
+            let item = self.take_unexplained(oldest);
+            self.items.extend(item);
         }
     }
 
-    fn take_unexplained(&mut self, seq: u64) -> Option<Mark> {
-        let (mark, weight) = self.unexplained.remove(&seq)?;
+    fn take_unexplained(&mut self, seq: u64) -> Option<AuditItem> {
+        let (item, weight) = self.unexplained.remove(&seq)?;
         self.unexplained_weight -= weight;
-        Some(mark)
+        Some(item)
     }
 
     fn end_operation(&mut self, request: u64, error: Option<ArmError>) {
-        for mut mark in self.waiting.remove(&request).unwrap_or_default() {
-            mark.is_confirmed = true;
+        for mut item in self.waiting.remove(&request).unwrap_or_default() {
+            item.is_confirmed = true;
             if let Some(error) = &error {
-                mark.effect = Effect::Rejected(error.summary());
-                mark.message = message_of(error);
+                item.effect = Effect::Rejected(error.summary());
+                item.message = message_of(error);
             }
-            self.hold(mark);
+            self.hold(item);
         }
     }
 
@@ -138,18 +138,19 @@ impl History {
             Event::ForAudit(notice) => self.notice(id, *notice),
             Event::Changed { at, through, doubt, mount, changes, states } => {
                 let effect = if doubt.is_some() { Effect::Unattributed } else { Effect::Outside };
-                let mut mark =
-                    self.bare(id, doubt.as_ref().unwrap_or(&at), &mount, Origin::Read, effect);
+                let mut item =
+                    self.bare(id, doubt.as_ref().unwrap_or(&at), &mount, ItemKind::Read, effect);
                 let [before, after] = *states;
-                mark.show(&mount, changes, &before, None, &after);
+                item.show(&mount, changes, &before, None, &after);
                 if let Some((method, path)) = through.filter(|_| doubt.is_none()) {
                     let action = if method == "POST" { self.waiting.remove(&at.seq) } else { None };
-                    mark.origin = if action.is_some() { Origin::Action } else { Origin::Through };
-                    mark.method = method.into();
-                    mark.target = path;
-                    mark.effect = Effect::Changed;
+                    item.item_kind =
+                        if action.is_some() { ItemKind::Action } else { ItemKind::Through };
+                    item.method = method.into();
+                    item.target = path;
+                    item.effect = Effect::Changed;
                 }
-                self.give(mark);
+                self.give(item);
             }
             _ => {}
         }
@@ -157,9 +158,9 @@ impl History {
 
     /// Waits for nothing any longer.
     pub fn finish(&mut self) {
-        self.marks.extend(std::mem::take(&mut self.waiting).into_values().flatten());
-        self.marks
-            .extend(std::mem::take(&mut self.unexplained).into_values().map(|(mark, _)| mark));
+        self.items.extend(std::mem::take(&mut self.waiting).into_values().flatten());
+        self.items
+            .extend(std::mem::take(&mut self.unexplained).into_values().map(|(item, _)| item));
     }
 
     fn write(&mut self, id: &ResourceId, mut write: Episode) {
@@ -174,12 +175,12 @@ impl History {
             }
             effect => (effect, write.changes),
         };
-        let mut mark = self.bare(id, &write.at, &write.mount, Origin::Write, effect);
-        mark.method = write.method.name().to_owned();
-        mark.is_confirmed = write.is_confirmed;
-        mark.message = write.outcome.error().and_then(message_of);
-        mark.show(&write.mount, changes, &write.before, write.sent, &write.after);
-        self.give(mark);
+        let mut item = self.bare(id, &write.at, &write.mount, ItemKind::Write, effect);
+        item.method = write.method.name().to_owned();
+        item.is_confirmed = write.is_confirmed;
+        item.message = write.outcome.error().and_then(message_of);
+        item.show(&write.mount, changes, &write.before, write.sent, &write.after);
+        self.give(item);
         if let Some(notice) = doubtful {
             self.notice(id, notice);
         }
@@ -188,22 +189,22 @@ impl History {
     fn notice(&mut self, id: &ResourceId, notice: AuditEvent) {
         let AuditEvent { at, mount, effect, method, along_with, changes, states: [before, after] } =
             notice;
-        let origin = match along_with {
-            Some(group) => Origin::AlongWith(group),
-            None if at.writer.is_some() => Origin::Aftermath,
-            None => Origin::Read,
+        let item_kind = match along_with {
+            Some(group) => ItemKind::AlongWith(group),
+            None if at.writer.is_some() => ItemKind::Aftermath,
+            None => ItemKind::Read,
         };
         let changes =
             if effect == Effect::Created { made(id, &mount, after.doc(), &after) } else { changes };
         let is_confirmed = effect != Effect::Unmet
             && !(method == "DELETE" && at.writer.is_some() && effect == Effect::Deleted);
-        let mut mark = Mark {
+        let mut item = AuditItem {
             method: method.to_owned(),
             is_confirmed,
-            ..self.bare(id, &at, &mount, origin, effect)
+            ..self.bare(id, &at, &mount, item_kind, effect)
         };
-        mark.show(&mount, changes, &before, None, &after);
-        self.hold(mark);
+        item.show(&mount, changes, &before, None, &after);
+        self.hold(item);
     }
 
     pub(super) fn bare(
@@ -211,11 +212,11 @@ impl History {
         id: &ResourceId,
         at: &Moment,
         mount: &Mount,
-        origin: Origin,
+        item_kind: ItemKind,
         effect: Effect,
-    ) -> Mark {
+    ) -> AuditItem {
         let (resource, place) = place_of(id);
-        Mark {
+        AuditItem {
             seq: at.seq,
             time: at.time,
             writer: at.writer.clone(),
@@ -224,7 +225,7 @@ impl History {
             target: mount.target.to_string(),
             base: place.join(&mount.base),
             resource,
-            origin,
+            item_kind,
             effect,
             message: None,
             is_confirmed: true,
@@ -256,7 +257,7 @@ fn made(id: &ResourceId, mount: &Mount, sent: Option<&Doc>, after: &State) -> Ve
     fields
 }
 
-impl Mark {
+impl AuditItem {
     fn show(
         &mut self,
         mount: &Mount,

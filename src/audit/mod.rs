@@ -10,7 +10,7 @@ mod doubts;
 mod excerpt;
 mod findings;
 mod history;
-mod mark;
+mod item;
 mod story;
 mod summary;
 mod trails;
@@ -26,14 +26,14 @@ pub use changes::{Change, Changes};
 pub use doubts::Doubts;
 pub use excerpt::Excerpt;
 pub use findings::Sieve;
-pub use mark::{ChangeKind, Documents, Mark, Origin, Position, place_of};
+pub use item::{AuditItem, ChangeKind, Documents, ItemKind, Position, place_of};
 pub use story::{Stories, Story, Tick};
 pub use summary::Summary;
 pub use trails::{Trail, Trails};
 
 /// More than memory has room for.
-const ALL_MARKS: usize = 200_000;
-/// With this many, one mark takes about a third of the memory that all may have.
+const ALL_ITEMS: usize = 200_000;
+/// With this many, one item takes about a third of the memory that all may have.
 const MOST_CHANGES: usize = 50_000;
 
 pub type Entries = Box<dyn Iterator<Item = anyhow::Result<Entry>> + Send>;
@@ -62,18 +62,18 @@ pub fn analyse(
     failure.map(|()| analyzer)
 }
 
-/// Gives `keep` every mark of a log, in no particular order.
+/// Gives `keep` every item of a log, in no particular order.
 pub fn trace(
     entries: impl Iterator<Item = anyhow::Result<Entry>>,
-    mut keep: impl FnMut(Mark),
+    mut keep: impl FnMut(AuditItem),
 ) -> anyhow::Result<Analyzer> {
     let mut history = History::default();
     let mut analyzer = analyse(Analyzer::observing(), entries, |analyzer, entry| {
         for it in analyzer.take_observations() {
             history.take_in(it);
         }
-        for mark in history.marks.drain(..) {
-            keep(mark);
+        for item in history.items.drain(..) {
+            keep(item);
         }
         history.note_run(entry);
     })?;
@@ -82,40 +82,40 @@ pub fn trace(
         history.take_in(observation);
     }
     history.finish();
-    for mark in history.marks {
-        keep(mark);
+    for item in history.items {
+        keep(item);
     }
     Ok(analyzer)
 }
 
-/// Gives `keep` what there is of each mark for the resources that `filter` names, and says what may
+/// Gives `keep` what there is of each item for the resources that `filter` names, and says what may
 /// hide those that the whole filter picks.
 pub fn survey(
     entries: impl Iterator<Item = anyhow::Result<Entry>>,
     filter: &Filter,
-    mut keep: impl FnMut(Mark),
+    mut keep: impl FnMut(AuditItem),
 ) -> anyhow::Result<(Analyzer, Doubts)> {
     let mut in_log = Doubts::default();
-    let mut of_marks = Doubts::default();
+    let mut of_items = Doubts::default();
     let entries = entries.inspect(|entry| {
         if let Ok(entry) = entry {
             in_log.see(entry, filter);
         }
     });
-    let analyzer = trace(entries, |mark| {
-        let own = mark.narrowed(filter.resource.as_ref());
-        for mark in own.iter().filter(|mark| mark.passes(filter)) {
-            of_marks.count(mark);
+    let analyzer = trace(entries, |item| {
+        let own = item.narrowed(filter.resource.as_ref());
+        for item in own.iter().filter(|item| item.passes(filter)) {
+            of_items.count(item);
         }
-        if let Some(mark) = own {
-            keep(mark);
+        if let Some(item) = own {
+            keep(item);
         }
     })?;
     let doubts = Doubts {
         gaps: in_log.gaps,
         batches: in_log.batches,
         analysis_failures: analyzer.failures(),
-        ..of_marks
+        ..of_items
     };
     Ok((analyzer, doubts))
 }

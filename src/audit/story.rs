@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Mark, Position, Trail, Trails};
+use super::{AuditItem, Position, Trail, Trails};
 use crate::arm::ResourceId;
 
 /// How many of one resource's changes are kept.
 const CHANGES: usize = 50;
 /// For all resources together.
-const MOST_MARKS: usize = 2000;
+const MOST_ITEMS: usize = 2000;
 const MOST_PICKED: usize = 5000;
 /// A page has the documents for the rest.
 const MOST_FIELDS: usize = 400;
@@ -16,14 +16,14 @@ const MOST_FIELDS: usize = 400;
 pub struct Story {
     pub latest: Trail,
     pub changes: Trail,
-    /// The marks that were asked for by their numbers.
+    /// The items that were asked for by their numbers.
     pub picked: Trail,
-    /// One for every mark, oldest first.
+    /// One for every item, oldest first.
     pub ticks: Vec<Tick>,
 }
 
 impl Story {
-    /// How many of the latest marks it has.
+    /// How many of the latest items it has.
     pub const WINDOW: usize = 120;
 }
 
@@ -33,8 +33,8 @@ pub struct Tick {
 }
 
 impl Tick {
-    pub fn of(mark: &Mark) -> Self {
-        Self { position: mark.position(), is_change: mark.kind().is_some() }
+    pub fn of(item: &AuditItem) -> Self {
+        Self { position: item.position(), is_change: item.kind().is_some() }
     }
 }
 
@@ -47,30 +47,30 @@ pub struct Stories {
 
 impl Stories {
     pub fn new(resources: usize) -> Self {
-        let share = |each: usize| Trails::new((each * resources).min(MOST_MARKS));
+        let share = |each: usize| Trails::new((each * resources).min(MOST_ITEMS));
         let picked = Trails::new(MOST_PICKED);
         let ticks = BTreeMap::new();
         Self { latest: share(Story::WINDOW), changes: share(CHANGES), picked, ticks }
     }
 
-    /// Counts a mark without showing it.
-    pub fn count(&mut self, mark: &Mark) {
-        let ticks = self.ticks.entry(mark.resource.clone()).or_default();
-        ticks.push(Tick::of(mark));
+    /// Counts an item without showing it.
+    pub fn count(&mut self, item: &AuditItem) {
+        let ticks = self.ticks.entry(item.resource.clone()).or_default();
+        ticks.push(Tick::of(item));
     }
 
-    pub fn keep(&mut self, mut mark: Mark) {
-        self.count(&mark);
-        mark.cut_changes(MOST_FIELDS);
-        if mark.kind().is_some() {
-            self.changes.keep(mark.clone());
+    pub fn keep(&mut self, mut item: AuditItem) {
+        self.count(&item);
+        item.cut_changes(MOST_FIELDS);
+        if item.kind().is_some() {
+            self.changes.keep(item.clone());
         }
-        self.latest.keep(mark);
+        self.latest.keep(item);
     }
 
-    pub fn pick(&mut self, mut mark: Mark) {
-        mark.cut_changes(MOST_FIELDS);
-        self.picked.keep(mark);
+    pub fn pick(&mut self, mut item: AuditItem) {
+        item.cut_changes(MOST_FIELDS);
+        self.picked.keep(item);
     }
 
     pub fn take(&mut self, id: &ResourceId) -> Story {

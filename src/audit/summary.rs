@@ -3,13 +3,13 @@
 use foldhash::HashSet;
 use jiff::Timestamp;
 
-use super::{ALL_MARKS, Entries, MOST_CHANGES, Mark, Origin, Trails, trace};
+use super::{ALL_ITEMS, AuditItem, Entries, ItemKind, MOST_CHANGES, Trails, trace};
 use crate::analysis::{Effect, Totals, Verdict, keep_with_related};
 use crate::record::Run;
 
 pub struct Summary {
     /// Its writes within the scope, and its actions.
-    pub marks: Vec<Mark>,
+    pub items: Vec<AuditItem>,
     /// The findings that it added to, and its own totals.
     pub verdict: Verdict,
 }
@@ -19,7 +19,7 @@ impl Summary {
     pub fn new(entries: Entries, run: &Run) -> anyhow::Result<Self> {
         let mut totals = Totals::default();
         let mut cited = HashSet::default();
-        let mut trails = Trails::new(ALL_MARKS);
+        let mut trails = Trails::new(ALL_ITEMS);
         let is_later = |seq| run.last_seq.is_some_and(|last| seq > last);
         let entries = entries.take_while(|entry| !entry.as_ref().is_ok_and(|it| is_later(it.seq)));
         let entries = entries.inspect(|entry| {
@@ -36,19 +36,19 @@ impl Summary {
         });
         let mut judged = HashSet::default();
         let mut unseen = 0_u64;
-        let analyzer = trace(entries, |mut mark| {
+        let analyzer = trace(entries, |mut item| {
             let is_listed = matches!(
-                mark.origin,
-                Origin::Write | Origin::Action | Origin::Through | Origin::Aftermath
+                item.item_kind,
+                ItemKind::Write | ItemKind::Action | ItemKind::Through | ItemKind::Aftermath
             );
-            if mark.run_id() == Some(&run.id) && is_listed {
-                if mark.is_of_write() && !mark.is_in_doubt() && mark.effect != Effect::NotSent {
-                    judged.insert(mark.seq);
+            if item.run_id() == Some(&run.id) && is_listed {
+                if item.is_of_write() && !item.is_in_doubt() && item.effect != Effect::NotSent {
+                    judged.insert(item.seq);
                 }
-                unseen += u64::from(mark.is_of_write() && mark.effect == Effect::Unseen);
-                mark.documents = None;
-                mark.cut_changes(MOST_CHANGES);
-                trails.keep(mark);
+                unseen += u64::from(item.is_of_write() && item.effect == Effect::Unseen);
+                item.documents = None;
+                item.cut_changes(MOST_CHANGES);
+                trails.keep(item);
             }
         })?;
         let mut verdict =
@@ -59,12 +59,12 @@ impl Summary {
         totals.judged_writes = (judged.len() as u64).saturating_sub(totals.unjudged_writes);
         totals.unseen_writes = unseen.saturating_sub(totals.unjudged_writes);
         totals.analysis_failures = verdict.totals.analysis_failures;
-        Ok(Self { marks: trails.into_marks(), verdict: Verdict { totals, ..verdict } })
+        Ok(Self { items: trails.into_items(), verdict: Verdict { totals, ..verdict } })
     }
 
     /// Of a run that only read, for which there is nothing to analyse.
     pub fn of_reads(exchanges: u64) -> Self {
         let totals = Totals { exchanges, ..Totals::default() };
-        Self { marks: Vec::new(), verdict: Verdict { findings: Vec::new(), totals } }
+        Self { items: Vec::new(), verdict: Verdict { findings: Vec::new(), totals } }
     }
 }

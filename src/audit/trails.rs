@@ -1,73 +1,73 @@
-//! The latest marks of each resource, within one limit on their number and one on their bytes.
+//! The latest items of each resource, within one limit on their number and one on their bytes.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::Mark;
+use super::AuditItem;
 use crate::analysis::Weigh;
 use crate::arm::ResourceId;
 
-/// Every resource may keep this many marks, however many the others have.
-const FEWEST_MARKS: usize = 4;
-/// Room for thousands of marks with their documents, or for a hundred thousand without.
+/// Every resource may keep this many items, however many the others have.
+const FEWEST_ITEMS: usize = 4;
+/// Room for thousands of items with their documents, or for a hundred thousand without.
 const MOST_WEIGHT: usize = 64 << 20;
 
 pub struct Trails {
-    /// About how many marks to keep in all. Past this, each resource is cut to its share.
+    /// About how many items to keep in all. Past this, each resource is cut to its share.
     most: usize,
     trails: BTreeMap<ResourceId, Trail>,
     by_weight: BTreeSet<(usize, ResourceId)>,
-    marks: usize,
+    items: usize,
     weight: usize,
 }
 
 #[derive(Default)]
 pub struct Trail {
     /// Oldest first, each with its weight.
-    marks: VecDeque<(Mark, usize)>,
+    items: VecDeque<(AuditItem, usize)>,
     weight: usize,
     /// How many of the oldest have been slimmed.
     slimmed: usize,
-    /// How many earlier marks there was no room for.
+    /// How many earlier items there was no room for.
     pub dropped: usize,
 }
 
 impl Trail {
     /// Oldest first.
-    pub fn marks(&self) -> impl DoubleEndedIterator<Item = &Mark> + ExactSizeIterator + Clone {
-        self.marks.iter().map(|(mark, _)| mark)
+    pub fn items(&self) -> impl DoubleEndedIterator<Item = &AuditItem> + ExactSizeIterator + Clone {
+        self.items.iter().map(|(item, _)| item)
     }
 
-    /// A mark comes when its result is known, which may be long after those that follow it.
-    fn insert(&mut self, mark: Mark) {
-        let at = self.marks.partition_point(|(it, _)| it.position() <= mark.position());
-        let weight = mark.weight();
+    /// An item comes when its result is known, which may be long after those that follow it.
+    fn insert(&mut self, item: AuditItem) {
+        let at = self.items.partition_point(|(it, _)| it.position() <= item.position());
+        let weight = item.weight();
         self.weight += weight;
         self.slimmed = self.slimmed.min(at);
-        self.marks.insert(at, (mark, weight));
+        self.items.insert(at, (item, weight));
     }
 
     fn drop_oldest(&mut self) {
-        self.weight -= self.marks.pop_front().map_or(0, |(_, weight)| weight);
+        self.weight -= self.items.pop_front().map_or(0, |(_, weight)| weight);
         self.slimmed = self.slimmed.saturating_sub(1);
         self.dropped += 1;
     }
 
-    fn alter(&mut self, at: usize, change: impl FnOnce(&mut Mark)) {
-        let (mark, weight) = &mut self.marks[at];
-        change(mark);
-        let before = std::mem::replace(weight, mark.weight());
+    fn alter(&mut self, at: usize, change: impl FnOnce(&mut AuditItem)) {
+        let (item, weight) = &mut self.items[at];
+        change(item);
+        let before = std::mem::replace(weight, item.weight());
         self.weight = self.weight - before + *weight;
     }
 
-    /// Gives up what is missed least. The last mark stays, to say what is gone. False if it is bare.
+    /// Gives up what is missed least. The last item stays, to say what is gone. False if it is bare.
     fn lighten(&mut self) -> bool {
-        match self.marks.len() {
+        match self.items.len() {
             count if self.slimmed < count => {
-                self.alter(self.slimmed, Mark::slim);
+                self.alter(self.slimmed, AuditItem::slim);
                 self.slimmed += 1;
             }
             2.. => self.drop_oldest(),
-            1 if !self.marks[0].0.changes.is_empty() => self.alter(0, |mark| mark.cut_changes(0)),
+            1 if !self.items[0].0.changes.is_empty() => self.alter(0, |item| item.cut_changes(0)),
             _ => return false,
         }
         true
@@ -76,15 +76,15 @@ impl Trail {
 
 impl Trails {
     pub fn new(most: usize) -> Self {
-        Self { most, trails: BTreeMap::new(), by_weight: BTreeSet::new(), marks: 0, weight: 0 }
+        Self { most, trails: BTreeMap::new(), by_weight: BTreeSet::new(), items: 0, weight: 0 }
     }
 
-    pub fn keep(&mut self, mark: Mark) {
-        let id = mark.resource.clone();
+    pub fn keep(&mut self, item: AuditItem) {
+        let id = item.resource.clone();
         let mut trail = self.take(&id);
-        trail.insert(mark);
-        let share = (self.most / (self.trails.len() + 1)).max(FEWEST_MARKS);
-        while trail.marks.len() > share && self.marks + trail.marks.len() > self.most {
+        trail.insert(item);
+        let share = (self.most / (self.trails.len() + 1)).max(FEWEST_ITEMS);
+        while trail.items.len() > share && self.items + trail.items.len() > self.most {
             trail.drop_oldest();
         }
         self.put(id, trail);
@@ -105,22 +105,22 @@ impl Trails {
     pub fn take(&mut self, id: &ResourceId) -> Trail {
         let trail = self.trails.remove(id).unwrap_or_default();
         self.by_weight.remove(&(trail.weight, id.clone()));
-        self.marks -= trail.marks.len();
+        self.items -= trail.items.len();
         self.weight -= trail.weight;
         trail
     }
 
     /// Of all resources, in the order of their numbers.
-    pub fn into_marks(self) -> Vec<Mark> {
-        let all = self.trails.into_values().flat_map(|trail| trail.marks);
-        let mut marks: Vec<_> = all.map(|(mark, _)| mark).collect();
-        marks.sort_by_key(|mark| mark.seq);
-        marks
+    pub fn into_items(self) -> Vec<AuditItem> {
+        let all = self.trails.into_values().flat_map(|trail| trail.items);
+        let mut items: Vec<_> = all.map(|(item, _)| item).collect();
+        items.sort_by_key(|item| item.seq);
+        items
     }
 
     fn put(&mut self, id: ResourceId, trail: Trail) {
         self.by_weight.insert((trail.weight, id.clone()));
-        self.marks += trail.marks.len();
+        self.items += trail.items.len();
         self.weight += trail.weight;
         self.trails.insert(id, trail);
     }
@@ -132,7 +132,7 @@ mod tests {
 
     use super::*;
     use crate::analysis::{Effect, FieldChange, Moment, Mount};
-    use crate::audit::Origin;
+    use crate::audit::ItemKind;
     use crate::audit::history::History;
     use crate::json::{Path, Step};
 
@@ -149,15 +149,15 @@ mod tests {
             &id(name),
             &at,
             &Mount::root(id(name)),
-            Origin::Read,
+            ItemKind::Read,
             Effect::Outside,
         );
-        trails.keep(Mark { changes, ..bare });
+        trails.keep(AuditItem { changes, ..bare });
         assert!(trails.weight <= MOST_WEIGHT);
     }
 
     #[test]
-    fn long_values_go_first_and_then_the_oldest_marks_of_the_heaviest() {
+    fn long_values_go_first_and_then_the_oldest_items_of_the_heaviest() {
         let mut trails = Trails::new(6000);
         write(&mut trails, "quiet", 0, 1, 5000);
         for seq in 0..70 {
@@ -165,7 +165,7 @@ mod tests {
         }
         let texts = |trail: Trail| -> Vec<_> {
             trail
-                .marks()
+                .items()
                 .map(|it| it.changes[0].to.as_ref().unwrap().as_str().unwrap().to_owned())
                 .collect()
         };
@@ -177,16 +177,16 @@ mod tests {
             write(&mut trails, "wide", seq, 5000, 20);
         }
         let wide = trails.take(&id("wide"));
-        assert!(wide.dropped > 0 && wide.dropped + wide.marks().len() == 90);
+        assert!(wide.dropped > 0 && wide.dropped + wide.items().len() == 90);
         assert_eq!(texts(trails.take(&id("quiet")))[0].len(), 5000);
     }
 
     #[test]
-    fn a_mark_that_comes_late_does_not_push_a_later_one_out() {
+    fn a_item_that_comes_late_does_not_push_a_later_one_out() {
         let mut trails = Trails::new(4);
         for seq in [2, 3, 5, 6, 1, 4] {
             write(&mut trails, "a", seq, 1, 1);
         }
-        assert_eq!(trails.into_marks().iter().map(|it| it.seq).collect::<Vec<_>>(), [3, 4, 5, 6]);
+        assert_eq!(trails.into_items().iter().map(|it| it.seq).collect::<Vec<_>>(), [3, 4, 5, 6]);
     }
 }

@@ -324,7 +324,7 @@ impl Level {
         };
         match report.fails_at(least) {
             true => FINDINGS,
-            false if report.is_blind() => NOT_JUDGED,
+            false if report.lacks_evidence() => NOT_JUDGED,
             false => SUCCESS,
         }
     }

@@ -10,21 +10,21 @@ use super::read::say_nothing_found;
 use super::source::Source;
 use super::{Context, NOT_JUDGED, SUCCESS, print, print_json, tell};
 use crate::analysis::Severity;
-use crate::audit::{self, Change, Changes, Doubts, Mark, Summary};
+use crate::audit::{self, AuditItem, Change, Changes, Doubts, Summary};
 use crate::log::Focus;
 use crate::record::{Run, RunList};
 use crate::report::run::RunReport;
 use crate::report::terminal::inert;
-use crate::report::{blind_spots, trail};
+use crate::report::{trail, what_may_be_missing};
 
 /// How many values of each field are shown, unless a field is asked for.
 const FEW_SETTINGS: usize = 5;
 
 pub fn changes(context: &Context, selection: &Selection, format: Format) -> anyhow::Result<u8> {
     let (source, filter) = &Source::select(context, &selection.files, &selection.filter)?;
-    let render = |mark: &Mark| match format {
-        Format::Text => Ok(trail::change(mark)),
-        Format::Json => Ok(inert(&serde_json::to_string(&Change::from(mark))?) + "\n"),
+    let render = |item: &AuditItem| match format {
+        Format::Text => Ok(trail::change(item)),
+        Format::Json => Ok(inert(&serde_json::to_string(&Change::from(item))?) + "\n"),
     };
     let mut changes = Changes::new(source.history(&Focus::of_changes(filter))?, filter, render)?;
     if !changes.is_known {
@@ -40,7 +40,7 @@ pub fn changes(context: &Context, selection: &Selection, format: Format) -> anyh
 
 /// Gives the exit status.
 fn warn_of(doubts: &Doubts) -> u8 {
-    for text in &blind_spots(doubts) {
+    for text in &what_may_be_missing(doubts) {
         tell(Severity::Warning, text);
     }
     if doubts.analysis_failures > 0 { NOT_JUDGED } else { SUCCESS }

@@ -25,12 +25,12 @@ const LONG_READ_ENTRIES: u64 = 5000;
 
 pub struct Source<'a> {
     context: &'a Context,
-    place: Place<'a>,
+    storage: Storage<'a>,
     /// What a plan has marked, and an earlier command may have recorded in clear.
     sensitive: Option<Arc<Sensitive>>,
 }
 
-enum Place<'a> {
+enum Storage<'a> {
     /// With the key that their secrets are hashed under.
     Files(&'a [PathBuf], Box<SecretKey>),
     Spooled(&'a [PathBuf], Box<SecretKey>, Spool),
@@ -40,7 +40,7 @@ enum Place<'a> {
 impl<'a> Source<'a> {
     pub fn open(context: &'a Context, files: &'a [PathBuf]) -> anyhow::Result<Self> {
         if !files.is_empty() {
-            return Ok(Self::at(context, Place::Files(files, SecretKey::ephemeral().into())));
+            return Ok(Self::at(context, Storage::Files(files, SecretKey::ephemeral().into())));
         }
         let log = Log::new(context.home()?);
         log.await_recorders();
@@ -61,11 +61,11 @@ impl<'a> Source<'a> {
     }
 
     pub fn of(context: &'a Context, log: Arc<Log>) -> Self {
-        Self::at(context, Place::Stored(log))
+        Self::at(context, Storage::Stored(log))
     }
 
-    fn at(context: &'a Context, place: Place<'a>) -> Self {
-        Self { context, place, sensitive: None }
+    fn at(context: &'a Context, storage: Storage<'a>) -> Self {
+        Self { context, storage, sensitive: None }
     }
 
     /// One whose [`history`](Self::history) lacks these values.
@@ -75,48 +75,48 @@ impl<'a> Source<'a> {
 
     /// One that can be read again, which a pipe cannot.
     pub fn kept(self) -> anyhow::Result<Self> {
-        let Place::Files(files, key) = &self.place else { return Ok(self) };
+        let Storage::Files(files, key) = &self.storage else { return Ok(self) };
         let spool = Spool::new(tempfile::tempfile()?, self.all(&Filter::default())?, |_| {})?;
-        Ok(Self { place: Place::Spooled(files, key.clone(), spool), ..self })
+        Ok(Self { storage: Storage::Spooled(files, key.clone(), spool), ..self })
     }
 
     /// Without their folders, as a report may be passed on.
     pub fn names(&self) -> Vec<String> {
-        match self.place {
-            Place::Files(files, _) | Place::Spooled(files, ..) => {
+        match self.storage {
+            Storage::Files(files, _) | Storage::Spooled(files, ..) => {
                 files.iter().map(|file| name_of(file)).collect()
             }
-            Place::Stored(_) => vec!["armtap's log".into()],
+            Storage::Stored(_) => vec!["armtap's log".into()],
         }
     }
 
     /// What another command needs at its end, in order to read the same.
     pub fn arguments(&self) -> String {
-        match self.place {
-            Place::Files(files, _) | Place::Spooled(files, ..) => {
+        match self.storage {
+            Storage::Files(files, _) | Storage::Spooled(files, ..) => {
                 files.iter().map(|file| Shell::NATIVE.argument(&file.to_string_lossy())).collect()
             }
-            Place::Stored(_) => self.context.home().map(Home::arguments).unwrap_or_default(),
+            Storage::Stored(_) => self.context.home().map(Home::arguments).unwrap_or_default(),
         }
     }
 
     /// The key under which a secret has the same hash as in these entries.
     pub fn key(&self) -> anyhow::Result<SecretKey> {
-        Ok(match &self.place {
-            Place::Files(_, key) | Place::Spooled(_, key, _) => SecretKey::clone(key),
-            Place::Stored(log) if self.read(log)?.last_seq() == 0 => SecretKey::ephemeral(),
-            Place::Stored(..) => self.context.home()?.redaction_key()?,
+        Ok(match &self.storage {
+            Storage::Files(_, key) | Storage::Spooled(_, key, _) => SecretKey::clone(key),
+            Storage::Stored(log) if self.read(log)?.last_seq() == 0 => SecretKey::ephemeral(),
+            Storage::Stored(..) => self.context.home()?.redaction_key()?,
         })
     }
 
     /// Some that lie outside the filter's times may be left out.
     fn all(&self, filter: &Filter) -> anyhow::Result<Entries> {
-        Ok(match &self.place {
-            Place::Files(files, key) => {
+        Ok(match &self.storage {
+            Storage::Files(files, key) => {
                 read_ahead(warned(read_files(files, key)?).map(|it| it.map(Redacted::into_entry)))
             }
-            Place::Spooled(.., spool) => spool.entries()?,
-            Place::Stored(log) => {
+            Storage::Spooled(.., spool) => spool.entries()?,
+            Storage::Stored(log) => {
                 let log = self.read(log)?;
                 with_progress(log.rows(0, filter).map(|row| row?.entry()), log.last_seq())
             }
@@ -142,8 +142,8 @@ impl<'a> Source<'a> {
 
     /// At least what the analysis of `focus` needs.
     pub fn history(&self, focus: &Focus) -> anyhow::Result<Entries> {
-        let entries = match &self.place {
-            Place::Stored(log) => {
+        let entries = match &self.storage {
+            Storage::Stored(log) => {
                 let log = self.read(log)?;
                 with_progress(log.history(focus)?, log.last_seq())
             }
@@ -160,7 +160,7 @@ impl<'a> Source<'a> {
 
     /// Oldest first.
     pub fn runs(&self) -> anyhow::Result<Vec<Run>> {
-        if let Place::Stored(log) = &self.place {
+        if let Storage::Stored(log) = &self.storage {
             return Ok(self.read(log)?.runs()?);
         }
         let mut runs = Runs::default();
@@ -189,7 +189,7 @@ impl<'a> Source<'a> {
 
     /// At least those of the exchanges that there are, and the writes before them.
     fn look_up(&self, seqs: &[u64], with_previous: bool) -> anyhow::Result<Vec<Entry>> {
-        let Place::Stored(log) = &self.place else {
+        let Storage::Stored(log) = &self.storage else {
             let is_wanted = |it: &Entry| seqs.contains(&it.seq) || with_previous && it.is_write();
             let entries = self.all(&Filter::default())?;
             return entries.filter(|entry| entry.as_ref().map_or(true, is_wanted)).collect();

@@ -82,9 +82,9 @@ pub(super) fn read(
     Ok(())
 }
 
-/// What follows `mark` in the first line of a record, unless that only quotes it.
-fn after<'a>(mark: &str, line: &'a str) -> Option<&'a str> {
-    let (before, rest) = line.split_once(mark)?;
+/// What follows `words` in the first line of a record, unless that only quotes it.
+fn after<'a>(words: &str, line: &'a str) -> Option<&'a str> {
+    let (before, rest) = line.split_once(words)?;
     (!before.contains(['{', '"'])).then_some(rest)
 }
 
@@ -165,7 +165,7 @@ impl LogReader {
         self.note_traffic(*time, true);
         let message = &String::from_utf8_lossy(message);
         // A broken line of a dump is missed by that dump, and counted there.
-        if ![REQUEST, RESPONSE, AZAPI].iter().any(|mark| message.contains(mark)) {
+        if ![REQUEST, RESPONSE, AZAPI].iter().any(|words| message.contains(words)) {
             return;
         }
         let remains = azapi::remains(*time, message);

@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::clean::{search_once, subject};
-use super::echo::{Echoes, Origin};
+use super::echo::{Echoes, HiddenAs};
 use super::labelled::is_argument;
 use super::names::{Meaning, meaning};
-use super::place::{Marked, Purpose, is_settings, provider};
+use super::place::{Purpose, SecretPaths, is_settings, provider};
 use super::secret::{SecretKey, is_harmless};
 use super::shapes::{self, mask_spans};
 use super::siblings::Siblings;
@@ -23,13 +23,13 @@ pub(super) struct Walk<'a> {
     key: &'a SecretKey,
     echoes: &'a mut Echoes,
     /// Whether the body is a request's or a response's.
-    pub origin: Origin,
+    pub hidden_as: HiddenAs,
     url: Url<'a>,
     pub resource_type: String,
     /// The keys that lead to the value in hand.
     pub trail: Vec<&'a str>,
     /// The secret fields of the providers whose documents that value lies in.
-    pub marked: Vec<&'static Marked>,
+    pub secret_paths: Vec<&'static SecretPaths>,
     /// What errors say. It is searched last, when all that the body itself hides is known.
     errors: Vec<Node<'a>>,
     edits: Edits,
@@ -72,17 +72,22 @@ impl Edits {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(key: &'a SecretKey, echoes: &'a mut Echoes, origin: Origin, url: Url<'a>) -> Self {
+    pub fn new(
+        key: &'a SecretKey,
+        echoes: &'a mut Echoes,
+        hidden_as: HiddenAs,
+        url: Url<'a>,
+    ) -> Self {
         let providers = provider(url.path).into_iter().chain(["*"]);
-        let marked = providers.filter_map(Marked::of).collect();
+        let secret_paths = providers.filter_map(SecretPaths::of).collect();
         Self {
             key,
             echoes,
-            origin,
+            hidden_as,
             url,
             resource_type: url.resource_type(),
             trail: Vec::new(),
-            marked,
+            secret_paths,
             errors: Vec::new(),
             edits: Edits::default(),
         }
@@ -110,8 +115,8 @@ impl<'a> Walk<'a> {
             return self.search(node, trust, is_error);
         }
         let providers =
-            self.marked.iter().fold(0, |sum, it| subject((sum, std::ptr::from_ref(*it))));
-        let place = (&self.resource_type, self.origin as u8, providers, &self.trail, node.key());
+            self.secret_paths.iter().fold(0, |sum, it| subject((sum, std::ptr::from_ref(*it))));
+        let place = (&self.resource_type, self.hidden_as as u8, providers, &self.trail, node.key());
         let found = |walk: &Self| walk.edits.count() + walk.errors.len();
         search_once(subject((place, node.hash())), || {
             let before = found(self);
@@ -151,7 +156,7 @@ impl<'a> Walk<'a> {
     /// `given` is the purpose that a request around the object says it has.
     fn object(&mut self, object: Node<'a>, around: Trust, is_error: bool, given: Purpose) {
         let siblings = Siblings::of(object);
-        let providers = self.marked.len();
+        let providers = self.secret_paths.len();
         let purpose = self.enter(&siblings).max(given);
         let is_holder = around == Trust::Open && purpose >= Purpose::Holder;
         let around = if is_holder { Trust::Holder } else { around };
@@ -159,7 +164,7 @@ impl<'a> Walk<'a> {
             let key = field.key();
             self.scrub_key(field);
             let is_error = is_error
-                || self.origin == Origin::Received
+                || self.hidden_as == HiddenAs::Received
                     && (siblings.has_failed || tells_of_error(field));
             self.trail.push(key);
             if purpose == Purpose::Settings && is_any(key, &["properties"]) {
@@ -178,7 +183,7 @@ impl<'a> Walk<'a> {
             }
             self.trail.pop();
         }
-        self.marked.truncate(providers);
+        self.secret_paths.truncate(providers);
     }
 
     /// Takes note of the resource that an object is, if it is one.
@@ -189,8 +194,9 @@ impl<'a> Walk<'a> {
             || is_config && object.resource_type.is_some() && is_settings(object.name);
         let mut purpose = if is_named { Purpose::Settings } else { Purpose::Other };
         for path in [own, object.resource_type, object.address].into_iter().flatten() {
-            let is_new = |new: &&Marked| !self.marked.iter().any(|it| std::ptr::eq(*it, *new));
-            self.marked.extend(provider(path).and_then(Marked::of).filter(is_new));
+            let is_new =
+                |new: &&SecretPaths| !self.secret_paths.iter().any(|it| std::ptr::eq(*it, *new));
+            self.secret_paths.extend(provider(path).and_then(SecretPaths::of).filter(is_new));
             purpose = purpose.max(Purpose::of(path));
         }
         purpose
@@ -206,8 +212,8 @@ impl<'a> Walk<'a> {
     }
 
     fn hide(&mut self, node: Node, trust: Trust) {
-        let origin = if trust == Trust::Secret { Origin::Known } else { self.origin };
-        self.echoes.remember(node.text(), origin);
+        let hidden_as = if trust == Trust::Secret { HiddenAs::Known } else { self.hidden_as };
+        self.echoes.remember(node.text(), hidden_as);
         self.edits.values.insert(node.position(), self.key.marker(node.text()));
     }
 
@@ -220,7 +226,7 @@ impl<'a> Walk<'a> {
     fn scrub(&mut self, text: &str) -> Option<String> {
         let spans = Some(shapes::find(text)).filter(|spans| !spans.is_empty())?;
         for span in &spans {
-            self.echoes.remember(&text[span.clone()], Origin::Known);
+            self.echoes.remember(&text[span.clone()], HiddenAs::Known);
         }
         mask_spans(text, spans, |secret| self.key.marker(secret))
     }

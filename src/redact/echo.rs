@@ -12,7 +12,7 @@ use crate::arm::Url;
 
 /// Why a value was hidden. Each has a memory of its own, so that one cannot flood another.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
+pub(super) enum HiddenAs {
     /// It is known to be a secret.
     Known,
     /// It was hidden for where it stood in a request, and most such values are harmless.
@@ -62,19 +62,19 @@ impl Echoes {
     }
 
     /// Remembers a value and its parts, such as the password in a connection string.
-    pub fn remember(&mut self, value: &str, origin: Origin) {
-        let is_flood = origin == Origin::Received
-            && self.memories[origin as usize][0].bytes > GENERATION_BYTES;
-        if is_flood || !self.add(value, origin) {
+    pub fn remember(&mut self, value: &str, hidden_as: HiddenAs) {
+        let is_flood = hidden_as == HiddenAs::Received
+            && self.memories[hidden_as as usize][0].bytes > GENERATION_BYTES;
+        if is_flood || !self.add(value, hidden_as) {
             return;
         }
         for span in shapes::find(value).into_iter().take(MOST_PARTS) {
-            self.add(&value[span], Origin::Known);
+            self.add(&value[span], HiddenAs::Known);
         }
         if value.parse::<jiff::Timestamp>().is_ok() {
             return;
         }
-        let in_doubt = if origin == Origin::Known { Origin::Sent } else { origin };
+        let in_doubt = if hidden_as == HiddenAs::Known { HiddenAs::Sent } else { hidden_as };
         for separators in [" \t\r\n;,=\"'<>", " \t\r\n;,=\"'<>&:@/?"] {
             let parts = value.split(|c| separators.contains(c)).filter(|it| it.len() < value.len());
             // The plain words of a script are those of any message.
@@ -83,20 +83,21 @@ impl Echoes {
                 _ = self.add(part, in_doubt);
             }
         }
-        if let Some((_, password)) = value.split_once(':').filter(|_| origin == Origin::Known) {
+        if let Some((_, password)) = value.split_once(':').filter(|_| hidden_as == HiddenAs::Known)
+        {
             self.add(password, in_doubt);
         }
     }
 
     /// Remembers a value without its parts, and says whether it is new.
-    pub fn add(&mut self, value: &str, origin: Origin) -> bool {
-        let shortest = if origin == Origin::Known { SHORTEST } else { SHORTEST_IN_DOUBT };
+    pub fn add(&mut self, value: &str, hidden_as: HiddenAs) -> bool {
+        let shortest = if hidden_as == HiddenAs::Known { SHORTEST } else { SHORTEST_IN_DOUBT };
         let value = value.as_bytes()[..value.len().min(LONGEST)].to_ascii_lowercase();
         let Some(start) = value.first_chunk().filter(|_| value.len() >= shortest) else {
             return false;
         };
         let (head, rest) = value.split_at(value.len().min(HEAD));
-        let generation = &mut self.memories[origin as usize][0];
+        let generation = &mut self.memories[hidden_as as usize][0];
         if generation.values.get(head).is_some_and(|known| **known == *rest) {
             return false;
         }
@@ -124,13 +125,13 @@ impl Echoes {
         let hashes = markers(text).collect::<Spans>();
         let mut view = Unescaped::new(text);
         for _ in 0..=MOST_ESCAPES {
-            for (origin, span) in self.quoted_in(&view.bytes) {
+            for (hidden_as, span) in self.quoted_in(&view.bytes) {
                 let span = view.start(span.start)..view.start(span.end);
                 let span = text.floor_char_boundary(span.start)..text.ceil_char_boundary(span.end);
                 let next_hash = hashes.get(hashes.partition_point(|it| it.end <= span.start));
                 let is_hash =
                     next_hash.is_some_and(|it| it.start <= span.start && span.end <= it.end);
-                let is_public = is_public(&text[span.clone()], origin, url, is_code);
+                let is_public = is_public(&text[span.clone()], hidden_as, url, is_code);
                 if !is_hash && !is_public {
                     spans.push(span);
                 }
@@ -141,27 +142,27 @@ impl Echoes {
         spans
     }
 
-    fn quoted_in(&self, text: &[u8]) -> Vec<(Origin, Range<usize>)> {
+    fn quoted_in(&self, text: &[u8]) -> Vec<(HiddenAs, Range<usize>)> {
         let splits_word = |at: usize| {
             at > 0
                 && text.get(at - 1..=at).is_some_and(|it| it.iter().all(u8::is_ascii_alphanumeric))
         };
         let mut found = Vec::new();
-        for (origin, memory) in
-            [Origin::Known, Origin::Sent, Origin::Received].into_iter().zip(&self.memories)
+        for (hidden_as, memory) in
+            [HiddenAs::Known, HiddenAs::Sent, HiddenAs::Received].into_iter().zip(&self.memories)
         {
             for generation in memory.iter().filter(|generation| generation.bytes > 0) {
                 let mut at = 0;
                 while at < text.len() {
                     let is_inside = splits_word(at);
                     let stands_out = |length: &usize| {
-                        origin == Origin::Known && *length >= UNMISTAKABLE
+                        hidden_as == HiddenAs::Known && *length >= UNMISTAKABLE
                             || !is_inside && (*length >= HEAD || !splits_word(at + length))
                     };
-                    let length = (origin == Origin::Known || !is_inside)
+                    let length = (hidden_as == HiddenAs::Known || !is_inside)
                         .then(|| generation.starting(&text[at..]).find(stands_out))
                         .flatten();
-                    found.extend(length.map(|length| (origin, at..at + length)));
+                    found.extend(length.map(|length| (hidden_as, at..at + length)));
                     at += length.unwrap_or(1);
                 }
             }
@@ -171,8 +172,8 @@ impl Echoes {
 }
 
 /// Whether an error would have this text even if nobody had sent it.
-fn is_public(quoted: &str, origin: Origin, url: Url, is_code: bool) -> bool {
-    if origin == Origin::Known && quoted.len() >= SHORTEST_IN_DOUBT && !is_code {
+fn is_public(quoted: &str, hidden_as: HiddenAs, url: Url, is_code: bool) -> bool {
+    if hidden_as == HiddenAs::Known && quoted.len() >= SHORTEST_IN_DOUBT && !is_code {
         let is_number = quoted.bytes().all(|byte| byte.is_ascii_digit());
         return !is_number && (vocabulary::is_value(quoted) || vocabulary::is_prose(quoted));
     }

@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::echo::{Echoes, Origin};
+use super::echo::{Echoes, HiddenAs};
 use super::names::is_secret_name;
 use super::secret::SecretKey;
 use super::shapes::{self, mask_spans};
@@ -66,7 +66,7 @@ pub(super) fn clean_url(url: &mut String, echoes: &mut Echoes) {
 
 fn remember(secret: &str, echoes: &mut Echoes) {
     if secret != MASK {
-        echoes.remember(&percent_decode_str(secret).decode_utf8_lossy(), Origin::Known);
+        echoes.remember(&percent_decode_str(secret).decode_utf8_lossy(), HiddenAs::Known);
     }
 }
 

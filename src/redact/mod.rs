@@ -31,7 +31,7 @@ use jiff::Timestamp;
 use crate::arm::{Client, Url, Writer};
 use crate::record::{Entry, Omitted, RUN_ID_DIGITS, VERSION, WithPolls};
 use body::Walk;
-use echo::{Echoes, Origin};
+use echo::{Echoes, HiddenAs};
 use trust::Trust;
 
 pub use raw::{RawExchange, RawMessage};
@@ -86,7 +86,7 @@ impl Redactor {
         // A JWT is known by its shape. Any other credential is dropped with its header.
         let credential = header("authorization").rsplit(' ').next();
         if let Some(credential) = credential.filter(|it| !it.starts_with("eyJ")) {
-            self.echoes.remember(credential, Origin::Known);
+            self.echoes.remember(credential, HiddenAs::Known);
         }
         let mut writer = raw.writer.unwrap_or_else(identify);
         // An export from an earlier release has no name for a client that was not known then.
@@ -139,7 +139,7 @@ impl Redactor {
         if let Some(body) = &entry.request.body {
             // What an action is sent is hidden for want of knowing better; most of it is harmless.
             let trust = if entry.method == "POST" { Trust::Sealed } else { Trust::Open };
-            let walk = Walk::new(&self.key, &mut self.echoes, Origin::Sent, entry.url());
+            let walk = Walk::new(&self.key, &mut self.echoes, HiddenAs::Sent, entry.url());
             let clean = walk.redact(body, trust, false);
             entry.request.omitted = clean.is_none().then_some(Omitted::TooDeep);
             entry.request.body = clean;
@@ -156,7 +156,7 @@ impl Redactor {
         let is_error = entry.status.is_some_and(|it| it >= 400);
         if let Some(body) = &entry.response.body {
             let trust = if is_action && !is_error { Trust::Sealed } else { Trust::Open };
-            let walk = Walk::new(&self.key, &mut self.echoes, Origin::Received, url);
+            let walk = Walk::new(&self.key, &mut self.echoes, HiddenAs::Received, url);
             let clean = walk.redact(body, trust, is_error);
             entry.response.omitted = clean.is_none().then_some(Omitted::TooDeep);
             entry.response.body = clean;

@@ -15,7 +15,7 @@ use crate::words::{ends_with, is_any};
 
 /// The ends of the paths of one provider's secret fields.
 #[derive(Default)]
-pub(super) struct Marked {
+pub(super) struct SecretPaths {
     ends: Vec<Vec<Step>>,
     /// A bit for each length that the last key of one has, which rules out most fields at once.
     lengths: u64,
@@ -25,8 +25,8 @@ fn bit_for(key: &str) -> u64 {
     1 << (key.len() % 64)
 }
 
-static BY_PROVIDER: LazyLock<HashMap<String, Marked>> = LazyLock::new(|| {
-    let mut providers: HashMap<String, Marked> = HashMap::default();
+static BY_PROVIDER: LazyLock<HashMap<String, SecretPaths>> = LazyLock::new(|| {
+    let mut providers: HashMap<String, SecretPaths> = HashMap::default();
     for (resource_type, path) in Profile::secrets() {
         let mut segments = resource_type.split('/');
         let provider = segments.next().unwrap_or_default().to_ascii_lowercase();
@@ -35,7 +35,7 @@ static BY_PROVIDER: LazyLock<HashMap<String, Marked>> = LazyLock::new(|| {
     providers
 });
 
-impl Marked {
+impl SecretPaths {
     /// `*` stands for every provider.
     pub fn of(provider: &str) -> Option<&'static Self> {
         BY_PROVIDER.get(&provider.to_ascii_lowercase())

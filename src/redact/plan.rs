@@ -7,7 +7,7 @@
 use serde_json::Value;
 
 use super::body::Walk;
-use super::echo::{Echoes, Origin};
+use super::echo::{Echoes, HiddenAs};
 use super::names::is_secret_name;
 use super::secret::{SecretKey, is_harmless, is_marker};
 use super::trust::Trust;
@@ -69,7 +69,7 @@ impl SecretKey {
             let doc = Doc::from_value(value)?;
             let mut echoes = Echoes::default();
             let walk =
-                Walk::new(self, &mut echoes, Origin::Sent, Url::split(id.unwrap_or_default()));
+                Walk::new(self, &mut echoes, HiddenAs::Sent, Url::split(id.unwrap_or_default()));
             Some(walk.redact(&doc, Trust::Open, false)?.node().to_value())
         };
         // In ARM a `template` is a deployment's, with anything in it. Here it is a block like any other.

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::Redacted;
 use super::body::Edits;
 use super::clean::{search_once, subject};
-use super::echo::{Echoes, Origin, UNMISTAKABLE};
+use super::echo::{Echoes, HiddenAs, UNMISTAKABLE};
 use super::secret::{SecretKey, is_marker};
 use super::vocabulary::{is_composed, is_value};
 use crate::arm::{ResourceId, Url};
@@ -123,8 +123,9 @@ impl Sensitive {
         self.values.insert(folded(&STANDARD.encode(text)));
         // A long value is found by its start, which all the ids of a subscription share.
         if !is_id(text) {
-            let origin = if text.len() < UNMISTAKABLE { Origin::Sent } else { Origin::Known };
-            self.parts.add(text.trim(), origin);
+            let hidden_as =
+                if text.len() < UNMISTAKABLE { HiddenAs::Sent } else { HiddenAs::Known };
+            self.parts.add(text.trim(), hidden_as);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Decides how far a field's value can be trusted not to be a secret.
 
 use super::body::Walk;
-use super::echo::Origin;
+use super::echo::HiddenAs;
 use super::names::{Meaning, hints_at_secret, meaning};
 use super::secret::has_marker;
 use super::siblings::Siblings;
@@ -32,7 +32,7 @@ impl Walk<'_> {
         }
         // A list of resources stands under `value` too.
         let is_list = is("value") && field.holds_objects();
-        if !is_list && self.marked.iter().any(|marked| marked.has(&self.trail))
+        if !is_list && self.secret_paths.iter().any(|secret_paths| secret_paths.has(&self.trail))
             || is_block && ends_with(key, "protectedSettings")
             || siblings.marks_secret
                 && !is_list
@@ -71,7 +71,7 @@ impl Walk<'_> {
             && !(is("parameters") && self.are_settings(field, object))
         {
             Trust::Sealed
-        } else if is("error") && self.origin == Origin::Received {
+        } else if is("error") && self.hidden_as == HiddenAs::Received {
             Trust::Open
         } else if around == Trust::Open && meaning != Meaning::Plain {
             Trust::Holder

@@ -15,7 +15,7 @@ use crate::arm::Profile;
 use crate::json::{Doc, Node, Path};
 
 pub struct Unknown {
-    marked: Arc<Sensitive>,
+    secret_paths: Arc<Sensitive>,
     /// The texts that the plan has, and those that the log has in clear already.
     known: HashSet<String>,
     found: Sensitive,
@@ -23,8 +23,13 @@ pub struct Unknown {
 
 impl Unknown {
     /// `values` are the plan's.
-    pub fn new(key: SecretKey, marked: Arc<Sensitive>, values: impl Iterator<Item = Doc>) -> Self {
-        let mut unknown = Self { marked, known: HashSet::default(), found: Sensitive::new(key) };
+    pub fn new(
+        key: SecretKey,
+        secret_paths: Arc<Sensitive>,
+        values: impl Iterator<Item = Doc>,
+    ) -> Self {
+        let mut unknown =
+            Self { secret_paths, known: HashSet::default(), found: Sensitive::new(key) };
         for value in values {
             unknown.know(value.node());
             // ARM takes as an object what Terraform is given by `jsonencode`.
@@ -41,7 +46,7 @@ impl Unknown {
     }
 
     pub fn hide(&mut self, entry: Redacted) -> Redacted {
-        let entry = entry.without(&self.marked);
+        let entry = entry.without(&self.secret_paths);
         self.known.extend(entry.url().segments().map(folded));
         if let Some(body) = &entry.request.body {
             let profile = Profile::of(&entry.url().resource_type());

@@ -76,12 +76,15 @@ static VOCABULARY: LazyLock<Vocabulary> = LazyLock::new(|| {
 });
 
 /// What tells the known clients apart in a User-Agent.
-pub fn client_marks() -> impl Iterator<Item = String> {
+pub fn client_agents() -> impl Iterator<Item = String> {
     #[derive(Deserialize)]
     struct Client {
-        marks: Vec<String>,
+        user_agents: Vec<String>,
     }
-    CLIENTS.iter().flat_map(|(_, text)| toml::from_str::<Client>(text)).flat_map(|it| it.marks)
+    CLIENTS
+        .iter()
+        .flat_map(|(_, text)| toml::from_str::<Client>(text))
+        .flat_map(|it| it.user_agents)
 }
 
 /// Whether a text is one of Azure's values, or has a form in which no secret fits.

@@ -24,7 +24,7 @@ use crate::analysis::{ChangeVerdict, Finding, Ignore, RuleName, Severity, Totals
 use planned::PlannedChange;
 
 pub use values::brief;
-pub use words::{blind_spots, plural};
+pub use words::{plural, what_may_be_missing};
 
 /// The findings of a log, and how much was looked at.
 #[derive(Clone, Debug, Serialize, Deserialize, utoipa::ToSchema)]
@@ -117,7 +117,7 @@ impl Report {
 
     /// Whether a gate must not pass on this, whatever its findings: the analysis failed, or the log
     /// has writes that could not be read and none that could be judged.
-    pub fn is_blind(&self) -> bool {
+    pub fn lacks_evidence(&self) -> bool {
         let totals = &self.totals;
         let has_unread = totals.unjudged_writes > 0 || totals.unreadable_records > 0;
         // The plan after an apply is its own proof, whatever the log has.
@@ -208,7 +208,7 @@ impl Report {
             .filter(|(count, _)| *count > 0)
             .map(|(count, noun)| plural(*count, noun))
             .collect();
-        let is_judged = !self.is_blind() && !self.is_plan_in_doubt;
+        let is_judged = !self.lacks_evidence() && !self.is_plan_in_doubt;
         let found = match &self.plan {
             _ if !found.is_empty() => found.join(", "),
             _ if !is_judged => "No verdict".to_owned(),
@@ -328,19 +328,19 @@ mod tests {
     }
 
     #[test]
-    fn a_report_is_blind_if_it_could_read_no_write_that_there_may_be() {
-        assert!(report(|it| it.unjudged_writes = 1).is_blind());
-        assert!(report(|it| it.unreadable_records = 1).is_blind());
-        assert!(!report(|it| (it.unjudged_writes, it.judged_writes) = (9, 1)).is_blind());
-        assert!(!report(|it| (it.out_of_scope_writes, it.unsent_writes) = (1, 1)).is_blind());
-        assert!(!report(|_| {}).is_blind());
+    fn a_report_lacks_evidence_if_it_could_read_no_write_that_there_may_be() {
+        assert!(report(|it| it.unjudged_writes = 1).lacks_evidence());
+        assert!(report(|it| it.unreadable_records = 1).lacks_evidence());
+        assert!(!report(|it| (it.unjudged_writes, it.judged_writes) = (9, 1)).lacks_evidence());
+        assert!(!report(|it| (it.out_of_scope_writes, it.unsent_writes) = (1, 1)).lacks_evidence());
+        assert!(!report(|_| {}).lacks_evidence());
     }
 
     #[test]
-    fn a_failed_analysis_is_blind_and_its_last_line_says_so() {
+    fn a_failed_analysis_does_not_pass_and_its_last_line_says_so() {
         let report = report(|it| (it.analysis_failures, it.judged_writes) = (2, 9));
         let line = report.verdict();
-        assert!(report.is_blind());
+        assert!(report.lacks_evidence());
         assert!(line.contains("Incomplete: the analysis failed 2 times") && line.contains("a bug"));
     }
 }

@@ -6,7 +6,7 @@ use super::terminal::{BOLD, DIM, PLAIN, Screen};
 use super::words::{deed, moment, plural};
 use super::{Report, text, trail};
 use crate::analysis::Ignore;
-use crate::audit::{Change, Mark, Summary};
+use crate::audit::{AuditItem, Change, Summary};
 use crate::record::Run;
 use crate::redact::HIDDEN;
 
@@ -15,7 +15,7 @@ const LATEST_WRITES: usize = 40;
 
 pub struct RunReport {
     run: Run,
-    marks: Vec<Mark>,
+    items: Vec<AuditItem>,
     pub report: Report,
 }
 
@@ -38,13 +38,13 @@ struct Write<'a> {
 }
 
 impl RunReport {
-    pub fn new(run: Run, Summary { marks, verdict }: Summary, ignores: &[Ignore]) -> Self {
-        Self { run, marks, report: Report::new(verdict, ignores) }
+    pub fn new(run: Run, Summary { items, verdict }: Summary, ignores: &[Ignore]) -> Self {
+        Self { run, items, report: Report::new(verdict, ignores) }
     }
 
     pub fn json(&self) -> RunSummary<'_> {
         let writes =
-            self.marks.iter().map(|mark| Write { change: mark.into(), effect: deed(mark) });
+            self.items.iter().map(|item| Write { change: item.into(), effect: deed(item) });
         RunSummary { report: &self.report, run: &self.run, writes: writes.collect() }
     }
 
@@ -52,21 +52,21 @@ impl RunReport {
     pub fn short_text(&self) -> String {
         let mut screen = Screen::default();
         let id = &self.run.id;
-        let earlier = self.marks.len().saturating_sub(LATEST_WRITES);
+        let earlier = self.items.len().saturating_sub(LATEST_WRITES);
         if earlier > 0 {
             let count = plural(earlier as u64, "earlier write");
             screen.line(0, DIM, &format!("{count} left out; `armtap runs {id}` lists them."));
         }
-        let mut marks = self.marks[earlier..].to_vec();
+        let mut items = self.items[earlier..].to_vec();
         let mut report = self.report.clone();
-        for mark in &mut marks {
-            mark.withhold_text();
+        for item in &mut items {
+            item.withhold_text();
         }
         for finding in &mut report.findings {
             finding.withhold_text();
         }
         let text =
-            screen.into_text() + &trail::writes(&marks, trail::FEW_FIELDS) + &self.ending(&report);
+            screen.into_text() + &trail::writes(&items, trail::FEW_FIELDS) + &self.ending(&report);
 
         let mut footnote = Screen::default();
         if text.contains(HIDDEN) {
@@ -91,12 +91,12 @@ impl RunReport {
             [format!("started {}", moment(run.started)), ended].into_iter().chain(exit),
         );
         screen.blank();
-        screen.into_text() + &trail::writes(&self.marks, usize::MAX) + &self.ending(&self.report)
+        screen.into_text() + &trail::writes(&self.items, usize::MAX) + &self.ending(&self.report)
     }
 
     fn ending(&self, report: &Report) -> String {
         let listed =
-            self.marks.chunk_by(|a, b| a.seq == b.seq).filter(|same| same[0].is_of_write()).count();
+            self.items.chunk_by(|a, b| a.seq == b.seq).filter(|same| same[0].is_of_write()).count();
         let list = match report.totals.writes.saturating_sub(listed as u64) {
             0 => String::new(),
             count => format!(

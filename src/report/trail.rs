@@ -5,28 +5,28 @@ use super::values::{shorten, told_apart};
 use super::words::{UNCONFIRMED, author, deed, edits, moment, plural, provenance, request};
 use crate::analysis::{Effect, Severity};
 use crate::arm::Url;
-use crate::audit::{Blame, Mark};
+use crate::audit::{AuditItem, Blame};
 use crate::record::Run;
 
 /// How many fields of one write a list has room for.
 pub const FEW_FIELDS: usize = 8;
 const MANY_FIELDS: usize = 100;
 
-fn happening(screen: &mut Screen, start: &str, mark: &Mark) {
-    let style = match mark.effect {
+fn happening(screen: &mut Screen, start: &str, item: &AuditItem) {
+    let style = match item.effect {
         Effect::Nothing | Effect::Unknown => style_of(Severity::Warning),
         Effect::Rejected(_) | Effect::NotSent => BAD,
         _ => PLAIN,
     };
     screen.say(
         0,
-        (BOLD, &format!("{start}#{} {} ", mark.seq, shorten(&request(mark), 66 - start.len() / 2))),
-        (style, &deed(mark)),
+        (BOLD, &format!("{start}#{} {} ", item.seq, shorten(&request(item), 66 - start.len() / 2))),
+        (style, &deed(item)),
     );
 }
 
-fn fields(screen: &mut Screen, mark: &Mark, most: usize) {
-    let (edits, more) = edits(mark, most, 60);
+fn fields(screen: &mut Screen, item: &AuditItem, most: usize) {
+    let (edits, more) = edits(item, most, 60);
     for [path, from, to] in &edits {
         screen.line(4, PLAIN, &format!("{path}: {from} → {to}"));
     }
@@ -40,24 +40,24 @@ fn fields(screen: &mut Screen, mark: &Mark, most: usize) {
 }
 
 /// What each write did, with up to `most` of its fields.
-pub fn writes(marks: &[Mark], most: usize) -> String {
+pub fn writes(items: &[AuditItem], most: usize) -> String {
     let mut screen = Screen::default();
-    for mark in marks {
-        happening(&mut screen, "", mark);
-        if let Some(message) = &mark.message {
+    for item in items {
+        happening(&mut screen, "", item);
+        if let Some(message) = &item.message {
             screen.line(4, PLAIN, &format!("Azure says: {message}"));
         }
-        fields(&mut screen, mark, most);
+        fields(&mut screen, item, most);
     }
     screen.into_text()
 }
 
 /// One item of `armtap changes`.
-pub fn change(mark: &Mark) -> String {
+pub fn change(item: &AuditItem) -> String {
     let mut screen = Screen::default();
-    happening(&mut screen, &mark.time.strftime("%F %T  ").to_string(), mark);
-    screen.facts(4, DIM, provenance(mark));
-    fields(&mut screen, mark, MANY_FIELDS);
+    happening(&mut screen, &item.time.strftime("%F %T  ").to_string(), item);
+    screen.facts(4, DIM, provenance(item));
+    fields(&mut screen, item, MANY_FIELDS);
     screen.into_text()
 }
 

@@ -9,7 +9,7 @@ use crate::analysis::{
     Cause, Definition, Effect, FieldChange, Finding, Fix, Reason, Suspect, Turn,
 };
 use crate::arm::{Url, Writer};
-use crate::audit::{Doubts, Mark, Origin};
+use crate::audit::{AuditItem, Doubts, ItemKind};
 
 const MOST_MENTIONS: usize = 4;
 const LONGEST_COMMAND: usize = 90;
@@ -77,24 +77,24 @@ pub(super) fn author(writer: Option<&Writer>) -> String {
 }
 
 /// What a request did, or what a read showed. It follows the method and the target.
-pub(super) fn deed(mark: &Mark) -> String {
-    let text = match (&mark.origin, &mark.effect) {
+pub(super) fn deed(item: &AuditItem) -> String {
+    let text = match (&item.item_kind, &item.effect) {
         (_, Effect::Rejected(error)) => return format!("failed: {error}"),
-        (Origin::AlongWith(group), _) => {
+        (ItemKind::AlongWith(group), _) => {
             return format!("deleted it with the group {}", group.name());
         }
         (_, Effect::Unknown) => "got no response; its outcome is unknown",
         (_, Effect::NotSent) => "was not sent; Azure never received it",
-        (Origin::Aftermath, Effect::Created) => "turned out to have created it",
-        (Origin::Aftermath, _) => "turned out to have changed it",
-        (Origin::Through, _) if is_in_its_resource(mark) => "changed its parent",
+        (ItemKind::Aftermath, Effect::Created) => "turned out to have created it",
+        (ItemKind::Aftermath, _) => "turned out to have changed it",
+        (ItemKind::Through, _) if is_in_its_resource(item) => "changed its parent",
         (_, Effect::Unmet) => "showed that Azure does not hold what an earlier write asked for",
         (_, Effect::Outside) => "showed a change made outside the proxy",
         (_, Effect::Unattributed) => "showed a change that no write is known to have made",
-        (Origin::Read, Effect::Created) => "showed that it was created outside the proxy",
-        (Origin::Read, Effect::Deleted) => "showed that it was deleted outside the proxy",
-        (Origin::Action, Effect::Unseen) => "was accepted",
-        (Origin::OutOfScope, Effect::Unseen) => "was accepted; its body is outside --scope",
+        (ItemKind::Read, Effect::Created) => "showed that it was created outside the proxy",
+        (ItemKind::Read, Effect::Deleted) => "showed that it was deleted outside the proxy",
+        (ItemKind::Action, Effect::Unseen) => "was accepted",
+        (ItemKind::OutOfScope, Effect::Unseen) => "was accepted; its body is outside --scope",
         (_, Effect::Unseen) => "was accepted; no read shows its effect",
         (_, Effect::Created) => "created it",
         (_, Effect::Changed) => "changed it",
@@ -105,7 +105,7 @@ pub(super) fn deed(mark: &Mark) -> String {
 }
 
 /// Each thing that may hide a change.
-pub fn blind_spots(doubts: &Doubts) -> Vec<String> {
+pub fn what_may_be_missing(doubts: &Doubts) -> Vec<String> {
     let kinds = [
         (doubts.unseen_writes, "write", "whose effect the log does not show"),
         (doubts.out_of_scope_writes, "write", "outside the scope; record with --scope all"),
@@ -120,44 +120,44 @@ pub fn blind_spots(doubts: &Doubts) -> Vec<String> {
 }
 
 /// Such as `PUT rg/cluster`.
-pub(super) fn request(mark: &Mark) -> String {
-    format!("{} {}", mark.method, Url::split(&mark.target).label())
+pub(super) fn request(item: &AuditItem) -> String {
+    format!("{} {}", item.method, Url::split(&item.target).label())
 }
 
-fn is_in_its_resource(mark: &Mark) -> bool {
-    Url::split(&mark.target)
+fn is_in_its_resource(item: &AuditItem) -> bool {
+    Url::split(&item.target)
         .owner()
-        .is_some_and(|id| id == mark.resource || mark.resource.contains(&id))
+        .is_some_and(|id| id == item.resource || item.resource.contains(&id))
 }
 
 /// Which resource, unless its request says that. Then who, and in which run.
-pub(super) fn provenance(mark: &Mark) -> Vec<String> {
-    let resource = (!is_in_its_resource(mark)).then(|| mark.resource.label());
-    let run = mark.run_id().map(|id| match mark.label() {
+pub(super) fn provenance(item: &AuditItem) -> Vec<String> {
+    let resource = (!is_in_its_resource(item)).then(|| item.resource.label());
+    let run = item.run_id().map(|id| match item.label() {
         Some(label) => format!("run {id} ({label})"),
         None => format!("run {id}"),
     });
-    let doubt = (mark.kind().is_some() && mark.writer.is_some() && !mark.is_confirmed)
+    let doubt = (item.kind().is_some() && item.writer.is_some() && !item.is_confirmed)
         .then(|| UNCONFIRMED.to_owned());
-    [resource, Some(author(mark.writer.as_deref())), run, doubt].into_iter().flatten().collect()
+    [resource, Some(author(item.writer.as_deref())), run, doubt].into_iter().flatten().collect()
 }
 
-/// The first `most` fields that a mark changed, each with its old and its new value, and how many
+/// The first `most` fields that an item changed, each with its old and its new value, and how many
 /// more there are. A creation has only new ones, so they are not listed.
-pub(super) fn edits(mark: &Mark, most: usize, width: usize) -> (Vec<[String; 3]>, usize) {
-    if mark.effect == Effect::Created {
+pub(super) fn edits(item: &AuditItem, most: usize, width: usize) -> (Vec<[String; 3]>, usize) {
+    if item.effect == Effect::Created {
         return (Vec::new(), 0);
     }
     let edit = |change: &FieldChange| {
         let mut sides = told_apart(&[change.from.as_ref(), change.to.as_ref()], width);
-        if !mark.is_confirmed {
-            sides[usize::from(mark.effect != Effect::Unmet)] += " (asked for)";
+        if !item.is_confirmed {
+            sides[usize::from(item.effect != Effect::Unmet)] += " (asked for)";
         }
         [change.path.to_string(), sides.remove(0), sides.remove(0)]
     };
     (
-        mark.changes.iter().take(most).map(edit).collect(),
-        mark.changes.len().saturating_sub(most) + mark.more_changes,
+        item.changes.iter().take(most).map(edit).collect(),
+        item.changes.len().saturating_sub(most) + item.more_changes,
     )
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::analysis::finding::{Ending, Finding, RuleName, Severity, worst_first};
 use crate::analysis::rules::{Per, explains, share_a_field};
-use crate::analysis::timeline::{Change, ResourcePlan};
+use crate::analysis::timeline::{PlanChange, ResourcePlan};
 
 const MOST_SUSPECTS: usize = 64;
 
@@ -12,7 +12,7 @@ const MOST_SUSPECTS: usize = 64;
 pub(super) fn overrule(finding: &mut Finding, plan: &ResourcePlan) {
     let is_loop = matches!(finding.rule, RuleName::WriteLoop | RuleName::RecreateLoop);
     let is_later = finding.evidence.iter().all(|seq| *seq <= plan.at.seq);
-    if !is_loop || !is_later || !finding.active || plan.changes.iter().all(Change::is_whole) {
+    if !is_loop || !is_later || !finding.active || plan.changes.iter().all(PlanChange::is_whole) {
         return;
     }
     let joins = || plan.changes.iter().filter_map(|change| change.join.as_ref());

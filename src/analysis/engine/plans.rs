@@ -11,7 +11,9 @@ use crate::analysis::compare::plain;
 use crate::analysis::compare::planned::texts;
 use crate::analysis::finding::{Cause, ChangeVerdict, Judgement};
 use crate::analysis::join::{Join, Location, WireFields};
-use crate::analysis::timeline::{Change, Event, Moment, Mount, Neighbour, ResourcePlan, locate};
+use crate::analysis::timeline::{
+    Event, Moment, Mount, Neighbour, PlanChange, ResourcePlan, locate,
+};
 use crate::arm::{Client, ResourceId, Writer};
 use crate::json::{Path, Step};
 use crate::record::{Action, Attribute, Entry, Omitted, Plan, Planned};
@@ -289,7 +291,7 @@ impl Analyzer {
     }
 
     /// For each place, the changes that fit best there. Those that fit nowhere go to the first.
-    fn joined(&self, resource: &Planned, places: &[PlaceInTimeline]) -> Vec<Vec<Change>> {
+    fn joined(&self, resource: &Planned, places: &[PlaceInTimeline]) -> Vec<Vec<PlanChange>> {
         let mut joined = vec![Vec::new(); places.len()];
         let tool = &resource.tool;
         let is_joinable = !resource.attributes.is_empty() && resource.action != Action::Create;
@@ -318,15 +320,15 @@ impl Analyzer {
             let joins = fitting.filter_map(|(at, wire)| Some((*at, wire.join(&change.attribute)?)));
             // A child's own write says more than its parent's copy of the same setting.
             let (at, join) = joins.max_by(|(_, a), (_, b)| a.compare(b)).unzip();
-            joined[at.unwrap_or(0)].push(Change { join, ..change });
+            joined[at.unwrap_or(0)].push(PlanChange { join, ..change });
         }
         joined
     }
 }
 
 /// With no joins yet.
-fn changes(resource: &Planned) -> Vec<Change> {
-    let of_attribute = |(index, attribute): (usize, &Attribute)| Change {
+fn changes(resource: &Planned) -> Vec<PlanChange> {
+    let of_attribute = |(index, attribute): (usize, &Attribute)| PlanChange {
         attribute: attribute.clone(),
         index: Some(index),
         join: None,
@@ -336,7 +338,7 @@ fn changes(resource: &Planned) -> Vec<Change> {
     let has_reason =
         resource.action != Action::Create && changes.iter().any(|it| !it.is_incidental);
     if resource.changes_azure() && !has_reason {
-        changes.push(Change {
+        changes.push(PlanChange {
             attribute: Attribute::default(),
             index: None,
             join: None,

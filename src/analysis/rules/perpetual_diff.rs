@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::{About, Context, Per};
 use crate::analysis::compare::changes::FieldChange;
 use crate::analysis::finding::{Cause, ChangeVerdict, Ending, Finding, Severity};
-use crate::analysis::timeline::{Change, Event, Mount, Outcome, ResourcePlan, State};
+use crate::analysis::timeline::{Event, Mount, Outcome, PlanChange, ResourcePlan, State};
 use crate::analysis::weight::{Scale, Weigh};
 use crate::arm::ResourceId;
 use crate::json::{Path, PathSet};
@@ -105,7 +105,7 @@ impl Addresses {
     pub fn verdicts(
         &self,
         address: &str,
-    ) -> impl Iterator<Item = (&Change, ChangeVerdict, Option<Cause>)> {
+    ) -> impl Iterator<Item = (&PlanChange, ChangeVerdict, Option<Cause>)> {
         let judged =
             self.get(address).into_iter().flat_map(|it| it.plan.changes.iter().zip(&it.histories));
         judged.map(|(change, history)| (change, history.verdict(), history.cause()))
@@ -216,8 +216,8 @@ fn is_same_change(a: &Attribute, b: &Attribute) -> bool {
 impl Address {
     /// With what earlier plans say of each change, and no findings yet.
     fn following(earlier: Option<&Self>, plan: &Arc<ResourcePlan>) -> Self {
-        let history_of = |change: &Change| {
-            let is_same = |(known, history): &(&Change, &ChangeHistory)| {
+        let history_of = |change: &PlanChange| {
+            let is_same = |(known, history): &(&PlanChange, &ChangeHistory)| {
                 let known = &known.attribute;
                 let now = &change.attribute;
                 let is_whole_again =

@@ -39,7 +39,7 @@ pub(super) use event::Outcome;
 pub use event::{Effect, Episode, Event, Method, Moment};
 pub use mount::Mount;
 pub use order::in_finishing_order;
-pub(super) use resource_plan::{Change, Neighbour, ResourcePlan};
+pub(super) use resource_plan::{Neighbour, PlanChange, ResourcePlan};
 pub(super) use route::{Input, Router, locate};
 pub use state::State;
 

@@ -22,7 +22,7 @@ pub struct ResourcePlan {
     /// The resource, or a child with no address of its own that its client writes along with it.
     pub mount: Mount,
     /// The changes that belong on this timeline.
-    pub(in crate::analysis) changes: Vec<Change>,
+    pub(in crate::analysis) changes: Vec<PlanChange>,
     /// The plan's resources under the same top-level one, this among them.
     pub(in crate::analysis) neighbours: Arc<[Neighbour]>,
     /// The client's last accepted write to the resource or to such a child.
@@ -35,7 +35,7 @@ pub struct ResourcePlan {
 
 /// One change that gets a verdict.
 #[derive(Clone)]
-pub(in crate::analysis) struct Change {
+pub(in crate::analysis) struct PlanChange {
     /// With no path, the resource is created, replaced or deleted, and no attribute is the reason.
     pub attribute: Attribute,
     /// Its place among the resource's attributes.
@@ -53,7 +53,7 @@ pub(in crate::analysis) struct Neighbour {
     pub applied: Option<Action>,
 }
 
-impl Change {
+impl PlanChange {
     pub fn is_whole(&self) -> bool {
         self.index.is_none()
     }
@@ -117,7 +117,7 @@ impl Weigh for ResourcePlan {
     }
 }
 
-impl Weigh for Change {
+impl Weigh for PlanChange {
     fn weigh(&self, scale: &mut Scale) {
         scale.add(&self.attribute).all(self.join.iter().map(|join| &join.path));
     }

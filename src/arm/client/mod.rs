@@ -1,4 +1,4 @@
-//! The tools that write to ARM, from `config/clients`: their marks, their habits, and the forms
+//! The tools that write to ARM, from `config/clients`: their User-Agents, their habits, and the forms
 //! that their configuration takes. `docs/architecture.md` explains each key.
 
 mod names;
@@ -18,7 +18,7 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/clients.rs"))
 pub struct Client {
     pub name: String,
     pub title: Option<String>,
-    marks: Vec<String>,
+    user_agents: Vec<String>,
     wraps: Vec<String>,
     pub shows_diff: Option<String>,
     pub plans: bool,
@@ -122,30 +122,30 @@ impl Client {
         Self::all().iter().find(|client| client.name == name).unwrap_or(&UNKNOWN)
     }
 
-    /// A wrapper repeats the mark of the tool inside it. Terraform repeats that of the az that
+    /// A wrapper repeats the User-Agent of the tool inside it. Terraform repeats that of the az that
     /// starts it, so a client that is driven by hand comes last.
     pub fn identify(user_agent: &str) -> Option<&'static Self> {
-        let marked = || Self::all().iter().filter(|client| client.is_in(user_agent));
-        let is_wrapped = |inner: &Self| marked().any(|outer| outer.wraps.contains(&inner.name));
-        marked().filter(|client| !is_wrapped(client)).min_by_key(|client| client.by_hand)
+        let named = || Self::all().iter().filter(|client| client.is_in(user_agent));
+        let is_wrapped = |inner: &Self| named().any(|outer| outer.wraps.contains(&inner.name));
+        named().filter(|client| !is_wrapped(client)).min_by_key(|client| client.by_hand)
     }
 
     fn is_in(&self, user_agent: &str) -> bool {
-        self.marks.iter().any(|mark| user_agent.contains(mark))
+        self.user_agents.iter().any(|agent| user_agent.contains(agent))
     }
 
     pub fn release(&self, user_agent: &str) -> Release {
-        let version = |mark: &String| {
-            let product = user_agent[user_agent.find(mark)?..].split(' ').next()?;
+        let version = |agent: &String| {
+            let product = user_agent[user_agent.find(agent)?..].split(' ').next()?;
             let mut numbers = product.split_once('/')?.1.trim_start_matches('v').split('.');
             Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
         };
         Release {
-            version: self.marks.iter().find_map(version),
+            version: self.user_agents.iter().find_map(version),
             provider: self
                 .with_inner()
                 .filter(|it| it.plans)
-                .flat_map(|it| &it.marks)
+                .flat_map(|it| &it.user_agents)
                 .find_map(version),
             resyncs: self.resync.is_some()
                 || self.with_inner().any(|it| it.resync.is_some() && it.is_in(user_agent)),
@@ -204,7 +204,7 @@ mod tests {
     #[test]
     fn every_client_has_a_name_and_a_mark_of_its_own() {
         for client in Client::all() {
-            let found = Client::identify(&client.marks[0]).unwrap();
+            let found = Client::identify(&client.user_agents[0]).unwrap();
             assert!(std::ptr::eq(Client::named(&found.name), client), "{}", client.name);
             assert!(client.wraps.iter().all(|inner| Client::named(inner).title.is_some()));
         }

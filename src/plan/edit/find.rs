@@ -9,10 +9,10 @@ use crate::json::Step;
 pub(super) struct Found<'a> {
     /// The items that lead there, each with the node that has it.
     pub trail: Vec<(&'a Node, &'a Item)>,
-    pub place: Place<'a>,
+    pub place: Whereabouts<'a>,
 }
 
-pub(super) enum Place<'a> {
+pub(super) enum Whereabouts<'a> {
     /// The last item of the trail.
     Written,
     /// All the blocks of one name in this node.
@@ -29,18 +29,18 @@ pub(super) fn find<'a>(
 ) -> Result<Found<'a>, Obstacle> {
     let here = |place| Ok(Found { trail: Vec::new(), place });
     let (members, at_member) = match (&node.shape, steps) {
-        _ if node.is_null() => return here(Place::Missing(node, steps)),
-        (_, []) => return here(Place::Written),
+        _ if node.is_null() => return here(Whereabouts::Missing(node, steps)),
+        (_, []) => return here(Whereabouts::Written),
         (Shape::Items(Container::List, items), _) => (Vec::from_iter(items), steps),
         (Shape::Items(_, items), [Step::Key(key), rest @ ..]) => {
             let same: Vec<_> = items.iter().filter(|item| item.key == *key).collect();
             match same[..] {
-                [] => return here(Place::Missing(node, steps)),
+                [] => return here(Whereabouts::Missing(node, steps)),
                 [only] if !only.is_block() => return inside(node, only, rest, wanted),
                 _ if let Some(it) = same.iter().find(|it| it.value.container().is_none()) => {
                     return Err((&it.value).into());
                 }
-                _ if rest.is_empty() => return here(Place::Blocks(node, same)),
+                _ if rest.is_empty() => return here(Whereabouts::Blocks(node, same)),
                 _ => (same, rest),
             }
         }
@@ -63,7 +63,7 @@ pub(super) fn find<'a>(
     }
     match fitting[..] {
         [only] => inside(node, only, rest, wanted),
-        [] if rest.is_empty() && wanted.is_null() => here(Place::Missing(node, steps)),
+        [] if rest.is_empty() && wanted.is_null() => here(Whereabouts::Missing(node, steps)),
         _ => Err(Obstacle::NotFound),
     }
 }
@@ -81,12 +81,12 @@ fn inside<'a>(
 
 fn has(member: &Node, steps: &[Step], wanted: &Value) -> bool {
     find(member, steps, wanted).is_ok_and(|found| match found.place {
-        Place::Written => {
+        Whereabouts::Written => {
             let node = found.trail.last().map_or(member, |(_, item)| &item.value);
             node.literal().is_ok_and(|value| is_part_of(&value, wanted))
         }
-        Place::Blocks(..) => false,
-        Place::Missing(..) => wanted.is_null(),
+        Whereabouts::Blocks(..) => false,
+        Whereabouts::Missing(..) => wanted.is_null(),
     })
 }
 

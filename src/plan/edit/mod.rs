@@ -21,7 +21,7 @@ use super::attributes::is_in_body;
 use super::schema::is_read_only;
 use crate::json::{Path, Step};
 use crate::record::{Attribute, is_unset, is_zero};
-use find::{Found, Place, find, is_part_of};
+use find::{Found, Whereabouts, find, is_part_of};
 use layout::Draft;
 use syntax::{Container, Item, Node};
 
@@ -71,7 +71,8 @@ impl Edit {
         let Attribute { path, after, encoded, .. } = &self.attribute;
         if self.way == Way::Ignore
             && let Some(root) = syntax::parse(block, *encoded)
-            && let Ok(Found { place: Place::Missing(_, steps), .. }) = find(&root, &path.0, after)
+            && let Ok(Found { place: Whereabouts::Missing(_, steps), .. }) =
+                find(&root, &path.0, after)
             && let [Step::Key(_), Step::Index(_), ..] = steps
         {
             self.ignored = path.head(path.0.len() - steps.len() + 1);
@@ -90,7 +91,7 @@ impl Edit {
             Way::Remove | Way::RemoveBlock => self.remove(&mut draft, found?)?,
             Way::Ignore => {
                 match found {
-                    Ok(Found { place: Place::Missing(..), .. }) => {}
+                    Ok(Found { place: Whereabouts::Missing(..), .. }) => {}
                     Ok(found) => {
                         written(&found)?.literal()?;
                         return Err(Obstacle::UsersValue);
@@ -111,7 +112,7 @@ impl Edit {
 
     fn set(&self, draft: &mut Draft, found: Found) -> Result<(), Obstacle> {
         let Attribute { before, after, .. } = &self.attribute;
-        let Place::Missing(node, steps) = found.place else {
+        let Whereabouts::Missing(node, steps) = found.place else {
             let list = written(&found)?;
             list.literal()?;
             let is_extended = !is_unset(after) && has_all(before, after);
@@ -135,7 +136,7 @@ impl Edit {
         let before = &self.attribute.before;
         match &found.place {
             // The plan takes out Azure's key, and adds the user's.
-            Place::Missing(map, [Step::Key(key)]) => {
+            Whereabouts::Missing(map, [Step::Key(key)]) => {
                 let users =
                     map.items().iter().find(|it| it.key.to_lowercase() == key.to_lowercase());
                 let span = users.ok_or(Obstacle::NotFound)?.key_span.clone();
@@ -146,9 +147,9 @@ impl Edit {
                 );
                 Ok(())
             }
-            Place::Missing(..) => Err(Obstacle::NotFound),
-            Place::Blocks(_, blocks) => self.rearrange(draft, blocks),
-            Place::Written => match written(&found)? {
+            Whereabouts::Missing(..) => Err(Obstacle::NotFound),
+            Whereabouts::Blocks(_, blocks) => self.rearrange(draft, blocks),
+            Whereabouts::Written => match written(&found)? {
                 list if list.container() == Some(Container::List) => {
                     self.rearrange(draft, &Vec::from_iter(list.items()))
                 }
@@ -191,9 +192,11 @@ impl Edit {
     fn remove(&self, draft: &mut Draft, mut found: Found) -> Result<(), Obstacle> {
         let Attribute { before, after, .. } = &self.attribute;
         match &found.place {
-            Place::Blocks(node, blocks) if blocks.len() == 1 => found.trail.push((node, blocks[0])),
-            Place::Missing(node, []) if node.is_null() => {}
-            Place::Written => {}
+            Whereabouts::Blocks(node, blocks) if blocks.len() == 1 => {
+                found.trail.push((node, blocks[0]))
+            }
+            Whereabouts::Missing(node, []) if node.is_null() => {}
+            Whereabouts::Written => {}
             _ => return Err(Obstacle::NotFound),
         }
         let (mut node, mut item) = found.trail.pop().ok_or(Obstacle::NotFound)?;
@@ -282,7 +285,7 @@ fn settable(value: &Value, path: &Path, address: &str) -> Value {
 
 fn written<'a>(found: &Found<'a>) -> Result<&'a Node, Obstacle> {
     match (&found.place, found.trail.last()) {
-        (Place::Written, Some((_, item))) => Ok(&item.value),
+        (Whereabouts::Written, Some((_, item))) => Ok(&item.value),
         _ => Err(Obstacle::UsersValue),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::find::{Place, find};
+use super::find::{Whereabouts, find};
 use super::{Edit, Target, Way, hcl, syntax};
 use crate::json::Step;
 use crate::record::{Attribute, is_zero};
@@ -61,11 +61,11 @@ impl Target {
     fn has_blocks_at(&self, Edit { attribute, .. }: &Edit) -> bool {
         let Some(root) = syntax::parse(self.text(), false) else { return false };
         find(&root, &attribute.path.0, &attribute.after).is_ok_and(|found| match found.place {
-            Place::Blocks(..) => true,
-            Place::Written => found.trail.last().is_some_and(|(_, list)| {
+            Whereabouts::Blocks(..) => true,
+            Whereabouts::Written => found.trail.last().is_some_and(|(_, list)| {
                 list.value.items().iter().any(|member| member.value.container().is_some())
             }),
-            Place::Missing(..) => false,
+            Whereabouts::Missing(..) => false,
         })
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::analysis::Severity;
 use crate::arm::ResourceId;
-use crate::audit::{Mark, Position};
+use crate::audit::{AuditItem, Position};
 use crate::record::Filter;
 
 /// A query. A form sends its empty fields too, and those are left out.
@@ -71,7 +71,7 @@ pub struct Options {
     pub(super) q: Option<String>,
     pub(super) severity: Option<Severity>,
     pub(super) page: Option<usize>,
-    /// For a history: leave out what changed nothing, and end before this mark.
+    /// For a history: leave out what changed nothing, and end before this item.
     pub(super) changes: Option<String>,
     pub(super) before: Option<Position>,
     /// One exchange, and the finding to lead with.
@@ -97,12 +97,12 @@ impl View {
         }
     }
 
-    pub(super) fn shows(&self, mark: &Mark) -> bool {
-        mark.passes(&self.filter) && (self.options.changes.is_none() || mark.kind().is_some())
+    pub(super) fn shows(&self, item: &AuditItem) -> bool {
+        item.passes(&self.filter) && (self.options.changes.is_none() || item.kind().is_some())
     }
 
-    pub(super) fn is_past_the_end(&self, mark: &Mark) -> bool {
-        self.options.before.is_some_and(|end| mark.position() >= end)
+    pub(super) fn is_past_the_end(&self, item: &AuditItem) -> bool {
+        self.options.before.is_some_and(|end| item.position() >= end)
     }
 }
 

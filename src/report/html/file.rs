@@ -11,7 +11,7 @@ use super::history::{Choices, History, Section};
 use super::list::{Family, Table, Verdict};
 use super::write::{Part, Whole, Write};
 use crate::analysis::Resource;
-use crate::audit::{Entries, Mark, Stories, Story, trace};
+use crate::audit::{AuditItem, Entries, Stories, Story, trace};
 use crate::report::{Report, failures};
 
 /// Besides those that findings cite, and shared among the timelines.
@@ -49,15 +49,15 @@ pub fn file(
         }
     });
     let mut stories = Stories::new(drawn.len());
-    let analyzer = trace(entries, |mark| {
-        if citing.contains_key(&mark.seq) {
-            stories.pick(mark.clone());
+    let analyzer = trace(entries, |item| {
+        if citing.contains_key(&item.seq) {
+            stories.pick(item.clone());
         }
-        let wanted = mark
+        let wanted = item
             .narrowed(view.filter.resource.as_ref())
             .filter(|it| drawn.contains(&it.resource) && view.shows(it));
-        if let Some(mark) = wanted {
-            stories.keep(mark);
+        if let Some(item) = wanted {
+            stories.keep(item);
         }
     })?;
     let stories: Vec<_> = families.iter().map(|family| stories.take(&family.id)).collect();
@@ -73,11 +73,11 @@ pub fn file(
     let mut held = held.into_iter();
     for (rank, (Family { id, parts, groups }, story)) in families.iter().zip(&stories).enumerate() {
         let mut held = held.next().unwrap_or_default();
-        for (seq, marks) in held_marks(story, MOST_WRITES / drawn.len().max(1)) {
-            held.insert(seq, marks.into_iter().map(|it| Part::of_mark(it, groups, None)).collect());
+        for (seq, items) in held_items(story, MOST_WRITES / drawn.len().max(1)) {
+            held.insert(seq, items.into_iter().map(|it| Part::of_item(it, groups, None)).collect());
         }
         let links = links_to(&held, &anchor(rank), &mut taken);
-        let back = |seq| match story.latest.marks().any(|mark| mark.seq == seq) {
+        let back = |seq| match story.latest.items().any(|item| item.seq == seq) {
             true => format!("#m{}", links.anchor(seq)),
             false => format!("#{}", anchor(rank)),
         };
@@ -128,12 +128,12 @@ fn writes<'a>(
 }
 
 /// By their numbers: those that are cited, and up to `room` others. Changes come first.
-fn held_marks(story: &Story, room: usize) -> BTreeMap<u64, Vec<&Mark>> {
+fn held_items(story: &Story, room: usize) -> BTreeMap<u64, Vec<&AuditItem>> {
     let mut held = BTreeMap::new();
     for (rank, trail) in [&story.picked, &story.changes, &story.latest].into_iter().enumerate() {
-        let most = if rank == 0 { usize::MAX } else { story.picked.marks().len() + room };
-        let marks: Vec<_> = trail.marks().collect();
-        for same in marks.chunk_by(|a, b| a.seq == b.seq).rev() {
+        let most = if rank == 0 { usize::MAX } else { story.picked.items().len() + room };
+        let items: Vec<_> = trail.items().collect();
+        for same in items.chunk_by(|a, b| a.seq == b.seq).rev() {
             if held.len() < most {
                 held.entry(same[0].seq).or_insert_with(|| same.to_vec());
             }

@@ -11,7 +11,7 @@ use super::timeline::Timeline;
 use super::write::{Write, has_lost_documents};
 use crate::analysis::Resource;
 use crate::arm::{ResourceId, Writer};
-use crate::audit::{Mark, Position, Story, Tick};
+use crate::audit::{AuditItem, Position, Story, Tick};
 use crate::report::trail::FEW_FIELDS;
 use crate::report::words::{author, deed, edits, moment, plural, provenance, request};
 
@@ -66,7 +66,7 @@ pub(super) struct History<'a> {
     writers: Choices,
     axis: Option<Axis>,
     timeline: Option<Timeline>,
-    /// Which of the marks are shown.
+    /// Which of the items are shown.
     window: Option<Window>,
     /// Latest first.
     changes: Vec<Item>,
@@ -84,7 +84,7 @@ pub(super) struct Choices {
 
 struct Window {
     text: String,
-    /// How many of its marks a file has no documents for.
+    /// How many of its items a file has no documents for.
     closed: usize,
     earlier: Option<Address>,
     later: Option<Address>,
@@ -132,11 +132,11 @@ impl<'a> History<'a> {
         links: &Links,
         writers: Choices,
     ) -> Self {
-        let marks: Vec<_> = story.latest.marks().collect();
-        let changes = story.changes.marks().map(|mark| Item::new(mark, links));
+        let items: Vec<_> = story.latest.items().collect();
+        let changes = story.changes.items().map(|item| Item::new(item, links));
         Self {
-            timeline: (!marks.is_empty()).then(|| Timeline::new(&marks, groups, links)),
-            window: Window::new(&marks, &story.ticks, links),
+            timeline: (!items.is_empty()).then(|| Timeline::new(&items, groups, links)),
+            window: Window::new(&items, &story.ticks, links),
             ..Self::new(view, &story.ticks, changes.collect(), links.address().cloned(), writers)
         }
     }
@@ -145,11 +145,12 @@ impl<'a> History<'a> {
     pub fn of_all<'m>(
         view: &'a View,
         ticks: &[Tick],
-        changes: impl Iterator<Item = &'m Mark>,
+        changes: impl Iterator<Item = &'m AuditItem>,
         writers: Choices,
     ) -> Self {
-        let item =
-            |mark: &Mark| Item::new(mark, &Links::Live(view.address.with("of", &mark.resource)));
+        let item = |item: &AuditItem| {
+            Item::new(item, &Links::Live(view.address.with("of", &item.resource)))
+        };
         Self::new(view, ticks, changes.map(item).collect(), Some(view.address.clone()), writers)
     }
 
@@ -201,13 +202,13 @@ impl<'a> History<'a> {
 }
 
 impl Window {
-    fn new(marks: &[&Mark], ticks: &[Tick], links: &Links) -> Option<Self> {
+    fn new(items: &[&AuditItem], ticks: &[Tick], links: &Links) -> Option<Self> {
         let here = links.address();
-        let first = marks.first()?;
-        let last = marks.last()?;
+        let first = items.first()?;
+        let last = items.last()?;
         let end = ticks.partition_point(|tick| tick.position <= last.position());
-        let start = end.saturating_sub(marks.len());
-        let text = match marks.len() == ticks.len() {
+        let start = end.saturating_sub(items.len());
+        let text = match items.len() == ticks.len() {
             true => format!("All {}, in order.", ticks.len()),
             false => format!(
                 "{} to {end} of {}, in order: {} to {}.",
@@ -217,13 +218,13 @@ impl Window {
                 moment(last.time)
             ),
         };
-        let later = |here: &Address| match ticks.get(end + marks.len().max(Story::WINDOW)) {
+        let later = |here: &Address| match ticks.get(end + items.len().max(Story::WINDOW)) {
             Some(next) => here.with("before", next.position),
             None => here.without(&["before"]),
         };
         Some(Self {
             text,
-            closed: marks
+            closed: items
                 .iter()
                 .filter(|it| links.to(it.seq, None).is_none() || has_lost_documents(it))
                 .count(),
@@ -242,15 +243,15 @@ impl Window {
 }
 
 impl Item {
-    fn new(mark: &Mark, links: &Links) -> Self {
-        let (edits, more_edits) = edits(mark, FEW_FIELDS, 80);
+    fn new(item: &AuditItem, links: &Links) -> Self {
+        let (edits, more_edits) = edits(item, FEW_FIELDS, 80);
         Self {
-            position: mark.position(),
-            time: mark.time.strftime("%F %T").to_string(),
-            request: request(mark),
-            deed: deed(mark),
-            link: links.to(mark.seq, None),
-            facts: provenance(mark).join(" · "),
+            position: item.position(),
+            time: item.time.strftime("%F %T").to_string(),
+            request: request(item),
+            deed: deed(item),
+            link: links.to(item.seq, None),
+            facts: provenance(item).join(" · "),
             edits,
             more_edits,
         }

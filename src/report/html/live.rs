@@ -14,7 +14,7 @@ use crate::analysis::{Ignore, keep_with_related};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::audit::{Entries, Sieve, Stories, Story, Tick, survey, top_of};
 use crate::record::Entry;
-use crate::report::{Report, blind_spots, exchange, plural, trail};
+use crate::report::{Report, exchange, plural, trail, what_may_be_missing};
 
 const CHANGES_A_PAGE: usize = 100;
 
@@ -50,18 +50,18 @@ pub fn resource(
             sieve.see(&entry.into());
         }
     });
-    let (analyzer, doubts) = survey(entries, &view.filter, |mark| {
-        if !is_ours(&mark.resource) {
+    let (analyzer, doubts) = survey(entries, &view.filter, |item| {
+        if !is_ours(&item.resource) {
             return;
         }
-        if view.options.write == Some(mark.seq) {
-            stories.pick(mark.clone());
+        if view.options.write == Some(item.seq) {
+            stories.pick(item.clone());
         }
-        found.insert(mark.resource.clone());
-        writers.add(mark.writer.as_deref());
-        match view.shows(&mark) {
-            true if exchange.is_some() || view.is_past_the_end(&mark) => stories.count(&mark),
-            true => stories.keep(mark),
+        found.insert(item.resource.clone());
+        writers.add(item.writer.as_deref());
+        match view.shows(&item) {
+            true if exchange.is_some() || view.is_past_the_end(&item) => stories.count(&item),
+            true => stories.keep(item),
             false => {}
         }
     })?;
@@ -101,7 +101,7 @@ pub fn resource(
         id,
         anchor: "resource".into(),
         parts: &parts,
-        caveats: blind_spots(&doubts),
+        caveats: what_may_be_missing(&doubts),
         hidden,
         narrowed_to: (!is_whole).then_some(asked),
         cards: groups.iter().map(|group| Card::new(group, &links)).collect(),
@@ -127,22 +127,22 @@ fn leave_out(report: &mut Report, sieve: &Sieve) -> String {
 
 /// What the exchange that was asked for did to the resource. `None` if it did nothing.
 fn write(view: &View, here: &Address, story: &Story, report: &Report) -> Option<Page> {
-    let mark = story.picked.marks().next()?;
+    let item = story.picked.items().next()?;
     let groups = report.grouped();
     let lead = view.options.finding.as_deref();
-    let previous = story.ticks.iter().rfind(|tick| tick.position < mark.position());
-    let next = story.ticks.iter().find(|tick| tick.position > mark.position());
-    let mut ways = vec![way_back(view, here, mark.seq)];
+    let previous = story.ticks.iter().rfind(|tick| tick.position < item.position());
+    let next = story.ticks.iter().find(|tick| tick.position > item.position());
+    let mut ways = vec![way_back(view, here, item.seq)];
     for (class, text, tick) in [("previous", "Previous", previous), ("next", "Next", next)] {
         ways.extend(tick.map(|it| (class, text, here.with("write", it.position.seq).to_string())));
     }
     let write = Write {
-        anchor: mark.seq.to_string(),
+        anchor: item.seq.to_string(),
         ways,
-        parts: story.picked.marks().map(|mark| Part::of_mark(mark, &groups, lead)).collect(),
-        whole: Whole::command(mark.seq, view),
+        parts: story.picked.items().map(|item| Part::of_item(item, &groups, lead)).collect(),
+        whole: Whole::command(item.seq, view),
     };
-    Some(Page::live(Some(format!("#{} · {}", mark.seq, mark.resource.label())), write))
+    Some(Page::live(Some(format!("#{} · {}", item.seq, item.resource.label())), write))
 }
 
 /// To where the reader came from: a finding, the changes of all resources, or a timeline.
@@ -173,18 +173,18 @@ pub fn changes(view: &View, entries: Entries) -> anyhow::Result<Page> {
     let mut ticks = Vec::new();
     let mut latest = BTreeMap::new();
     let mut writers = Choices::default();
-    let (_, doubts) = survey(entries, &view.filter, |mut mark| {
-        if mark.kind().is_some() {
-            writers.add(mark.writer.as_deref());
+    let (_, doubts) = survey(entries, &view.filter, |mut item| {
+        if item.kind().is_some() {
+            writers.add(item.writer.as_deref());
         }
-        if mark.kind().is_none() || !view.shows(&mark) {
+        if item.kind().is_none() || !view.shows(&item) {
             return;
         }
-        ticks.push(Tick::of(&mark));
-        if !view.is_past_the_end(&mark) {
-            mark.documents = None;
-            mark.cut_changes(trail::FEW_FIELDS);
-            latest.insert((mark.position(), ticks.len()), mark);
+        ticks.push(Tick::of(&item));
+        if !view.is_past_the_end(&item) {
+            item.documents = None;
+            item.cut_changes(trail::FEW_FIELDS);
+            latest.insert((item.position(), ticks.len()), item);
         }
         // A page ends between exchanges, as the next one starts there.
         while let Some(&(oldest, _)) = latest.keys().next()
@@ -194,6 +194,6 @@ pub fn changes(view: &View, entries: Entries) -> anyhow::Result<Page> {
         }
     })?;
     let history = History::of_all(view, &ticks, latest.values(), writers);
-    let caveats = blind_spots(&doubts);
+    let caveats = what_may_be_missing(&doubts);
     Ok(Page::live(Some("Changes".into()), Changes { history, caveats }))
 }

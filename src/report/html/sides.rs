@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::analysis::{Effect, FieldChange, leaves_of};
-use crate::audit::Mark;
+use crate::audit::AuditItem;
 use crate::json::{Doc, Node, Path, PathSet, Step};
 use crate::report::values::{brief, shorten, told_apart};
 
@@ -48,7 +48,7 @@ pub(super) struct Side {
     spelling: Vec<String>,
 }
 
-/// A mark's fields, other than its suspects. They are compared whole, and only then cut.
+/// An item's fields, other than its suspects. They are compared whole, and only then cut.
 pub(super) struct Sorted {
     pub changed: Table,
     /// Sent with another value, or in another spelling, than Azure was seen to hold.
@@ -75,14 +75,14 @@ impl Side {
     }
 
     /// Before, sent if anything was, and after.
-    pub fn of_mark(mark: &Mark, path: &Path) -> Vec<Self> {
-        let [before, sent, after] = documents(mark);
+    pub fn of_item(item: &AuditItem, path: &Path) -> Vec<Self> {
+        let [before, sent, after] = documents(item);
         let side = |column, document: Option<&Doc>, never: Option<Effect>| match document {
-            Some(document) if mark.base.covers(path) => {
-                Self::at(column, document.node(), &path.below(&mark.base))
+            Some(document) if item.base.covers(path) => {
+                Self::at(column, document.node(), &path.below(&item.base))
             }
             Some(_) => Self::new(column, Err("not in this request")),
-            None if never.as_ref() == Some(&mark.effect) => Self::new(column, Err("did not exist")),
+            None if never.as_ref() == Some(&item.effect) => Self::new(column, Err("did not exist")),
             None => Self::new(column, Err("not seen")),
         };
         let before = side("Before", before, Some(Effect::Created));
@@ -90,8 +90,8 @@ impl Side {
         [before].into_iter().chain(sent.map(|_| side("Sent", sent, None))).chain([after]).collect()
     }
 
-    pub fn of_change(mark: &Mark, change: &FieldChange) -> Vec<Self> {
-        let mut sides = Self::of_mark(mark, &change.path);
+    pub fn of_change(item: &AuditItem, change: &FieldChange) -> Vec<Self> {
+        let mut sides = Self::of_item(item, &change.path);
         // A member without a name may stand at another place on each side, so its path does not find it.
         if change.path.0.iter().any(|step| matches!(step, Step::Index(_))) {
             for (at, value) in [(0, &change.from), (sides.len() - 1, &change.to)] {
@@ -104,8 +104,8 @@ impl Side {
     }
 }
 
-fn documents(mark: &Mark) -> [Option<&Doc>; 3] {
-    mark.documents
+fn documents(item: &AuditItem) -> [Option<&Doc>; 3] {
+    item.documents
         .as_ref()
         .map_or([None; 3], |it| [&it.before, &it.sent, &it.after].map(Option::as_ref))
 }
@@ -141,30 +141,30 @@ impl Row {
 }
 
 impl Sorted {
-    pub fn new(mark: &Mark, suspects: &[Path]) -> Self {
-        let changes = if mark.effect == Effect::Created { &[][..] } else { &mark.changes };
+    pub fn new(item: &AuditItem, suspects: &[Path]) -> Self {
+        let changes = if item.effect == Effect::Created { &[][..] } else { &item.changes };
         let shown: PathSet = changes.iter().map(|change| &change.path).chain(suspects).collect();
         let changes: Vec<_> = changes
             .iter()
             .filter(|it| !suspects.iter().any(|path| path.matches(&it.path)))
             .collect();
         let leaves =
-            documents(mark).into_iter().flatten().flat_map(|doc| leaves_of(&mark.base, doc.node()));
+            documents(item).into_iter().flatten().flat_map(|doc| leaves_of(&item.base, doc.node()));
         let mut paths = IndexMap::new();
         for path in leaves.filter(|path| !shown.overlaps(path)) {
             paths.entry(path.to_string().to_lowercase()).or_insert(path);
         }
         let (unmet, others): (Vec<_>, Vec<_>) =
-            paths.values().partition(|path| is_unmet(mark, path));
+            paths.values().partition(|path| is_unmet(item, path));
         let table = |paths: Vec<&Path>, unfolds| {
             let row =
-                |path: &&Path| Row::new(path.to_string(), &Side::of_mark(mark, path), unfolds);
+                |path: &&Path| Row::new(path.to_string(), &Side::of_item(item, path), unfolds);
             Table::new(paths.len(), paths.iter().map(row))
         };
         let changed = changes
             .iter()
-            .map(|it| Row::new(it.path.to_string(), &Side::of_change(mark, it), true));
-        let more_changes = if mark.effect == Effect::Created { 0 } else { mark.more_changes };
+            .map(|it| Row::new(it.path.to_string(), &Side::of_change(item, it), true));
+        let more_changes = if item.effect == Effect::Created { 0 } else { item.more_changes };
         Self {
             changed: Table::new(changes.len() + more_changes, changed),
             unmet: table(unmet, true),
@@ -173,10 +173,10 @@ impl Sorted {
     }
 }
 
-fn is_unmet(mark: &Mark, path: &Path) -> bool {
-    let below = path.below(&mark.base);
+fn is_unmet(item: &AuditItem, path: &Path) -> bool {
+    let below = path.below(&item.base);
     let [before, Some(Some(sent)), after] =
-        documents(mark).map(|doc| Some(below.find(doc?.node())))
+        documents(item).map(|doc| Some(below.find(doc?.node())))
     else {
         return false;
     };

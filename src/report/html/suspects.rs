@@ -4,7 +4,7 @@ use super::card::{self, Group};
 use super::sides::{Row, Side, Table};
 use crate::analysis::{Effect, Finding, Mount, RuleName, Suspect};
 use crate::arm::{Profile, ResourceId};
-use crate::audit::{Mark, place_of};
+use crate::audit::{AuditItem, place_of};
 use crate::json::{Doc, Node, Path, Step};
 use crate::record::Entry;
 use crate::report::words;
@@ -16,21 +16,21 @@ const NO_FIELD: &str = "no one field stands for it";
 /// What is opened: what an exchange did or, if it did nothing, the exchange itself.
 #[derive(Clone, Copy)]
 pub(super) enum Opened<'a> {
-    Mark(&'a Mark),
+    AuditItem(&'a AuditItem),
     Exchange(&'a Entry),
 }
 
-/// From the top-level resource, as a mark's paths are.
+/// From the top-level resource, as an item's paths are.
 pub(super) fn suspect_path(finding: &Finding, suspect: &Suspect) -> Option<Path> {
     Some(place_of(&ResourceId::parse(&finding.resource)?).1.join(&own_path(suspect)?))
 }
 
 /// A child that was written to before its parent was read has paths of its own until then.
-pub(super) fn in_mark(mark: &Mark, path: Path) -> Path {
-    let child = ResourceId::parse(&mark.target).filter(|_| !mark.base.covers(&path));
+pub(super) fn in_item(item: &AuditItem, path: Path) -> Path {
+    let child = ResourceId::parse(&item.target).filter(|_| !item.base.covers(&path));
     child
-        .and_then(|it| in_child(&mark.resource, &path, &it))
-        .map_or(path, |own| mark.base.join(&own))
+        .and_then(|it| in_child(&item.resource, &path, &it))
+        .map_or(path, |own| item.base.join(&own))
 }
 
 /// `None` unless it is one field on the wire.
@@ -42,7 +42,7 @@ fn own_path(suspect: &Suspect) -> Option<Path> {
 impl Opened<'_> {
     pub fn seq(self) -> u64 {
         match self {
-            Self::Mark(mark) => mark.seq,
+            Self::AuditItem(item) => item.seq,
             Self::Exchange(entry) => entry.seq,
         }
     }
@@ -50,7 +50,7 @@ impl Opened<'_> {
     pub fn is_part_of(self, (finding, symptoms): &Group) -> bool {
         let has_it = |finding: &&Finding| {
             finding.evidence.contains(&self.seq())
-                || matches!(self, Self::Mark(mark) if is_in_middle(finding, mark))
+                || matches!(self, Self::AuditItem(item) if is_in_middle(finding, item))
         };
         card::cited(finding).contains(&self.seq()) || symptoms.iter().chain([finding]).any(has_it)
     }
@@ -83,15 +83,15 @@ impl Opened<'_> {
                 (words::field(finding, suspect), in_plan(entry, finding, suspect))
             }
             (Self::Exchange(entry), _) => (name, in_exchange(entry, finding, suspect)),
-            (Self::Mark(mark), Some(path)) => {
-                let path = in_mark(mark, path);
-                match mark.changes.iter().find(|change| change.path.matches(&path)) {
-                    Some(change) => (name, Side::of_change(mark, change)),
-                    None => (name, Side::of_mark(mark, &path)),
+            (Self::AuditItem(item), Some(path)) => {
+                let path = in_item(item, path);
+                match item.changes.iter().find(|change| change.path.matches(&path)) {
+                    Some(change) => (name, Side::of_change(item, change)),
+                    None => (name, Side::of_item(item, &path)),
                 }
             }
-            (Self::Mark(mark), None) => {
-                let sides = Side::of_mark(mark, &mark.base).into_iter();
+            (Self::AuditItem(item), None) => {
+                let sides = Side::of_item(item, &item.base).into_iter();
                 (name, sides.map(|side| Side::new(side.column, Err(NO_FIELD))).collect())
             }
         }
@@ -99,15 +99,15 @@ impl Opened<'_> {
 }
 
 /// A long finding does not list the writes in its middle, so they are known by what they did.
-fn is_in_middle(finding: &Finding, mark: &Mark) -> bool {
-    let is_its_write = mark.target.eq_ignore_ascii_case(finding.target())
-        && mark.writer.as_ref().is_some_and(|writer| finding.writers.contains(writer));
+fn is_in_middle(finding: &Finding, item: &AuditItem) -> bool {
+    let is_its_write = item.target.eq_ignore_ascii_case(finding.target())
+        && item.writer.as_ref().is_some_and(|writer| finding.writers.contains(writer));
     let changes = |path| {
-        let path = in_mark(mark, path);
-        mark.changes.iter().any(|change| change.path.overlaps(&path))
+        let path = in_item(item, path);
+        item.changes.iter().any(|change| change.path.overlaps(&path))
     };
-    finding.may_omit(mark.time)
-        && match (finding.rule, &mark.effect) {
+    finding.may_omit(item.time)
+        && match (finding.rule, &item.effect) {
             (RuleName::FlipFlop, _) => {
                 finding.suspects.iter().filter_map(|it| suspect_path(finding, it)).any(changes)
             }

@@ -8,7 +8,7 @@ use super::address::Links;
 use super::card::Group;
 use super::suspects::suspect_path;
 use crate::analysis::{Effect, Severity};
-use crate::audit::{Documents, Mark, Origin};
+use crate::audit::{AuditItem, Documents, ItemKind};
 use crate::json::{Doc, Node, Path};
 use crate::report::values::told_apart;
 use crate::report::words::{author, deed, moment, request};
@@ -16,8 +16,8 @@ use crate::report::words::{author, deed, moment, request};
 const MOST_STRIPS: usize = 10;
 const MOST_KEYS: usize = 6;
 const COLOURS: usize = 8;
-/// A time takes the width of this many marks.
-const MARKS_A_TIME: usize = 4;
+/// A time takes the width of this many items.
+const ITEMS_A_TIME: usize = 4;
 
 #[derive(Template)]
 #[template(path = "timeline.html")]
@@ -31,7 +31,7 @@ pub(super) struct Timeline {
 
 struct Lane {
     writer: String,
-    /// One for each mark of the timeline.
+    /// One for each item of the timeline.
     signs: Vec<Option<Sign>>,
 }
 
@@ -48,7 +48,7 @@ struct Strip {
     field: String,
     side: &'static str,
     is_suspect: bool,
-    /// For each mark, its value's place among the keys, if the log has that value.
+    /// For each item, its value's place among the keys, if the log has that value.
     cells: Vec<Option<usize>>,
     keys: Vec<Key>,
 }
@@ -65,13 +65,13 @@ const SENT: Side = ("sent", |documents| documents.sent.as_ref());
 const HELD: Side = ("held by Azure", |documents| documents.after.as_ref());
 
 impl Timeline {
-    pub fn new(marks: &[&Mark], groups: &[Group], links: &Links) -> Self {
-        let writers: IndexSet<_> = marks.iter().map(|mark| &mark.writer).collect();
+    pub fn new(items: &[&AuditItem], groups: &[Group], links: &Links) -> Self {
+        let writers: IndexSet<_> = items.iter().map(|item| &item.writer).collect();
         let lane = |writer: &&Option<_>| Lane {
             writer: author(writer.as_deref()),
-            signs: marks
+            signs: items
                 .iter()
-                .map(|mark| (mark.writer == **writer).then(|| Sign::new(mark, links)))
+                .map(|item| (item.writer == **writer).then(|| Sign::new(item, links)))
                 .collect(),
         };
         let serious =
@@ -83,22 +83,22 @@ impl Timeline {
             .collect();
         let mut counts = IndexMap::<&Path, usize>::new();
         for change in
-            marks.iter().filter(|it| it.effect != Effect::Created).flat_map(|mark| &mark.changes)
+            items.iter().filter(|it| it.effect != Effect::Created).flat_map(|item| &item.changes)
         {
             *counts.entry(&change.path).or_default() += 1;
         }
         counts.retain(|path, _| !suspects.keys().any(|suspect| suspect.matches(path)));
         counts.sort_by_key(|_, count| std::cmp::Reverse(*count));
         let of_suspects = suspects.iter().flat_map(|(path, is_dead)| {
-            strips(marks, path, true, if *is_dead { &[SENT, HELD] } else { &[HELD] })
+            strips(items, path, true, if *is_dead { &[SENT, HELD] } else { &[HELD] })
         });
         let of_others =
-            counts.keys().take(MOST_STRIPS).flat_map(|path| strips(marks, path, false, &[HELD]));
+            counts.keys().take(MOST_STRIPS).flat_map(|path| strips(items, path, false, &[HELD]));
         Self {
             lanes: writers.iter().map(lane).collect(),
-            times: marks
+            times: items
                 .iter()
-                .step_by(MARKS_A_TIME)
+                .step_by(ITEMS_A_TIME)
                 .map(|it| it.time.strftime("%m-%d %T").to_string())
                 .collect(),
             strips: of_suspects.chain(of_others).collect(),
@@ -108,9 +108,11 @@ impl Timeline {
 }
 
 impl Sign {
-    fn new(mark: &Mark, links: &Links) -> Self {
-        let (letter, class) = match mark.effect {
-            Effect::Changed | Effect::Unseen if mark.origin == Origin::Action => ('»', "changed"),
+    fn new(item: &AuditItem, links: &Links) -> Self {
+        let (letter, class) = match item.effect {
+            Effect::Changed | Effect::Unseen if item.item_kind == ItemKind::Action => {
+                ('»', "changed")
+            }
             Effect::Created => ('+', "changed"),
             Effect::Changed => ('Δ', "changed"),
             Effect::Nothing => ('=', "nothing"),
@@ -121,30 +123,30 @@ impl Sign {
             Effect::Outside | Effect::Unattributed | Effect::Unmet => ('~', "changed"),
         };
         let title =
-            format!("#{} {} {}, {}", mark.seq, request(mark), deed(mark), moment(mark.time));
+            format!("#{} {} {}, {}", item.seq, request(item), deed(item), moment(item.time));
         Self {
             letter,
             class,
             title,
-            anchor: links.anchor(mark.seq),
-            link: links.to(mark.seq, None),
+            anchor: links.anchor(item.seq),
+            link: links.to(item.seq, None),
         }
     }
 }
 
-/// The strips of one field, which share their letters. A value is never carried from mark to mark.
-fn strips(marks: &[&Mark], path: &Path, is_suspect: bool, sides: &[Side]) -> Vec<Strip> {
+/// The strips of one field, which share their letters. A value is never carried from item to item.
+fn strips(items: &[&AuditItem], path: &Path, is_suspect: bool, sides: &[Side]) -> Vec<Strip> {
     let mut values = IndexMap::<Option<u64>, Option<Value>>::new();
-    let mut place = |mark: &Mark, side: &Side| {
-        let doc = side.1(mark.documents.as_ref().filter(|_| mark.base.covers(path))?)?;
-        let node = path.below(&mark.base).find(doc.node());
+    let mut place = |item: &AuditItem, side: &Side| {
+        let doc = side.1(item.documents.as_ref().filter(|_| item.base.covers(path))?)?;
+        let node = path.below(&item.base).find(doc.node());
         let entry = values.entry(node.map(Node::hash));
         let at = entry.index();
         entry.or_insert_with(|| node.map(Node::to_value));
         Some(at)
     };
     let rows: Vec<Vec<_>> =
-        sides.iter().map(|side| marks.iter().map(|mark| place(mark, side)).collect()).collect();
+        sides.iter().map(|side| items.iter().map(|item| place(item, side)).collect()).collect();
     let texts = told_apart(&values.values().map(Option::as_ref).collect::<Vec<_>>(), 60);
     let mut present = 0_usize..;
     let key = |(hash, value): (&Option<u64>, String)| match hash.and_then(|_| present.next()) {

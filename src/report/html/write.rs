@@ -5,9 +5,9 @@ use askama::Template;
 use super::address::View;
 use super::card::Group;
 use super::sides::{Sorted, Table};
-use super::suspects::{Opened, in_mark, suspect_path};
+use super::suspects::{Opened, in_item, suspect_path};
 use crate::analysis::{Effect, Finding};
-use crate::audit::{Mark, Origin};
+use crate::audit::{AuditItem, ItemKind};
 use crate::record::Entry;
 use crate::report::words::{self, author, deed, moment, provenance, request};
 
@@ -41,7 +41,7 @@ pub(super) struct Part<'a> {
     title: String,
     facts: String,
     causes: Vec<Cause<'a>>,
-    mark: Option<(&'a Mark, Sorted)>,
+    item: Option<(&'a AuditItem, Sorted)>,
 }
 
 /// A finding that cites the exchange.
@@ -54,10 +54,10 @@ struct Cause<'a> {
 }
 
 /// Its documents had to make way for others.
-pub(super) fn has_lost_documents(mark: &Mark) -> bool {
-    mark.documents.is_none()
-        && mark.effect != Effect::NotSent
-        && matches!(mark.origin, Origin::Write | Origin::Read)
+pub(super) fn has_lost_documents(item: &AuditItem) -> bool {
+    item.documents.is_none()
+        && item.effect != Effect::NotSent
+        && matches!(item.item_kind, ItemKind::Write | ItemKind::Read)
 }
 
 /// `lead` is the id of the finding that the reader came from.
@@ -81,21 +81,21 @@ fn causes<'a>(opened: Opened, groups: &[Group<'a>], lead: Option<&str>) -> Vec<C
 }
 
 impl<'a> Part<'a> {
-    pub fn of_mark(mark: &'a Mark, groups: &[Group<'a>], lead: Option<&str>) -> Self {
-        let causes = causes(Opened::Mark(mark), groups, lead);
+    pub fn of_item(item: &'a AuditItem, groups: &[Group<'a>], lead: Option<&str>) -> Self {
+        let causes = causes(Opened::AuditItem(item), groups, lead);
         let mut in_sight = Vec::new();
         for Cause { finding, .. } in causes.iter().filter(|it| it.is_open) {
-            let suspects = Opened::Mark(mark).suspects(finding);
+            let suspects = Opened::AuditItem(item).suspects(finding);
             in_sight.extend(
-                suspects.filter_map(|suspect| Some(in_mark(mark, suspect_path(finding, suspect)?))),
+                suspects.filter_map(|suspect| Some(in_item(item, suspect_path(finding, suspect)?))),
             );
         }
-        let facts: Vec<_> = [moment(mark.time)].into_iter().chain(provenance(mark)).collect();
+        let facts: Vec<_> = [moment(item.time)].into_iter().chain(provenance(item)).collect();
         Self {
-            title: format!("#{} {} {}", mark.seq, request(mark), deed(mark)),
+            title: format!("#{} {} {}", item.seq, request(item), deed(item)),
             facts: facts.join(" · "),
             causes,
-            mark: Some((mark, Sorted::new(mark, &in_sight))),
+            item: Some((item, Sorted::new(item, &in_sight))),
         }
     }
 
@@ -112,13 +112,13 @@ impl<'a> Part<'a> {
             title: format!("#{} {title}", entry.seq),
             facts: [moment(entry.time)].into_iter().chain(writer).collect::<Vec<_>>().join(" · "),
             causes: causes(Opened::Exchange(entry), groups, lead),
-            mark: None,
+            item: None,
         }
     }
 
     fn has_only_others(&self) -> bool {
         let is_bare =
             |(_, it): &(_, Sorted)| it.changed.rows.is_empty() && it.unmet.rows.is_empty();
-        self.causes.is_empty() && self.mark.as_ref().is_some_and(is_bare)
+        self.causes.is_empty() && self.item.as_ref().is_some_and(is_bare)
     }
 }

@@ -9,7 +9,7 @@ use crate::analysis::fields::LastChange;
 use crate::analysis::finding::{Cause, Suspect};
 use crate::analysis::join::Join;
 use crate::analysis::rank;
-use crate::analysis::timeline::{Change, Effect, LastWrite, Method, Moment, Mount, Neighbour};
+use crate::analysis::timeline::{Effect, LastWrite, Method, Moment, Mount, Neighbour, PlanChange};
 use crate::arm::ResourceId;
 use crate::json::{Node, Step};
 use crate::record::{Action, is_block, is_unset, is_zero};
@@ -30,7 +30,7 @@ pub(super) enum WriteResult {
 /// One write, as far as it bears on one change.
 struct Attempt<'a> {
     known: &'a PlanContext<'a>,
-    change: &'a Change,
+    change: &'a PlanChange,
     join: &'a Join,
     mount: &'a Mount,
     write: &'a LastWrite,
@@ -41,7 +41,7 @@ struct Attempt<'a> {
 /// The last write that asked for the change, if that was the client's last word on its field.
 pub(super) fn attempt<'a>(
     known: &'a PlanContext,
-    change: &'a Change,
+    change: &'a PlanChange,
     history: &ChangeHistory,
 ) -> Option<(&'a Moment, WriteResult)> {
     let join = change.join.as_ref().filter(|_| known.held.seen().is_some())?;
@@ -224,7 +224,7 @@ pub(super) fn other_address<'a>(
 /// The other resource of the plan whose last write set what this change undoes, and that write.
 pub(super) fn contested<'a>(
     known: &PlanContext<'a>,
-    change: &Change,
+    change: &PlanChange,
 ) -> Option<(&'a Neighbour, &'a Moment)> {
     let own = &known.plan.mount;
     let path = match &change.join {

@@ -10,7 +10,7 @@ use crate::analysis::compare::{Likeness, likeness};
 use crate::analysis::fields::{FieldOrigin, LastChange};
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
-use crate::analysis::timeline::Change;
+use crate::analysis::timeline::PlanChange;
 use crate::json::{Doc, Step};
 use crate::record::{Action, Attribute, is_unset};
 
@@ -107,7 +107,7 @@ fn why<'a>(case: &ChangeFacts<'a>) -> (Suspect, Option<&'static str>, Option<&'a
 }
 
 /// For a value that the configuration computes.
-pub(super) fn from_origins(change: &Change, cause: Cause) -> Suspect {
+pub(super) fn from_origins(change: &PlanChange, cause: Cause) -> Suspect {
     let suspect = unjoined(change, cause);
     let suspect = match &change.join {
         Some(join) => Suspect { path: join.path.to_string(), ..suspect }
@@ -153,7 +153,7 @@ pub(super) fn twice(case: &ChangeFacts) -> Option<Suspect> {
 }
 
 /// Terraform does not know that a child which names its parent goes with it.
-fn gone_with_its_parent(known: &PlanContext, change: &Change) -> Option<Suspect> {
+fn gone_with_its_parent(known: &PlanContext, change: &PlanChange) -> Option<Suspect> {
     let plan = Some(known.plan).filter(|it| it.resource.vanished && change.is_whole())?;
     let mut neighbours = plan.neighbours.iter();
     let parent = neighbours.find(|it| {
@@ -166,7 +166,7 @@ fn gone_with_its_parent(known: &PlanContext, change: &Change) -> Option<Suspect>
 }
 
 /// The plan has one hash for all of such a map, and only the traffic has its entries.
-fn added_to_a_sensitive_map(known: &PlanContext, change: &Change) -> Option<Suspect> {
+fn added_to_a_sensitive_map(known: &PlanContext, change: &PlanChange) -> Option<Suspect> {
     let path = &change.join.as_ref().filter(|_| change.attribute.secret)?.path;
     let sent = known.sent_at(path)?;
     let held = known.held_at(path)?;
@@ -212,7 +212,7 @@ pub(super) fn outside<'a>(case: &ChangeFacts<'a>) -> (Suspect, Option<&'a LastCh
 }
 
 /// The provider sends back what it reads, so only the creation shows that the value is Azure's.
-pub(super) fn never_asked_for(known: &PlanContext, change: &Change) -> Option<Suspect> {
+pub(super) fn never_asked_for(known: &PlanContext, change: &PlanChange) -> Option<Suspect> {
     let path = &change.join.as_ref().filter(|_| change.attribute.is_removal())?.path;
     let (_, write) = known.last_body()?;
     let origin = known.cx.fields.origin(&write.writer, path, known.held_at(path));
@@ -223,7 +223,7 @@ pub(super) fn never_asked_for(known: &PlanContext, change: &Change) -> Option<Su
     Some(known.suspect(change, cause).because("left-out", text))
 }
 
-fn never_sent(known: &PlanContext, change: &Change) -> Option<Suspect> {
+fn never_sent(known: &PlanContext, change: &PlanChange) -> Option<Suspect> {
     let join = change.join.as_ref()?;
     let attribute = &change.attribute;
     let sent = known.sent_at(&join.path);
@@ -242,7 +242,7 @@ fn never_sent(known: &PlanContext, change: &Change) -> Option<Suspect> {
 }
 
 /// What the two values show by themselves.
-fn by_the_plan(known: &PlanContext, change: &Change) -> Option<Suspect> {
+fn by_the_plan(known: &PlanContext, change: &PlanChange) -> Option<Suspect> {
     let Attribute { before, after, .. } = &change.attribute;
     let both = Doc::from_value(after).zip(Doc::from_value(before)).filter(|_| !is_unset(after));
     let alike = both.map(|(after, before)| likeness(after.node(), before.node()));
@@ -269,7 +269,7 @@ fn by_the_plan(known: &PlanContext, change: &Change) -> Option<Suspect> {
 pub(super) fn join_respelt_keys(known: &PlanContext, histories: &mut [ChangeHistory]) {
     let changes = &known.plan.changes;
     for (at, azures) in changes.iter().enumerate().filter(|(_, it)| it.attribute.is_removal()) {
-        let is_users = |it: &Change| {
+        let is_users = |it: &PlanChange| {
             it.attribute.path.matches(&azures.attribute.path) && it.attribute.before.is_null()
         };
         let Some(users) = changes.iter().position(is_users) else { continue };
@@ -279,7 +279,7 @@ pub(super) fn join_respelt_keys(known: &PlanContext, histories: &mut [ChangeHist
         else {
             continue;
         };
-        let entry = |change: &Change, value: &Value| {
+        let entry = |change: &PlanChange, value: &Value| {
             change.attribute.path.last_key().map(|key| json!({key: value}))
         };
         let suspect = Suspect {

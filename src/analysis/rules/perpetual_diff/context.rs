@@ -2,7 +2,9 @@
 
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rules::{Context, Tally};
-use crate::analysis::timeline::{Change, LastWrite, Moment, Mount, Neighbour, ResourcePlan, State};
+use crate::analysis::timeline::{
+    LastWrite, Moment, Mount, Neighbour, PlanChange, ResourcePlan, State,
+};
 use crate::arm::ArmError;
 use crate::json::{Doc, Kind, Node, Path, Step};
 use crate::record::Action;
@@ -141,7 +143,7 @@ impl<'a> PlanContext<'a> {
     }
 
     /// With what the last write had, and what Azure holds, if the change's field is known.
-    pub fn suspect(&self, change: &Change, cause: Cause) -> Suspect {
+    pub fn suspect(&self, change: &PlanChange, cause: Cause) -> Suspect {
         match &change.join {
             Some(join) => self.suspect_at(change, &join.path, cause, self.sent_at(&join.path)),
             None if change.is_whole() => Suspect::new(&self.plan.mount.base, cause, None, None),
@@ -151,7 +153,7 @@ impl<'a> PlanContext<'a> {
 
     pub fn suspect_at(
         &self,
-        change: &Change,
+        change: &PlanChange,
         path: &Path,
         cause: Cause,
         sent: Option<Node>,
@@ -169,7 +171,7 @@ impl<'a> PlanContext<'a> {
     }
 
     /// The other resource of the plan that is a member which this change is about.
-    pub fn second_definition(&self, change: &Change) -> Option<&'a Neighbour> {
+    pub fn second_definition(&self, change: &PlanChange) -> Option<&'a Neighbour> {
         let attribute = &change.attribute;
         let own = &self.plan.mount.target;
         let removed = Doc::from_value(&attribute.before).filter(|_| attribute.after.is_null());
@@ -194,7 +196,7 @@ impl<'a> PlanContext<'a> {
 }
 
 /// It goes by the attribute's path.
-pub(super) fn unjoined(change: &Change, cause: Cause) -> Suspect {
+pub(super) fn unjoined(change: &PlanChange, cause: Cause) -> Suspect {
     let suspect = Suspect::new(&change.attribute.path, cause, None, None);
     Suspect { planned: Some(change.attribute.clone()), ..suspect }
 }

@@ -8,10 +8,10 @@ use indexmap::{IndexMap, IndexSet};
 use super::context::{ChangeHistory, Proof};
 use crate::analysis::finding::{Definition, Finding, RuleName};
 use crate::analysis::rules::refusal;
-use crate::analysis::timeline::{Change, ResourcePlan};
+use crate::analysis::timeline::{PlanChange, ResourcePlan};
 
 pub(super) fn of(plan: &ResourcePlan, histories: &[ChangeHistory]) -> Vec<Finding> {
-    let mut groups = IndexMap::<_, Vec<(&Change, &Proof)>>::new();
+    let mut groups = IndexMap::<_, Vec<(&PlanChange, &Proof)>>::new();
     for (change, history) in plan.changes.iter().zip(histories) {
         if let Some(proof) = &history.proof {
             let cause = history.cause().filter(|_| proof.error.is_none());
@@ -22,7 +22,7 @@ pub(super) fn of(plan: &ResourcePlan, histories: &[ChangeHistory]) -> Vec<Findin
     groups.values().map(|group| finding(plan, group)).collect()
 }
 
-fn finding(plan: &ResourcePlan, group: &[(&Change, &Proof)]) -> Finding {
+fn finding(plan: &ResourcePlan, group: &[(&PlanChange, &Proof)]) -> Finding {
     let resource = &plan.resource;
     let mount = &plan.mount;
     let proofs = || group.iter().map(|(_, proof)| *proof);

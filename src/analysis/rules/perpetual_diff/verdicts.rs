@@ -10,7 +10,7 @@ use crate::analysis::compare::Wanted;
 use crate::analysis::finding::{Cause, ChangeVerdict, Severity, Suspect};
 use crate::analysis::rank;
 use crate::analysis::rules::{Watched, refusal};
-use crate::analysis::timeline::{Change, Effect, LastWrite, Moment, Mount, Refusal};
+use crate::analysis::timeline::{Effect, LastWrite, Moment, Mount, PlanChange, Refusal};
 use crate::json::Doc;
 use crate::record::Action;
 
@@ -20,7 +20,7 @@ const TO_SETTLE: &str = "armtap cannot tell whether this change is new, or one t
 /// One change, with all that is known of it.
 pub(super) struct ChangeFacts<'a> {
     pub known: &'a PlanContext<'a>,
-    pub change: &'a Change,
+    pub change: &'a PlanChange,
     pub history: &'a ChangeHistory,
     /// The write that asked for it, and what became of that.
     pub attempt: Option<(&'a Moment, WriteResult)>,
@@ -287,7 +287,7 @@ impl ChangeFacts<'_> {
 }
 
 /// The same change has come back on `other`, a resource of the same type, for this cause.
-pub(super) fn as_elsewhere(change: &Change, other: &str, cause: Cause) -> Proof {
+pub(super) fn as_elsewhere(change: &PlanChange, other: &str, cause: Cause) -> Proof {
     let suspect = unjoined(change, cause).because("elsewhere", format!("it came back on {other}"));
     let title = "the plan takes out a value that Azure is likely to put back";
     Proof::new(ChangeVerdict::LikelyBack, Severity::Warning, title, suspect)
@@ -297,7 +297,7 @@ pub(super) fn as_elsewhere(change: &Change, other: &str, cause: Cause) -> Proof 
 /// this one, or one that the user has fixed since.
 fn after_idle_write(
     known: &PlanContext,
-    change: &Change,
+    change: &PlanChange,
     history: &ChangeHistory,
 ) -> Option<Proof> {
     let PlanContext { plan, cx, .. } = known;

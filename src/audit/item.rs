@@ -14,7 +14,7 @@ use crate::redact::withhold::{in_error, in_path, in_value};
 
 /// A write or an action, or a change that a read showed and that something else made.
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub struct AuditItem {
     pub seq: u64,
     pub time: Timestamp,
     /// `None` if nobody is known to have done it.
@@ -27,7 +27,7 @@ pub struct Mark {
     /// The path of the URL that was written to or read, and where that stands in the resource.
     pub target: String,
     pub base: Path,
-    pub origin: Origin,
+    pub item_kind: ItemKind,
     pub effect: Effect,
     /// What Azure said, if it failed.
     pub message: Option<String>,
@@ -40,7 +40,7 @@ pub struct Mark {
     pub documents: Option<Documents>,
 }
 
-/// What marks are put in order by. After an import, their numbers need not follow their times.
+/// What items are put in order by. After an import, their numbers need not follow their times.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Position {
@@ -68,7 +68,7 @@ impl TryFrom<String> for Position {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Origin {
+pub enum ItemKind {
     Write,
     /// A write whose bodies were not recorded.
     OutOfScope,
@@ -82,7 +82,7 @@ pub enum Origin {
     Read,
 }
 
-/// Each stands at the mark's base. A state is `None` unless Azure was seen to hold it.
+/// Each stands at the item's base. A state is `None` unless Azure was seen to hold it.
 #[derive(Clone, Debug)]
 pub struct Documents {
     pub before: Option<Doc>,
@@ -106,7 +106,7 @@ pub fn place_of(id: &ResourceId) -> (ResourceId, Path) {
     (top, path.join(&Path(vec![Step::key(id.collection()), Step::named(id.name())])))
 }
 
-impl Mark {
+impl AuditItem {
     pub fn position(&self) -> Position {
         Position { time: self.time, seq: self.seq }
     }
@@ -114,7 +114,7 @@ impl Mark {
     /// `None` if it is not known to have changed anything.
     pub fn kind(&self) -> Option<ChangeKind> {
         match self.effect {
-            Effect::Changed | Effect::Unseen if self.origin == Origin::Action => {
+            Effect::Changed | Effect::Unseen if self.item_kind == ItemKind::Action => {
                 Some(ChangeKind::Action)
             }
             Effect::Created => Some(ChangeKind::Created),
@@ -128,7 +128,7 @@ impl Mark {
 
     /// Whether it tells what a write within the scope did.
     pub fn is_of_write(&self) -> bool {
-        matches!(self.origin, Origin::Write | Origin::Through | Origin::Aftermath)
+        matches!(self.item_kind, ItemKind::Write | ItemKind::Through | ItemKind::Aftermath)
             && is_write(&self.method)
     }
 
@@ -139,14 +139,14 @@ impl Mark {
 
     /// Whether it may have set fields that it does not list.
     pub fn has_unknown_fields(&self) -> bool {
-        let is_write = matches!(self.origin, Origin::Write | Origin::OutOfScope);
+        let is_write = matches!(self.item_kind, ItemKind::Write | ItemKind::OutOfScope);
         let lacks_body = self.documents.as_ref().is_none_or(|it| it.sent.is_none());
         self.is_in_doubt() || is_write && lacks_body && self.effect == Effect::Created
     }
 
     /// The id of the group that it was deleted with.
     pub fn deleted_with(&self) -> Option<&str> {
-        if let Origin::AlongWith(group) = &self.origin { Some(group.as_str()) } else { None }
+        if let ItemKind::AlongWith(group) = &self.item_kind { Some(group.as_str()) } else { None }
     }
 
     pub fn run_id(&self) -> Option<&str> {
@@ -218,7 +218,7 @@ impl Mark {
     }
 }
 
-impl Weigh for Mark {
+impl Weigh for AuditItem {
     fn weigh(&self, scale: &mut Scale) {
         /// Itself, its method and an error's code.
         const SMALL_PARTS: usize = 384;
