@@ -58,6 +58,17 @@ impl WriterNames {
 }
 
 impl Writer {
+    /// For a finding, which has its principal only if one of the `others` uses the same tool.
+    pub fn name_among<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> String {
+        let is_alike = |other: &Self| other.tool == self.tool && other != self;
+        let tool = self.tool_title();
+        match self.oid.as_ref().or(self.appid.as_ref()) {
+            _ if self.name.is_some() => self.to_string(),
+            Some(id) if others.into_iter().any(is_alike) => format!("{tool} (principal {id})"),
+            _ => tool.to_owned(),
+        }
+    }
+
     /// A text that no other tool or principal has.
     pub fn identity(&self) -> String {
         let ids = [&self.appid, &self.oid, &self.tid].map(|id| id.as_deref().unwrap_or_default());

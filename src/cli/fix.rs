@@ -33,7 +33,8 @@ pub async fn fix(
         if let Some(doubt) = judged.doubt {
             repairs.give_up(format!("no plan can confirm an edit: {doubt}"));
         } else if rounds > MOST_ROUNDS {
-            repairs.give_up("it has come to light only now; run the command again".to_owned());
+            repairs
+                .give_up("it showed only after the other edits; run the command again".to_owned());
         }
         let next = try_edits(terraform, &mut first, &mut repairs).await;
         repairs.settle(&judged.report.findings);

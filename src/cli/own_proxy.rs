@@ -144,7 +144,7 @@ impl OwnProxy {
         let refused = self.recording_proxy.proxy.refused_handshakes.load(Relaxed);
         if refused > 0 {
             let advice = "Make it use the bundle named in SSL_CERT_FILE, or add the output of `armtap ca` to its trust store. \
-                          Go programs on macOS and Windows ignore SSL_CERT_FILE; there, `TF_LOG=DEBUG` and `armtap report FILE` need no CA";
+                          On macOS and Windows, Go programs from before Go 1.27 ignore SSL_CERT_FILE; there, `TF_LOG=DEBUG` and `armtap report FILE` need no CA";
             tell(
                 Severity::Warning,
                 &format!(

@@ -50,7 +50,7 @@ pub async fn serve(
     });
     let Some(lock) = attempts.find_map(Result::transpose).transpose()? else {
         bail!(
-            "another armtap proxy holds {}; use that one, stop it, or choose another --data-dir",
+            "another `armtap serve` is running on {}; use that one, stop it, or choose another --data-dir",
             home.dir().display()
         );
     };

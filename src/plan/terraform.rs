@@ -148,7 +148,7 @@ pub(super) fn read(
         return Err(format!("this is a state, not a plan; {REMEDY}"));
     }
     if file.errored {
-        return Err("Terraform failed while it made this plan; mend that, and plan again".into());
+        return Err("Terraform failed while it made this plan; fix that, and plan again".into());
     }
     let sensitive = file
         .sensitive(key)

@@ -85,7 +85,7 @@ impl Proxy {
             if self.refused_handshakes.fetch_add(1, Relaxed).is_multiple_of(100) {
                 tracing::warn!(
                     "a client broke off TLS with {} ({error}), so it probably does not trust armtap's CA. \
-                     Give it the certificate from `armtap ca`; Go programs on macOS and Windows ignore SSL_CERT_FILE, and need it in the system's store",
+                     Give it the certificate from `armtap ca`; on macOS and Windows, Go programs from before Go 1.27 ignore SSL_CERT_FILE, and need it in the system's store",
                     target.host
                 );
             }

@@ -82,7 +82,7 @@ fn findings<'a>(screen: &mut Screen, report: &'a Report) -> Option<&'a Finding> 
     }
     if notes.len() > MOST_NOTES {
         let rest = plural((notes.len() - MOST_NOTES) as u64, "further note");
-        screen.line(0, DIM, &format!("{rest} are left out; --format json has them all."));
+        screen.line(0, DIM, &format!("{rest} left out; --format json has them all."));
     }
     for Group { finding, .. } in &ended {
         screen.verbatim(0, DIM, &in_one_line(finding));

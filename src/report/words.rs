@@ -39,12 +39,14 @@ pub(super) fn facts(finding: &Finding) -> Vec<String> {
 }
 
 pub(super) fn who_and_when(finding: &Finding) -> Vec<String> {
-    let writers = finding.writers.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+    let writers = finding.writers.iter().map(|writer| writer.name_among(&finding.writers));
+    let writers = writers.collect::<Vec<_>>().join(" and ");
     let first = finding.first.strftime("%F %T");
     let same_day =
         finding.first.strftime("%F").to_string() == finding.last.strftime("%F").to_string();
     let last = finding.last.strftime(if same_day { "%T" } else { "%F %T" });
-    let when = match finding.period_seconds {
+    // Twice is no rhythm.
+    let when = match finding.period_seconds.filter(|_| finding.count > 2) {
         _ if first.to_string().ends_with(&last.to_string()) => moment(finding.first),
         Some(seconds) => format!("every {}, {first} to {last} UTC", period(seconds)),
 
@@ -190,11 +192,12 @@ pub(super) fn contrast(suspect: &Suspect, width: usize) -> Vec<(String, String)>
     match suspect.cause {
         _ if !suspect.turns.is_empty() => {
             let values: Vec<_> = suspect.turns.iter().map(|turn| turn.value.as_ref()).collect();
+            let writers = || suspect.turns.iter().flat_map(|turn| &turn.writer);
             let row = |(turn, value): (&Turn, String)| {
-                let by = turn
-                    .writer
-                    .as_ref()
-                    .map_or("something outside the proxy".to_owned(), Writer::to_string);
+                let by =
+                    turn.writer.as_ref().map_or("something outside the proxy".to_owned(), |it| {
+                        it.name_among(writers())
+                    });
                 (format!("#{}", turn.seq), format!("{value} by {by}"))
             };
             suspect.turns.iter().zip(told_apart(&values, width / 2)).map(row).collect()
@@ -243,8 +246,13 @@ pub(super) fn split_suspects(finding: &Finding) -> (Vec<&Suspect>, Vec<&Suspect>
 
 /// A suspect that is not set out in full: what to call it, and what is said of it after its path.
 pub(super) fn mention(finding: &Finding, suspect: &Suspect) -> (&'static str, String) {
-    if suspect.likely {
-        return ("also", suspect.cause.describe().to_owned());
+    let has_no_values =
+        suspect.planned.is_none() && suspect.sent.is_none() && suspect.held.is_none();
+    if suspect.likely || has_no_values && suspect.path.is_empty() {
+        return (
+            if suspect.likely { "also" } else { "suspect" },
+            suspect.cause.describe().to_owned(),
+        );
     }
     if suspect.planned.is_some() {
         let is_refused = suspect.cause == Cause::Refused;

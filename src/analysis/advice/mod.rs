@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::finding::{Cause, Ending, Finding, Fix, Suspect};
 use crate::arm::client::{Form, Ignoring, Syntax};
-use crate::arm::{Profile, ResourceId};
+use crate::arm::{Profile, ResourceId, Writer};
 use crate::json::Path;
 use crate::redact::{has_marker, without_markers};
 use recipes::Action;
@@ -97,7 +97,8 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
         Cause::AnotherWriter => "the other writer",
         _ => "what changes it outside the proxy",
     };
-    let other = background.other.clone().or(finding.writers.get(1).map(ToString::to_string));
+    let name_of_writer = |writer: &Writer| writer.name_among(&finding.writers);
+    let other = background.other.clone().or(finding.writers.get(1).map(name_of_writer));
     let text = recipe.text.as_deref()?;
     let mut advice = recipes::fill(text, |name| match name {
         "field" => Some(listed(spoken.clone().collect())),
@@ -105,7 +106,11 @@ fn for_cause_of(cause: Cause, finding: &Finding) -> Option<Fix> {
         "origin" => Some(first.planned.as_ref()?.origins.first()?.name.clone()),
         "call" => Some(first.planned.as_ref()?.origins.last()?.name.clone()),
         "ownership" => first.reason("owned").map(str::to_owned),
-        "writer" => Some(writer.to_string()),
+        "writer" => Some(name_of_writer(writer)),
+        "provider" => Some(if client.reconciles { "controller" } else { "provider" }.to_owned()),
+        "apply" => {
+            Some(if client.reconciles { "The next reconcile" } else { "An apply" }.to_owned())
+        }
         "other" => Some(other.clone().unwrap_or(unnamed.into())),
         "address" => finding.client.as_ref().map(|it| it.address.clone()),
         "ignore" => client.ignoring().map(|how| name_of(how).to_owned()),

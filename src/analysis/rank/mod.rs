@@ -170,7 +170,8 @@ impl Ranked<'_> {
                 text.replace("{write}", &format!("#{seq}"))
             }
             FieldOrigin::SetBy(by) => {
-                let writer = by.writer.as_ref().map(ToString::to_string).unwrap_or_default();
+                let own = self.candidate.case.writer;
+                let writer = by.writer.as_ref().map(|it| it.name_among([own])).unwrap_or_default();
                 text.replace("{write}", &format!("#{}", by.seq)).replace("{writer}", &writer)
             }
             FieldOrigin::Azure | FieldOrigin::Unknown => text.to_owned(),

@@ -198,7 +198,8 @@ pub(super) fn outside<'a>(case: &ChangeFacts<'a>) -> (Suspect, Option<&'a LastCh
     let moved = moved.filter(is_anothers);
     let (cause, text) = match moved.map(|it| (it.at.seq, &it.at.writer)) {
         Some((seq, Some(writer))) => {
-            (Cause::AnotherWriter, format!("{writer} changed it in #{seq}"))
+            let other = writer.name_among(known.writes.iter().map(|(_, own)| &*own.writer));
+            (Cause::AnotherWriter, format!("{other} changed it in #{seq}"))
         }
         Some((seq, None)) => (Cause::OutsideChange, format!("#{seq} shows that it was changed")),
         None => (Cause::OutsideChange, "Azure no longer holds what was last applied".to_owned()),
