@@ -146,6 +146,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_principal_is_named_only_beside_another_of_the_same_tool() {
+        let writer = |tool: &str, oid: &str| Writer {
+            tool: tool.into(),
+            oid: Some(oid.into()),
+            ..Writer::default()
+        };
+        let ours = writer("az", "1");
+        assert_eq!(ours.name_among([&ours, &writer("azurerm", "2")]), "Azure CLI");
+        assert_eq!(ours.name_among([&ours, &writer("az", "2")]), "Azure CLI (principal 1)");
+    }
+
+    #[test]
     fn a_wrapper_wins_over_the_tool_inside_it() {
         let tool = |agent| Writer::identify(agent, "").tool;
         assert_eq!(

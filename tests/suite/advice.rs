@@ -182,7 +182,7 @@ fn a_fight_gets_every_field_ignored_in_one_named_state() {
         code(&fix),
         "lifecycle {\n  ignore_changes = [default_node_pool[0].node_count, tags[\"owner\"]]\n}"
     );
-    assert!(advice(&fix).contains("To leave it to Terraform azurerm, app 44444444-3333-4333-8333-333333333333, use ignore_changes in the configuration that Terraform azurerm, app 33333333-3333-4333-8333-333333333333 applies"));
+    assert!(advice(&fix).contains("To leave it to Terraform azurerm (principal 44444444-3333-4333-8333-333333333333), use ignore_changes in your configuration for Terraform azurerm (principal 33333333-3333-4333-8333-333333333333)"));
 }
 
 #[test]

@@ -276,7 +276,7 @@ fn a_run_takes_the_settings_of_a_server_and_env_points_a_shell_at_it() {
     let (sandbox, origin) = (Sandbox::new(), Origin::aks());
     sandbox.armtap(&["env"]).expect(2, "no `armtap serve` is running");
     let server = sandbox.serve(&origin, &[]);
-    sandbox.armtap(&["serve"]).expect(2, "another armtap proxy holds");
+    sandbox.armtap(&["serve"]).expect(2, "another `armtap serve` is running");
     let (child, client) = start(&sandbox, "run", &[]);
     client.put(&cluster("ours"), &json!({}));
     server.client().put(&cluster("theirs"), &json!({}));
