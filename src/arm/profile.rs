@@ -10,7 +10,7 @@ use crate::json::{ArrayKeys, Differ, Doc, Node, Path};
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/types.rs"));
 
-/// `docs/architecture.md` explains each key.
+/// `config/README.md` explains each key.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {

@@ -1,4 +1,4 @@
-//! The recipes of `config/`, each with the evidence that it needs. `docs/architecture.md` explains
+//! The recipes of `config/`, each with the evidence that it needs. `config/README.md` explains
 //! each key.
 
 use std::collections::BTreeMap;

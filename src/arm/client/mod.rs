@@ -1,5 +1,5 @@
 //! The tools that write to ARM, from `config/clients`: their User-Agents, their habits, and the forms
-//! that their configuration takes. `docs/architecture.md` explains each key.
+//! that their configuration takes. `config/README.md` explains each key.
 
 mod names;
 mod schema;
