@@ -89,7 +89,7 @@ impl Recording {
         for entry in analysis::in_finishing_order(self.0.iter().cloned()) {
             analyzer.push(&entry);
         }
-        analyzer.final_verdict().findings.into_iter().map(Finding).collect()
+        analyzer.final_analysis().findings.into_iter().map(Finding).collect()
     }
 
     /// For tests.

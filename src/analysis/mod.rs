@@ -34,7 +34,7 @@ mod tests;
 
 pub use compare::changes::{FieldChange, leaves, leaves_of};
 pub use compare::is_same_value;
-pub use engine::{Analyzer, Observation, Resource, Verdict, keep_with_related};
+pub use engine::{Analysis, Analyzer, Observation, Resource, keep_with_related};
 pub use finding::{
     Cause, ChangeVerdict, Definition, Ending, Finding, Fix, Judgement, Reason, RuleName, Severity,
     Suspect, Turn,

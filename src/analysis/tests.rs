@@ -95,7 +95,7 @@ fn findings(entries: impl Iterator<Item = Entry>) -> Value {
     for entry in entries {
         analyzer.push(&entry);
     }
-    serde_json::to_value(analyzer.final_verdict().findings).unwrap()
+    serde_json::to_value(analyzer.final_analysis().findings).unwrap()
 }
 
 fn shuffled(rng: &mut Rng, value: &Value) -> Value {
@@ -148,7 +148,7 @@ fn live_stored_and_imported_order_give_the_same_findings() {
                 live.fresh_findings();
             }
         }
-        let live = serde_json::to_value(live.final_verdict().findings).unwrap();
+        let live = serde_json::to_value(live.final_analysis().findings).unwrap();
         assert_eq!(findings(in_finishing_order(stored.iter().cloned())), live, "seed {seed}");
         assert_eq!(findings(in_finishing_order(sorted(|entry| entry.time))), live, "seed {seed}");
         order_mattered += usize::from(findings(stored.iter().cloned()) != live);

@@ -81,7 +81,7 @@ impl Totals {
     }
 
     /// Counts what a write did.
-    pub(in crate::analysis) fn judge(&mut self, event: &Event) {
+    pub(in crate::analysis) fn count_event(&mut self, event: &Event) {
         let Event::Write(write) = event else { return };
         if !self.counted.spans(write.at.time, write.at.time)
             || !self.counted.has_resource(write.target().as_str())

@@ -100,7 +100,7 @@ impl Excerpt {
                 earlier.chain([own]).collect(),
             )
         };
-        let findings = analyzer.final_verdict().findings;
+        let findings = analyzer.final_analysis().findings;
         let sieve = Sieve::new(&self.filter);
         Ok(findings.iter().filter(|it| sieve.picks(it)).map(gist).collect())
     }

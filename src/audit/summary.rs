@@ -4,14 +4,14 @@ use foldhash::HashSet;
 use jiff::Timestamp;
 
 use super::{ALL_ITEMS, AuditItem, Entries, ItemKind, MOST_CHANGES, Trails, trace};
-use crate::analysis::{Effect, Totals, Verdict, keep_with_related};
+use crate::analysis::{Analysis, Effect, Totals, keep_with_related};
 use crate::record::Run;
 
 pub struct Summary {
     /// Its writes within the scope, and its actions.
     pub items: Vec<AuditItem>,
     /// The findings that it added to, and its own totals.
-    pub verdict: Verdict,
+    pub verdict: Analysis,
 }
 
 impl Summary {
@@ -52,19 +52,19 @@ impl Summary {
             }
         })?;
         let mut verdict =
-            analyzer.verdict(run.ended.or(totals.last_time).unwrap_or(Timestamp::MIN));
+            analyzer.analysis(run.ended.or(totals.last_time).unwrap_or(Timestamp::MIN));
         keep_with_related(&mut verdict.findings, |finding| {
             finding.evidence.iter().any(|seq| cited.contains(seq))
         });
         totals.judged_writes = (judged.len() as u64).saturating_sub(totals.unjudged_writes);
         totals.unseen_writes = unseen.saturating_sub(totals.unjudged_writes);
         totals.analysis_failures = verdict.totals.analysis_failures;
-        Ok(Self { items: trails.into_items(), verdict: Verdict { totals, ..verdict } })
+        Ok(Self { items: trails.into_items(), verdict: Analysis { totals, ..verdict } })
     }
 
     /// Of a run that only read, for which there is nothing to analyse.
     pub fn of_reads(exchanges: u64) -> Self {
         let totals = Totals { exchanges, ..Totals::default() };
-        Self { items: Vec::new(), verdict: Verdict { findings: Vec::new(), totals } }
+        Self { items: Vec::new(), verdict: Analysis { findings: Vec::new(), totals } }
     }
 }

@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 
 use super::args::{Gate, PlanArgs};
 use super::judge::{Judge, unless_interrupted};
-use super::terraform::{Interrupted, Made, Purpose, Terraform};
+use super::terraform::{Interrupted, PlanOutput, Purpose, Terraform};
 use super::{BAD_INPUT, Context, eprint, tell};
 use crate::analysis::Severity;
 use crate::log::Hiding;
@@ -50,7 +50,8 @@ async fn steps(context: &Context, terraform: &mut Terraform<'_>, gate: Gate) -> 
         // This plan has just shown what a second one would.
         Some(judged) if !first.application.has_changes && judged.doubt.is_none() => {
             terraform.proxy.wind_down().await;
-            unless_interrupted(&mut terraform.proxy.signals, move || judge.pass(judged, gate)).await
+            unless_interrupted(&mut terraform.proxy.signals, move || judge.print(judged, gate))
+                .await
         }
         judged => {
             let second = second_plan(terraform, &first).await;
@@ -61,7 +62,7 @@ async fn steps(context: &Context, terraform: &mut Terraform<'_>, gate: Gate) -> 
     }
 }
 
-async fn first_plan(terraform: &mut Terraform<'_>) -> anyhow::Result<Made> {
+async fn first_plan(terraform: &mut Terraform<'_>) -> anyhow::Result<PlanOutput> {
     let arguments = &terraform.arguments;
     ensure!(arguments.value("out").is_none(), "`apply` takes no -out; `armtap plan` does");
     match &arguments.operands[..] {
@@ -69,8 +70,8 @@ async fn first_plan(terraform: &mut Terraform<'_>) -> anyhow::Result<Made> {
         [saved] => {
             // A wrapper may read from Azure before it shows anything.
             let saved = saved.clone();
-            terraform.proxy.recording_proxy.recorder.hide(Hiding::Bodies);
-            Ok(Made { doubt: Some(SAVED), ..terraform.show(saved, None).await? })
+            terraform.proxy.recording_proxy.recorder.set_hiding(Hiding::Bodies);
+            Ok(PlanOutput { doubt: Some(SAVED), ..terraform.show(saved, None).await? })
         }
         [_, other, ..] => {
             bail!("`apply` takes one saved plan, and {} would be another", other.display())
@@ -81,7 +82,7 @@ async fn first_plan(terraform: &mut Terraform<'_>) -> anyhow::Result<Made> {
 /// Lists the plan, and asks if Terraform would.
 async fn approval(
     terraform: &mut Terraform<'_>,
-    first: &Made,
+    first: &PlanOutput,
     report: Option<&Report>,
 ) -> anyhow::Result<()> {
     let arguments = &terraform.arguments;
@@ -114,7 +115,10 @@ async fn approval(
     }
 }
 
-async fn second_plan(terraform: &mut Terraform<'_>, first: &Made) -> anyhow::Result<Made> {
+async fn second_plan(
+    terraform: &mut Terraform<'_>,
+    first: &PlanOutput,
+) -> anyhow::Result<PlanOutput> {
     let applied = &first.application;
     let mut second = terraform.plan(Purpose::AfterApply(applied)).await?;
     // Nothing says with which targets a plan was saved.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::args::Gate;
 use super::judge::{Judge, not_judged, unless_interrupted};
-use super::terraform::{Interrupted, Made, Purpose, Terraform};
+use super::terraform::{Interrupted, PlanOutput, Purpose, Terraform};
 use super::{eprint, tell};
 use crate::analysis::Severity;
 use crate::plan::edit::{FileError, Files, Refutation, Trial};
@@ -18,7 +18,7 @@ const MOST_ROUNDS: usize = 5;
 pub async fn fix(
     terraform: &mut Terraform<'_>,
     mut judge: Judge,
-    mut made: Made,
+    mut made: PlanOutput,
     gate: Gate,
 ) -> anyhow::Result<u8> {
     let mut repairs = Repairs::default();
@@ -43,8 +43,8 @@ pub async fn fix(
             Ok(None) => {
                 terraform.proxy.wind_down().await;
                 repairs.account(&mut judged.report);
-                let pass = move || judge.pass(judged, gate);
-                return unless_interrupted(&mut terraform.proxy.signals, pass).await;
+                let print = move || judge.print(judged, gate);
+                return unless_interrupted(&mut terraform.proxy.signals, print).await;
             }
             Err(error) if error.is::<Interrupted>() => break not_judged(&format!("{error:#}")),
             Err(error) => break Err(error),
@@ -59,9 +59,9 @@ pub async fn fix(
 /// Gives the plan of the configuration as it is afterwards, if that is no longer `first`.
 async fn try_edits(
     terraform: &mut Terraform<'_>,
-    first: &mut Made,
+    first: &mut PlanOutput,
     repairs: &mut Repairs,
-) -> anyhow::Result<Option<Made>> {
+) -> anyhow::Result<Option<PlanOutput>> {
     let mut attempt = Attempt { terraform, first, repairs, files: Files::default(), last: None };
     let outcome = attempt.run().await;
     let mut is_disturbed = false;
@@ -89,11 +89,11 @@ async fn try_edits(
 
 struct Attempt<'a, 'b> {
     terraform: &'a mut Terraform<'b>,
-    first: &'a mut Made,
+    first: &'a mut PlanOutput,
     repairs: &'a mut Repairs,
     files: Files,
     /// The plan that confirmed the latest edits.
-    last: Option<Made>,
+    last: Option<PlanOutput>,
 }
 
 impl Attempt<'_, '_> {
@@ -143,7 +143,7 @@ impl Attempt<'_, '_> {
         }
         self.files.check()?;
         let refutations = match made {
-            Ok(made @ Made { doubt: None, .. }) => {
+            Ok(made @ PlanOutput { doubt: None, .. }) => {
                 let before = self.last.as_ref().map_or(&self.first.plan, |it| &it.plan);
                 let refutations =
                     Refutation::by_plan(batch, before, &made.plan, &mut self.first.configuration);
@@ -153,7 +153,7 @@ impl Attempt<'_, '_> {
                 }
                 refutations
             }
-            Ok(Made { doubt: Some(doubt), .. }) => Refutation::by_failure(batch, "", doubt),
+            Ok(PlanOutput { doubt: Some(doubt), .. }) => Refutation::by_failure(batch, "", doubt),
             Err(error) => {
                 Refutation::by_failure(batch, &self.terraform.errors(), &error.to_string())
             }

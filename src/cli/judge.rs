@@ -11,9 +11,9 @@ use tokio::task::spawn_blocking;
 
 use super::args::Gate;
 use super::source::Source;
-use super::terraform::{Interrupted, Made, Terraform};
+use super::terraform::{Interrupted, PlanOutput, Terraform};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
-use crate::analysis::{Analyzer, Resource, Severity, Verdict, keep_with_related};
+use crate::analysis::{Analysis, Analyzer, Resource, Severity, keep_with_related};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
 use crate::log::{Focus, Log, Recorder};
@@ -33,7 +33,7 @@ pub struct Judge {
     log: Arc<Log>,
     key: SecretKey,
     /// The ids of the findings that were over before the run's first plan, once that is known.
-    over: Option<HashSet<String>>,
+    already_ended: Option<HashSet<String>>,
     /// The stretch of time that a report's totals count.
     counted: Filter,
     arguments: Arguments,
@@ -46,7 +46,7 @@ pub struct Judged {
     pub repairs: Repairs,
     resources: Vec<Resource>,
     sensitive: Arc<Sensitive>,
-    over: HashSet<String>,
+    already_ended: HashSet<String>,
 }
 
 impl Judge {
@@ -57,7 +57,7 @@ impl Judge {
             recorder: proxy.recording_proxy.recorder.clone(),
             log: Arc::clone(&proxy.log),
             key: key.clone(),
-            over: None,
+            already_ended: None,
             counted: Filter::default(),
             arguments: arguments.clone(),
         }
@@ -71,13 +71,13 @@ impl Judge {
 
     /// One that also reports the findings that an earlier plan of the run has ended.
     pub fn since(self, first: Option<&Judged>) -> Self {
-        Self { over: first.map(|it| it.over.clone()), ..self }
+        Self { already_ended: first.map(|it| it.already_ended.clone()), ..self }
     }
 
     /// Judges the run's last plan, prints its report, and gives the exit status.
     pub async fn conclude(
         self,
-        made: anyhow::Result<Made>,
+        made: anyhow::Result<PlanOutput>,
         gate: Gate,
         signals: &mut Signals,
     ) -> anyhow::Result<u8> {
@@ -86,7 +86,7 @@ impl Judge {
             made => made?,
         };
         let explain = move || match self.judge(&mut made) {
-            Ok(judged) => self.pass(judged, gate),
+            Ok(judged) => self.print(judged, gate),
             Err(error) => not_judged(&format!("{error:#}")),
         };
         unless_interrupted(signals, explain).await
@@ -95,9 +95,9 @@ impl Judge {
     /// Judges a plan that further steps depend on. The outer error is an interruption.
     pub async fn first(
         &self,
-        mut made: Made,
+        mut made: PlanOutput,
         signals: &mut Signals,
-    ) -> anyhow::Result<(Made, anyhow::Result<Judged>)> {
+    ) -> anyhow::Result<(PlanOutput, anyhow::Result<Judged>)> {
         let judge = self.clone();
         let work = spawn_blocking(move || {
             let judged = catch_unwind(AssertUnwindSafe(|| judge.judge(&mut made)));
@@ -125,7 +125,7 @@ impl Judge {
         Focus::Run(self.run_id.clone())
     }
 
-    fn judge(&self, made: &mut Made) -> anyhow::Result<Judged> {
+    fn judge(&self, made: &mut PlanOutput) -> anyhow::Result<Judged> {
         let mut plan = made.plan.clone();
         let sensitive = Arc::clone(&made.sensitive);
         self.settle();
@@ -150,9 +150,9 @@ impl Judge {
         let follows_apply = plan.stage == Some(Stage::AfterApply);
         plan.resources.retain(|it| doubt.is_none() || it.action != Action::NoOp);
         analyzer.prepare_plan(&mut plan, &self.key);
-        let entry = self.log(plan, last_seq);
-        let over = self.over.clone().unwrap_or_else(|| {
-            let earlier = analyzer.verdict(Timestamp::now()).findings;
+        let entry = self.add_to_log(plan, last_seq);
+        let already_ended = self.already_ended.clone().unwrap_or_else(|| {
+            let earlier = analyzer.analysis(Timestamp::now()).findings;
             earlier.into_iter().filter(|it| !it.active).map(|it| it.id).collect()
         });
         analyzer.push(&entry);
@@ -164,11 +164,11 @@ impl Judge {
         let addresses: HashSet<_> = resources.iter().map(|it| &it.address).collect();
         let is_planned =
             |id: &str| ResourceId::parse(id).is_none_or(|id| families.contains(id.family_key()));
-        let mut verdict = analyzer.verdict(Timestamp::now());
+        let mut verdict = analyzer.analysis(Timestamp::now());
         keep_with_related(&mut verdict.findings, |finding| {
             finding.symptom_of.is_none()
                 && (finding.active
-                    || finding.severity > Severity::Note && !over.contains(&finding.id))
+                    || finding.severity > Severity::Note && !already_ended.contains(&finding.id))
                 && is_planned(&finding.resource)
                 && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
         });
@@ -182,15 +182,15 @@ impl Judge {
         let repairs = Repairs::propose(&mut report, &mut made.configuration, Some(&self.arguments));
         let mut resources = analyzer.resources();
         resources.retain(|resource| is_planned(&resource.id));
-        Ok(Judged { report, doubt, repairs, resources, sensitive, over })
+        Ok(Judged { report, doubt, repairs, resources, sensitive, already_ended })
     }
 
     /// Prints a report, and gives the exit status for it.
-    pub fn pass(&self, judged: Judged, gate: Gate) -> anyhow::Result<u8> {
+    pub fn print(&self, judged: Judged, gate: Gate) -> anyhow::Result<u8> {
         let Judged { report, doubt, resources, sensitive, .. } = judged;
         let source = self.source(&sensitive);
         let report = Report { made: gate.made(&source, None), ..report };
-        match (gate.pass(&report, resources, &source, &self.focus(), &Filter::default())?, doubt) {
+        match (gate.print(&report, resources, &source, &self.focus(), &Filter::default())?, doubt) {
             (SUCCESS, Some(doubt)) => not_judged(doubt),
             (code, _) => Ok(code),
         }
@@ -215,9 +215,9 @@ impl Judge {
         if !findings.is_empty() {
             let mut resources = analyzer.resources();
             resources.retain(|resource| findings.iter().any(|it| it.resource == resource.id));
-            let verdict = Verdict { findings, ..analyzer.verdict(Timestamp::now()) };
+            let verdict = Analysis { findings, ..analyzer.analysis(Timestamp::now()) };
             let report = Report { made: gate.made(&source, None), ..Report::new(verdict, &[]) };
-            gate.pass(&report, resources, &source, &self.focus(), &Filter::default())?;
+            gate.print(&report, resources, &source, &self.focus(), &Filter::default())?;
         }
         Ok(())
     }
@@ -227,7 +227,7 @@ impl Judge {
     }
 
     /// Adds the plan to a log that has been read as far as `last_seq`, and gives its entry.
-    fn log(&self, plan: Plan, last_seq: u64) -> Entry {
+    fn add_to_log(&self, plan: Plan, last_seq: u64) -> Entry {
         let entry = Redactor::new(self.key.clone()).entry(Entry::plan(Timestamp::now(), plan));
         self.recorder.plan(Entry::clone(&entry));
         self.settle();

@@ -5,7 +5,7 @@ use anyhow::ensure;
 use super::args::{Level, ReplayArgs};
 use super::source::read_files;
 use super::{Context, FINDINGS, NOT_JUDGED, SUCCESS, child, eprint, print, tell};
-use crate::analysis::{Severity, Verdict};
+use crate::analysis::{Analysis, Severity};
 use crate::library::{ReplayServer, whole_log};
 use crate::redact::SecretKey;
 use crate::replay::REAL_CREDENTIALS;
@@ -76,7 +76,7 @@ pub fn replay(context: &Context, args: ReplayArgs) -> anyhow::Result<u8> {
         ),
     );
     let mut report = Report::new(
-        Verdict { findings: outcome.findings, totals: outcome.totals },
+        Analysis { findings: outcome.findings, totals: outcome.totals },
         &context.config.ignore,
     );
     for finding in &mut report.findings {

@@ -54,9 +54,9 @@ pub fn report(
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
     let mut verdict = if files.is_empty() {
-        analyzer.verdict(Timestamp::now())
+        analyzer.analysis(Timestamp::now())
     } else {
-        analyzer.final_verdict()
+        analyzer.final_analysis()
     };
     let mut resources =
         filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
@@ -82,7 +82,7 @@ pub fn report(
     let is_empty = has_no_traffic && report.findings.is_empty();
     let is_for_a_program = matches!(gate.format, ReportFormat::Json | ReportFormat::Sarif);
     let code = match is_for_a_program || !is_empty {
-        true => gate.pass(&report, resources, &source, &focus, filter),
+        true => gate.print(&report, resources, &source, &focus, filter),
         false => Ok(SUCCESS),
     };
     if is_empty {
@@ -109,7 +109,7 @@ impl Gate {
     }
 
     /// Prints a report, and gives the exit status for it.
-    pub(super) fn pass(
+    pub(super) fn print(
         self,
         report: &Report,
         resources: Vec<Resource>,

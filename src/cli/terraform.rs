@@ -50,7 +50,7 @@ pub struct Terraform<'a> {
 }
 
 /// A plan that Terraform has made.
-pub struct Made {
+pub struct PlanOutput {
     pub plan: Plan,
     pub file: OsString,
     pub sensitive: Arc<Sensitive>,
@@ -88,14 +88,14 @@ impl<'a> Terraform<'a> {
     }
 
     /// Its exchanges reach the log once it has said what is sensitive in them.
-    pub async fn plan(&mut self, purpose: Purpose<'_>) -> anyhow::Result<Made> {
+    pub async fn plan(&mut self, purpose: Purpose<'_>) -> anyhow::Result<PlanOutput> {
         let recorder = self.proxy.recording_proxy.recorder.clone();
-        recorder.hide(Hiding::UntilPlanned);
+        recorder.set_hiding(Hiding::UntilPlanned);
         let started = Timestamp::now();
         let exchanges = recorder.counts.exchanges.load(Relaxed);
         let made = self.make(purpose).await;
         let sensitive = made.as_ref().map(|made| Arc::clone(&made.sensitive));
-        recorder.hide(sensitive.map_or(Hiding::Bodies, Hiding::Sensitive));
+        recorder.set_hiding(sensitive.map_or(Hiding::Bodies, Hiding::Sensitive));
 
         let mut made = made?;
         made.plan.started = Some(started);
@@ -113,7 +113,7 @@ impl<'a> Terraform<'a> {
         Ok(made)
     }
 
-    async fn make(&mut self, purpose: Purpose<'_>) -> anyhow::Result<Made> {
+    async fn make(&mut self, purpose: Purpose<'_>) -> anyhow::Result<PlanOutput> {
         use Kind::*;
         let own_file = |name: &str| self.folder.path().join(name).into_os_string();
         let users = |kinds: &[Kind]| self.arguments.words(kinds);
@@ -184,7 +184,7 @@ impl<'a> Terraform<'a> {
         &mut self,
         file: OsString,
         applied: Option<&Application>,
-    ) -> anyhow::Result<Made> {
+    ) -> anyhow::Result<PlanOutput> {
         let mut json = tempfile::tempfile_in(self.folder.path())?;
         let ours = ["-json".into(), file.clone()];
         let mut is_shown = false;
@@ -211,7 +211,14 @@ impl<'a> Terraform<'a> {
         let plan = plans.remove(0).plan;
         let doubt = compares_nothing.then_some(COMPARES_NOTHING);
         configuration.is_partial |= self.arguments.is_targeted();
-        Ok(Made { plan, file, sensitive: sensitive.into(), application, configuration, doubt })
+        Ok(PlanOutput {
+            plan,
+            file,
+            sensitive: sensitive.into(),
+            application,
+            configuration,
+            doubt,
+        })
     }
 
     /// What the last trial has printed to standard error.
@@ -227,10 +234,10 @@ impl<'a> Terraform<'a> {
         }
     }
 
-    pub async fn apply(&mut self, made: &Made) -> anyhow::Result<()> {
+    pub async fn apply(&mut self, made: &PlanOutput) -> anyhow::Result<()> {
         let unknown =
             Unknown::new(self.key.clone(), Arc::clone(&made.sensitive), made.application.values());
-        self.proxy.recording_proxy.recorder.hide(Hiding::Unknown(unknown.into()));
+        self.proxy.recording_proxy.recorder.set_hiding(Hiding::Unknown(unknown.into()));
         let mut kinds = vec![Kind::Wrapper, Kind::PlanningAndApplying, Kind::Applying];
         if !self.arguments.operands.is_empty() {
             // With a saved plan, it is for Terraform to say what it makes of the rest.

@@ -13,7 +13,7 @@ use super::{Context, NOT_JUDGED, SUCCESS, tell};
 use crate::analysis::Severity;
 use crate::anonymize::Names;
 use crate::audit::Excerpt;
-use crate::import::Sightings;
+use crate::import::Duplicates;
 use crate::log::{Focus, Log};
 use crate::record::Filter;
 use crate::redact::Redactor;
@@ -95,7 +95,7 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
     let log = Log::new(home);
     let unusable = || format!("the log in {} cannot be used", home.dir().display());
     let import = log.import().with_context(unusable)?;
-    let mut sightings = Sightings::new(NonZeroUsize::MAX);
+    let mut duplicates = Duplicates::new(NonZeroUsize::MAX);
     let margin = jiff::SignedDuration::from_secs(2);
     let same_time = Filter {
         since: first.checked_sub(margin).ok(),
@@ -103,11 +103,11 @@ pub fn import(context: &Context, files: &[PathBuf]) -> anyhow::Result<u8> {
         ..Filter::default()
     };
     for row in log.read()?.rows(0, &same_time) {
-        sightings.is_twin(&row?.entry()?, 0);
+        duplicates.is_duplicate(&row?.entry()?, 0);
     }
     let mut redactor = Redactor::new(key);
-    let new =
-        entries.filter(|entry| entry.as_ref().map_or(true, |entry| !sightings.is_twin(entry, 1)));
+    let new = entries
+        .filter(|entry| entry.as_ref().map_or(true, |entry| !duplicates.is_duplicate(entry, 1)));
     let redacted = new.map(|entry| Ok(redactor.entry(entry.map_err(io::Error::other)?)));
     let added = import.add(redacted).with_context(unusable)?;
     if let Some(removed) = log.take_removed() {

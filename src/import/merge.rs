@@ -19,7 +19,7 @@ const REMEMBERED: NonZeroUsize = NonZeroUsize::new(8192).expect("not zero");
 /// One file keeps its own numbers. Several are numbered afresh.
 pub struct Merged {
     files: Vec<File>,
-    sightings: Sightings,
+    duplicates: Duplicates,
     last_seq: u64,
     warnings: Arc<Mutex<Vec<Warning>>>,
 }
@@ -40,7 +40,7 @@ impl Merged {
         });
         Self {
             files: files.collect(),
-            sightings: Sightings::new(REMEMBERED),
+            duplicates: Duplicates::new(REMEMBERED),
             last_seq: 0,
             warnings,
         }
@@ -73,7 +73,7 @@ impl Iterator for Merged {
             };
             file.part += usize::from(entry.seq <= file.last_seq);
             file.last_seq = entry.seq;
-            if !self.sightings.is_twin(&entry, file.part * count + index) {
+            if !self.duplicates.is_duplicate(&entry, file.part * count + index) {
                 let own = if count == 1 { entry.seq } else { 0 };
                 self.last_seq = own.max(self.last_seq.saturating_add(1));
                 return Some(Ok(entry.numbered(self.last_seq)));
@@ -83,24 +83,24 @@ impl Iterator for Merged {
 }
 
 /// Remembers which source held which exchange. Two alike in one source are two exchanges.
-pub struct Sightings {
+pub struct Duplicates {
     hasher: RandomState,
     /// By fingerprint and second.
-    seen: LruCache<(u64, i64), Vec<Sighting>>,
+    seen: LruCache<(u64, i64), Vec<Seen>>,
 }
 
-struct Sighting {
+struct Seen {
     time: Timestamp,
     sources: Vec<usize>,
 }
 
-impl Sightings {
+impl Duplicates {
     pub fn new(remembered: NonZeroUsize) -> Self {
         Self { hasher: RandomState::default(), seen: LruCache::sparse(remembered) }
     }
 
     /// Notes that `source` holds `entry`, and says whether another source held it first.
-    pub fn is_twin(&mut self, entry: &Entry, source: usize) -> bool {
+    pub fn is_duplicate(&mut self, entry: &Entry, source: usize) -> bool {
         let request_id = entry.response.header("x-ms-request-id");
         let fingerprint =
             self.hasher.hash_one((&entry.method, entry.url().path, entry.status, request_id));
@@ -108,19 +108,19 @@ impl Sightings {
         let slack = SignedDuration::from_millis(if request_id.is_some() { 1000 } else { 1 });
         let second = entry.time.as_second();
         for near in [second, second - 1, second + 1] {
-            let mut sightings = self.seen.peek_mut(&(fingerprint, near)).into_iter().flatten();
-            let is_twin = |seen: &&mut Sighting| {
+            let mut duplicates = self.seen.peek_mut(&(fingerprint, near)).into_iter().flatten();
+            let is_duplicate = |seen: &&mut Seen| {
                 !seen.sources.contains(&source)
                     && seen.time.duration_since(entry.time).abs() < slack
             };
-            if let Some(twin) = sightings.find(is_twin) {
+            if let Some(twin) = duplicates.find(is_duplicate) {
                 twin.sources.push(source);
                 return true;
             }
         }
-        let sightings = self.seen.get_or_insert_mut((fingerprint, second), Vec::new);
-        if sightings.len() < 256 {
-            sightings.push(Sighting { time: entry.time, sources: vec![source] });
+        let duplicates = self.seen.get_or_insert_mut((fingerprint, second), Vec::new);
+        if duplicates.len() < 256 {
+            duplicates.push(Seen { time: entry.time, sources: vec![source] });
         }
         false
     }

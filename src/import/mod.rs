@@ -18,7 +18,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use crate::arm::{Url, host};
 use crate::redact::{RawExchange, Redacted, Redactor, SecretKey};
 
-pub use merge::{Merged, Sightings};
+pub use merge::{Duplicates, Merged};
 
 /// The longest line, or HAR entry, that is read: room for two bodies of the largest size.
 pub const MAX_RECORD: usize = 48 << 20;

@@ -99,7 +99,9 @@ impl Snapshot {
             Focus::ChangesSince(since) => look_back::rows(Search::new(self), *since)?,
             _ => Search::new(self).rows(focus)?,
         };
-        let entry = |row: Row| Ok(Entry { is_in_step: Some(row.is_in_step), ..row.entry()? });
+        let entry = |row: Row| {
+            Ok(Entry { is_periodic_resync: Some(row.is_periodic_resync), ..row.entry()? })
+        };
         Ok(Box::new(rows.map(move |row| entry(row?))))
     }
 

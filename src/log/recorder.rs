@@ -45,7 +45,7 @@ enum Job {
     Begin(Ticket, Box<RawExchange>, oneshot::Sender<()>),
     Finish(Option<Ticket>, Box<RawExchange>),
     Plan(Box<Entry>),
-    Hide(Hiding),
+    SetHiding(Hiding),
     /// One that has been held.
     Released(Stage, Box<Redacted>),
     Settle(oneshot::Sender<()>),
@@ -175,8 +175,8 @@ impl Recorder {
     }
 
     /// For what has been held, and for all that follows.
-    pub fn hide(&self, hiding: Hiding) {
-        self.send(Job::Hide(hiding));
+    pub fn set_hiding(&self, hiding: Hiding) {
+        self.send(Job::SetHiding(hiding));
     }
 
     pub fn plan(&self, entry: Entry) {
@@ -251,7 +251,7 @@ impl InboxWriter {
                     self.tick(&syncer);
                     return Some(done);
                 }
-                Ok((_, Job::Hide(hiding))) => {
+                Ok((_, Job::SetHiding(hiding))) => {
                     for (stage, logged, entry) in self.hold.switch_to(hiding) {
                         self.take(logged, Job::Released(stage, entry.into()));
                     }
@@ -323,7 +323,7 @@ impl InboxWriter {
                 self.append(Stage::Whole, logged, entry)
             }
             Job::Released(stage, entry) => self.append(stage, logged, *entry),
-            Job::Hide(_) | Job::Settle(_) | Job::Stop(_) => Ok(()),
+            Job::SetHiding(_) | Job::Settle(_) | Job::Stop(_) => Ok(()),
         }
     }
 

@@ -22,7 +22,7 @@ pub struct Row {
     pub line: Bytes,
     /// What it can be found by, its own resource first. A row of the tail has none yet.
     pub(super) keys: Vec<Key>,
-    pub(super) is_in_step: bool,
+    pub(super) is_periodic_resync: bool,
     /// The line as an entry, if this process has that already.
     pub(super) parsed: Option<Arc<Entry>>,
 }
@@ -69,7 +69,7 @@ pub(super) fn pack<'a>(rows: impl Iterator<Item = &'a Row> + Clone) -> io::Resul
         plain.put_u64(row.seq);
         plain.put_i64(row.time.as_microsecond());
         plain.put_u32(row.line.len() as u32);
-        plain.put_u8(row.is_in_step.into());
+        plain.put_u8(row.is_periodic_resync.into());
         plain.put_u32(row.keys.len() as u32);
         for key in &row.keys {
             plain.put_u32(key.0);
@@ -88,7 +88,7 @@ fn take_row(plain: &mut Bytes) -> Option<Row> {
     let seq = plain.try_get_u64().ok()?;
     let time = Timestamp::from_microsecond(plain.try_get_i64().ok()?).ok()?;
     let length = plain.try_get_u32().ok()? as usize;
-    let is_in_step = plain.try_get_u8().ok()? != 0;
+    let is_periodic_resync = plain.try_get_u8().ok()? != 0;
     let keys = (0..plain.try_get_u32().ok()?).map(|_| plain.try_get_u32().ok().map(Key));
     let keys = keys.collect::<Option<_>>()?;
     (length <= plain.len()).then(|| Row {
@@ -96,7 +96,7 @@ fn take_row(plain: &mut Bytes) -> Option<Row> {
         time,
         line: plain.split_to(length),
         keys,
-        is_in_step,
+        is_periodic_resync,
         parsed: None,
     })
 }

@@ -90,8 +90,8 @@ impl Contents {
         let mut owner = entry.url().owner().filter(|id| !id.is_container());
         match router.route(entry) {
             Route::Poll(_, key) => keys.push(key),
-            Route::Write { target, is_in_step } => {
-                row.is_in_step = is_in_step;
+            Route::Write { target, is_periodic_resync } => {
+                row.is_periodic_resync = is_periodic_resync;
                 if entry.method == "DELETE" && target == target.outermost() {
                     self.note(Term::Deletion, target.collection_key());
                 }

@@ -15,7 +15,7 @@ use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use jiff::Timestamp;
 
 use super::explain;
-use super::upstream::Turn;
+use super::upstream::Lease;
 use crate::log::{Recorder, Ticket};
 use crate::record::{Failure, MAX_BODY, Omitted, is_write};
 use crate::redact::{RawExchange, RawMessage};
@@ -156,7 +156,7 @@ impl Tap {
         Ok(Outgoing { rest: (!has_ended).then_some(body), ..outgoing })
     }
 
-    pub fn response(mut self, head: &http::response::Parts, body: Incoming, turn: Turn) -> Tee {
+    pub fn response(mut self, head: &http::response::Parts, body: Incoming, lease: Lease) -> Tee {
         if let Some(raw) = &mut self.raw {
             self.copy = Some(Copy::of(&body, self.in_scope, raw.method == "GET"));
             raw.status = Some(head.status.as_u16());
@@ -166,7 +166,7 @@ impl Tap {
         if body.is_end_stream() || remaining == Some(0) {
             self.finish(None);
         }
-        Tee { body, remaining, tap: self, _turn: turn }
+        Tee { body, remaining, tap: self, _lease: lease }
     }
 
     pub fn finish(&mut self, error: Option<Failure>) {
@@ -250,7 +250,7 @@ pub(super) struct Tee {
     body: Incoming,
     remaining: Option<u64>,
     tap: Tap,
-    _turn: Turn,
+    _lease: Lease,
 }
 
 impl hyper::body::Body for Tee {

@@ -94,14 +94,14 @@ impl Forwarder {
         }
         let sending = self.upstream.send(&head, body);
         let message = match tokio::time::timeout(self.timeout, sending).await {
-            Ok(Ok((response, turn))) => {
+            Ok(Ok((response, lease))) => {
                 let (mut head, body) = response.into_parts();
                 remove_hop_headers(&mut head.headers);
                 head.version = Version::HTTP_11;
                 if in_scope {
                     self.follow_polls(&head.headers);
                 }
-                let body = tap.response(&head, body, turn).boxed_unsync();
+                let body = tap.response(&head, body, lease).boxed_unsync();
                 return Ok(Response::from_parts(head, body));
             }
             Ok(Err(Failure::NotSent(message))) => {

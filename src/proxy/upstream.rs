@@ -25,23 +25,23 @@ const IDLE_TIME: Duration = Duration::from_secs(50);
 const MOST_OFFERS: usize = 5;
 
 /// With one request at a time, hyper's client keeps one connection to each host.
-type Line = Client<HttpsConnector<Dialer>, Outgoing>;
-type Idle = Arc<Mutex<Vec<Line>>>;
+type Connection = Client<HttpsConnector<Dialer>, Outgoing>;
+type Idle = Arc<Mutex<Vec<Connection>>>;
 
 pub(super) struct Upstream {
     connector: HttpsConnector<Dialer>,
     idle: Idle,
 }
 
-/// The use of a line, which is free again when this is dropped.
-pub(super) struct Turn {
-    line: Line,
+/// The use of a connection, which is free again when this is dropped.
+pub(super) struct Lease {
+    connection: Connection,
     idle: Idle,
 }
 
-impl Drop for Turn {
+impl Drop for Lease {
     fn drop(&mut self) {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.line.clone());
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.connection.clone());
     }
 }
 
@@ -52,9 +52,9 @@ impl Upstream {
         Self { connector, idle: Idle::default() }
     }
 
-    fn take_turn(&self) -> Turn {
+    fn lease(&self) -> Lease {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let line = idle.unwrap_or_else(|| {
+        let connection = idle.unwrap_or_else(|| {
             Client::builder(TokioExecutor::new())
                 .timer(TokioTimer::new())
                 .pool_timer(TokioTimer::new())
@@ -65,22 +65,22 @@ impl Upstream {
                 .http2_keep_alive_interval(Duration::from_secs(30))
                 .build(self.connector.clone())
         });
-        Turn { line, idle: Arc::clone(&self.idle) }
+        Lease { connection, idle: Arc::clone(&self.idle) }
     }
 
-    /// Keep the turn until the response has been read.
+    /// Keep the lease until the response has been read.
     pub async fn send(
         &self,
         head: &http::request::Parts,
         mut body: Outgoing,
-    ) -> Result<(Response<Incoming>, Turn), Failure> {
-        let turn = self.take_turn();
+    ) -> Result<(Response<Incoming>, Lease), Failure> {
+        let lease = self.lease();
         let host = head.uri.host().unwrap_or_default();
         let mut offers = 1..MOST_OFFERS;
         loop {
             let again = body.try_clone().filter(|_| offers.next().is_some());
-            match (turn.line.request(Request::from_parts(head.clone(), body)).await, again) {
-                (Ok(response), _) => return Ok((response, turn)),
+            match (lease.connection.request(Request::from_parts(head.clone(), body)).await, again) {
+                (Ok(response), _) => return Ok((response, lease)),
                 (Err(error), Some(again)) if was_turned_away(&error) => body = again,
                 (Err(error), _) => return Err(describe(&error, host)),
             }

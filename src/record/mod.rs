@@ -80,7 +80,7 @@ pub struct Entry {
     pub response: Message,
     /// What the [`Router`] made of it in the whole log, if it comes from a reading of just a part.
     #[serde(skip)]
-    pub is_in_step: Option<bool>,
+    pub is_periodic_resync: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

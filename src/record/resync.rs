@@ -35,7 +35,7 @@ struct Repeat {
 impl Resyncs {
     /// Takes in any write, in scope or not. Says whether its writer has a timer, and sends another
     /// resource about as often as this one.
-    pub fn is_in_step(&mut self, entry: &Entry, target: &ResourceId) -> bool {
+    pub fn is_periodic_resync(&mut self, entry: &Entry, target: &ResourceId) -> bool {
         let is_taken = entry.method == "PUT" && matches!(entry.status, Some(200..300));
         // A write that is out of scope has no User-Agent to say which release made it.
         let has_timer = |writer: &&Writer| is_taken && writer.client().resync().is_some();
@@ -46,13 +46,13 @@ impl Resyncs {
         let writer = stable_hash(&writer);
         let target = stable_hash(target.key());
         let interval = entry.time.duration_since(last);
-        let is_in_step = self.repeats.iter().any(|other| {
+        let is_periodic_resync = self.repeats.iter().any(|other| {
             other.writer == writer
                 && other.target != target
                 && other.interval.max(entry.time.duration_since(other.time)) <= interval * SLACK
         });
         self.repeats.truncate(MOST_REPEATS - 1);
         self.repeats.push_front(Repeat { writer, target, time: entry.time, interval });
-        is_in_step
+        is_periodic_resync
     }
 }

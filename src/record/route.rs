@@ -15,7 +15,7 @@ pub enum Route<'e, T> {
     Write {
         target: ResourceId,
         /// Its writer has a timer, and sends another resource about as often.
-        is_in_step: bool,
+        is_periodic_resync: bool,
     },
     Read(ResourceId),
     /// A read of each of these.
@@ -53,9 +53,10 @@ impl<T: Clone> Router<T> {
         }
         match url.resource() {
             Some(target) if entry.is_write() => {
-                let is_in_step =
-                    entry.is_in_step.unwrap_or_else(|| self.resyncs.is_in_step(entry, &target));
-                Route::Write { target, is_in_step }
+                let is_periodic_resync = entry
+                    .is_periodic_resync
+                    .unwrap_or_else(|| self.resyncs.is_periodic_resync(entry, &target));
+                Route::Write { target, is_periodic_resync }
             }
             Some(id) if is_read => Route::Read(id),
             None if is_read && entry.status == Some(200) => Route::List(members(entry)),

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::analysis::{Analyzer, Finding, Totals, Verdict};
+use crate::analysis::{Analysis, Analyzer, Finding, Totals};
 use crate::arm::operation::{Operations, Poll, Progress};
 use crate::arm::{Url, host};
 use crate::json::{Doc, Node, Path};
@@ -260,7 +260,7 @@ impl Player {
     pub fn outcome(&self) -> Outcome {
         let name =
             |entry: &Entry| format!("#{} {} {}", entry.seq, entry.method, entry.url().label());
-        let Verdict { findings, totals } = self.analyzer.final_verdict();
+        let Analysis { findings, totals } = self.analyzer.final_analysis();
         Outcome {
             totals,
             misses: self.misses.clone(),

@@ -45,7 +45,7 @@ fn analyse_and_render(entries: &[Entry]) -> Report {
     for entry in entries {
         analyzer.push(entry);
     }
-    let report = Report::new(analyzer.final_verdict(), &[]);
+    let report = Report::new(analyzer.final_analysis(), &[]);
     text::report(&report);
     serde_json::to_string(&report).unwrap();
     html::file(&report, analyzer.resources(), again(entries), &html::View::default())

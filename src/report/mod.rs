@@ -20,7 +20,7 @@ mod words;
 use indexmap::map::Entry;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::{ChangeVerdict, Finding, Ignore, RuleName, Severity, Totals, Verdict};
+use crate::analysis::{Analysis, ChangeVerdict, Finding, Ignore, RuleName, Severity, Totals};
 use planned::PlannedChange;
 
 pub use values::brief;
@@ -78,7 +78,7 @@ struct Group<'a> {
 }
 
 impl Report {
-    pub fn new(Verdict { mut findings, totals }: Verdict, ignores: &[Ignore]) -> Self {
+    pub fn new(Analysis { mut findings, totals }: Analysis, ignores: &[Ignore]) -> Self {
         let ignored = Ignore::apply(ignores, &mut findings);
         Self {
             version: 1,
@@ -324,7 +324,7 @@ mod tests {
     fn report(change: fn(&mut Totals)) -> Report {
         let mut totals = Totals::default();
         change(&mut totals);
-        Report::new(Verdict { findings: Vec::new(), totals }, &[])
+        Report::new(Analysis { findings: Vec::new(), totals }, &[])
     }
 
     #[test]

@@ -101,7 +101,7 @@ impl Monitor {
 
 impl Live {
     pub fn report(&self) -> Report {
-        Report::new(self.analyzer.verdict(Timestamp::now()), &self.ignores)
+        Report::new(self.analyzer.analysis(Timestamp::now()), &self.ignores)
     }
 
     fn follow(&mut self, queue: &Receiver<Question>, log: &Arc<Log>) {
@@ -167,7 +167,7 @@ impl Live {
     }
 
     fn note_inherited(&mut self) {
-        self.inherited.get_or_insert_with(|| self.analyzer.final_verdict().totals);
+        self.inherited.get_or_insert_with(|| self.analyzer.final_analysis().totals);
     }
 
     fn tell_of(&mut self, entry: &Entry) {

@@ -46,7 +46,8 @@ impl Analyzer {
     fn known_ids(&self) -> impl Iterator<Item = ResourceId> {
         let timelines = self.resources.iter().map(|(_, tracked)| &tracked.timeline);
         let seen = timelines.flat_map(|it| it.targets().map(|mount| &mount.target).chain([&it.id]));
-        seen.cloned().chain(self.unread.iter().filter_map(|(key, _)| ResourceId::parse(key)))
+        seen.cloned()
+            .chain(self.out_of_scope_writes.iter().filter_map(|(key, _)| ResourceId::parse(key)))
     }
 
     /// The resource with the object's name or, failing that, the one that its controller wrote just

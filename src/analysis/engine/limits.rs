@@ -137,7 +137,7 @@ mod tests {
         for seq in 0..80 {
             analyzer.push(&put(seq, &format!("A.B/things/t{}", seq / 4), &sent, &held));
         }
-        let findings = analyzer.final_verdict().findings;
+        let findings = analyzer.final_analysis().findings;
         let (cut, whole): (Vec<_>, Vec<_>) =
             findings.iter().partition(|it| it.background.is_abridged);
         assert!(findings.len() == 20 && !whole.is_empty() && !cut.is_empty());

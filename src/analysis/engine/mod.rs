@@ -47,7 +47,7 @@ pub struct Analyzer {
     pending_operations: PendingOperations,
     renames: Renames,
     /// By resource: the last write of a client that plans, if that was out of scope.
-    unread: LruCache<String, Moment>,
+    out_of_scope_writes: LruCache<String, Moment>,
     /// Follows the planned resources that have no ARM id: new ones, and those of a data plane.
     without_id: Box<TrackedResource>,
     /// The values that Azure has put back on some resource, each with its address and the cause.
@@ -75,7 +75,7 @@ pub enum Observation {
 }
 
 /// What a log comes to, if it ends now.
-pub struct Verdict {
+pub struct Analysis {
     /// Worst first.
     pub findings: Vec<Finding>,
     pub totals: Totals,
@@ -97,7 +97,7 @@ impl Default for Analyzer {
             router: Router::default(),
             pending_operations: PendingOperations::default(),
             renames: Renames::default(),
-            unread: LruCache::sparse(MAX_RESOURCES),
+            out_of_scope_writes: LruCache::sparse(MAX_RESOURCES),
             without_id: TrackedResource::new(ResourceId::parse(NO_ID).expect("it is an id")).into(),
             came_back: LruCache::sparse(MOST_CAME_BACK),
             judgements: Vec::new(),
@@ -124,7 +124,7 @@ impl Analyzer {
 
     /// Takes entries in the order in which they finished; see `in_finishing_order`.
     pub fn push(&mut self, entry: &Entry) {
-        if self.catch_panic(|analyzer| analyzer.take(entry)).is_none() {
+        if self.catch_panic(|analyzer| analyzer.route(entry)).is_none() {
             self.catch_panic(|analyzer| analyzer.lose(entry));
         }
     }
@@ -132,12 +132,12 @@ impl Analyzer {
     fn gap(&mut self) {
         self.router = Router::default();
         self.renames = Renames::default();
-        self.unread.clear();
+        self.out_of_scope_writes.clear();
         self.restart(&self.live_timelines.active_since_gap(), &Event::Gap);
         self.live_timelines.note_gap();
     }
 
-    fn take(&mut self, entry: &Entry) {
+    fn route(&mut self, entry: &Entry) {
         self.totals.count(entry);
         #[cfg(test)]
         panics::tests::spring_trap("push", &entry.url);
@@ -151,7 +151,7 @@ impl Analyzer {
         if entry.was_not_sent() {
             return self.note_unsent(entry);
         }
-        self.note_unread(entry);
+        self.note_out_of_scope(entry);
         // What is created after its group or parent was deleted is a new start, not a loop.
         if entry.method == "DELETE"
             && matches!(entry.status, Some(200..300))
@@ -163,7 +163,9 @@ impl Analyzer {
                 .then(|| entry.writer.clone().unwrap_or_default().into());
             let at = Moment { seq: entry.seq, time: entry.time, writer };
             for id in &inside {
-                self.update(id, |it| it.timeline.tear_down(at.clone(), Some(deleted.clone())));
+                self.update_and_run_rules(id, |it| {
+                    it.timeline.tear_down(at.clone(), Some(deleted.clone()))
+                });
                 self.live_timelines.remove(id.key());
             }
             self.note_teardown(entry, &inside);
@@ -177,9 +179,9 @@ impl Analyzer {
                     .get_or_insert_ref(id.key(), || TrackedResource::new(id.clone()).into());
                 // A child that was seen before its parent has had a timeline of its own until now.
                 if id != mount.target && self.resources.contains(mount.target.key()) {
-                    self.update(&mount.target, |child| child.timeline.conclude(true));
+                    self.update_and_run_rules(&mount.target, |child| child.timeline.conclude(true));
                     let child = self.remove(mount.target.key());
-                    self.update(&id, |parent| {
+                    self.update_and_run_rules(&id, |parent| {
                         if let Some(it) = child {
                             parent.adopt(*it, &mount);
                         }
@@ -187,7 +189,7 @@ impl Analyzer {
                 }
             }
             let written = input.mount().filter(|_| matches!(input, Input::Write { .. })).cloned();
-            self.update(&id, |tracked| tracked.take(input, entry));
+            self.update_and_run_rules(&id, |tracked| tracked.take(input, entry));
             if let Some(mount) = written.filter(|_| matches!(entry.status, Some(200..300))) {
                 self.follow_renaming(&id, mount, entry);
             }
@@ -200,12 +202,12 @@ impl Analyzer {
         let Some(target) = entry.url().resource().filter(|_| entry.is_write()) else { return };
         let (id, _) = locate(target, &|key| self.resources.peek(key).map(|it| &it.timeline));
         self.resources.get_or_insert_ref(id.key(), || TrackedResource::new(id.clone()).into());
-        self.update(&id, |tracked| tracked.activity.note_unsent(entry));
+        self.update_and_run_rules(&id, |tracked| tracked.activity.note_unsent(entry));
         self.stay_within_limits();
     }
 
     /// Acts on a resource if it is tracked, and shows the rules whatever that gives rise to.
-    fn update<T>(
+    fn update_and_run_rules<T>(
         &mut self,
         id: &ResourceId,
         act: impl FnOnce(&mut TrackedResource) -> T,
@@ -221,7 +223,7 @@ impl Analyzer {
         let result = self.failures.catch(|| {
             let result = act(tracked);
             tracked.follow(companions, |event| {
-                self.totals.judge(&event);
+                self.totals.count_event(&event);
                 if let Some(observations) = &mut self.observations {
                     observations.push(Observation::Event(id.clone(), event));
                 }
@@ -248,17 +250,19 @@ impl Analyzer {
 
     fn restart(&mut self, ids: &[ResourceId], event: &Event) {
         for id in ids {
-            self.update(id, |tracked| tracked.timeline.restart(event.clone()));
+            self.update_and_run_rules(id, |tracked| tracked.timeline.restart(event.clone()));
         }
     }
 
     fn findings_of(&self, tracked: &TrackedResource, totals: &mut Totals) -> Vec<Finding> {
         let companions = self.companion_writes.peek(tracked.timeline.id.family_key());
-        self.draw(tracked, || tracked.findings(companions.cloned().unwrap_or_default(), totals))
+        self.read_catching_panic(tracked, || {
+            tracked.findings(companions.cloned().unwrap_or_default(), totals)
+        })
     }
 
     /// `now` decides which findings have gone quiet.
-    pub fn verdict(&self, now: Timestamp) -> Verdict {
+    pub fn analysis(&self, now: Timestamp) -> Analysis {
         let mut totals = self.totals.clone();
         let current = self.resources.iter().flat_map(|(_, it)| self.findings_of(it, &mut totals));
         let mut room = ROOM_FOR_FINDINGS;
@@ -274,21 +278,21 @@ impl Analyzer {
             finding.end_if_quiet(now);
         }
         findings.sort_by(worst_first);
-        Verdict { findings, totals: Totals { analysis_failures: self.failures(), ..totals } }
+        Analysis { findings, totals: Totals { analysis_failures: self.failures(), ..totals } }
     }
 
     /// A finding for each write that was refused or failed, and that did not go through later.
     pub fn refusals(&self) -> Vec<Finding> {
         let resources = self.resources.iter().map(|(_, tracked)| tracked);
         let mut findings: Vec<_> =
-            resources.flat_map(|it| self.draw(it, || it.refusals())).collect();
+            resources.flat_map(|it| self.read_catching_panic(it, || it.refusals())).collect();
         findings.sort_by(worst_first);
         findings
     }
 
     /// For a log that has ended, as a file has.
-    pub fn final_verdict(&self) -> Verdict {
-        self.verdict(self.totals.last_time.unwrap_or_default())
+    pub fn final_analysis(&self) -> Analysis {
+        self.analysis(self.totals.last_time.unwrap_or_default())
     }
 
     /// The findings of those resources that have seen traffic since this was last called.
@@ -307,8 +311,11 @@ impl Analyzer {
 
     /// The resources that were written to or read, in the order of their ids.
     pub fn resources(&self) -> Vec<Resource> {
-        let mut all: Vec<_> =
-            self.resources.iter().filter_map(|(_, it)| self.draw(it, || it.resource())).collect();
+        let mut all: Vec<_> = self
+            .resources
+            .iter()
+            .filter_map(|(_, it)| self.read_catching_panic(it, || it.resource()))
+            .collect();
         all.sort_by_cached_key(|resource| resource.id.to_ascii_lowercase());
         all
     }
@@ -324,7 +331,7 @@ impl Analyzer {
     }
 
     fn pending_observations(&self, tracked: &TrackedResource) -> Vec<Observation> {
-        let events = self.draw(tracked, || tracked.pending_events()).into_iter();
+        let events = self.read_catching_panic(tracked, || tracked.pending_events()).into_iter();
         events.map(|event| Observation::Event(tracked.timeline.id.clone(), event)).collect()
     }
 

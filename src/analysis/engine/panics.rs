@@ -37,7 +37,7 @@ impl Analyzer {
     }
 
     /// Draws something from a resource. One that fails gives nothing more, until it starts afresh.
-    pub(super) fn draw<T: Default>(
+    pub(super) fn read_catching_panic<T: Default>(
         &self,
         tracked: &TrackedResource,
         work: impl FnOnce() -> T,
@@ -68,7 +68,7 @@ pub(super) mod tests {
     use serde_json::json;
 
     use crate::analysis::engine::Observation;
-    use crate::analysis::engine::{Analyzer, Verdict};
+    use crate::analysis::engine::{Analysis, Analyzer};
     use crate::analysis::finding::RuleName;
     use crate::analysis::timeline::Event;
     use crate::json::Doc;
@@ -106,7 +106,7 @@ pub(super) mod tests {
         }
     }
 
-    fn counts(Verdict { findings, .. }: &Verdict, name: &str) -> Vec<u64> {
+    fn counts(Analysis { findings, .. }: &Analysis, name: &str) -> Vec<u64> {
         let loops = findings.iter().filter(|finding| finding.rule == RuleName::WriteLoop);
         loops.filter(|finding| finding.resource.ends_with(name)).map(|it| it.count).collect()
     }
@@ -130,7 +130,7 @@ pub(super) mod tests {
                 round(&mut analyzer, number);
             }
 
-            let verdict = analyzer.final_verdict();
+            let verdict = analyzer.final_analysis();
             let mut bad = counts(&verdict, "bad");
             bad.sort_unstable();
             assert_eq!((&bad[..], counts(&verdict, "good")), (expected, vec![7]), "{step}");
@@ -149,7 +149,7 @@ pub(super) mod tests {
             round(&mut analyzer, number);
         }
         TRAP.set(Some("findings"));
-        for verdict in [analyzer.final_verdict(), analyzer.final_verdict()] {
+        for verdict in [analyzer.final_analysis(), analyzer.final_analysis()] {
             assert_eq!((counts(&verdict, "bad"), counts(&verdict, "good")), (vec![], vec![3]));
             assert_eq!(verdict.totals.analysis_failures, 1);
         }

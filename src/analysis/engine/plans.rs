@@ -56,7 +56,7 @@ impl Analyzer {
     ) -> HashSet<String> {
         let mut shown = HashSet::default();
         for id in ids {
-            self.update(id, |tracked| {
+            self.update_and_run_rules(id, |tracked| {
                 tracked.timeline.conclude(false);
                 let documents = tracked.timeline.all_documents();
                 shown.extend(documents.iter().flat_map(|it| texts(it.node())).map(plain));
@@ -66,7 +66,7 @@ impl Analyzer {
     }
 
     /// Remembers a write that no timeline sees, which is still a sign that a change was applied.
-    pub(super) fn note_unread(&mut self, entry: &Entry) {
+    pub(super) fn note_out_of_scope(&mut self, entry: &Entry) {
         let writer =
             entry.writer.as_ref().filter(|it| entry.is_write() && it.client().planner().plans);
         let Some((writer, id)) = writer.and_then(|it| Some((it, entry.url().resource()?))) else {
@@ -80,15 +80,17 @@ impl Analyzer {
         if is_taken && entry.method != "DELETE" {
             let (timeline, _) =
                 locate(id.clone(), &|key| self.resources.peek(key).map(|it| &it.timeline));
-            self.update(&timeline, |it| it.addresses.outdate(&writer.tool, |target| *target == id));
+            self.update_and_run_rules(&timeline, |it| {
+                it.addresses.outdate(&writer.tool, |target| *target == id)
+            });
             let writer = Some(writer.clone().into());
-            self.unread
+            self.out_of_scope_writes
                 .put(id.key().to_owned(), Moment { seq: entry.seq, time: entry.time, writer });
             return;
         }
-        self.unread.pop(id.key());
+        self.out_of_scope_writes.pop(id.key());
         if is_taken {
-            self.update(&id, |tracked| tracked.timeline.restart(Event::TornDown));
+            self.update_and_run_rules(&id, |tracked| tracked.timeline.restart(Event::TornDown));
         }
     }
 
@@ -96,13 +98,14 @@ impl Analyzer {
         self.without_id.addresses.keep_errors();
         let neighbours = neighbours(plan);
         let timelines: Vec<_> =
-            plan.resources.iter().map(|it| self.take_plan(entry, plan, it, &neighbours)).collect();
+            plan.resources.iter().map(|it| self.deliver(entry, plan, it, &neighbours)).collect();
         for (resource, timelines) in plan.resources.iter().zip(&timelines) {
             self.learn_what_comes_back(resource, timelines);
         }
         let judged = plan.resources.iter().zip(&timelines);
-        self.judgements =
-            judged.map(|(resource, timelines)| self.judge(plan, resource, timelines)).collect();
+        self.judgements = judged
+            .map(|(resource, timelines)| self.judgement_of(plan, resource, timelines))
+            .collect();
         self.stay_within_limits();
     }
 
@@ -112,7 +115,7 @@ impl Analyzer {
     }
 
     /// Gives the timelines that have been given the resource. `None` stands for having no id.
-    fn take_plan(
+    fn deliver(
         &mut self,
         entry: &Entry,
         plan: &Plan,
@@ -133,7 +136,7 @@ impl Analyzer {
             changes: Vec::new(),
             neighbours: Arc::default(),
             last_write: None,
-            is_unread: false,
+            is_out_of_scope: false,
             last_failure: 0,
         };
         let Some(id) = resource.id.as_deref().and_then(ResourceId::parse) else {
@@ -151,7 +154,7 @@ impl Analyzer {
         self.resources.get_or_insert_ref(own.key(), || TrackedResource::new(own.clone()).into());
         for (timeline, mount) in &places {
             resource_plan.mount = mount.clone();
-            self.update(timeline, |tracked| {
+            self.update_and_run_rules(timeline, |tracked| {
                 tracked.timeline.conclude(false);
                 resource_plan.note_writes(&tracked.timeline);
             });
@@ -160,16 +163,16 @@ impl Analyzer {
             it.writer.as_ref().is_some_and(|writer| writer.tool == resource.tool)
                 && resource_plan.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
         };
-        if let Some(unread) = self.unread.peek(id.key()).filter(is_later) {
-            resource_plan.last_write = Some(unread.clone());
-            resource_plan.is_unread = true;
+        if let Some(write) = self.out_of_scope_writes.peek(id.key()).filter(is_later) {
+            resource_plan.last_write = Some(write.clone());
+            resource_plan.is_out_of_scope = true;
         }
 
         let mut timelines = Vec::new();
         let joined = self.joined(resource, &places);
         for (index, ((timeline, mount), changes)) in places.into_iter().zip(joined).enumerate() {
             let resource_plan = ResourcePlan { mount, changes, ..resource_plan.clone() };
-            self.update(&timeline, |tracked| {
+            self.update_and_run_rules(&timeline, |tracked| {
                 // Another state may own a child, unless this plan has read it or changes it.
                 let is_read = plan.started.is_some_and(|it| tracked.timeline.last_time >= it);
                 if index == 0
@@ -211,7 +214,7 @@ impl Analyzer {
         }
     }
 
-    fn judge(
+    fn judgement_of(
         &mut self,
         plan: &Plan,
         resource: &Planned,

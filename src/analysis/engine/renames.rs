@@ -99,13 +99,16 @@ impl Analyzer {
 
         // The rules see the first half before the old name's instances go over to the new one.
         if is_deletion {
-            self.update(&new.timeline, |tracked| tracked.timeline.conclude(false));
+            self.update_and_run_rules(&new.timeline, |tracked| tracked.timeline.conclude(false));
         } else {
-            self.update(&old.timeline, |tracked| tracked.timeline.finish(&old.mount.target));
+            self.update_and_run_rules(&old.timeline, |tracked| {
+                tracked.timeline.finish(&old.mount.target)
+            });
         }
-        let moved =
-            self.update(&old.timeline, |it| it.instances.take_those_of(&old.mount.target))?;
-        self.update(&new.timeline, |tracked| {
+        let moved = self.update_and_run_rules(&old.timeline, |it| {
+            it.instances.take_those_of(&old.mount.target)
+        })?;
+        self.update_and_run_rules(&new.timeline, |tracked| {
             tracked.instances.take_over(moved, &new.mount);
             if is_deletion {
                 let Half { mount, at: created, .. } = new;

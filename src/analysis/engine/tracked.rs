@@ -8,7 +8,7 @@ use super::{background, causes};
 use crate::analysis::advice;
 use crate::analysis::fields::Fields;
 use crate::analysis::finding::{Definition, Finding};
-use crate::analysis::rules::{self, Addresses, CompanionWrites, Watched};
+use crate::analysis::rules::{self, CompanionWrites, PerpetualDiff, Watched};
 use crate::analysis::timeline::{Event, Input, Mount, ResourcePlan, Timeline};
 use crate::analysis::totals::Totals;
 use crate::analysis::weight::{Scale, Weigh};
@@ -24,7 +24,7 @@ pub(super) struct TrackedResource {
     pub timeline: Timeline,
     pub instances: Instances,
     fields: Fields,
-    pub addresses: Addresses,
+    pub addresses: PerpetualDiff,
     /// The memory that it held when it was last weighed, and how much it has taken in since.
     pub known_weight: usize,
     taken_in: usize,
@@ -40,7 +40,7 @@ impl TrackedResource {
             timeline: Timeline::new(id),
             instances: Instances::default(),
             fields: Fields::default(),
-            addresses: Addresses::default(),
+            addresses: PerpetualDiff::default(),
             known_weight: 0,
             taken_in: 0,
             activity: Activity::default(),
@@ -165,7 +165,7 @@ impl TrackedResource {
                 ..*self
             };
             copy.timeline.conclude(false);
-            copy.follow(&mut companions, |event| totals.judge(&event));
+            copy.follow(&mut companions, |event| totals.count_event(&event));
             totals.unseen_writes += copy.timeline.open_writes() as u64;
             copy
         });

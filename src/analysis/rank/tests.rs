@@ -74,7 +74,7 @@ impl Loop {
                 entry.request.body = Doc::from_value(sent);
                 entry.response.body = Doc::from_value(held);
                 let input = match method {
-                    "PUT" => Input::Write { mount: mount.clone(), is_in_step: false },
+                    "PUT" => Input::Write { mount: mount.clone(), is_periodic_resync: false },
                     _ => Input::Read(mount.clone()),
                 };
                 timeline.take(input, &entry);

@@ -21,7 +21,7 @@ use tally::Tally;
 
 pub(super) use companions::CompanionWrites;
 pub(super) use context::{Context, Watched};
-pub(super) use perpetual_diff::Addresses;
+pub(super) use perpetual_diff::PerpetualDiff;
 pub(super) use refusal::alone as refusal;
 pub(super) use symptoms::{explains, share_a_field};
 
@@ -49,7 +49,7 @@ pub(super) struct About {
     pub runs_per: Per,
     /// The pattern goes on through a deletion of what it watches.
     pub outlives_deletion: bool,
-    /// `None` for the rule that follows plans, which has [`Addresses`] in place of instances.
+    /// `None` for the rule that follows plans, which has [`PerpetualDiff`] in place of instances.
     pub start: Option<fn() -> Box<dyn Rule>>,
 }
 

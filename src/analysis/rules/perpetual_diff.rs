@@ -31,7 +31,7 @@ const MOST_DRIFTS: usize = 128;
 
 /// The addresses that plans have had on one timeline, latest last.
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct Addresses(Vec<Address>);
+pub(in crate::analysis) struct PerpetualDiff(Vec<Address>);
 
 #[derive(Clone)]
 struct Address {
@@ -55,7 +55,7 @@ struct Drift {
     is_put_back: bool,
 }
 
-impl Addresses {
+impl PerpetualDiff {
     /// What the latest plan said of each, latest first.
     pub fn plans(&self) -> impl Iterator<Item = &ResourcePlan> {
         self.0.iter().rev().map(|address| &*address.plan)
@@ -70,16 +70,16 @@ impl Addresses {
         cx: &Context,
     ) -> Vec<Finding> {
         let is_same = |it: &Address| it.plan.resource.address == plan.resource.address;
-        let known = self.0.iter().position(is_same);
-        let known = known.or_else(|| self.0.iter().rposition(|it| plan.succeeds(&it.plan)));
-        let earlier = known.map(|at| self.0.remove(at));
+        let index = self.0.iter().position(is_same);
+        let index = index.or_else(|| self.0.iter().rposition(|it| plan.succeeds(&it.plan)));
+        let earlier = index.map(|at| self.0.remove(at));
         let mut address = Address::following(earlier.as_ref(), plan);
 
         let is_any_gone = earlier.iter().flat_map(|it| &it.plan.changes).any(|earlier| {
             !plan.changes.iter().any(|it| is_same_change(&it.attribute, &earlier.attribute))
         });
-        let known = PlanContext::new(plan, cx, recreated_by, is_any_gone);
-        verdicts::judge(&known, &mut address.histories, &address.drifts);
+        let context = PlanContext::new(plan, cx, recreated_by, is_any_gone);
+        verdicts::give_verdicts(&context, &mut address.histories, &address.drifts);
         address.remember_drift();
         address.findings = findings::of(plan, &address.histories);
 
@@ -217,20 +217,20 @@ impl Address {
     /// With what earlier plans say of each change, and no findings yet.
     fn following(earlier: Option<&Self>, plan: &Arc<ResourcePlan>) -> Self {
         let history_of = |change: &PlanChange| {
-            let is_same = |(known, history): &(&PlanChange, &ChangeHistory)| {
-                let known = &known.attribute;
+            let is_same = |(then, history): &(&PlanChange, &ChangeHistory)| {
+                let then = &then.attribute;
                 let now = &change.attribute;
                 let is_whole_again =
                     || earlier.is_some_and(|it| it.plan.resource.action == plan.resource.action);
                 match history.cause() {
-                    Some(Cause::Unstable) => known.path == now.path,
-                    _ => is_same_change(known, now) && (!change.is_whole() || is_whole_again()),
+                    Some(Cause::Unstable) => then.path == now.path,
+                    _ => is_same_change(then, now) && (!change.is_whole() || is_whole_again()),
                 }
             };
-            let known =
+            let same =
                 earlier.and_then(|it| it.plan.changes.iter().zip(&it.histories).find(is_same));
             let mut history =
-                known.map(|(_, history)| history.clone()).unwrap_or_else(|| ChangeHistory {
+                same.map(|(_, history)| history.clone()).unwrap_or_else(|| ChangeHistory {
                     since: plan.at.seq,
                     absent_from: earlier.map(|it| it.plan.at.seq),
                     ..ChangeHistory::default()
@@ -289,7 +289,7 @@ impl Address {
     }
 }
 
-impl Weigh for Addresses {
+impl Weigh for PerpetualDiff {
     fn weigh(&self, scale: &mut Scale) {
         for Address { plan, histories, findings, .. } in &self.0 {
             scale

@@ -43,9 +43,9 @@ struct Streak {
     resyncs: bool,
     sent: Option<Doc>,
     /// The state that the last write found, and the one that it left.
-    read: Option<Doc>,
-    held: Option<Doc>,
-    /// Whether `held` was read from Azure, and is not just an echo of the request.
+    before: Option<Doc>,
+    after: Option<Doc>,
+    /// Whether `after` was read from Azure, and is not just an echo of the request.
     is_stored: bool,
 }
 
@@ -141,13 +141,13 @@ impl WriteLoop {
         let Some(streak) = &mut self.0 else { return ended };
         let stored = write.after.stored().or(write.before.stored());
         if stored.is_some() || !streak.is_stored {
-            streak.held = stored.or(write.after.node()).map(Node::to_doc);
+            streak.after = stored.or(write.after.node()).map(Node::to_doc);
             streak.is_stored = stored.is_some();
         }
-        streak.sent = write.intended(streak.held.as_ref().map(Doc::node));
+        streak.sent = write.intended(streak.after.as_ref().map(Doc::node));
         // The two are alike unless a field moved by itself, and then one copy will do.
-        let read = write.before.doc().filter(|read| Some(*read) != streak.held.as_ref());
-        streak.read = read.or(streak.held.as_ref()).cloned();
+        let read = write.before.doc().filter(|read| Some(*read) != streak.after.as_ref());
+        streak.before = read.or(streak.after.as_ref()).cloned();
         ended
     }
 }
@@ -224,8 +224,8 @@ impl Streak {
     }
 
     fn ranked(&self, cx: &Context, rank: fn(&Case) -> Vec<Suspect>) -> Vec<Suspect> {
-        let (Some(sent), Some(held)) = (&self.sent, &self.held) else { return Vec::new() };
-        let read = self.read.as_ref().map(Doc::node);
+        let (Some(sent), Some(held)) = (&self.sent, &self.after) else { return Vec::new() };
+        let read = self.before.as_ref().map(Doc::node);
         let since = Some(self.tally.evidence[0]);
         rank(&Case { read, since, ..cx.case(&self.tally.writers[0], sent, held) })
     }
@@ -249,7 +249,7 @@ fn is_mended(suspects: &[Suspect], sent: &Doc, held: &Doc, cx: &Context) -> bool
 impl Weigh for WriteLoop {
     fn weigh(&self, scale: &mut Scale) {
         if let Some(streak) = &self.0 {
-            scale.add(&streak.sent).add(&streak.read).add(&streak.held);
+            scale.add(&streak.sent).add(&streak.before).add(&streak.after);
         }
     }
 }

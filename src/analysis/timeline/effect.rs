@@ -107,7 +107,9 @@ pub(super) fn between(
 ) -> Option<Vec<FieldChange>> {
     let changes = match (before, after) {
         (State::Unknown, _) | (_, State::Unknown) => return None,
-        (State::Known(before), State::Known(after)) => in_state(profile, base, before, after, sent),
+        (State::Known(before), State::Known(after)) => {
+            real_changes(profile, base, before, after, sent)
+        }
         (State::Absent, State::Absent) => Vec::new(),
         _ if base.is_root() => Vec::new(),
         _ => {
@@ -120,7 +122,7 @@ pub(super) fn between(
     Some(changes.into_iter().map(|change| FieldChange::new(profile, change)).collect())
 }
 
-fn in_state<'a>(
+fn real_changes<'a>(
     profile: &Profile,
     base: &Path,
     before: &'a Seen,

@@ -121,7 +121,7 @@ impl Endpoint {
 
     /// Completes an episode. `inherited` is what its writer last sent for this member in a write
     /// to the whole.
-    pub fn judge(
+    pub fn complete(
         &mut self,
         mut open: OpenWrite,
         inherited: Option<Doc>,

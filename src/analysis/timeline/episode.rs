@@ -13,7 +13,7 @@ use crate::record::Entry;
 
 /// ARM's caches lag for about this long. A read this soon after a write that finished at once shows
 /// what the write stored, and a later one may show somebody else's work.
-const PROMPT: SignedDuration = SignedDuration::from_secs(60);
+const CACHE_LAG: SignedDuration = SignedDuration::from_secs(60);
 /// A read is a write's result only this long after its operation was seen to end. Controllers read
 /// at least every ten or fifteen minutes.
 pub(super) const AFTER_THE_END: SignedDuration = SignedDuration::from_mins(30);
@@ -46,7 +46,7 @@ pub(super) enum ReadMeaning {
     /// It may be from before the write took hold. It settles the write only if it shows a change.
     Early,
     /// It comes too late to be laid at this write's door.
-    Follows,
+    TooLate,
     Irrelevant,
 }
 
@@ -96,7 +96,7 @@ impl OpenWrite {
         let episode = Episode {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(Arc::clone(&writer)) },
             release: entry.release(),
-            is_in_step: false,
+            is_periodic_resync: false,
             source: entry.seq,
             is_confirmed: false,
             status: entry.status,
@@ -169,7 +169,7 @@ impl OpenWrite {
         let is_gone = matches!(state, State::Absent);
         let has_result = self.episode.after.stored().is_some();
         let patience = match self.operation {
-            OperationState::FinishedAtOnce if has_result => PROMPT,
+            OperationState::FinishedAtOnce if has_result => CACHE_LAG,
             OperationState::FinishedAtOnce | OperationState::Finished => AFTER_THE_END,
             OperationState::Queued | OperationState::Running => AFTER_LAST_SIGN,
         };
@@ -180,7 +180,7 @@ impl OpenWrite {
         }
         match self.operation {
             _ if self.is_deletion() && is_gone => ReadMeaning::Settles,
-            _ if waited > patience => ReadMeaning::Follows,
+            _ if waited > patience => ReadMeaning::TooLate,
             OperationState::Queued | OperationState::Running
                 if progress == Some(Progress::Running) =>
             {
@@ -193,11 +193,11 @@ impl OpenWrite {
                 ReadMeaning::Settles
             }
             // What was just created may not be found yet, and the reverse.
-            _ if self.is_deletion() || is_gone => match self.is_finished() && waited > PROMPT {
-                true => ReadMeaning::Follows,
+            _ if self.is_deletion() || is_gone => match self.is_finished() && waited > CACHE_LAG {
+                true => ReadMeaning::TooLate,
                 false => ReadMeaning::Irrelevant,
             },
-            OperationState::Queued if waited <= PROMPT => ReadMeaning::Early,
+            OperationState::Queued if waited <= CACHE_LAG => ReadMeaning::Early,
             _ => ReadMeaning::Settles,
         }
     }

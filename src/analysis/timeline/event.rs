@@ -147,7 +147,7 @@ pub struct Episode {
     pub writer: Arc<Writer>,
     pub release: Release,
     /// Its writer has a timer, and sends another resource about as often.
-    pub is_in_step: bool,
+    pub is_periodic_resync: bool,
     pub mount: Mount,
     pub method: Method,
     pub sent: Option<Doc>,

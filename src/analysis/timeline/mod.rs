@@ -107,7 +107,9 @@ impl Timeline {
         }
         self.last_time = entry.time;
         match input {
-            Input::Write { mount, is_in_step } => self.write(mount, is_in_step, entry),
+            Input::Write { mount, is_periodic_resync } => {
+                self.write(mount, is_periodic_resync, entry)
+            }
             Input::Read(mount) => self.read(mount, entry),
             Input::Listed(mount, member) => self.listed(mount, member, entry),
             Input::Poll(poll, write) => self.poll(poll, write, entry),
@@ -116,7 +118,7 @@ impl Timeline {
     }
 
     pub fn take_plan(&mut self, plan: ResourcePlan) {
-        self.writes = self.writes.max(plan.is_unread.into());
+        self.writes = self.writes.max(plan.is_out_of_scope.into());
         self.events.push(Event::Planned(plan.into()));
     }
 
@@ -314,7 +316,7 @@ impl Timeline {
         }
     }
 
-    fn write(&mut self, mount: Mount, is_in_step: bool, entry: &Entry) {
+    fn write(&mut self, mount: Mount, is_periodic_resync: bool, entry: &Entry) {
         self.writes += 1;
         let is_refused = matches!(entry.status, Some(300..));
         if !is_refused {
@@ -338,7 +340,7 @@ impl Timeline {
         let writer = self.endpoints[at].writer(entry);
         let before = mount.own(self.held_state.get(&mount.base));
         let mut open = OpenWrite::begin(mount, entry, writer, before);
-        open.episode.is_in_step = is_in_step;
+        open.episode.is_periodic_resync = is_periodic_resync;
         if !is_refused {
             self.endpoints[at].busy_until = self.endpoints[at].busy_until.max(entry.end());
             let base = &open.episode.mount.base;
@@ -358,7 +360,7 @@ impl Timeline {
         if open.episode.outcome == Outcome::Accepted && !is_refused {
             self.endpoints[at].open = Some(open.into());
         } else {
-            self.judge(at, open);
+            self.finish_write(at, open);
         }
     }
 
@@ -387,12 +389,12 @@ impl Timeline {
 
     fn close(&mut self, at: usize) {
         if let Some(open) = self.endpoints[at].open.take() {
-            self.judge(at, *open);
+            self.finish_write(at, *open);
         }
     }
 
     /// Works out what a write did, now that no more will be learnt of it.
-    fn judge(&mut self, at: usize, open: OpenWrite) {
+    fn finish_write(&mut self, at: usize, open: OpenWrite) {
         let Episode { mount, after, outcome, writer, .. } = &open.episode;
         let base = mount.base.clone();
         let source = open.episode.source;
@@ -414,7 +416,7 @@ impl Timeline {
         let inherited = whole
             .and_then(|endpoint| endpoint.last_by(writer)?.sent.as_ref())
             .and_then(|body| Some(base.find(body.node())?.to_doc()));
-        let mut episode = self.endpoints[at].judge(open, inherited, self.profile);
+        let mut episode = self.endpoints[at].complete(open, inherited, self.profile);
         if !matches!(episode.outcome, Outcome::Refused(_)) {
             if is_stale {
                 episode.took_effect = effect::asked_and_held(&episode, self.profile);

@@ -215,7 +215,7 @@ impl Timeline {
             };
             match open.read(&part, at.time) {
                 ReadMeaning::Irrelevant => {}
-                ReadMeaning::Follows => self.close(endpoint),
+                ReadMeaning::TooLate => self.close(endpoint),
                 ReadMeaning::Early if shows_no_change() => open.episode.after = part.early(),
                 ReadMeaning::Early | ReadMeaning::Settles => {
                     let progress = part.node().and_then(Progress::of_resource);

@@ -28,7 +28,7 @@ pub struct ResourcePlan {
     /// The client's last accepted write to the resource or to such a child.
     pub last_write: Option<Moment>,
     /// That write was out of scope.
-    pub is_unread: bool,
+    pub is_out_of_scope: bool,
     /// The number of its last write to any of them that was not seen to succeed, or 0.
     pub last_failure: u64,
 }

@@ -11,7 +11,7 @@ pub(in crate::analysis) enum Input<'a> {
     /// With whether its writer has a timer, and sends another resource about as often.
     Write {
         mount: Mount,
-        is_in_step: bool,
+        is_periodic_resync: bool,
     },
     Read(Mount),
     /// It is a list, with this member in it.
@@ -53,7 +53,7 @@ impl Router {
             Route::Poll(poll, (ids, request)) => {
                 routes.extend(ids.into_iter().map(|id| (id, Input::Poll(poll, request))));
             }
-            Route::Write { target, is_in_step } => {
+            Route::Write { target, is_periodic_resync } => {
                 let (root, mount) = locate(target, &find);
                 if is_taken && !in_scope && mount.base.is_root() {
                     routes.extend(
@@ -64,7 +64,7 @@ impl Router {
                     routes.extend(affected_by(&root, &mount, &find));
                 }
                 if in_scope {
-                    routes.push((root, Input::Write { mount, is_in_step }));
+                    routes.push((root, Input::Write { mount, is_periodic_resync }));
                 }
             }
             Route::Read(id) if in_scope && is_resource(&id) => {

@@ -83,7 +83,7 @@ pub fn resource(
     };
     let here = here.without(&["write", "finding"]);
     let story = stories.take(id);
-    let mut verdict = analyzer.verdict(Timestamp::now());
+    let mut verdict = analyzer.analysis(Timestamp::now());
     keep_with_related(&mut verdict.findings, |it| top_of(&it.resource).as_ref() == Some(id));
     let mut report = Report::new(verdict, ignores);
     if let Some(entry) = exchange {

@@ -29,7 +29,7 @@ pub(super) enum WriteResult {
 
 /// One write, as far as it bears on one change.
 struct Attempt<'a> {
-    known: &'a PlanContext<'a>,
+    context: &'a PlanContext<'a>,
     change: &'a PlanChange,
     join: &'a Join,
     mount: &'a Mount,
@@ -40,25 +40,26 @@ struct Attempt<'a> {
 
 /// The last write that asked for the change, if that was the client's last word on its field.
 pub(super) fn attempt<'a>(
-    known: &'a PlanContext,
+    context: &'a PlanContext,
     change: &'a PlanChange,
     history: &ChangeHistory,
 ) -> Option<(&'a Moment, WriteResult)> {
-    let join = change.join.as_ref().filter(|_| known.held.seen().is_some())?;
-    let held = known.held_at(&join.path);
-    let moved = known.cx.fields.last_change(&join.path);
+    let join = change.join.as_ref().filter(|_| context.held.seen().is_some())?;
+    let held = context.held_at(&join.path);
+    let moved = context.cx.fields.last_change(&join.path);
     let mut latest = 0;
-    for &(mount, write) in known.writes.iter().filter(|(mount, _)| mount.base.covers(&join.path)) {
+    for &(mount, write) in context.writes.iter().filter(|(mount, _)| mount.base.covers(&join.path))
+    {
         // The client may have had its last word on the field at another URL, such as a pool's.
         let is_own = |it: &LastChange| {
             it.at.seq > write.at.seq
                 && it.at.writer == write.at.writer
-                && other_address(known, it).is_none()
+                && other_address(context, it).is_none()
         };
         let is_outdated = latest > write.at.seq || moved.is_some_and(is_own);
         latest = latest.max(if write.method == Method::Put { write.at.seq } else { 0 });
         let sent = sent_at(&join.path, mount, write);
-        let attempt = Attempt { known, change, join, mount, write, sent, held };
+        let attempt = Attempt { context, change, join, mount, write, sent, held };
         if is_outdated || change.attribute.unknown || !attempt.asks() {
             continue;
         }
@@ -84,7 +85,7 @@ impl Attempt<'_> {
     fn is_entry(&self) -> bool {
         let path = &self.join.path;
         matches!(self.change.attribute.path.0[..], [.., Step::Key(_), Step::Key(_)])
-            && (self.known.cx.profile.is_map_entry(path) || rank::is_label(path))
+            && (self.context.cx.profile.is_map_entry(path) || rank::is_label(path))
     }
 
     /// Whether the write has the object that the field stands in.
@@ -115,7 +116,7 @@ impl Attempt<'_> {
             !self.is_as_asked(self.held)
                 || self.has_changed_it()
                 || self.write.is_idle
-                || self.known.plan.resource.applied.is_some()
+                || self.context.plan.resource.applied.is_some()
         };
         speaks && wanted.is_same() && (wanted > as_read || wanted == as_read && is_acted_on())
     }
@@ -133,11 +134,11 @@ impl Attempt<'_> {
     }
 
     fn suspect(&self, cause: Cause) -> Suspect {
-        self.known.suspect_at(self.change, &self.join.path, cause, self.sent)
+        self.context.suspect_at(self.change, &self.join.path, cause, self.sent)
     }
 
     fn misread(&self) -> Option<WriteResult> {
-        let plan = self.known.plan;
+        let plan = self.context.plan;
         let is_its_doing = self.has_changed_it()
             || self.write.is_idle
             || self.write.effect == Effect::Created
@@ -149,20 +150,20 @@ impl Attempt<'_> {
             self.write.at.seq
         );
         let suspect = self.suspect(Cause::ReadBackWrongly).because("still-held", text);
-        Some(match self.known.cx.timeline.last_time >= started {
+        Some(match self.context.cx.timeline.last_time >= started {
             true => WriteResult::Misread(suspect, None),
             false => WriteResult::Misread(Suspect { likely: false, ..suspect }, Some(UNREAD_PLAN)),
         })
     }
 
     fn not_stored(&self) -> Suspect {
-        let Self { known, change, join, write, .. } = self;
-        let cx = known.cx;
+        let Self { context, change, join, write, .. } = self;
+        let cx = context.cx;
         let seq = write.at.seq;
         let was_sent = format!("#{seq} sent it, and Azure holds something else");
         let all = difference::between(cx.profile, &join.path, self.sent, self.held);
         let first = all.iter().min_by_key(|it| (it.path.0.len(), it.shape == Shape::NotSent));
-        let (Some(it), Some(sent), Some(held)) = (first, &write.sent, known.held.doc()) else {
+        let (Some(it), Some(sent), Some(held)) = (first, &write.sent, context.held.doc()) else {
             // Redaction hides how they differ.
             return self.suspect(Cause::Rewritten).because("sent", was_sent);
         };
@@ -171,7 +172,7 @@ impl Attempt<'_> {
         let whole = [&change.attribute.before, &change.attribute.after].into_iter().any(is_block);
         let suspect = |cause| match whole {
             true => self.suspect(cause),
-            false => known.suspect_at(change, &it.path, cause, it.sent),
+            false => context.suspect_at(change, &it.path, cause, it.sent),
         };
         match self.cause_of_keeping(it, cause) {
             Some(Cause::KeptWhenOmitted) => suspect(Cause::KeptWhenOmitted).because(
@@ -196,17 +197,17 @@ impl Attempt<'_> {
             Cause::NotSent if !self.has_changed_it() && !is_zero(&self.change.attribute.before) => {
                 Cause::KeptWhenOmitted
             }
-            known => known,
+            other => other,
         })
     }
 }
 
 /// The other resource of the plan whose write made a change in Azure, if one did.
 pub(super) fn other_address<'a>(
-    known: &PlanContext<'a>,
+    context: &PlanContext<'a>,
     moved: &LastChange,
 ) -> Option<&'a Neighbour> {
-    let plan = known.plan;
+    let plan = context.plan;
     let tool = &moved.at.writer.as_ref()?.tool;
     let own = &plan.mount.target;
     let target = moved.target.as_ref()?;
@@ -215,7 +216,7 @@ pub(super) fn other_address<'a>(
         let mut inside =
             plan.neighbours.iter().filter(|it| it.tool == *tool && own.contains(&it.id));
         let is_elsewhere =
-            |id: &ResourceId| known.cx.timeline.targets().all(|mount| mount.target != *id);
+            |id: &ResourceId| context.cx.timeline.targets().all(|mount| mount.target != *id);
         inside.find(|it| moved.is_indirect && own.contains(target) && is_elsewhere(&it.id))
     };
     plan.other_at(target, tool).or_else(under).filter(|it| it.action != Action::Delete)
@@ -223,22 +224,22 @@ pub(super) fn other_address<'a>(
 
 /// The other resource of the plan whose last write set what this change undoes, and that write.
 pub(super) fn contested<'a>(
-    known: &PlanContext<'a>,
+    context: &PlanContext<'a>,
     change: &PlanChange,
 ) -> Option<(&'a Neighbour, &'a Moment)> {
-    let own = &known.plan.mount;
+    let own = &context.plan.mount;
     let path = match &change.join {
         Some(join) => &join.path,
         None => Some(&own.base).filter(|base| change.is_whole() && !base.is_root())?,
     };
-    let moved = known.cx.fields.last_change(path)?;
-    let (other, target) = other_address(known, moved).zip(moved.target.as_ref())?;
+    let moved = context.cx.fields.last_change(path)?;
+    let (other, target) = other_address(context, moved).zip(moved.target.as_ref())?;
     // What a parent's write did not send, it did not ask for: Azure upgrades a pool with its cluster.
     let has_sent = |(mount, write): (&Mount, &LastWrite)| {
         mount.target == *target && sent_at(path, mount, write).is_some()
     };
     let is_its_wish = !target.contains(&own.target)
-        || known.held_at(path).is_none()
-        || known.cx.timeline.writes_by(&other.tool).into_iter().any(has_sent);
+        || context.held_at(path).is_none()
+        || context.cx.timeline.writes_by(&other.tool).into_iter().any(has_sent);
     is_its_wish.then_some((other, &moved.at))
 }

@@ -102,7 +102,7 @@ impl<'a> PlanContext<'a> {
         recreated_by: Option<u64>,
         is_any_gone: bool,
     ) -> Self {
-        let mut known = Self {
+        let mut context = Self {
             plan,
             cx,
             held: cx.timeline.held(&plan.mount.base),
@@ -112,11 +112,11 @@ impl<'a> PlanContext<'a> {
             is_any_gone,
         };
         // While a write is running, the client may well read what it is replacing.
-        if !plan.is_unread && !known.is_running() {
-            known.writes = cx.timeline.writes_by(&plan.resource.tool);
-            known.writes.retain(|(mount, _)| plan.owns(mount));
+        if !plan.is_out_of_scope && !context.is_running() {
+            context.writes = cx.timeline.writes_by(&plan.resource.tool);
+            context.writes.retain(|(mount, _)| plan.owns(mount));
         }
-        known
+        context
     }
 
     pub fn is_running(&self) -> bool {

@@ -19,7 +19,7 @@ const TO_SETTLE: &str = "armtap cannot tell whether this change is new, or one t
 
 /// One change, with all that is known of it.
 pub(super) struct ChangeFacts<'a> {
-    pub known: &'a PlanContext<'a>,
+    pub context: &'a PlanContext<'a>,
     pub change: &'a PlanChange,
     pub history: &'a ChangeHistory,
     /// The write that asked for it, and what became of that.
@@ -29,31 +29,35 @@ pub(super) struct ChangeFacts<'a> {
 }
 
 /// Sets the proof of each change.
-pub(super) fn judge(known: &PlanContext, histories: &mut [ChangeHistory], drifts: &[Drift]) {
-    let changes = &known.plan.changes;
+pub(super) fn give_verdicts(
+    context: &PlanContext,
+    histories: &mut [ChangeHistory],
+    drifts: &[Drift],
+) {
+    let changes = &context.plan.changes;
     for (change, history) in changes.iter().zip(&mut *histories) {
-        let contested = by_field::contested(known, change);
+        let contested = by_field::contested(context, change);
         let other = contested.map(|(other, write)| (&*other.address, Some(write)));
-        let other = other.or_else(|| Some((&*known.second_definition(change)?.address, None)));
-        let attempt = by_field::attempt(known, change, history);
-        let case = ChangeFacts { known, change, history, attempt, other };
+        let other = other.or_else(|| Some((&*context.second_definition(change)?.address, None)));
+        let attempt = by_field::attempt(context, change, history);
+        let case = ChangeFacts { context, change, history, attempt, other };
         let is_put_back =
             drifts.iter().any(|it| it.is_put_back && it.attribute == change.attribute.path);
         let proof = case.proof(is_put_back);
         history.is_unclear = proof.is_none() && case.may_have_been_tried();
         history.proof = proof;
     }
-    causes::join_respelt_keys(known, histories);
+    causes::join_respelt_keys(context, histories);
     if histories.iter().all(|history| history.proof.is_none()) {
         for (change, history) in changes.iter().zip(histories) {
-            history.proof = after_idle_write(known, change, history);
+            history.proof = after_idle_write(context, change, history);
         }
     }
 }
 
 impl ChangeFacts<'_> {
     fn proof(&self, is_put_back: bool) -> Option<Proof> {
-        let plan = self.known.plan;
+        let plan = self.context.plan;
         let earlier = self.history.came_back();
         if self.change.is_incidental {
             return earlier.cloned();
@@ -74,7 +78,7 @@ impl ChangeFacts<'_> {
     }
 
     fn refused(&self) -> Option<Proof> {
-        let PlanContext { plan, cx, .. } = self.known;
+        let PlanContext { plan, cx, .. } = self.context;
         let refusals = cx
             .timeline
             .refusals()
@@ -84,9 +88,9 @@ impl ChangeFacts<'_> {
         let own = match &self.change.join {
             Some(join) if mount.base.covers(&join.path) => {
                 let sent = value_at(&join.path, mount, refused.sent.as_ref().map(Doc::node));
-                self.known.suspect_at(self.change, &join.path, Cause::Refused, sent)
+                self.context.suspect_at(self.change, &join.path, Cause::Refused, sent)
             }
-            _ => self.known.suspect(self.change, Cause::Refused),
+            _ => self.context.suspect(self.change, Cause::Refused),
         };
         // The error may be about a field that the plan does not change.
         let mut suspects = refusal::suspects(mount, refused, cx.profile);
@@ -115,7 +119,7 @@ impl ChangeFacts<'_> {
 
     fn is_asked_by(&self, mount: &Mount, refused: &Refusal) -> bool {
         let attribute = &self.change.attribute;
-        let action = self.known.plan.resource.action;
+        let action = self.context.plan.resource.action;
         if self.history.since < refused.at.seq || action == Action::Create {
             return true;
         }
@@ -138,15 +142,15 @@ impl ChangeFacts<'_> {
     /// Whether Azure held what was applied, and something but this configuration has changed that.
     pub fn is_from_outside(&self) -> bool {
         // Some providers put what they sent into the state, so that Azure's rewriting reads as drift.
-        let PlanContext { plan, held, .. } = self.known;
+        let PlanContext { plan, held, .. } = self.context;
         let is_as_applied = |(mount, write): (&Mount, &LastWrite)| {
             mount.target == plan.mount.target
                 && write.left.settled().is_some_and(|left| Some(left) == held.node())
         };
         let is_untouched =
-            plan.resource.applied.is_some() && self.known.last_body().is_some_and(is_as_applied);
+            plan.resource.applied.is_some() && self.context.last_body().is_some_and(is_as_applied);
         let is_drifted = self.change.attribute.drifted && !is_untouched
-            || self.change.is_whole() && self.known.plan.resource.vanished;
+            || self.change.is_whole() && self.context.plan.resource.vanished;
         self.other.is_none()
             && !self.change.attribute.unknown
             && self
@@ -156,7 +160,7 @@ impl ChangeFacts<'_> {
     }
 
     fn has_come_back(&self) -> bool {
-        let PlanContext { plan, is_recreated, .. } = self.known;
+        let PlanContext { plan, is_recreated, .. } = self.context;
         if plan.resource.action == Action::Create && !self.change.is_whole() {
             return false;
         }
@@ -167,9 +171,9 @@ impl ChangeFacts<'_> {
             && (self.change.attribute.unknown || self.change.join.is_none());
         // The last write did nothing but send back a value that was Azure's from the start.
         let is_sent_back =
-            self.known.last_body().is_some_and(|(_, it)| it.is_idle || *is_recreated)
+            self.context.last_body().is_some_and(|(_, it)| it.is_idle || *is_recreated)
                 && self.is_in_every_plan_since_the_write()
-                && causes::never_asked_for(self.known, self.change).is_some();
+                && causes::never_asked_for(self.context, self.change).is_some();
         let is_tried = is_sent_back
             || self.attempt.is_some()
             || is_replaced_again
@@ -178,16 +182,16 @@ impl ChangeFacts<'_> {
     }
 
     fn is_in_every_plan_since_the_write(&self) -> bool {
-        let write = self.known.plan.last_write.as_ref();
+        let write = self.context.plan.last_write.as_ref();
         write.is_some_and(|write| self.history.absent_from < Some(write.seq))
     }
 
     /// An earlier plan had it, and the client has written since.
     fn was_planned_and_applied(&self) -> bool {
-        let PlanContext { plan, is_any_gone, .. } = self.known;
+        let PlanContext { plan, is_any_gone, .. } = self.context;
         let history = self.history;
         // If a write changed Azure and settled none of that plan's changes, it was another plan's.
-        let is_anothers = self.known.last_body().is_some_and(|(_, write)| {
+        let is_anothers = self.context.last_body().is_some_and(|(_, write)| {
             let is_here =
                 |it: &_| self.change.join.as_ref().is_some_and(|join| join.path.overlaps(it));
             write.effect == Effect::Changed && !is_any_gone && !write.changed.iter().any(is_here)
@@ -195,14 +199,14 @@ impl ChangeFacts<'_> {
         plan.last_write.as_ref().is_some_and(|write| history.since < write.seq)
             && plan.last_failure < history.since
             && !history.awaits_second_plan
-            && !self.known.is_running()
+            && !self.context.is_running()
             && (!is_anothers || self.change.attribute.unknown)
     }
 
     fn may_have_been_tried(&self) -> bool {
-        let PlanContext { plan, .. } = self.known;
+        let PlanContext { plan, .. } = self.context;
         let is_bodiless =
-            plan.is_unread || self.known.writes.iter().any(|(_, it)| it.sent.is_none());
+            plan.is_out_of_scope || self.context.writes.iter().any(|(_, it)| it.sent.is_none());
         is_bodiless && !plan.resource.is_meant() && self.is_in_every_plan_since_the_write()
     }
 
@@ -210,7 +214,7 @@ impl ChangeFacts<'_> {
         if !self.is_from_outside() {
             return None;
         }
-        let resource = &self.known.plan.resource;
+        let resource = &self.context.plan.resource;
         let (suspect, moved) = causes::outside(self);
         // A value that the state has was applied from elsewhere, or accepted by a refresh.
         let is_by_another_client =
@@ -260,22 +264,22 @@ impl ChangeFacts<'_> {
     }
 
     fn likely_back(&self) -> Option<Proof> {
-        let Self { known, change, .. } = self;
+        let Self { context, change, .. } = self;
         let (title, suspect) = match &change.join {
             _ if !change.attribute.is_removal() => return None,
-            _ if known.plan.resource.action == Action::Create => (
+            _ if context.plan.resource.action == Action::Create => (
                 "Azure is likely to fill in a default, which every later plan would take out",
                 unjoined(change, Cause::ServerDefault),
             ),
             Some(join) if join.is_named() => {
-                known
+                context
                     .cx
                     .profile
-                    .is_default(&join.path, known.held_at(&join.path)?)
+                    .is_default(&join.path, context.held_at(&join.path)?)
                     .filter(|is| *is)?;
                 (
                     "the plan takes out a default that Azure is likely to put back",
-                    known.suspect_at(change, &join.path, Cause::ServerDefault, None),
+                    context.suspect_at(change, &join.path, Cause::ServerDefault, None),
                 )
             }
             _ => return None,
@@ -296,12 +300,12 @@ pub(super) fn as_elsewhere(change: &PlanChange, other: &str, cause: Cause) -> Pr
 /// A client writes only for a change, so a write that did nothing has left one unapplied. It may be
 /// this one, or one that the user has fixed since.
 fn after_idle_write(
-    known: &PlanContext,
+    context: &PlanContext,
     change: &PlanChange,
     history: &ChangeHistory,
 ) -> Option<Proof> {
-    let PlanContext { plan, cx, .. } = known;
-    let (mount, write) = known.last_body().filter(|(_, it)| it.is_idle)?;
+    let PlanContext { plan, cx, .. } = context;
+    let (mount, write) = context.last_body().filter(|(_, it)| it.is_idle)?;
     let writer = Some(Arc::clone(&write.writer));
     let method = Some(write.method);
     let watched = Watched { writer, method, ..Watched::on(mount.clone()) };
@@ -322,7 +326,7 @@ fn after_idle_write(
     {
         return None;
     }
-    let suspect = Suspect { likely: false, ..known.suspect(change, Cause::NeverSent) };
+    let suspect = Suspect { likely: false, ..context.suspect(change, Cause::NeverSent) };
     let title = "the last apply changed nothing, and did not send this change";
     let proof = Proof::new(ChangeVerdict::LikelyBack, Severity::Warning, title, suspect);
     Some(Proof { note: Some(TO_SETTLE), ..proof.tried_by(Some(&write.at)) })

@@ -37,7 +37,7 @@ impl Pace {
     pub fn repeat(&mut self, write: &Episode) {
         self.is_slow = self.is_slow_at(write);
         self.repeats += 1;
-        self.in_step += u64::from(write.is_in_step);
+        self.in_step += u64::from(write.is_periodic_resync);
     }
 
     pub fn read(&mut self, time: Timestamp) {
@@ -48,7 +48,7 @@ impl Pace {
     /// Whether this write shows that a timer has taken over from a loop, or a loop from a timer.
     pub fn changes_at(&self, write: &Episode) -> bool {
         let is_slow = self.is_slow_at(write);
-        let goes_on = self.is_resync() && (is_slow || write.is_in_step);
+        let goes_on = self.is_resync() && (is_slow || write.is_periodic_resync);
         self.repeats > 0 && is_slow != self.is_slow && !goes_on
     }
 
