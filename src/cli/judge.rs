@@ -13,7 +13,7 @@ use super::args::Gate;
 use super::source::Source;
 use super::terraform::{Interrupted, PlanOutput, Terraform};
 use super::{Context, NOT_JUDGED, SUCCESS, tell};
-use crate::analysis::{Analysis, Analyzer, Resource, Severity, keep_with_related};
+use crate::analysis::{Analysis, Analyzer, Finding, Resource, Severity, keep_with_related};
 use crate::arm::ResourceId;
 use crate::audit::analyse;
 use crate::log::{Focus, Log, Recorder};
@@ -125,6 +125,7 @@ impl Judge {
         Focus::Run(self.run_id.clone())
     }
 
+    /// Analyses the history of a plan's resources, adds the plan to that and to the log, and makes the report.
     fn judge(&self, made: &mut PlanOutput) -> anyhow::Result<Judged> {
         let mut plan = made.plan.clone();
         let sensitive = Arc::clone(&made.sensitive);
@@ -142,13 +143,14 @@ impl Judge {
         let doubt =
             made.doubt.or((logged < exchanges).then_some("the log lacks some of what it read"));
         if doubt.is_some() {
-            // What is not judged must end no finding.
             plan.resources.retain(Planned::is_listed);
             plan.partial = true;
         }
         let listed = self.key.listed(&plan);
         let follows_apply = plan.stage == Some(Stage::AfterApply);
+        // A resource with no change would end its findings, which a plan that is in doubt must not do.
         plan.resources.retain(|it| doubt.is_none() || it.action != Action::NoOp);
+
         analyzer.prepare_plan(&mut plan, &self.key);
         let entry = self.add_to_log(plan, last_seq);
         let already_ended = self.already_ended.clone().unwrap_or_else(|| {
@@ -157,27 +159,16 @@ impl Judge {
         });
         analyzer.push(&entry);
 
-        // The log is shared with every other configuration, and their findings are not this
-        // plan's. Nor are those that were over before it.
         let resources = entry.plan.as_ref().map_or(&[][..], |plan| &plan.resources);
-        let families: HashSet<_> = resources.iter().filter_map(Planned::family).collect();
-        let addresses: HashSet<_> = resources.iter().map(|it| &it.address).collect();
-        let is_planned =
-            |id: &str| ResourceId::parse(id).is_none_or(|id| families.contains(id.family_key()));
-        let mut verdict = analyzer.analysis(Timestamp::now());
-        keep_with_related(&mut verdict.findings, |finding| {
-            finding.symptom_of.is_none()
-                && (finding.active
-                    || finding.severity > Severity::Note && !already_ended.contains(&finding.id))
-                && is_planned(&finding.resource)
-                && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
-        });
+        let is_planned = is_in_families_of(resources);
+        let mut analysis = analyzer.analysis(Timestamp::now());
+        keep_those_of_plan(&mut analysis.findings, resources, &already_ended);
         let changes = planned::changes(&listed, &analyzer.take_judgements());
         let mut report = Report {
             is_plan_in_doubt: doubt.is_some(),
             plan_warning: doubt.map(|doubt| format!("the plan was not judged: {doubt}")),
             follows_apply,
-            ..Report::new(verdict, &self.context.config.ignore).with_plan(changes)
+            ..Report::new(analysis, &self.context.config.ignore).with_plan(changes)
         };
         let repairs = Repairs::propose(&mut report, &mut made.configuration, Some(&self.arguments));
         let mut resources = analyzer.resources();
@@ -227,6 +218,7 @@ impl Judge {
     }
 
     /// Adds the plan to a log that has been read as far as `last_seq`, and gives its entry.
+    /// Gives the plan's entry, with the number that it got.
     fn add_to_log(&self, plan: Plan, last_seq: u64) -> Entry {
         let entry = Redactor::new(self.key.clone()).entry(Entry::plan(Timestamp::now(), plan));
         self.recorder.plan(Entry::clone(&entry));
@@ -242,6 +234,31 @@ impl Judge {
         }
         entry.numbered(logged.map_or(last_seq, |it| it.seq)).into_entry()
     }
+}
+
+/// A test for the ids that lie under the same top-level resource as one of these. What has no ARM id passes.
+fn is_in_families_of(resources: &[Planned]) -> impl Fn(&str) -> bool + use<> {
+    let families: HashSet<_> = resources.iter().filter_map(Planned::family).collect();
+    move |id| ResourceId::parse(id).is_none_or(|id| families.contains(id.family_key()))
+}
+
+/// The log is shared with every other configuration, and their findings are not this plan's. Nor are
+/// those that had ended before it.
+fn keep_those_of_plan(
+    findings: &mut Vec<Finding>,
+    resources: &[Planned],
+    already_ended: &HashSet<String>,
+) {
+    let is_planned = is_in_families_of(resources);
+    let addresses: HashSet<_> = resources.iter().map(|it| &it.address).collect();
+    keep_with_related(findings, |finding| {
+        let has_just_ended =
+            finding.severity > Severity::Note && !already_ended.contains(&finding.id);
+        finding.symptom_of.is_none()
+            && (finding.active || has_just_ended)
+            && is_planned(&finding.resource)
+            && finding.client.as_ref().is_some_and(|it| addresses.contains(&it.address))
+    });
 }
 
 pub async fn unless_interrupted(

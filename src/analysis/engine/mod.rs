@@ -137,6 +137,7 @@ impl Analyzer {
         self.live_timelines.note_gap();
     }
 
+    /// Takes an entry to the timelines that it concerns.
     fn route(&mut self, entry: &Entry) {
         self.totals.count(entry);
         #[cfg(test)]

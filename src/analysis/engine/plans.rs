@@ -114,7 +114,8 @@ impl Analyzer {
         std::mem::take(&mut self.judgements)
     }
 
-    /// Gives the timelines that have been given the resource. `None` stands for having no id.
+    /// Puts what a plan says of one resource on that resource's timelines, and returns their ids. `None`
+    /// stands for the timeline of the resources that have no id.
     fn deliver(
         &mut self,
         entry: &Entry,
@@ -126,6 +127,7 @@ impl Analyzer {
             return Vec::new();
         }
         let writer = Writer { tool: resource.tool.clone(), ..Writer::default() };
+        // Each timeline gets a copy with its own `mount` and `changes`.
         let mut resource_plan = ResourcePlan {
             at: Moment { seq: entry.seq, time: entry.time, writer: Some(writer.into()) },
             started: plan.started,
@@ -152,21 +154,7 @@ impl Analyzer {
         let places = self.places(&id, &resource_plan.neighbours);
         let own = &places[0].0;
         self.resources.get_or_insert_ref(own.key(), || TrackedResource::new(own.clone()).into());
-        for (timeline, mount) in &places {
-            resource_plan.mount = mount.clone();
-            self.update_and_run_rules(timeline, |tracked| {
-                tracked.timeline.conclude(false);
-                resource_plan.note_writes(&tracked.timeline);
-            });
-        }
-        let is_later = |it: &&Moment| {
-            it.writer.as_ref().is_some_and(|writer| writer.tool == resource.tool)
-                && resource_plan.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
-        };
-        if let Some(write) = self.out_of_scope_writes.peek(id.key()).filter(is_later) {
-            resource_plan.last_write = Some(write.clone());
-            resource_plan.is_out_of_scope = true;
-        }
+        self.note_last_writes(&mut resource_plan, &id, &places);
 
         let mut timelines = Vec::new();
         let joined = self.joined(resource, &places);
@@ -186,6 +174,30 @@ impl Analyzer {
             });
         }
         timelines
+    }
+
+    /// Tells a resource's plan when its client last wrote to it, and last failed to.
+    fn note_last_writes(
+        &mut self,
+        resource_plan: &mut ResourcePlan,
+        id: &ResourceId,
+        places: &[PlaceInTimeline],
+    ) {
+        for (timeline, mount) in places {
+            resource_plan.mount = mount.clone();
+            self.update_and_run_rules(timeline, |tracked| {
+                tracked.timeline.conclude(false);
+                resource_plan.note_writes(&tracked.timeline);
+            });
+        }
+        let is_later = |it: &&Moment| {
+            it.writer.as_ref().is_some_and(|writer| writer.tool == resource_plan.resource.tool)
+                && resource_plan.last_write.as_ref().is_none_or(|read| read.seq < it.seq)
+        };
+        if let Some(write) = self.out_of_scope_writes.peek(id.key()).filter(is_later) {
+            resource_plan.last_write = Some(write.clone());
+            resource_plan.is_out_of_scope = true;
+        }
     }
 
     fn tracked(&self, timeline: &Option<ResourceId>) -> Option<&TrackedResource> {

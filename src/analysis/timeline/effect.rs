@@ -122,6 +122,8 @@ pub(super) fn between(
     Some(changes.into_iter().map(|change| FieldChange::new(profile, change)).collect())
 }
 
+/// The differences between two states that are changes to a setting, and do not just come from reading
+/// the resource in another way.
 fn real_changes<'a>(
     profile: &Profile,
     base: &Path,
@@ -162,12 +164,14 @@ fn real_changes<'a>(
             Some(_) => true,
             // Another API version or URL shows other fields. Believe only what no view explains.
             None => {
-                same_view && (asked.is_some() || !change.new.is_some_and(is_time))
-                    || change.path.last_key().is_none()
-                    || profile.is_in_map(&change.path)
-                    || both_read
-                        && change.old.is_some_and(|old| sent.is_some() && old.holds_objects())
-                    || is_asked_for(change) && !change.new.is_some_and(Node::is_zero)
+                let is_new_stamp = || asked.is_none() && change.new.is_some_and(is_time);
+                // Every view shows the members of a list and the entries of a map.
+                let is_member =
+                    || change.path.last_key().is_none() || profile.is_in_map(&change.path);
+                let is_lost_list =
+                    || both_read && sent.is_some() && change.old.is_some_and(Node::holds_objects);
+                let is_as_asked = || is_asked_for(change) && !change.new.is_some_and(Node::is_zero);
+                same_view && !is_new_stamp() || is_member() || is_lost_list() || is_as_asked()
             }
         }
     };

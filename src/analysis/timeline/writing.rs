@@ -8,7 +8,7 @@ use super::unread_span::UnreadSpan;
 use super::{
     Effect, Episode, Event, MOST_ENDPOINTS, Method, Moment, Mount, Outcome, State, Timeline, effect,
 };
-use crate::json::Path;
+use crate::json::{Doc, Path};
 use crate::record::Entry;
 
 impl Timeline {
@@ -32,13 +32,13 @@ impl Timeline {
                 open.shadow(&mount.base);
             }
         }
-        let at = self.endpoint(&mount);
-        let writer = self.endpoints[at].writer(entry);
+        let index = self.endpoint(&mount);
+        let writer = self.endpoints[index].writer(entry);
         let before = mount.own(self.held_state.get(&mount.base));
         let mut open = OpenWrite::begin(mount, entry, writer, before);
         open.episode.is_periodic_resync = is_periodic_resync;
         if !is_refused {
-            self.endpoints[at].busy_until = self.endpoints[at].busy_until.max(entry.end());
+            self.endpoints[index].busy_until = self.endpoints[index].busy_until.max(entry.end());
             let base = &open.episode.mount.base;
             let unread =
                 self.indirect_writes.extract_if(.., |indirect| indirect.base.overlaps(base));
@@ -54,9 +54,9 @@ impl Timeline {
             self.show(mount, response, entry.url().api_version(), moment);
         }
         if open.episode.outcome == Outcome::Accepted && !is_refused {
-            self.endpoints[at].open = Some(open.into());
+            self.endpoints[index].open = Some(open.into());
         } else {
-            self.finish_write(at, open);
+            self.finish_write(index, open);
         }
     }
 
@@ -76,44 +76,33 @@ impl Timeline {
     }
 
     pub(super) fn close_where(&mut self, wanted: impl Fn(&Endpoint) -> bool) {
-        for at in 0..self.endpoints.len() {
-            if wanted(&self.endpoints[at]) {
-                self.close(at);
+        for index in 0..self.endpoints.len() {
+            if wanted(&self.endpoints[index]) {
+                self.close(index);
             }
         }
     }
 
-    pub(super) fn close(&mut self, at: usize) {
-        if let Some(open) = self.endpoints[at].open.take() {
-            self.finish_write(at, *open);
+    pub(super) fn close(&mut self, index: usize) {
+        if let Some(open) = self.endpoints[index].open.take() {
+            self.finish_write(index, *open);
         }
     }
 
-    /// Works out what a write did, now that no more will be learnt of it.
-    fn finish_write(&mut self, at: usize, open: OpenWrite) {
-        let Episode { mount, after, outcome, writer, .. } = &open.episode;
-        let base = mount.base.clone();
-        let source = open.episode.source;
+    /// Works out what a write to the endpoint with this index did, now that no more will be learnt of it.
+    fn finish_write(&mut self, index: usize, open: OpenWrite) {
+        let is_refused = matches!(open.episode.outcome, Outcome::Refused(_));
         let is_stale = open.is_before_stale;
         let is_creation = open.is_creation;
-        if !matches!(outcome, Outcome::Refused(_)) {
-            // What was learnt of members in the meantime is newer than this write's own response.
-            let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
-            let shadowed = open.shadowed.iter().filter(|_| !is_read);
-            let newer: Vec<_> = shadowed.map(|member| (member, self.held(member))).collect();
-            self.held_state.set(&base, after.clone(), source);
-            for (member, state) in newer {
-                self.held_state.set(member, state, source);
-            }
+        if !is_refused {
+            self.hold_result(&open);
         }
-        // A member's settings may have come in a write to the whole.
-        let whole =
-            self.endpoints.iter().find(|endpoint| !base.is_root() && endpoint.mount.base.is_root());
-        let inherited = whole
-            .and_then(|endpoint| endpoint.last_by(writer)?.sent.as_ref())
-            .and_then(|body| Some(base.find(body.node())?.to_doc()));
-        let mut episode = self.endpoints[at].complete(open, inherited, self.profile);
-        if !matches!(episode.outcome, Outcome::Refused(_)) {
+        let inherited = self.sent_with_the_whole(&open.episode);
+        // This compares the states before and after.
+        let mut episode = self.endpoints[index].complete(open, inherited, self.profile);
+
+        // Only the audit trail needs these.
+        if !is_refused {
             if is_stale {
                 episode.took_effect = effect::asked_and_held(&episode, self.profile);
             }
@@ -123,24 +112,46 @@ impl Timeline {
                 UnreadSpan::start_for(&episode, is_stale, is_creation),
             );
         }
-        let changes = effect::take_unasked_changes(&mut episode);
-        let moved = (!changes.is_empty()).then(|| {
-            let at = Moment { seq: source, time: episode.last_sign, writer: None };
-            let states = [episode.before.clone(), episode.after.clone()].into();
-            Event::Changed {
-                at,
-                through: None,
-                doubt: None,
-                mount: episode.mount.clone(),
-                changes,
-                states,
-            }
+        self.emit(episode);
+    }
+
+    /// Takes the state after a write for what Azure now holds.
+    fn hold_result(&mut self, open: &OpenWrite) {
+        let Episode { mount, after, source, .. } = &open.episode;
+        // What was learnt of members in the meantime is newer than this write's own response.
+        let is_read = after.seen().is_none_or(|seen| seen.basis == Basis::Read);
+        let shadowed = open.shadowed.iter().filter(|_| !is_read);
+        let newer: Vec<_> = shadowed.map(|member| (member, self.held(member))).collect();
+        self.held_state.set(&mount.base, after.clone(), *source);
+        for (member, state) in newer {
+            self.held_state.set(member, state, *source);
+        }
+    }
+
+    /// For a write to a member: what its writer last sent for that in a write to the whole.
+    fn sent_with_the_whole(&self, write: &Episode) -> Option<Doc> {
+        let base = Some(&write.mount.base).filter(|base| !base.is_root())?;
+        let whole = self.endpoints.iter().find(|endpoint| endpoint.mount.base.is_root())?;
+        let body = whole.last_by(&write.writer)?.sent.as_ref()?;
+        Some(base.find(body.node())?.to_doc())
+    }
+
+    /// Emits a write, and then what else its result has shown.
+    fn emit(&mut self, mut episode: Episode) {
+        let unasked = effect::take_unasked_changes(&mut episode);
+        let changed_meanwhile = (!unasked.is_empty()).then(|| Event::Changed {
+            at: Moment { seq: episode.source, time: episode.last_sign, writer: None },
+            through: None,
+            doubt: None,
+            mount: episode.mount.clone(),
+            changes: unasked,
+            states: [episode.before.clone(), episode.after.clone()].into(),
         });
-        let deleted = (episode.effect == Effect::Deleted).then(|| episode.at.clone());
-        let held = episode.before.clone();
+        let deletion = (episode.effect == Effect::Deleted)
+            .then(|| (episode.at.clone(), episode.mount.base.clone(), episode.before.clone()));
         self.events.push(Event::Write(episode.into()));
-        self.events.extend(moved);
-        if let Some(at) = deleted {
+        self.events.extend(changed_meanwhile);
+        if let Some((at, base, held)) = deletion {
             self.vanish(at, base, held);
         }
     }
