@@ -22,12 +22,6 @@ fn echo(leg: Leg) -> Origin {
     })
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(bytes).unwrap();
-    encoder.finish().unwrap()
-}
-
 #[test]
 fn requests_and_responses_pass_unchanged_whatever_each_leg_speaks() {
     let body = b"{ \"b\" : 1.50,\n\"a\":\"\\u00e9\" }";
@@ -84,11 +78,11 @@ fn any_body_is_forwarded_whole_and_is_logged_decoded_or_as_omitted() {
     let server = sandbox.serve(&origin, &[]);
     let text = |size: usize| format!("\"{}\"", "x".repeat(size)).into_bytes();
     let cases = [
-        ("gzip", gzip(br#"{"a":1}"#), None),
+        ("gzip", gzipped(br#"{"a":1}"#), None),
         ("identity", text(8 << 20), None),
         ("identity", b"<html>".to_vec(), Some("not-json")),
         ("identity", text(17 << 20), Some("too-large")),
-        ("gzip", gzip(&text(40 << 20)), Some("too-large")),
+        ("gzip", gzipped(text(40 << 20)), Some("too-large")),
         ("gzip", b"not gzip".to_vec(), Some("undecodable")),
         ("identity", b"[".repeat(100_000), Some("too-deep")),
     ];

@@ -244,8 +244,8 @@ pub fn signal(child: &Child, signal: rustix::process::Signal) {
     rustix::process::kill_process(rustix::process::Pid::from_child(child), signal).unwrap();
 }
 
-pub fn gzipped(text: &str) -> Vec<u8> {
+pub fn gzipped(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    std::io::Write::write_all(&mut packer, text.as_bytes()).unwrap();
+    std::io::Write::write_all(&mut packer, bytes.as_ref()).unwrap();
     packer.finish().unwrap()
 }
