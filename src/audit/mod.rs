@@ -69,8 +69,8 @@ pub fn trace(
 ) -> anyhow::Result<Analyzer> {
     let mut history = History::default();
     let mut analyzer = analyse(Analyzer::observing(), entries, |analyzer, entry| {
-        for it in analyzer.take_observations() {
-            history.take_in(it);
+        for observation in analyzer.take_observations() {
+            history.take_in(observation);
         }
         for item in history.items.drain(..) {
             keep(item);

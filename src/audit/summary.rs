@@ -11,7 +11,7 @@ pub struct Summary {
     /// Its writes within the scope, and its actions.
     pub items: Vec<AuditItem>,
     /// The findings that it added to, and its own totals.
-    pub verdict: Analysis,
+    pub analysis: Analysis,
 }
 
 impl Summary {
@@ -51,20 +51,20 @@ impl Summary {
                 trails.keep(item);
             }
         })?;
-        let mut verdict =
+        let mut analysis =
             analyzer.analysis(run.ended.or(totals.last_time).unwrap_or(Timestamp::MIN));
-        keep_with_related(&mut verdict.findings, |finding| {
+        keep_with_related(&mut analysis.findings, |finding| {
             finding.evidence.iter().any(|seq| cited.contains(seq))
         });
         totals.judged_writes = (judged.len() as u64).saturating_sub(totals.unjudged_writes);
         totals.unseen_writes = unseen.saturating_sub(totals.unjudged_writes);
-        totals.analysis_failures = verdict.totals.analysis_failures;
-        Ok(Self { items: trails.into_items(), verdict: Analysis { totals, ..verdict } })
+        totals.analysis_failures = analysis.totals.analysis_failures;
+        Ok(Self { items: trails.into_items(), analysis: Analysis { totals, ..analysis } })
     }
 
     /// Of a run that only read, for which there is nothing to analyse.
     pub fn of_reads(exchanges: u64) -> Self {
         let totals = Totals { exchanges, ..Totals::default() };
-        Self { items: Vec::new(), verdict: Analysis { findings: Vec::new(), totals } }
+        Self { items: Vec::new(), analysis: Analysis { findings: Vec::new(), totals } }
     }
 }

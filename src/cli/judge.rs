@@ -206,8 +206,8 @@ impl Judge {
         if !findings.is_empty() {
             let mut resources = analyzer.resources();
             resources.retain(|resource| findings.iter().any(|it| it.resource == resource.id));
-            let verdict = Analysis { findings, ..analyzer.analysis(Timestamp::now()) };
-            let report = Report { made: gate.made(&source, None), ..Report::new(verdict, &[]) };
+            let analysis = Analysis { findings, ..analyzer.analysis(Timestamp::now()) };
+            let report = Report { made: gate.made(&source, None), ..Report::new(analysis, &[]) };
             gate.print(&report, resources, &source, &self.focus(), &Filter::default())?;
         }
         Ok(())

@@ -53,7 +53,7 @@ pub fn report(
         }
     })?;
     let changes = plans.as_mut().map(|plans| plans.finish(&mut analyzer));
-    let mut verdict = if files.is_empty() {
+    let mut analysis = if files.is_empty() {
         analyzer.analysis(Timestamp::now())
     } else {
         analyzer.final_analysis()
@@ -62,7 +62,7 @@ pub fn report(
         filter.resource.as_ref().map_or_else(|| analyzer.resources(), |query| analyzer.find(query));
     resources.retain(|it| filter.since.is_none_or(|since| it.last_seen >= since));
     drop(analyzer);
-    verdict.findings.retain(|finding| sieve.picks(finding));
+    analysis.findings.retain(|finding| sieve.picks(finding));
     let is_plan_in_doubt = plans.as_ref().is_some_and(SavedPlans::is_in_doubt);
     let plan_warning = plans.as_ref().and_then(SavedPlans::warning);
     let mut report = Report {
@@ -70,7 +70,7 @@ pub fn report(
         plan_warning: plan_warning.clone(),
         filter: filter.is_set().then(|| filter.to_string()),
         made: gate.made(&source, plan),
-        ..Report::new(verdict, &context.config.ignore)
+        ..Report::new(analysis, &context.config.ignore)
     };
     if let Some((changes, plans)) = changes.zip(plans.as_mut()) {
         report = report.with_plan(changes);

@@ -38,8 +38,8 @@ struct Write<'a> {
 }
 
 impl RunReport {
-    pub fn new(run: Run, Summary { items, verdict }: Summary, ignores: &[Ignore]) -> Self {
-        Self { run, items, report: Report::new(verdict, ignores) }
+    pub fn new(run: Run, Summary { items, analysis }: Summary, ignores: &[Ignore]) -> Self {
+        Self { run, items, report: Report::new(analysis, ignores) }
     }
 
     pub fn json(&self) -> RunSummary<'_> {

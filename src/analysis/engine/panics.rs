@@ -130,12 +130,12 @@ pub(super) mod tests {
                 round(&mut analyzer, number);
             }
 
-            let verdict = analyzer.final_analysis();
-            let mut bad = counts(&verdict, "bad");
+            let analysis = analyzer.final_analysis();
+            let mut bad = counts(&analysis, "bad");
             bad.sort_unstable();
-            assert_eq!((&bad[..], counts(&verdict, "good")), (expected, vec![7]), "{step}");
+            assert_eq!((&bad[..], counts(&analysis, "good")), (expected, vec![7]), "{step}");
             assert_eq!(
-                (verdict.totals.analysis_failures, verdict.totals.writes),
+                (analysis.totals.analysis_failures, analysis.totals.writes),
                 (1, 14),
                 "{step}"
             );
@@ -149,9 +149,9 @@ pub(super) mod tests {
             round(&mut analyzer, number);
         }
         TRAP.set(Some("findings"));
-        for verdict in [analyzer.final_analysis(), analyzer.final_analysis()] {
-            assert_eq!((counts(&verdict, "bad"), counts(&verdict, "good")), (vec![], vec![3]));
-            assert_eq!(verdict.totals.analysis_failures, 1);
+        for analysis in [analyzer.final_analysis(), analyzer.final_analysis()] {
+            assert_eq!((counts(&analysis, "bad"), counts(&analysis, "good")), (vec![], vec![3]));
+            assert_eq!(analysis.totals.analysis_failures, 1);
         }
     }
 }
