@@ -234,10 +234,20 @@ impl Entry {
 
     /// The JSON that serde would give, but with bodies that write themselves.
     pub fn append_line(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        serde_json::to_writer(
-            &mut *out,
-            &Self { request: Message::default(), response: Message::default(), ..self.clone() },
-        )?;
+        let without_messages = Self {
+            run: self.run.clone(),
+            label: self.label.clone(),
+            method: self.method.clone(),
+            url: self.url.clone(),
+            writer: self.writer.clone(),
+            error: self.error.clone(),
+            gap: self.gap.clone(),
+            plan: self.plan.clone(),
+            request: Message::default(),
+            response: Message::default(),
+            ..*self
+        };
+        serde_json::to_writer(&mut *out, &without_messages)?;
         for (name, message) in [("request", &self.request), ("response", &self.response)] {
             if !message.is_empty() {
                 add_field(out, name, |out| message.write_to(out))?;
@@ -341,7 +351,13 @@ fn add_field(
 
 impl Message {
     fn write_to(&self, out: &mut Vec<u8>) -> io::Result<()> {
-        serde_json::to_writer(&mut *out, &Self { body: None, ..self.clone() })?;
+        out.write_all(b"{}")?;
+        if !self.headers.is_empty() {
+            add_field(out, "headers", |out| Ok(serde_json::to_writer(out, &self.headers)?))?;
+        }
+        if let Some(omitted) = &self.omitted {
+            add_field(out, "omitted", |out| Ok(serde_json::to_writer(out, omitted)?))?;
+        }
         let Some(body) = &self.body else { return Ok(()) };
         add_field(out, "body", |out| Ok(body.write_to(out)?))
     }
