@@ -102,11 +102,11 @@ async fn judge_plan(service: &Service, applied: Action) -> anyhow::Result<Report
         }
     }
     let listed = key.listed(&plan);
-    let vetted = service.analyse(move |live| {
+    let prepared = service.analyse(move |live| {
         live.analyzer.prepare_plan(&mut plan, &key);
         Entry::plan(Timestamp::now(), plan)
     });
-    service.recording_proxy.recorder.plan(vetted.await?);
+    service.recording_proxy.recorder.plan(prepared.await?);
     let report = service.analyse(move |live| {
         let changes = planned::changes(&listed, &live.analyzer.take_judgements());
         Report { follows_apply: true, ..live.report().with_plan(changes) }
