@@ -64,9 +64,13 @@ impl StandIns {
             let mut lots: Vec<_> = class.iter().map(|word| new.draw(word, 0)).collect();
             lots.sort();
             for (word, lot) in class.into_iter().zip(lots) {
-                // A short word may find its lot taken, and then it loses its place in the order.
-                let others = (1..MOST_DRAWS).map(|round| new.draw(&word, round));
-                let lots = std::iter::once(lot).chain(others);
+                // If its lot will not do, more and more of the end is drawn again. So only a short
+                // word may lose its place in the order.
+                let others = (1..MOST_DRAWS).map(|round| {
+                    let start = &lot[..word.len().saturating_sub(round.div_ceil(2))];
+                    start.to_owned() + &new.draw(&word, round)
+                });
+                let lots = std::iter::once(lot.clone()).chain(others);
                 let free = lots.map(|lot| lot[..word.len()].to_owned()).find(|lot| {
                     let means_something = !is_number(lot) && is_kept(lot) || sounds_secret(lot);
                     *lot != word && !means_something && taken.insert(lot.clone())
@@ -178,8 +182,14 @@ mod tests {
     #[test]
     fn a_few_names_keep_their_order_and_length() {
         let names = ["alphabetical", "batchworkers", "batchworkerstwo", "zookeepers"];
-        let new = for_names(&names.map(str::to_owned));
-        assert!(new.is_sorted() && new.iter().map(String::len).eq(names.map(str::len)), "{new:?}");
+        // Each export has another key, and with a few keys a first draw ends like a secret's name.
+        for _ in 0..2000 {
+            let new = for_names(&names.map(str::to_owned));
+            assert!(
+                new.is_sorted() && new.iter().map(String::len).eq(names.map(str::len)),
+                "{new:?}"
+            );
+        }
     }
 
     #[test]
