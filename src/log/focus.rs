@@ -6,11 +6,10 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 
-use super::index::{self, Index};
 use super::row::Row;
-use super::segment::Segment;
-use super::snapshot::{Snapshot, each};
-use super::terms::{Contents, Key, Sought, Term};
+use super::search::Search;
+use super::snapshot::{Rows, Snapshot};
+use super::terms::{Key, Sought, Term};
 use super::{LogError, look_back};
 use crate::arm::{ResourceId, ResourceQuery};
 use crate::plan::identity;
@@ -52,13 +51,6 @@ impl Focus {
     }
 }
 
-/// A snapshot whose tail has been given its keys, so that all of it can be searched alike.
-pub(super) struct Search {
-    pub snapshot: Arc<Snapshot>,
-    pub tail: Vec<Row>,
-    tail_terms: String,
-}
-
 /// What a focus comes to.
 #[derive(Default)]
 struct Wanted {
@@ -87,7 +79,6 @@ impl Wanted {
 }
 
 type Entries = Box<dyn Iterator<Item = Result<Entry, LogError>> + Send>;
-type SegmentTest = Box<dyn Fn(&Segment) -> bool>;
 
 impl Snapshot {
     /// At least what the analysis of `focus` needs, in order.
@@ -96,85 +87,33 @@ impl Snapshot {
             Focus::All => {
                 return Ok(Box::new(self.rows(0, &Filter::default()).map(|row| row?.entry())));
             }
-            Focus::ChangesSince(since) => look_back::rows(Search::new(self), *since)?,
-            _ => Search::new(self).rows(focus)?,
+            Focus::ChangesSince(since) => Search::run(self, |it| look_back::rows(it, *since))?,
+            _ => Search::run(self, |it| it.rows(focus))?,
         };
         let entry = |row: Row| {
             Ok(Entry { is_periodic_resync: Some(row.is_periodic_resync), ..row.entry()? })
         };
         Ok(Box::new(rows.map(move |row| entry(row?))))
     }
-
-    pub(super) fn ask_index<T>(&self, ask: impl Fn(&Index) -> sled::Result<T>) -> Option<T> {
-        index::ask(&self.log.home.index(), &self.segments, self.retention.room_for_index(), ask)
-    }
 }
 
-impl Search {
-    fn new(snapshot: &Arc<Snapshot>) -> Self {
-        let mut contents = Contents::default();
-        let mut router = snapshot.tail.router();
-        let mut tail = snapshot.tail_rows();
-        let outcomes = snapshot.tail.rows.range(..=snapshot.tail.sealed);
-        for mut outcome in outcomes.map(|(_, row)| row.clone()) {
-            contents.add(&mut router, &mut outcome);
-        }
-        for row in &mut tail {
-            contents.add(&mut router, row);
-        }
-        Self { snapshot: Arc::clone(snapshot), tail, tail_terms: contents.text() }
-    }
-
-    fn rows(self, focus: &Focus) -> Result<super::Rows, LogError> {
-        let resolve = |index: Option<&Index>| {
-            let keys = self.keys(index, self.wanted(index, focus)?)?;
-            Ok((having(index, &keys)?, keys))
-        };
-        let (is_worth_reading, keys) = match self.snapshot.ask_index(|index| resolve(Some(index))) {
-            Some(found) => found,
-            None => resolve(None).map_err(std::io::Error::from)?,
-        };
+impl Search<'_> {
+    fn rows(&self, focus: &Focus) -> sled::Result<Rows> {
         let since = if let Focus::Since(since) = focus { Some(*since) } else { None };
-        let is_read = |segment: &&Segment| since.is_some() || is_worth_reading(segment);
-        let segments = self.snapshot.segments.iter().filter(is_read).cloned().collect();
-        Ok(self.snapshot.select(segments, self.tail, keys, since))
+        self.select(self.keys(self.wanted(focus)?)?, since)
     }
 
-    pub fn names(&self, index: Option<&Index>, sought: Sought) -> sled::Result<BTreeSet<String>> {
-        let unindexed = |segment: &&Segment| index.is_none_or(|index| segment.last > index.last);
-        let mut names = self.names_in(self.snapshot.segments.iter().filter(unindexed), &sought)?;
-        index.map(|index| index.find(&sought, &mut names)).transpose()?;
-        Ok(names)
-    }
-
-    /// Of these segments and the tail.
-    fn names_in<'a>(
-        &self,
-        segments: impl Iterator<Item = &'a Segment>,
-        sought: &Sought,
-    ) -> std::io::Result<BTreeSet<String>> {
-        let mut names = BTreeSet::new();
-        for segment in segments {
-            let mut reader = segment.open()?;
-            if reader.directory.as_ref().is_none_or(|it| it.has(sought.term)) {
-                sought.find(&reader.terms()?, &mut names);
-            }
-        }
-        sought.find(self.tail_terms.as_bytes(), &mut names);
-        Ok(names)
-    }
-
-    fn wanted(&self, index: Option<&Index>, focus: &Focus) -> sled::Result<Wanted> {
+    fn wanted(&self, focus: &Focus) -> sled::Result<Wanted> {
         let mut wanted = Wanted::default();
         if let Focus::Run(run) | Focus::Plan(run, _) = focus {
-            self.add_run(index, run, &mut wanted)?;
+            self.add_run(run, &mut wanted)?;
         }
         let (ids, addresses) = match focus {
             Focus::Resource(query) => {
                 wanted.add(query.whole_id().as_deref());
                 let matches = |name: &str| query.matches(name);
                 let ids = Sought { part: query.last_segment(), ..Sought::new(Term::Id, &matches) };
-                (self.names(index, ids)?, self.names(index, Sought::new(Term::Address, &matches))?)
+                (self.names(ids)?, self.names(Sought::new(Term::Address, &matches))?)
             }
             Focus::Plan(_, plan) => {
                 wanted.add_plan(plan);
@@ -183,13 +122,12 @@ impl Search {
                 let names: HashSet<_> = names.map(str::to_ascii_lowercase).collect();
                 let is_named =
                     |id: &str| id.rsplit('/').next().is_some_and(|it| names.contains(it));
-                let ids = (!names.is_empty())
-                    .then(|| self.names(index, Sought::new(Term::Id, &is_named)));
+                let ids = (!names.is_empty()).then(|| self.names(Sought::new(Term::Id, &is_named)));
                 (ids.transpose()?.unwrap_or_default(), BTreeSet::new())
             }
             Focus::Since(since) => {
-                let segments = self.snapshot.segments_since(*since)?;
-                let keys = self.keys_with_news(*since).map_err(std::io::Error::other)?;
+                let segments = self.segments_since(*since)?;
+                let keys = self.keys_with_news(*since)?;
                 let has_news = |id: &str| {
                     ResourceId::parse(id).is_some_and(|id| keys.contains(&Key::of_resource(&id)))
                 };
@@ -208,13 +146,10 @@ impl Search {
     }
 
     /// A resource has no finding at a time when it is only read, and shows what it showed before.
-    fn keys_with_news(&self, since: Timestamp) -> Result<HashSet<Key>, LogError> {
-        let horizon = look_back::horizon(since);
-        let segments = self.snapshot.segments_since(horizon)?;
+    fn keys_with_news(&self, since: Timestamp) -> sled::Result<HashSet<Key>> {
         let mut keys = HashSet::default();
         let mut last_shown = HashMap::default();
-        let tail = self.tail.clone();
-        for row in self.snapshot.select(segments, tail, HashSet::default(), Some(horizon)) {
+        for row in self.select(HashSet::default(), Some(look_back::horizon(since)))? {
             let row = row?;
             if row.keys.iter().all(|key| keys.contains(key)) {
                 continue;
@@ -229,15 +164,11 @@ impl Search {
         Ok(keys)
     }
 
-    fn add_run(&self, index: Option<&Index>, run: &str, wanted: &mut Wanted) -> sled::Result<()> {
-        let keys = HashSet::from_iter([Key::of(run)]);
-        let is_worth_reading = having(index, &keys)?;
-        let segments = self.snapshot.segments.iter().filter(|it| is_worth_reading(it)).cloned();
-        wanted.keys.extend(&keys);
-        for row in self.snapshot.select(segments.collect(), self.tail.clone(), keys, None) {
-            let row = row.map_err(std::io::Error::other)?;
+    fn add_run(&self, run: &str, wanted: &mut Wanted) -> sled::Result<()> {
+        wanted.keys.insert(Key::of(run));
+        for row in self.select(HashSet::from_iter([Key::of(run)]), None)? {
             // Whoever reads the history will be told what is wrong with such a row.
-            let Ok(entry) = row.entry() else { continue };
+            let Ok(entry) = row?.entry() else { continue };
             if let Some(plan) = &entry.plan {
                 wanted.add_plan(plan);
             } else if entry.method != "GET" {
@@ -248,12 +179,10 @@ impl Search {
     }
 
     /// With those of the other resources that the analysis of the wanted ones draws on.
-    fn keys(&self, index: Option<&Index>, mut wanted: Wanted) -> sled::Result<HashSet<Key>> {
+    fn keys(&self, mut wanted: Wanted) -> sled::Result<HashSet<Key>> {
         // A value that Azure has put back on one resource is a warning for the others.
         let mut removals = Wanted::default();
-        removals.add(
-            self.names(index, Sought::new(Term::Removal, &|_| true))?.iter().map(String::as_str),
-        );
+        removals.add(self.names(Sought::new(Term::Removal, &|_| true))?.iter().map(String::as_str));
         if wanted.has_removal || !wanted.resources.is_disjoint(&removals.resources) {
             wanted.resources.append(&mut removals.resources);
         }
@@ -261,13 +190,11 @@ impl Search {
         let collections: HashSet<_> =
             wanted.resources.iter().map(|it| it.collection_key()).collect();
         let collections =
-            self.names(index, Sought::new(Term::Deletion, &|name| collections.contains(name)))?;
+            self.names(Sought::new(Term::Deletion, &|name| collections.contains(name)))?;
         if !collections.is_empty() {
             let is_beside =
                 |id: &str| id.rsplit_once('/').is_some_and(|it| collections.contains(it.0));
-            wanted.add(
-                self.names(index, Sought::new(Term::Id, &is_beside))?.iter().map(String::as_str),
-            );
+            wanted.add(self.names(Sought::new(Term::Id, &is_beside))?.iter().map(String::as_str));
         }
         let Wanted { resources, mut keys, .. } = wanted;
         for id in &resources {
@@ -275,60 +202,5 @@ impl Search {
         }
         keys.insert(Key::everybody());
         Ok(keys)
-    }
-}
-
-fn having(index: Option<&Index>, keys: &HashSet<Key>) -> sled::Result<SegmentTest> {
-    Ok(match index {
-        Some(index) => Box::new(index.having(keys)?),
-        None => Box::new(|_| true),
-    })
-}
-
-impl Snapshot {
-    /// The rows of these segments and of the tail that have one of the keys, or are from `since` on.
-    fn select(
-        self: &Arc<Self>,
-        segments: Vec<Segment>,
-        tail: Vec<Row>,
-        keys: HashSet<Key>,
-        since: Option<Timestamp>,
-    ) -> super::Rows {
-        let sought = keys.clone();
-        let is_recent = move |time| since.is_some_and(|since| time >= since);
-        let read = move |segment: &Segment| {
-            let mut reader = segment.open()?;
-            let has_recent = reader.may_span(|_, latest| is_recent(latest));
-            if has_recent { reader.rows() } else { reader.rows_of(&sought) }
-        };
-        let is_wanted =
-            move |row: &Row| is_recent(row.time) || row.keys.iter().any(|key| keys.contains(key));
-        self.gather(segments, tail, read, is_wanted)
-    }
-
-    /// The wanted rows among what `read` gives of these segments, and of the tail.
-    pub(super) fn gather(
-        self: &Arc<Self>,
-        segments: Vec<Segment>,
-        tail: Vec<Row>,
-        read: impl Fn(&Segment) -> std::io::Result<Vec<Row>> + Send + 'static,
-        is_wanted: impl Fn(&Row) -> bool + Send + 'static,
-    ) -> super::Rows {
-        let snapshot = Arc::clone(self);
-        let sealed = segments.into_iter().map(move |it| Ok(snapshot.finish(read(&it)?)));
-        let rows = self.cut.clone().map(Ok).into_iter().chain(sealed.flat_map(each));
-        let rows = rows.chain(tail.into_iter().map(Ok));
-        Box::new(rows.filter(move |row| row.as_ref().map_or(true, &is_wanted)))
-    }
-
-    /// Those that may have a row from this time on.
-    pub(super) fn segments_since(&self, since: Timestamp) -> std::io::Result<Vec<Segment>> {
-        let mut segments = Vec::new();
-        for segment in &self.segments {
-            if segment.open()?.may_span(|_, latest| latest >= since) {
-                segments.push(segment.clone());
-            }
-        }
-        Ok(segments)
     }
 }

@@ -1,15 +1,14 @@
 //! Reads the log from some time on. What a write changed depends on what came before it, so each
 //! resource's history starts as far back as it takes to know how things stood.
 
-use std::io;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 
 use super::LogError;
-use super::focus::Search;
 use super::row::Row;
+use super::search::Search;
 use super::segment::Segment;
 use super::snapshot::Rows;
 use super::terms::{Key, Sought, Term};
@@ -45,10 +44,10 @@ pub(super) fn horizon(since: Timestamp) -> Timestamp {
     since.checked_sub(AFTERMATH).unwrap_or(since)
 }
 
-pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
-    let snapshot = Arc::clone(&search.snapshot);
+pub(super) fn rows(search: &Search, since: Timestamp) -> sled::Result<Rows> {
+    let snapshot = search.snapshot;
     let first =
-        snapshot.segments_since(since)?.first().map_or(snapshot.tail.sealed + 1, |it| it.first);
+        search.segments_since(since)?.first().map_or(snapshot.tail.sealed + 1, |it| it.first);
     // Without any row, a quiet hour would look like an empty log.
     let mut start = snapshot.last_seq();
     let mut needs = Needs::default();
@@ -61,8 +60,9 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
         }
     }
     let horizon = horizon(since);
-    needs.look_at(&search.tail, start, horizon)?;
-    for segment in snapshot.segments.iter().rev().filter(|segment| segment.first < start) {
+    needs.look_at(search.tail, start, horizon)?;
+    let earlier = search.segments_with(&needs.unmet.keys().copied().collect(), None)?;
+    for segment in earlier.iter().rev().filter(|segment| segment.first < start) {
         if needs.unmet.is_empty() {
             break;
         }
@@ -77,7 +77,7 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
     starts.extend(unmet.into_keys().chain([Key::everybody()]).map(|key| (key, 0)));
     if !beside_deletions.is_empty() {
         let is_beside = |id: &str| beside_deletions.iter().any(|start| id.starts_with(start));
-        let ids = search.names(None, Sought::new(Term::Id, &is_beside)).map_err(io::Error::from)?;
+        let ids = search.names(Sought::new(Term::Id, &is_beside))?;
         let ids = ids.iter().filter_map(|id| ResourceId::parse(id));
         starts.extend(ids.map(|id| (Key::of_resource(&id), 0)));
     }
@@ -92,6 +92,9 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
     let from_the_start: HashSet<_> =
         starts.iter().filter(|it| *it.1 == 0).map(|it| *it.0).collect();
     let earliest = starts.values().copied().filter(|start| *start > 0).min().unwrap_or(start);
+    let mut segments = search.segments_with(&from_the_start, None)?;
+    segments.retain(|it| it.last < earliest);
+    segments.extend(snapshot.segments.iter().filter(|it| it.last >= earliest).cloned());
     let read = move |segment: &Segment| {
         let mut reader = segment.open()?;
         if segment.last >= start {
@@ -103,7 +106,7 @@ pub(super) fn rows(search: Search, since: Timestamp) -> Result<Rows, LogError> {
             reader.rows_of(&from_the_start)
         }
     };
-    Ok(snapshot.gather(snapshot.segments.clone(), search.tail, read, is_wanted))
+    Ok(search.gather(segments, read, is_wanted))
 }
 
 impl Needs {

@@ -21,6 +21,7 @@ mod recorder;
 mod retention;
 mod row;
 pub mod run_notes;
+mod search;
 mod segment;
 mod snapshot;
 mod tail;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use jiff::Timestamp;
 
+use super::index::{self, Index};
 use super::intake::{Intake, Waiting};
 use super::row::Row;
 use super::segment::{DAMAGED, REMOVED, Segment, Storage};
@@ -116,6 +117,10 @@ impl Snapshot {
 
     pub(super) fn tail_rows(&self) -> Vec<Row> {
         self.finish(self.tail.unsealed(self.last_seq()))
+    }
+
+    pub(super) fn ask_index<T>(&self, ask: impl Fn(&Index) -> sled::Result<T>) -> Option<T> {
+        index::ask(&self.log.home.index(), &self.segments, self.retention.room_for_index(), ask)
     }
 
     /// The rows after `after`. Some that lie outside the filter's times are left out.
